@@ -1,5 +1,5 @@
-"""The public surface is pinned in surface.txt. A released line there is never changed or removed,
-except to add an optional parameter."""
+"""The public surface is pinned in surface.txt. A released line there may gain an optional
+parameter; any other change to one is a break, which CONTRIBUTING.md has rules for."""
 
 import dataclasses
 import importlib
