@@ -113,5 +113,5 @@ def test_shapes_that_depend_on_values():
 
 
 def test_an_axis_must_be_an_integer():
-    with pytest.raises(opdock.ModelError, match="is not an integer"):
+    with pytest.raises(opdock.ModelError, match="must be integers"):
         load(model("(float[3] x) => (float[3] y) { y = CumSum(x, axis) }", axis=0.0))

@@ -11,8 +11,8 @@ from opdock import ops
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.inline import lower_branch
-from opdock.formats.onnx.lowering import Writer
 from opdock.formats.source import Branch, Loop, Lowering, SourceGraph, SourceNode
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, Shape, TensorSpec
 from opdock.ops.checks import require
 

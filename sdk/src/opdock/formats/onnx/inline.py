@@ -8,8 +8,8 @@ from typing import Any
 
 from opdock.errors import locating
 from opdock.formats.builder import Builder
-from opdock.formats.onnx.lowering import Writer
 from opdock.formats.source import Branch, Loop, SourceGraph, SourceNode
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
 
@@ -30,7 +30,7 @@ def lower_inline(graph: SourceGraph, builder: Builder, inputs: Sequence[Operand]
 
 def lower_branch(branch: Branch, builder: Builder, inputs: Sequence[Any]) -> list[Operand]:
     condition, *arguments = inputs
-    taken = branch.if_true if Writer(builder).scalar(condition) else branch.if_false
+    taken = branch.if_true if Writer(builder).number(condition) else branch.if_false
     return lower_inline(taken, builder, arguments)
 
 

@@ -10,13 +10,13 @@ from opdock.formats.builder import Builder
 from opdock.formats.source import Lowering
 from opdock.formats.tflite.flexbuffer import option_map
 from opdock.formats.tflite.lowering import BUILTINS, CUSTOMS
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.table import Entry, options_of
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.formats.tflite.tables import Operation, Subgraph, Tensor
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
 
-_PASS_ON = Entry(lambda call, *inputs: inputs, least=0, most=None)
+_PASS_ON = Entry(lambda g, *inputs: inputs, least=0, most=None)
 
 
 class Actions:
@@ -69,13 +69,13 @@ class _Action:
         if self.entry is None:
             return self._custom(builder, inputs, self.refusal)
         raw_options = self.operation.custom_options
-        call = Call(builder, self.options, raw_options, self.outputs, self.intermediates)
+        g = TfliteWriter(builder, self.options, raw_options, self.outputs, self.intermediates)
         try:
-            results = self.entry.lower(call, *inputs[: self.entry.most])
+            results = self.entry.lower(g, *inputs[: self.entry.most])
         except UnsupportedError as refusal:
             mutated = [inputs[position] for position in self.entry.mutates(len(inputs))]
             return (*self._custom(builder, inputs, str(refusal)), *mutated)
-        return call.as_declared(as_list(results))
+        return g.as_declared(as_list(results))
 
     def _custom(self, builder: Builder, inputs: Sequence[Any], refusal: str) -> Sequence[Operand]:
         def as_declared(inputs: Sequence[Any], options: Mapping[str, Any]) -> Sequence[Operand]:

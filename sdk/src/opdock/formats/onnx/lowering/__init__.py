@@ -30,6 +30,5 @@ from opdock.formats.onnx.lowering import (  # noqa: F401
     warping,
 )
 from opdock.formats.onnx.lowering.table import bind, is_lowered
-from opdock.formats.onnx.lowering.writer import Writer
 
-__all__ = ["Writer", "bind", "is_lowered"]
+__all__ = ["bind", "is_lowered"]

@@ -5,7 +5,8 @@ from typing import Literal
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import broadcast, require
 
@@ -14,7 +15,7 @@ from opdock.ops.checks import broadcast, require
 def clip(g: Writer, x: Operand, min: Operand | None = None, max: Operand | None = None) -> Operand:
     bounds = list(filter(None, (min, max)))
     if all(bound.data is not None for bound in bounds):
-        low, high = g.scalar(min) if min else -math.inf, g.scalar(max) if max else math.inf
+        low, high = g.number(min) if min else -math.inf, g.number(max) if max else math.inf
         if low <= high:
             return g.op(ops.Clip(low, high), x) if bounds else x
     for attrs, bound in (ops.Maximum(), min), (ops.Minimum(), max):
@@ -29,7 +30,7 @@ def leaky_relu(g: Writer, x: Operand, *, alpha: float = 0.01) -> Operand:
 
 
 @lowers("PRelu")
-def prelu(g: Writer, x: Operand, slope: Operand) -> Operand:
+def prelu(g: OnnxWriter, x: Operand, slope: Operand) -> Operand:
     if g.opset < 7 and slope.rank == 1 and x.rank > 1:  # before broadcasting: one a channel
         slope = g.along(slope, 1, x.rank)
     require(broadcast(x.shape, slope.shape) == x.shape, f"the slope {slope} does not fit {x}")

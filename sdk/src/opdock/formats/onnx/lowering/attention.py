@@ -9,14 +9,14 @@ from opdock.errors import UnsupportedError
 from opdock.formats.onnx.lowering.matrix import matmul
 from opdock.formats.onnx.lowering.slicing import parts_of
 from opdock.formats.onnx.lowering.table import Ints, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 
 
 @lowers("com.microsoft.Attention")
 def attention(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     weights: Operand,
     bias: Operand | None = None,
@@ -51,7 +51,7 @@ def attention(
 
 @lowers("com.microsoft.MultiHeadAttention")
 def multi_head_attention(
-    g: Writer,
+    g: OnnxWriter,
     query: Operand,
     key: Operand | None = None,
     value: Operand | None = None,
@@ -84,7 +84,7 @@ def multi_head_attention(
     return g.reshape(g.move_axis(mixed, 1, 2), (*query.shape[:2], -1))
 
 
-def _hidden_keys(g: Writer, mask: Operand, scores: Operand) -> Operand:
+def _hidden_keys(g: OnnxWriter, mask: Operand, scores: Operand) -> Operand:
     """From a flag for each key or each score, or from each sequence's end and perhaps start."""
     batch, _, _, keys = scores.shape
     if mask.rank > 1:

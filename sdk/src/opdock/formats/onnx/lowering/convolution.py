@@ -18,7 +18,7 @@ from opdock.formats.onnx.lowering.window import (
     slides,
     stated_slides,
 )
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, resized
 from opdock.ops.checks import require
 
@@ -145,8 +145,8 @@ def col2im(
     block_shape: Operand,
     **geometry: Unpack[Geometry],
 ) -> Operand:
-    sizes = g.ints(image_shape)
-    targets = covered(g, slides(sizes, geometry, g.ints(block_shape))).T
+    sizes = g.integers(image_shape)
+    targets = covered(g, slides(sizes, geometry, g.integers(block_shape))).T
     require(x.rank == 3 and x.shape[2] == targets.shape[1], f"{x} does not hold these windows")
     columns = g.reshape(x, (x.shape[0], -1, targets.size))
     indices = g.expand(g.constant(np.ravel(targets)), columns.shape)

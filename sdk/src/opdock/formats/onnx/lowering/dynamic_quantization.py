@@ -15,13 +15,13 @@ from opdock.formats.onnx.lowering.quantization import (
 from opdock.formats.onnx.lowering.recurrent import Options, lstm
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.window import Geometry, Slide, slides
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand, Quantization
 
 
 @lowers("com.microsoft.DynamicQuantizeMatMul")
 def dynamic_matmul(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     b: Operand,
     b_scale: Operand,
@@ -37,7 +37,7 @@ def dynamic_matmul(
 
 
 def dynamic_conv(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     stored: Operand,
     scale: Operand,
@@ -60,7 +60,7 @@ def dynamic_conv(
     return g.move_axis(g.op(ops.DynamicFullyConnected(), g.move_axis(x, 1, -1), matrix), -1, 1)
 
 
-def _rounded(g: Writer, x: Operand) -> Operand:
+def _rounded(g: OnnxWriter, x: Operand) -> Operand:
     """The real values of `x` once it is quantized, by operators that keep to floats."""
 
     def nearest_byte(y: Operand) -> Operand:
@@ -75,7 +75,7 @@ def _rounded(g: Writer, x: Operand) -> Operand:
 
 @lowers("com.microsoft.DynamicQuantizeLSTM")
 def dynamic_lstm(
-    g: Writer, x: Operand, *inputs: Any, input_forget: int = 0, **options: Unpack[Options]
+    g: OnnxWriter, x: Operand, *inputs: Any, input_forget: int = 0, **options: Unpack[Options]
 ) -> list[Operand]:
     """The weights become floats at load, and the inputs stay floats."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import broadcast, require
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import Lower, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand, Operator
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import require

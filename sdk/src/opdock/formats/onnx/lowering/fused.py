@@ -12,28 +12,28 @@ from opdock.formats.onnx.lowering.matrix import gemm, matmul
 from opdock.formats.onnx.lowering.normalization import layer_normalization
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.window import Geometry
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import checked_axis, require, require_rank
 
 
 @lowers("com.microsoft.BiasGelu")
-def bias_gelu(g: Writer, x: Operand, bias: Operand) -> Operand:
+def bias_gelu(g: OnnxWriter, x: Operand, bias: Operand) -> Operand:
     return g.op(ops.Gelu(), g.add(x, bias))
 
 
 @lowers("com.microsoft.FastGelu")
-def fast_gelu(g: Writer, x: Operand, bias: Operand | None = None) -> Operand:
+def fast_gelu(g: OnnxWriter, x: Operand, bias: Operand | None = None) -> Operand:
     return g.op(ops.Gelu(approximate=True), g.biased(x, bias))
 
 
 @lowers("com.microsoft.QuickGelu")
-def quick_gelu(g: Writer, x: Operand, *, alpha: float = 1.702) -> Operand:
+def quick_gelu(g: OnnxWriter, x: Operand, *, alpha: float = 1.702) -> Operand:
     return g.mul(x, g.op(ops.Sigmoid(), g.scaled(x, alpha)))
 
 
-def _activated(g: Writer, y: Operand, activation: str, *parameters: float) -> Operand:
+def _activated(g: OnnxWriter, y: Operand, activation: str, *parameters: float) -> Operand:
     match activation:
         case "Clip":
             return g.op(ops.Clip(*parameters), y)
@@ -46,7 +46,7 @@ def _activated(g: Writer, y: Operand, activation: str, *parameters: float) -> Op
 
 @lowers("com.microsoft.FusedConv")
 def fused_conv(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     weights: Operand,
     bias: Operand | None = None,
@@ -64,7 +64,7 @@ def fused_conv(
 
 @lowers("com.microsoft.FusedGemm")
 def fused_gemm(
-    g: Writer,
+    g: OnnxWriter,
     *inputs: Any,
     activation: Literal["HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Tanh"],
     activation_alpha: float = 0.0,
@@ -80,7 +80,7 @@ def fused_gemm(
 
 @lowers("com.microsoft.FusedMatMul")
 def fused_matmul(
-    g: Writer,
+    g: OnnxWriter,
     a: Operand,
     b: Operand,
     *,
@@ -100,7 +100,7 @@ def fused_matmul(
 
 @lowers("SimplifiedLayerNormalization")
 def root_mean_square_norm(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     scale: Operand,
     *,
@@ -116,7 +116,7 @@ def root_mean_square_norm(
 
 @lowers("com.microsoft.SkipLayerNormalization")
 def skip_layer_norm(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     skip: Operand,
     gamma: Operand,
@@ -132,7 +132,7 @@ def skip_layer_norm(
 
 @lowers("com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_root_mean_square_norm(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     skip: Operand,
     gamma: Operand,
@@ -146,7 +146,7 @@ def skip_root_mean_square_norm(
 
 @lowers("com.microsoft.EmbedLayerNormalization")
 def embed_layer_norm(
-    g: Writer,
+    g: OnnxWriter,
     tokens: Operand,
     segments: Operand | None,
     token_table: Operand,

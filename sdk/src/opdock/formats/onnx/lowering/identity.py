@@ -4,7 +4,8 @@ import numpy as np
 
 from opdock.errors import UnsupportedError
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 
 
@@ -20,7 +21,7 @@ def has_element(g: Writer, x: Operand | None = None) -> Operand:
 
 @lowers("Dropout")
 def dropout(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     ratio: Operand | None = None,
     training_mode: Operand | None = None,
@@ -28,7 +29,7 @@ def dropout(
     seed: int = 0,
     is_test: int = 1,
 ) -> list[Operand]:
-    if training_mode and g.scalar(training_mode) and (ratio is None or g.scalar(ratio)):
+    if training_mode and g.number(training_mode) and (ratio is None or g.number(ratio)):
         raise UnsupportedError("training_mode is not supported; export the model for inference")
     if not any(g.wanted[1:]):
         return [x]

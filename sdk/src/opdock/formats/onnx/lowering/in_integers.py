@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from opdock import ops
 from opdock.errors import ModelError
 from opdock.formats.onnx.lowering.quantization import Scaling, detach
 from opdock.formats.onnx.lowering.table import Lower
-from opdock.formats.onnx.lowering.writer import Value, Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Value
 from opdock.ir import Array, DType, Operand, Operator, Quantization, as_list
 from opdock.ops.catalog import LAYERS
 from opdock.ops.checks import require
@@ -32,7 +33,7 @@ class Scaled(NamedTuple):
 
 
 def lower_quantized(
-    g: Writer,
+    g: OnnxWriter,
     lower: Lower,
     inputs: Sequence[Scaled | Operand | None],
     output: Scaling,
@@ -51,7 +52,7 @@ def lower_quantized(
 
 
 def _in_integers(
-    g: Writer,
+    g: OnnxWriter,
     lower: Lower,
     inputs: Sequence[Scaled | Operand | None],
     output: Scaling,
@@ -64,7 +65,7 @@ def _in_integers(
     require(operands.count(None) == list(inputs).count(None), "an input has no constant scale")
     y = _only(lower(_IntegerWriter(g, quantization), *operands))
     require(y.quantization and y.dtype == dtype, "the output's type is not the input's")
-    return detach(g, g.builder.requantize(y, quantization))
+    return detach(g, g.requantize(y, quantization))
 
 
 def _only(results: Operand | Sequence[Operand | None]) -> Operand:
@@ -72,10 +73,10 @@ def _only(results: Operand | Sequence[Operand | None]) -> Operand:
     return result
 
 
-class _IntegerWriter(Writer):
+class _IntegerWriter(OnnxWriter):
     """Lets one operator compute, so that the result is rounded once, as it would be in floats."""
 
-    def __init__(self, like: Writer, quantization: Quantization) -> None:
+    def __init__(self, like: OnnxWriter, quantization: Quantization) -> None:
         super().__init__(like.builder, like.opset)
         self._quantization = quantization
         self._has_rounded = False
@@ -84,7 +85,7 @@ class _IntegerWriter(Writer):
         if not any(x and x.quantization for x in inputs):
             return super().op(attrs, *inputs)
         if isinstance(attrs, ops.Concat):
-            inputs = tuple(x and self.builder.requantize(x, self._quantization) for x in inputs)
+            inputs = tuple(x and self.requantize(x, self._quantization) for x in inputs)
         if isinstance(attrs, ops.Pad):
             require(not attrs.value, "only a fill of zero is sure to have a stored value")
             attrs = ops.Pad(attrs.pads, attrs.mode)
@@ -97,10 +98,14 @@ class _IntegerWriter(Writer):
             inputs = (*present[:2], self._bias(*present))
         return self.builder.add(attrs, *inputs, quantization=self._quantization)
 
-    def value(self, x: Operand) -> Array:
+    def values(self, x: Operand) -> Array:
         """A bound, a fill or a scale that a lowering reads may be quantized too."""
-        stored = super().value(x)
+        stored = super().values(x)
         return stored if x.quantization is None else x.quantization.dequantize(stored)
+
+    def cast(self, x: Operand, dtype: Any) -> Operand:
+        """A lowering that returns to its input's type means the real values, not the stored."""
+        return x if x.dtype == dtype else super().cast(x, dtype)
 
     def _alike(self, a: Value, b: Value) -> list[Operand]:
         is_plain = not any(isinstance(x, Operand) and x.quantization for x in (a, b))

@@ -7,7 +7,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import checked_axis, require
 from opdock.ops.indexing import Combine
@@ -19,7 +19,7 @@ _Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
 def gather(g: Writer, x: Operand, indices: Operand, *, axis: int = 0) -> Operand:
     if indices.data is not None and not indices.rank and x.data is None:
         size = x.shape[checked_axis(axis, x.rank)]
-        if -size <= (index := g.ints(indices)[0]) < size:
+        if -size <= (index := g.integers(indices)[0]) < size:
             return g.pick(x, axis, index % size)
     return g.op(ops.Gather(axis), x, indices)
 

@@ -13,7 +13,7 @@ from opdock.formats.onnx.lowering.matrix import matmul
 from opdock.formats.onnx.lowering.quantization import Scaling
 from opdock.formats.onnx.lowering.table import Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require
 
@@ -23,7 +23,9 @@ def _exact_type(depth: int) -> Any:
     return np.float32 if depth * 255 * 255 < 2**24 else np.float64
 
 
-def _centred(g: Writer, x: Operand, zero_point: Operand | None, axis: int, dtype: Any) -> Operand:
+def _centred(
+    g: OnnxWriter, x: Operand, zero_point: Operand | None, axis: int, dtype: Any
+) -> Operand:
     require(x.type_name in ("int8", "uint8"), f"{x} must be 8-bit integers")
     x = g.cast(x, dtype)
     if zero_point is None:
@@ -35,7 +37,11 @@ def _centred(g: Writer, x: Operand, zero_point: Operand | None, axis: int, dtype
 
 @lowers("MatMulInteger")
 def matmul_integer(
-    g: Writer, a: Operand, b: Operand, a_zero: Operand | None = None, b_zero: Operand | None = None
+    g: OnnxWriter,
+    a: Operand,
+    b: Operand,
+    a_zero: Operand | None = None,
+    b_zero: Operand | None = None,
 ) -> Operand:
     exact = _exact_type(a.shape[-1])
     sums = matmul(g, _centred(g, a, a_zero, -2, exact), _centred(g, b, b_zero, -1, exact))
@@ -44,7 +50,7 @@ def matmul_integer(
 
 @lowers("ConvInteger")
 def conv_integer(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     weights: Operand,
     x_zero: Operand | None = None,
@@ -63,12 +69,16 @@ def scaled(x: Operand, scale: Operand, zero_point: Operand | None = None, axis: 
     return Scaled(x, Scaling(scale, zero_point, axis))
 
 
-def scaled_bias(g: Writer, bias: Operand | None, x: Scaled, weights: Scaled) -> Scaled | None:
+def scaled_bias(g: OnnxWriter, bias: Operand | None, x: Scaled, weights: Scaled) -> Scaled | None:
     return scaled(bias, g.mul(x.scaling.scale, weights.scaling.scale), axis=-1) if bias else None
 
 
 def qlinear(
-    g: Writer, lower: Lower, inputs: list[Any], scale: Operand, zero_point: Operand | None = None
+    g: OnnxWriter,
+    lower: Lower,
+    inputs: list[Any],
+    scale: Operand,
+    zero_point: Operand | None = None,
 ) -> Operand:
     output = Scaling(scale, zero_point)
     dtype = output.stored_type() if zero_point else inputs[0].stored.dtype
@@ -76,14 +86,16 @@ def qlinear(
 
 
 @lowers("QLinearConv")
-def qlinear_conv(g: Writer, *inputs: Any, group: int = 1, **geometry: Unpack[Geometry]) -> Operand:
+def qlinear_conv(
+    g: OnnxWriter, *inputs: Any, group: int = 1, **geometry: Unpack[Geometry]
+) -> Operand:
     x, weights = scaled(*inputs[:3]), scaled(inputs[3], inputs[4], inputs[5], axis=0)
     bias = scaled_bias(g, next(iter(inputs[8:]), None), x, weights)
     return qlinear(g, partial(conv, group=group, **geometry), [x, weights, bias], *inputs[6:8])
 
 
 @lowers("QLinearMatMul")
-def qlinear_matmul(g: Writer, *inputs: Any) -> Operand:
+def qlinear_matmul(g: OnnxWriter, *inputs: Any) -> Operand:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = inputs
     # Scales of float16 are exact in float32, and the product must not be rounded to them.
     sides = [scaled(a, g.widened(a_scale), a_zero, -2), scaled(b, g.widened(b_scale), b_zero, -1)]
@@ -92,7 +104,7 @@ def qlinear_matmul(g: Writer, *inputs: Any) -> Operand:
 
 @lowers("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(
-    g: Writer,
+    g: OnnxWriter,
     a: Operand,
     b: Operand,
     a_scale: Operand,

@@ -11,17 +11,17 @@ from opdock.formats.onnx.lowering.matrix import gemm, matmul
 from opdock.formats.onnx.lowering.pooling import average_pool, global_average_pool
 from opdock.formats.onnx.lowering.table import LOWERINGS, Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require
 
 
-def _unary(g: Writer, lower: Lower, inputs: tuple[Any, ...]) -> Operand:
+def _unary(g: OnnxWriter, lower: Lower, inputs: tuple[Any, ...]) -> Operand:
     return qlinear(g, lower, [scaled(*inputs[:3])], *inputs[3:])
 
 
 def _binary(op: str) -> Lower:
-    def lower(g: Writer, *inputs: Any) -> Operand:
+    def lower(g: OnnxWriter, *inputs: Any) -> Operand:
         return qlinear(g, LOWERINGS[op], [scaled(*inputs[:3]), scaled(*inputs[3:6])], *inputs[6:])
 
     return lower
@@ -32,28 +32,28 @@ lowers("com.microsoft.QLinearMul")(_binary("Mul"))
 
 
 @lowers("com.microsoft.QLinearSigmoid")
-def sigmoid(g: Writer, *inputs: Any) -> Operand:
+def sigmoid(g: OnnxWriter, *inputs: Any) -> Operand:
     return _unary(g, LOWERINGS["Sigmoid"], inputs)
 
 
 @lowers("com.microsoft.QLinearLeakyRelu")
-def leaky_relu(g: Writer, *inputs: Any, alpha: float = 0.01) -> Operand:
+def leaky_relu(g: OnnxWriter, *inputs: Any, alpha: float = 0.01) -> Operand:
     return _unary(g, partial(LOWERINGS["LeakyRelu"], alpha=alpha), inputs)
 
 
 @lowers("com.microsoft.QLinearSoftmax")
-def softmax(g: Writer, *inputs: Any, axis: int = -1, opset: int) -> Operand:
-    return _unary(Writer(g.builder, opset), partial(LOWERINGS["Softmax"], axis=axis), inputs)
+def softmax(g: OnnxWriter, *inputs: Any, axis: int = -1, opset: int) -> Operand:
+    return _unary(OnnxWriter(g.builder, opset), partial(LOWERINGS["Softmax"], axis=axis), inputs)
 
 
 @lowers("com.microsoft.QLinearGlobalAveragePool")
-def global_average(g: Writer, *inputs: Any, channels_last: Literal[0] = 0) -> Operand:
+def global_average(g: OnnxWriter, *inputs: Any, channels_last: Literal[0] = 0) -> Operand:
     return _unary(g, global_average_pool, inputs)
 
 
 @lowers("com.microsoft.QLinearAveragePool")
 def average(
-    g: Writer,
+    g: OnnxWriter,
     *inputs: Any,
     channels_last: Literal[0] = 0,
     ceil_mode: int = 0,
@@ -65,14 +65,14 @@ def average(
 
 
 @lowers("com.microsoft.QLinearConcat")
-def concat(g: Writer, scale: Operand, zero_point: Operand, *inputs: Any, axis: int) -> Operand:
+def concat(g: OnnxWriter, scale: Operand, zero_point: Operand, *inputs: Any, axis: int) -> Operand:
     parts = [scaled(*inputs[start : start + 3]) for start in range(0, len(inputs), 3)]
     return qlinear(g, partial(LOWERINGS["Concat"], axis=axis), parts, scale, zero_point)
 
 
 @lowers("com.microsoft.QGemm")
 def qgemm(
-    g: Writer, *inputs: Any, alpha: float = 1.0, trans_a: int = 0, trans_b: int = 0
+    g: OnnxWriter, *inputs: Any, alpha: float = 1.0, trans_a: int = 0, trans_b: int = 0
 ) -> Operand:
     a, b = scaled(*inputs[:3]), scaled(inputs[3], inputs[4], inputs[5], axis=0 if trans_b else 1)
     bias, scale, zero_point = (*inputs[6:], None, None, None)[:3]
@@ -85,7 +85,7 @@ def qgemm(
 
 @lowers("com.microsoft.MatMulNBits")
 def matmul_n_bits(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     packed: Operand,
     scales: Operand,

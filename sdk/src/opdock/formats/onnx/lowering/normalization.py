@@ -9,7 +9,8 @@ from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.onnx.lowering.reduction import norm
 from opdock.formats.onnx.lowering.table import Ints, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import broadcast, checked_axis, require
 
@@ -23,7 +24,7 @@ def _by_channel(g: Writer, vector: Operand, x: Operand) -> Operand:
 
 @lowers("BatchNormalization")
 def batch_normalization(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     scale: Operand,
     bias: Operand,
@@ -88,7 +89,7 @@ def group_normalization(
 
 @lowers("LayerNormalization")
 def layer_normalization(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     scale: Operand,
     bias: Operand | None = None,

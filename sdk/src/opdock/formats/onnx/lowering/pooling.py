@@ -19,7 +19,8 @@ from opdock.formats.onnx.lowering.window import (
     slides,
     stated_slides,
 )
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Axes, Operand, resized
 from opdock.ops.checks import require
 
@@ -78,7 +79,7 @@ def lp_pool(
 
 @lowers("MaxPool")
 def max_pool(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     *,
     ceil_mode: int = 0,
@@ -121,7 +122,7 @@ def max_unpool(
         (slide.size - 1) * slide.stride + slide.span - slide.before - slide.after
         for slide in stated_slides(x.shape[2:], geometry)
     ]
-    shape = g.ints(output_shape) if output_shape else [*x.shape[:2], *sizes]
+    shape = g.integers(output_shape) if output_shape else [*x.shape[:2], *sizes]
     canvas = g.full([math.prod(shape)], 0, x.dtype)
     y = g.op(ops.ScatterElements(0), canvas, g.reshape(indices, [x.size]), g.reshape(x, [x.size]))
     return g.reshape(y, shape)

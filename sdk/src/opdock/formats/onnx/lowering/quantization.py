@@ -10,7 +10,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand, Quantization, Shape, resized
 from opdock.ops.checks import checked_axis, require
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import Ints, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand
 from opdock.ops.checks import require_rank
 

@@ -9,7 +9,7 @@ from opdock import ops
 from opdock.errors import UnsupportedError, unknown_name
 from opdock.formats.onnx.lowering.slicing import parts_of
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import require, require_rank
 
@@ -109,7 +109,7 @@ def _both_ways(
             [g.pick(state, 0, index) for state in states],
         )
         attrs, before, after = layer(share)
-        results.append(g.builder.add_multiple(attrs, x, *before, lengths, *after))
+        results.append(g.op_outputs(attrs, x, *before, lengths, *after))
     sequences, *finals = zip(*results, strict=True)
     sequence = g.move_axis(g.stack(sequences, 1), 2, 0 if is_batch_first else 2)
     return [sequence, *(g.stack(final, is_batch_first) for final in finals)]

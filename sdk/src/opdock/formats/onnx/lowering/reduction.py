@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import Lower, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Axes, Operand
 from opdock.ops.checks import checked_axis, require
 from opdock.ops.reduction import Reduction
@@ -63,7 +63,7 @@ def _reducing(reduce: _Reduce) -> Lower:
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> Operand:
-        chosen = tuple(g.ints(axes)) if axes else ()
+        chosen = tuple(g.integers(axes)) if axes else ()
         if not chosen and not noop_with_empty_axes:
             chosen = tuple(range(x.rank))
         y = reduce(g, x, chosen)

@@ -9,7 +9,8 @@ from opdock import ops
 from opdock.formats.onnx.lowering.sampling import Coordinates, Filter, Rounding, Stretch
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require
 
@@ -18,7 +19,7 @@ _IR_ROUNDING = {"round_prefer_floor": "half_down", "round_prefer_ceil": "half_up
 
 @lowers("Resize")
 def resize(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     roi: Operand | None = None,
     scales: Operand | None = None,
@@ -44,7 +45,7 @@ def resize(
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     if is_cropped:
         require(roi and roi.size == 2 * len(listed), "the roi does not fit the axes")
-        edges = g.value(roi or x).reshape(2, -1)
+        edges = g.values(roi or x).reshape(2, -1)
         require(np.isfinite(edges).all(), "the roi must be finite")
         regions = [(float(start), float(end)) for start, end in edges.T]
     stretches = {
@@ -90,10 +91,10 @@ def _targets(
     require(len(given) == 1, "it must have either scales or sizes")
     require(given[0].shape == (len(old),), f"{given[0]} does not fit {len(old)} axes")
     if given[0] is scales:
-        factors = g.value(given[0]).astype(np.float32)
+        factors = g.values(given[0]).astype(np.float32)
         require(((factors > 0) & (factors < 2**31)).all(), "the scales must be positive and finite")
         return [int(n) for n in factors * np.array(old, np.float32)], factors.tolist()
-    counts = g.ints(given[0])
+    counts = g.integers(given[0])
     ratios = [count / size if size else 1.0 for count, size in zip(counts, old, strict=True)]
     if policy == "stretch":
         return counts, ratios
@@ -107,7 +108,7 @@ def _resample(
     changed = {axis: stretch for axis, stretch in stretches.items() if not stretch.is_identity}
     shape = [changed[axis].count if axis in changed else n for axis, n in enumerate(x.shape)]
     for stretch in changed.values():
-        g.reserve(stretch.count)
+        g.reserve([stretch.count])
         require(stretch.size, f"there is nothing to resize in {x}")
     if not changed or not math.prod(shape):
         return g.full(shape, 0, x.dtype) if changed else x
@@ -119,7 +120,7 @@ def _resample(
         return x
     y = g.in_floats(x)
     for axis, stretch in changed.items():
-        g.reserve(stretch.count, 2 * how.reach(stretch))
+        g.reserve([stretch.count, 2 * how.reach(stretch)])
         indices, weights = how.taps(stretch)
         weights = weights.reshape(weights.shape + (1,) * (x.rank - 1 - axis))
         terms = g.mul(g.op(ops.Gather(axis), y, g.constant(indices)), g.constant(weights, y.dtype))

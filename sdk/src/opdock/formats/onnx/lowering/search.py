@@ -8,7 +8,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 
@@ -18,15 +18,15 @@ def _first(g: Writer, rows: Operand, count: int) -> Operand:
 
 
 def _coordinates(g: Writer, x: Operand) -> Operand:
-    rows, count = g.builder.add_multiple(ops.NonZero(), x)
-    return _first(g, rows, g.scalar(count))
+    rows, count = g.op_outputs(ops.NonZero(), x)
+    return _first(g, rows, g.integer(count))
 
 
 @lowers("TopK")
 def top_k(
     g: Writer, x: Operand, k: Operand, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Operand, ...]:
-    return g.builder.add_multiple(ops.TopK(axis, k=g.integer(k), largest=bool(largest)), x)
+    return g.op_outputs(ops.TopK(axis, k=g.integer(k), largest=bool(largest)), x)
 
 
 @lowers("NonZero")
@@ -46,9 +46,9 @@ def compress(g: Writer, x: Operand, condition: Operand, *, axis: int | None = No
 def unique(g: Writer, x: Operand, *, axis: int | None = None, sorted: int = 1) -> list[Operand]:
     if axis is None:
         x, axis = g.reshape(x, [x.size]), 0
-    found = g.builder.add_multiple(ops.Unique(bool(sorted)), g.move_axis(x, axis, 0))
+    found = g.op_outputs(ops.Unique(bool(sorted)), g.move_axis(x, axis, 0))
     firsts, which, tallies, count = found
-    distinct = g.scalar(count)
+    distinct = g.integer(count)
     firsts = _first(g, firsts, distinct)
     return [g.op(ops.Gather(axis), x, firsts), firsts, which, _first(g, tallies, distinct)]
 
@@ -69,8 +69,8 @@ def non_max_suppression(
     require(boxes.shape == (batch, count, 4), f"the boxes {boxes} do not fit scores {scores}")
     attrs = ops.NonMaxSuppression(
         min(g.integer(most), count) if most else 0,
-        g.scalar(iou_threshold) if iou_threshold else 0.0,
-        g.scalar(score_threshold) if score_threshold else -math.inf,
+        g.number(iou_threshold) if iou_threshold else 0.0,
+        g.number(score_threshold) if score_threshold else -math.inf,
     )
     if attrs.most <= 0 or not g.unroll(batch * classes):
         return g.full((0, 3), 0, np.int64)
@@ -80,7 +80,7 @@ def non_max_suppression(
         boxes = g.concat([g.sub(centres, halves), g.add(centres, halves)], 2)
     images = [(g.pick(boxes, 0, image), g.pick(scores, 0, image)) for image in range(batch)]
     found = [
-        g.builder.add_multiple(attrs, own_boxes, g.pick(own_scores, 0, label))
+        g.op_outputs(attrs, own_boxes, g.pick(own_scores, 0, label))
         for (own_boxes, own_scores), label in product(images, range(classes))
     ]
     picks, _, counts = zip(*found, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import Ints, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import broadcast, checked_axis, require, require_rank
 
@@ -24,7 +24,7 @@ def size_of(g: Writer, x: Operand) -> Operand:
 
 @lowers("Reshape")
 def reshape(g: Writer, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
-    sizes = g.ints(shape)
+    sizes = g.integers(shape)
     if not allowzero:
         require(0 not in sizes[x.rank :], f"{x} has no size to copy for a 0 in {sizes}")
         sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
@@ -40,14 +40,14 @@ def flatten(g: Writer, x: Operand, *, axis: int = 1) -> Operand:
 @lowers("Squeeze")
 def squeeze(g: Writer, x: Operand, axes: Operand | None = None) -> Operand:
     if axes and axes.size:
-        return g.squeeze(x, *g.ints(axes))
+        return g.squeeze(x, *g.integers(axes))
     return g.reshape(x, (size for size in x.shape if size != 1))
 
 
 @lowers("Unsqueeze")
 def unsqueeze(g: Writer, x: Operand, axes: Operand) -> Operand:
     rank = x.rank + axes.size
-    added = {checked_axis(axis, rank) for axis in g.ints(axes)}
+    added = {checked_axis(axis, rank) for axis in g.integers(axes)}
     require(len(added) == axes.size, "an axis is listed twice")
     sizes = iter(x.shape)
     return g.reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
@@ -60,12 +60,12 @@ def transpose(g: Writer, x: Operand, *, perm: Ints | None = None) -> Operand:
 
 @lowers("Expand")
 def expand(g: Writer, x: Operand, shape: Operand) -> Operand:
-    return g.expand(x, broadcast(x.shape, tuple(g.ints(shape))))
+    return g.expand(x, broadcast(x.shape, tuple(g.integers(shape))))
 
 
 @lowers("Tile")
 def tile(g: Writer, x: Operand, repeats: Operand) -> Operand:
-    return g.op(ops.Tile(tuple(g.ints(repeats))), x)
+    return g.op(ops.Tile(tuple(g.integers(repeats))), x)
 
 
 @lowers("Concat")

@@ -6,7 +6,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand
 from opdock.ops.checks import checked_axis, require, require_rank
 
@@ -19,7 +20,7 @@ def _parts(g: Writer, x: Operand) -> list[Operand]:
 
 def _mirrored(g: Writer, real: Operand, imaginary: Operand, length: int) -> list[Operand]:
     """The whole spectrum of a real signal, from its first half."""
-    g.reserve(length)
+    g.reserve([length])
     bins = np.arange(length)
     sources = g.constant(np.minimum(bins, length - bins))
     real, imaginary = (g.op(ops.Gather(-1), part, sources) for part in (real, imaginary))
@@ -44,7 +45,7 @@ def _transform(
 
 @lowers("DFT")
 def dft(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     dft_length: Operand | None = None,
     axis: Operand | None = None,
@@ -98,9 +99,9 @@ def stft(
 @lowers("MelWeightMatrix")
 def mel_weight_matrix(g: Writer, *inputs: Operand, output_datatype: DType | None = None) -> Operand:
     """Triangles between bins that are evenly spaced on the mel scale."""
-    bands, length, rate, lowest, highest = map(g.scalar, inputs)
+    bands, length, rate, lowest, highest = map(g.number, inputs)
     require(0 <= lowest <= highest <= rate / 2 < np.inf and rate, "the band is out of range")
-    g.reserve(length // 2 + 1, bands + 2)
+    g.reserve([length // 2 + 1, bands + 2])
     first, last = np.log10(1 + np.array([lowest, highest]) / 700)
     mels = np.linspace(first, last, bands + 2, endpoint=False)
     edges = 700 * (10**mels - 1) * (length + 1) // rate

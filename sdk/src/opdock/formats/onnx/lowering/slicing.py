@@ -8,14 +8,15 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require
 from opdock.ops.window import Pair
 
 
 def _distinct_axes(g: Writer, axes: Operand | None, count: int, rank: int) -> list[int]:
-    listed = [checked_axis(axis, rank) for axis in (g.ints(axes) if axes else range(count))]
+    listed = [checked_axis(axis, rank) for axis in (g.integers(axes) if axes else range(count))]
     require(len(set(listed)) == len(listed) == count, f"{listed} are not {count} distinct axes")
     return listed
 
@@ -30,11 +31,13 @@ def slice_(
     steps: Operand | None = None,
 ) -> Operand:
     listed = _distinct_axes(g, axes, starts.size, x.rank)
-    strides = g.ints(steps) if steps else [1] * starts.size
+    strides = g.integers(steps) if steps else [1] * starts.size
     require(starts.size == ends.size == len(strides), "starts, ends and steps differ in length")
     require(all(strides), "a step is zero")
     taken = {}
-    for axis, start, end, step in zip(listed, g.ints(starts), g.ints(ends), strides, strict=True):
+    for axis, start, end, step in zip(
+        listed, g.integers(starts), g.integers(ends), strides, strict=True
+    ):
         size = x.shape[axis]
         # Going backwards from before the first element, ONNX takes that one and Python none.
         taken[axis] = range(size)[max(start, -size) : end : step]
@@ -50,7 +53,7 @@ def parts_of(g: Writer, x: Operand, axis: int, sizes: Sequence[int]) -> list[Ope
 
 @lowers("Split")
 def split_(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     split: Operand | None = None,
     *,
@@ -59,7 +62,7 @@ def split_(
 ) -> list[Operand]:
     count, size = len(g.wanted), x.shape[checked_axis(axis, x.rank)]
     if split and split.size:
-        sizes = g.ints(split)
+        sizes = g.integers(split)
     elif num_outputs is None:
         sizes = [size // count] * count
     else:
@@ -79,7 +82,7 @@ def pad(
     *,
     mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
 ) -> Operand:
-    amounts = g.ints(pads)
+    amounts = g.integers(pads)
     count = axes.size if axes else x.rank
     require(len(amounts) == 2 * count, f"{len(amounts)} pads do not fit {count} axes")
     grown, cut = {}, {}
@@ -102,7 +105,7 @@ def _filled(g: Writer, x: Operand, pads: Mapping[int, Pair], value: Operand | No
     if value is None or not value.size:
         return g.pad(x, pads)
     if value.data is not None:
-        return g.pad(x, pads, g.scalar(value))
+        return g.pad(x, pads, g.number(value))
     # A fill that is computed would otherwise need a plan for each of its values.
     is_inside = g.pad(g.full(x.shape, True, np.bool_), pads)
     return g.where(is_inside, g.pad(x, pads), g.reshape(value, ()))

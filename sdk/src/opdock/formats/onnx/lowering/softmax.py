@@ -7,7 +7,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.table import Lower, lowers
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis
 
@@ -26,7 +27,7 @@ def _hardmax(g: Writer, x: Operand, axis: int) -> Operand:
 
 
 def _over_classes(apply: Callable[[Writer, Operand, int], Operand]) -> Lower:
-    def lower(g: Writer, x: Operand, *, axis: int | None = None) -> Operand:
+    def lower(g: OnnxWriter, x: Operand, *, axis: int | None = None) -> Operand:
         is_flattened = g.opset < 13  # then the classes are all the axes from `axis` on
         if axis is None:
             axis = 1 if is_flattened else -1

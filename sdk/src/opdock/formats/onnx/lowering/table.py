@@ -1,6 +1,6 @@
 """The table of lowerings, whose signatures say what they handle.
 
-A lowering takes a `Writer`, then the node's inputs, then its attributes by keyword. An attribute
+A lowering takes the writer, then the node's inputs, then its attributes by keyword. An attribute
 that it does not name is refused, and so is a value outside a `Literal`. An attribute with the
 name of an input is one that later opsets turned into that input, and arrives as a constant.
 """
@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_t
 from opdock.errors import UnsupportedError
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Call
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.onnx.schemas import NEWEST_OPSET, find_schema
 from opdock.formats.onnx.tensors import element_type
 from opdock.ir import DType, Operand
@@ -63,9 +63,9 @@ class Bound:
     former_inputs: Mapping[str, Any]
 
     def __call__(self, builder: Builder, inputs: Sequence[Any]) -> Any:
-        return self.write(Writer(builder, self.opset, self.wanted), *inputs)
+        return self.write(OnnxWriter(builder, self.opset, self.wanted), *inputs)
 
-    def write(self, g: Writer, *inputs: Operand | None) -> Any:
+    def write(self, g: OnnxWriter, *inputs: Operand | None) -> Any:
         constants = {name: g.constant(value) for name, value in self.former_inputs.items()}
         return self.lower(g, *inputs, **constants, **self.attributes)
 

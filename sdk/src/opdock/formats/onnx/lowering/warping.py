@@ -13,7 +13,8 @@ from opdock.formats.onnx.lowering.convolution import conv
 from opdock.formats.onnx.lowering.sampling import cubic_pieces
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.window import Geometry, slides
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, resized
 from opdock.ops.checks import require
 
@@ -144,7 +145,7 @@ def deform_conv(
 
 @lowers("RoiAlign")
 def roi_align(
-    g: Writer,
+    g: OnnxWriter,
     x: Operand,
     boxes: Operand,
     images: Operand,

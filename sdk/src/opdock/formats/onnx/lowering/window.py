@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 
 from opdock.formats.onnx.lowering.table import Ints
-from opdock.formats.onnx.lowering.writer import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Array, Operand, resized
 from opdock.ops.checks import require
 from opdock.ops.window import extent, same_pads
@@ -104,7 +104,7 @@ def as_image(g: Writer, x: Operand) -> Operand:
 def covered(g: Writer, way: Sequence[Slide]) -> Array:
     """[windows, taps]: the position in the flattened input of each tap, or -1 in the padding."""
     stops, taps = [slide.stops for slide in way], [slide.taps for slide in way]
-    g.reserve(*stops, *taps)
+    g.reserve([*stops, *taps])
     rank = len(way)
     flat, is_inside = np.zeros((), np.int64), np.ones((), np.bool_)
     for axis, slide in enumerate(way):

@@ -10,10 +10,11 @@ from typing import Any
 from opdock.errors import ModelError
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
-from opdock.formats.onnx.lowering import Writer, bind, is_lowered
+from opdock.formats.onnx.lowering import bind, is_lowered
 from opdock.formats.onnx.lowering.in_integers import Scaled, lower_quantized
 from opdock.formats.onnx.lowering.quantization import Scaling
 from opdock.formats.onnx.lowering.table import Bound
+from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
 
 _CLAMPS = {"Clip", "Relu"}
@@ -83,7 +84,7 @@ class _Fusion:
     def __call__(self, builder: Builder, operands: Sequence[Any]) -> Operand:
         tensors = dict(zip(self.names, operands, strict=True))
 
-        def lower(g: Writer, *inputs: Operand | None) -> Any:
+        def lower(g: OnnxWriter, *inputs: Operand | None) -> Any:
             results = self.bound[0].write(g, *inputs)
             for clamp, bound in zip(self.calls[1:], self.bound[1:], strict=True):
                 y = results if isinstance(results, Operand) else results[0]
@@ -97,7 +98,7 @@ class _Fusion:
             for name, source in zip(self.calls[0].inputs, self.sources, strict=True)
         ]
         output = _scaling(self.quantize, tensors)
-        g = Writer(builder, self.calls[0].opset)
+        g = OnnxWriter(builder, self.calls[0].opset)
         return lower_quantized(g, lower, inputs, output, output.stored_type())
 
 

@@ -11,7 +11,7 @@ from opdock import ops
 from opdock.errors import UnsupportedError, locating
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
-from opdock.formats.onnx.lowering import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
-from opdock.formats.onnx.lowering import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require
 
@@ -89,7 +89,7 @@ def _whole(x: Operand) -> _Part:
 
 
 def _position(g: Writer, given: Operand | None, count: int, last: int) -> int:
-    position: int = g.scalar(given) if given else last
+    position: int = g.integer(given) if given else last
     require(-count <= position <= last, f"a sequence of {count} has no position {position}")
     return position + count if position < 0 else position
 
@@ -99,10 +99,10 @@ def _split(
 ) -> list[_Part]:
     size = x.shape[checked_axis(axis, x.rank)]
     if split is not None and split.rank:
-        ends = list(accumulate(g.ints(split), initial=0))
+        ends = list(accumulate(g.integers(split), initial=0))
         require(ends == sorted(ends) and ends[-1] == size, f"the parts' sizes do not fit {x}")
     else:
-        step = g.scalar(split) if split else 1
+        step = g.integer(split) if split else 1
         require(step > 0, f"the parts' size must be positive, not {step}")
         ends = [*(part * step for part in g.unroll(-(-size // step))), size]
     if split is None and not keepdims:

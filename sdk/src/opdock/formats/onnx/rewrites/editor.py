@@ -8,8 +8,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder
-from opdock.formats.onnx.lowering import Writer
 from opdock.formats.source import Rewrite
+from opdock.formats.writer import Writer
 from opdock.ir import Graph, Layout, Node, Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION
 

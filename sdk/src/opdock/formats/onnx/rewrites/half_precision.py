@@ -7,7 +7,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder
-from opdock.formats.onnx.lowering import Writer
+from opdock.formats.writer import Writer
 from opdock.ir import DType, Graph, Node, Operand
 from opdock.ops.catalog import LAYERS
 

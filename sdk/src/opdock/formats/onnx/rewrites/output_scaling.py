@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.formats.onnx.lowering import Writer
 from opdock.formats.onnx.rewrites.editor import LONGEST_CHAIN, MODEST, Editor, rewriting
+from opdock.formats.writer import Writer
 from opdock.ir import LayoutRule, Node, Operand, Operator, Quantization
 from opdock.ops.catalog import LAYERS
 from opdock.ops.movement import axis_after_reshape
@@ -76,7 +76,7 @@ def _channel_axis(layer: Node[Any]) -> int:
 
 def _scaled(g: Writer, scale: Operator, weights: Operand, vector: Operand) -> Operand | None:
     """The weights times or over one number for each row. Quantized ones get other scales."""
-    factors, own = g.value(vector), weights.quantization
+    factors, own = g.values(vector), weights.quantization
     if own is None:
         is_finite = isinstance(scale, ops.Mul) or factors.all()
         return g.op(scale, weights, g.along(vector, 0, weights.rank)) if is_finite else None

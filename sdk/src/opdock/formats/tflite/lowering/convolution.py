@@ -3,9 +3,9 @@
 from typing import Any
 
 from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.weights import weighted
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 from opdock.ops.window import Pair, same_pads
@@ -24,43 +24,43 @@ def window_pads(
     return rows, columns
 
 
-def is_same_padded(call: Call) -> bool:
-    return call.choice("Padding", call.options.padding) == "SAME"
+def is_same_padded(g: TfliteWriter) -> bool:
+    return g.choice("Padding", g.options.padding) == "SAME"
 
 
-def _geometry(call: Call, x: Operand, weights: Operand) -> dict[str, Any]:
-    options = call.options
+def _geometry(g: TfliteWriter, x: Operand, weights: Operand) -> dict[str, Any]:
+    options = g.options
     strides = options.strideH, options.strideW
     dilations = options.dilationHFactor, options.dilationWFactor
-    pads = window_pads(is_same_padded(call), x, weights.shape[1:3], strides, dilations)
+    pads = window_pads(is_same_padded(g), x, weights.shape[1:3], strides, dilations)
     return {"strides": strides, "dilations": dilations, "pads": pads}
 
 
 @builtin("CONV_2D", "Conv2DOptions")
-def conv_2d(call: Call, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
+def conv_2d(g: TfliteWriter, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
     require_rank(weights, 4, "weights")
-    geometry = _geometry(call, x, weights)
+    geometry = _geometry(g, x, weights)
     groups = x.shape[3] // max(weights.shape[3], 1)
 
     def convolve(clamp: ops.Activation) -> Operand:
         if groups > 1 and weights.shape[3] == 1:
-            return weighted(
-                call, ops.DepthwiseConv2D(activation=clamp, **geometry), x, weights, bias
-            )
+            return weighted(g, ops.DepthwiseConv2D(activation=clamp, **geometry), x, weights, bias)
         attrs = ops.Conv2D(groups=groups, activation=clamp, **geometry)
-        return weighted(call, attrs, x, weights, bias)
+        return weighted(g, attrs, x, weights, bias)
 
-    return call.activated(convolve)
+    return g.activated(convolve)
 
 
 @builtin("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions")
-def depthwise(call: Call, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
+def depthwise(
+    g: TfliteWriter, x: Operand, weights: Operand, bias: Operand | None = None
+) -> Operand:
     require_rank(weights, 4, "weights")
-    geometry = _geometry(call, x, weights)
-    weights = call.builder.transpose(weights, (3, 1, 2, 0))
-    return call.activated(
+    geometry = _geometry(g, x, weights)
+    weights = g.transpose(weights, (3, 1, 2, 0))
+    return g.activated(
         lambda clamp: weighted(
-            call, ops.DepthwiseConv2D(activation=clamp, **geometry), x, weights, bias
+            g, ops.DepthwiseConv2D(activation=clamp, **geometry), x, weights, bias
         )
     )
 
@@ -73,20 +73,20 @@ def transposed_pads(size: int, wanted: int, span: int, stride: int, is_same: boo
 
 @builtin("TRANSPOSE_CONV", "TransposeConvOptions")
 def transpose_conv(
-    call: Call, shape: Operand, weights: Operand, x: Operand, bias: Operand | None = None
+    g: TfliteWriter, shape: Operand, weights: Operand, x: Operand, bias: Operand | None = None
 ) -> Operand:
     require_rank(x, 4, "input")
     require_rank(weights, 4, "weights")
     require(shape.shape == (4,), f"the output shape must be four sizes, not {shape}")
-    wanted = call.integers(shape)
-    strides = call.options.strideH, call.options.strideW
+    wanted = g.integers(shape)
+    strides = g.options.strideH, g.options.strideW
     rows, columns = (
-        transposed_pads(x.shape[i], wanted[i], weights.shape[i], stride, is_same_padded(call))
+        transposed_pads(x.shape[i], wanted[i], weights.shape[i], stride, is_same_padded(g))
         for i, stride in enumerate(strides, start=1)
     )
 
     def convolve(clamp: ops.Activation) -> Operand:
         attrs = ops.TransposeConv2D(strides=strides, pads=(rows, columns), activation=clamp)
-        return weighted(call, attrs, x, weights, bias)
+        return weighted(g, attrs, x, weights, bias)
 
-    return call.activated(convolve)
+    return g.activated(convolve)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Array, Operand, Operator, Quantization
 
 _LOWEST, _HIGHEST = -32768, 32767
@@ -21,27 +21,27 @@ _SEGMENTS = 1 << (16 - _SEGMENT_BITS)
 _SOFTMAX_REACH = 10
 
 
-def curve(call: Call, attrs: Operator, x: Operand) -> Operand:
+def curve(g: TfliteWriter, attrs: Operator, x: Operand) -> Operand:
     """The output of an operator of one input: a table where the format has one, or else a node."""
     curved = ops.Exp, ops.Gelu, ops.Log, ops.Rsqrt, ops.Sigmoid, ops.Softmax, ops.Tanh
-    source, target = x.quantization, call.output.quantization
-    if not (
-        source and target and x.dtype == call.output.dtype == np.int16 and type(attrs) in curved
-    ):
-        return call.emit(attrs, x)
+    source, target = x.quantization, g.output.quantization
+    if not (source and target and x.dtype == g.output.dtype == np.int16 and type(attrs) in curved):
+        return g.emit(attrs, x)
     if isinstance(attrs, ops.Softmax):
-        return _softmax(call, x, source.scale * attrs.beta, target)
+        return _softmax(g, x, source.scale * attrs.beta, target)
     if isinstance(attrs, ops.Sigmoid | ops.Tanh):
         table = partial(_from_sigmoid, isinstance(attrs, ops.Tanh), source, target)
     else:
         table = partial(_sampled, partial(_formula, attrs, target), source, target)
-    return _look_up(call, (attrs, source, target), table, call.cast(x, np.int32))
+    return _look_up(g, (attrs, source, target), table, g.cast(x, np.int32))
 
 
-def _look_up(call: Call, key: Hashable, table: Callable[[], Array], indices: Operand) -> Operand:
+def _look_up(
+    g: TfliteWriter, key: Hashable, table: Callable[[], Array], indices: Operand
+) -> Operand:
     with np.errstate(all="ignore"):
-        results = call.builder.setup.constants.derive(key, table)
-    return call.add(ops.Gather(), call.builder.constant(results), indices)
+        results = g.builder.setup.constants.derive(key, table)
+    return g.op(ops.Gather(), g.constant(results), indices)
 
 
 def _every_value() -> Array:
@@ -118,25 +118,25 @@ def _reciprocals() -> Array:
     return table.astype(np.int64)
 
 
-def _softmax(call: Call, x: Operand, scale: float, target: Quantization) -> Operand:
+def _softmax(g: TfliteWriter, x: Operand, scale: float, target: Quantization) -> Operand:
     """Each sum of powers is split into 2**bits * (1 + rest), and the second factor is looked up."""
 
     def constant(value: object) -> Operand:
-        return call.builder.constant(value, np.int64)
+        return g.constant(value, np.int64)
 
     def shifted_down(value: Operand, bits: Operand) -> Operand:
-        halves = call.add(ops.ShiftRight(), value, call.add(ops.Sub(), bits, constant(1)))
-        return call.add(ops.ShiftRight(), call.add(ops.Add(), halves, constant(1)), constant(1))
+        halves = g.op(ops.ShiftRight(), value, g.sub(bits, constant(1)))
+        return g.op(ops.ShiftRight(), g.add(halves, constant(1)), constant(1))
 
-    stored = call.cast(x, np.int64)
-    distances = call.add(ops.Sub(), call.add(ops.ReduceMax((-1,)), stored), stored)
-    powers = _look_up(call, ("softmax powers", scale), partial(_powers, scale), distances)
-    sums = call.add(ops.Sum((-1,)), powers)
-    is_past = call.add(ops.GreaterEqual(), sums, constant(2 << np.arange(46)))
-    bits = call.add(ops.Sum((-1,)), call.cast(is_past, np.int64))
-    leading = shifted_down(call.add(ops.ShiftLeft(), sums, constant(16)), bits)
-    rest = call.add(ops.Sub(ops.Activation(_LOWEST, _HIGHEST)), leading, constant(3 << 15))
-    reciprocals = _look_up(call, "softmax reciprocals", _reciprocals, rest)
-    shares = shifted_down(call.add(ops.Mul(), powers, reciprocals), bits)
-    shares = call.cast(call.add(ops.Clip(0, _HIGHEST), shares), np.int16)
-    return call.builder.requantize(call.relabelled(shares, Quantization(2**-15)), target)
+    stored = g.cast(x, np.int64)
+    distances = g.sub(g.op(ops.ReduceMax((-1,)), stored), stored)
+    powers = _look_up(g, ("softmax powers", scale), partial(_powers, scale), distances)
+    sums = g.op(ops.Sum((-1,)), powers)
+    is_past = g.op(ops.GreaterEqual(), sums, constant(2 << np.arange(46)))
+    bits = g.op(ops.Sum((-1,)), g.cast(is_past, np.int64))
+    leading = shifted_down(g.op(ops.ShiftLeft(), sums, constant(16)), bits)
+    rest = g.op(ops.Sub(ops.Activation(_LOWEST, _HIGHEST)), leading, constant(3 << 15))
+    reciprocals = _look_up(g, "softmax reciprocals", _reciprocals, rest)
+    shares = shifted_down(g.mul(powers, reciprocals), bits)
+    shares = g.cast(g.op(ops.Clip(0, _HIGHEST), shares), np.int16)
+    return g.requantize(g.relabelled(shares, Quantization(2**-15)), target)

@@ -5,9 +5,9 @@ from functools import reduce
 import numpy as np
 
 from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.curves import curve
 from opdock.formats.tflite.lowering.table import BUILTINS, Lower, builtin
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand, Operator
 from opdock.ops.binary import Arithmetic
 from opdock.ops.checks import require
@@ -89,19 +89,19 @@ _STABLEHLO = {
 
 
 def _unary(attrs: Operator) -> Lower:
-    return lambda call, x: curve(call, attrs, x)
+    return lambda g, x: curve(g, attrs, x)
 
 
 def _binary(attrs: Operator) -> Lower:
-    return lambda call, a, b: call.emit(attrs, a, b)
+    return lambda g, a, b: g.emit(attrs, a, b)
 
 
 def _comparison(attrs: Operator) -> Lower:
-    return lambda call, a, b: call.add(attrs, a, b)
+    return lambda g, a, b: g.op(attrs, a, b)
 
 
 def _arithmetic(kind: type[Arithmetic]) -> Lower:
-    return lambda call, a, b: call.activated(lambda clamp: call.emit(kind(clamp), a, b))
+    return lambda g, a, b: g.activated(lambda clamp: g.emit(kind(clamp), a, b))
 
 
 for _name, _attrs in _UNARY.items():
@@ -117,60 +117,60 @@ for _kind in (ops.Add, ops.Sub, ops.Mul, ops.Div):
 
 
 @builtin("LEAKY_RELU", "LeakyReluOptions")
-def leaky_relu(call: Call, x: Operand) -> Operand:
-    return call.emit(ops.LeakyRelu(call.options.alpha), x)
+def leaky_relu(g: TfliteWriter, x: Operand) -> Operand:
+    return g.emit(ops.LeakyRelu(g.options.alpha), x)
 
 
 @builtin("GELU", "GeluOptions")
-def gelu(call: Call, x: Operand) -> Operand:
-    return curve(call, ops.Gelu(call.options.approximate), x)
+def gelu(g: TfliteWriter, x: Operand) -> Operand:
+    return curve(g, ops.Gelu(g.options.approximate), x)
 
 
 @builtin("SQUARE")
-def square(call: Call, x: Operand) -> Operand:
-    return call.emit(ops.Mul(), x, x)
+def square(g: TfliteWriter, x: Operand) -> Operand:
+    return g.emit(ops.Mul(), x, x)
 
 
 @builtin("ADD_N")
-def add_n(call: Call, first: Operand, *others: Operand) -> Operand:
-    terms = map(call.real, (first, *others))
-    return call.stored(reduce(lambda a, b: call.add(ops.Add(), a, b), terms))
+def add_n(g: TfliteWriter, first: Operand, *others: Operand) -> Operand:
+    terms = map(g.dequantized, (first, *others))
+    return g.stored(reduce(g.add, terms))
 
 
 @builtin("SELECT_V2")
-def select_v2(call: Call, condition: Operand, a: Operand, b: Operand) -> Operand:
-    a, b = (call.relabelled(x, call.output.quantization) for x in (a, b))
-    return call.add(ops.Select(), condition, a, b)
+def select_v2(g: TfliteWriter, condition: Operand, a: Operand, b: Operand) -> Operand:
+    a, b = (g.relabelled(x, g.output.quantization) for x in (a, b))
+    return g.where(condition, a, b)
 
 
 @builtin("SELECT")
-def select(call: Call, condition: Operand, a: Operand, b: Operand) -> Operand:
+def select(g: TfliteWriter, condition: Operand, a: Operand, b: Operand) -> Operand:
     """A vector as the condition picks whole rows."""
     if condition.rank == 1 and a.rank > 1:
-        condition = call.builder.reshape(condition, condition.shape + (1,) * (a.rank - 1))
-    return select_v2(call, condition, a, b)
+        condition = g.reshape(condition, condition.shape + (1,) * (a.rank - 1))
+    return select_v2(g, condition, a, b)
 
 
 @builtin("STABLEHLO_CLAMP")
-def clamp(call: Call, low: Operand, x: Operand, high: Operand) -> Operand:
-    return call.emit(ops.Minimum(), call.emit(ops.Maximum(), x, low), high)
+def clamp(g: TfliteWriter, low: Operand, x: Operand, high: Operand) -> Operand:
+    return g.emit(ops.Minimum(), g.emit(ops.Maximum(), x, low), high)
 
 
 @builtin("BUCKETIZE", "BucketizeOptions")
-def bucketize(call: Call, x: Operand) -> Operand:
+def bucketize(g: TfliteWriter, x: Operand) -> Operand:
     """How many boundaries each value is not below."""
-    require(call.options.boundaries is not None, "the boundaries are missing")
-    values = call.builder.reshape(x, (x.size, 1))
-    values = values if x.dtype == np.float64 else call.cast(values, np.float32)
-    boundaries = call.builder.constant(call.options.boundaries, values.dtype)
-    is_past = call.add(ops.Not(), call.add(ops.Less(), values, boundaries))
-    return call.builder.reshape(call.add(ops.Sum((1,)), call.cast(is_past, np.int32)), x.shape)
+    require(g.options.boundaries is not None, "the boundaries are missing")
+    values = g.reshape(x, (x.size, 1))
+    values = values if x.dtype == np.float64 else g.cast(values, np.float32)
+    boundaries = g.constant(g.options.boundaries, values.dtype)
+    is_past = g.op(ops.Not(), g.less(values, boundaries))
+    return g.reshape(g.op(ops.Sum((1,)), g.cast(is_past, np.int32)), x.shape)
 
 
 @builtin("FAKE_QUANT", "FakeQuantOptions")
-def fake_quant(call: Call, x: Operand) -> Operand:
+def fake_quant(g: TfliteWriter, x: Operand) -> Operand:
     """Rounds to a grid that spans the range, moved so that zero is on it."""
-    options = call.options
+    options = g.options
     require(2 <= options.numBits <= 16, f"{options.numBits} bits are not from 2 to 16")
     require(0 < options.max - options.min < 1e38, "the range must be finite and not empty")
     steps = (1 << options.numBits) - 1 - options.narrowRange
@@ -178,38 +178,38 @@ def fake_quant(call: Call, x: Operand) -> Operand:
     require(scale > 1e-38, "the range is too narrow")
     zero = min(max(int(-options.min / float(scale) + 0.5), 0), steps)
     low, high = float(-zero * scale), float((steps - zero) * scale)
-    x = call.add(ops.Sub(), call.add(ops.Clip(low, high), x), call.scalar(low, x))
-    x = call.add(ops.Mul(), x, call.scalar(float(1 / scale), x))
-    x = call.add(ops.Floor(), call.add(ops.Add(), x, call.scalar(0.5, x)))
-    x = call.add(ops.Mul(), x, call.scalar(float(scale), x))
-    return call.add(ops.Add(), x, call.scalar(low, x))
+    x = g.sub(g.op(ops.Clip(low, high), x), low)
+    x = g.mul(x, float(1 / scale))
+    x = g.op(ops.Floor(), g.add(x, 0.5))
+    x = g.mul(x, float(scale))
+    return g.add(x, low)
 
 
 @builtin("BITCAST")
-def bitcast(call: Call, x: Operand) -> Operand:
-    return call.add(ops.Bitcast(call.output.dtype, call.output.quantization), x)
+def bitcast(g: TfliteWriter, x: Operand) -> Operand:
+    return g.op(ops.Bitcast(g.output.dtype, g.output.quantization), x)
 
 
 @builtin("CAST")
-def cast(call: Call, x: Operand) -> Operand:
-    return call.cast(x, call.output.dtype)
+def cast(g: TfliteWriter, x: Operand) -> Operand:
+    return g.cast(x, g.output.dtype)
 
 
 @builtin("QUANTIZE")
-def quantize(call: Call, x: Operand) -> Operand:
-    require(call.output.quantization, f"the output {call.output.name!r} has no quantization")
-    return call.stored(x)
+def quantize(g: TfliteWriter, x: Operand) -> Operand:
+    require(g.output.quantization, f"the output {g.output.name!r} has no quantization")
+    return g.stored(x)
 
 
 @builtin("DEQUANTIZE")
-def dequantize(call: Call, x: Operand) -> Operand:
+def dequantize(g: TfliteWriter, x: Operand) -> Operand:
     if x.dtype == np.float32:  # a constant of a type that is widened as it is read
         return x
-    return call.stored(call.add(ops.Dequantize(), x))
+    return g.stored(g.op(ops.Dequantize(), x))
 
 
 @builtin("DENSIFY")
-def densify(call: Call, x: Operand) -> Operand:
+def densify(g: TfliteWriter, x: Operand) -> Operand:
     """Sparse constants are made dense as they are read."""
     return x
 

@@ -3,43 +3,43 @@
 from typing import Any
 
 from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.convolution import is_same_padded, window_pads
 from opdock.formats.tflite.lowering.table import builtin
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 from opdock.ops.window import Pair
 
 
-def _window(call: Call, x: Operand) -> dict[str, Any]:
-    window = call.options.filterHeight, call.options.filterWidth
-    strides = call.options.strideH, call.options.strideW
-    pads = window_pads(is_same_padded(call), x, window, strides)
+def _window(g: TfliteWriter, x: Operand) -> dict[str, Any]:
+    window = g.options.filterHeight, g.options.filterWidth
+    strides = g.options.strideH, g.options.strideW
+    pads = window_pads(is_same_padded(g), x, window, strides)
     return {"window": window, "strides": strides, "pads": pads}
 
 
 @builtin("AVERAGE_POOL_2D", "Pool2DOptions")
-def average_pool(call: Call, x: Operand) -> Operand:
-    x, window = call.relabelled(x, call.output.quantization), _window(call, x)
-    return call.activated(lambda clamp: call.add(ops.AveragePool2D(activation=clamp, **window), x))
+def average_pool(g: TfliteWriter, x: Operand) -> Operand:
+    x, window = g.relabelled(x, g.output.quantization), _window(g, x)
+    return g.activated(lambda clamp: g.op(ops.AveragePool2D(activation=clamp, **window), x))
 
 
 @builtin("MAX_POOL_2D", "Pool2DOptions")
-def max_pool(call: Call, x: Operand) -> Operand:
-    x, window = call.relabelled(x, call.output.quantization), _window(call, x)
-    return call.activated(lambda clamp: call.add(ops.MaxPool2D(activation=clamp, **window), x))
+def max_pool(g: TfliteWriter, x: Operand) -> Operand:
+    x, window = g.relabelled(x, g.output.quantization), _window(g, x)
+    return g.activated(lambda clamp: g.op(ops.MaxPool2D(activation=clamp, **window), x))
 
 
 @builtin("L2_POOL_2D", "Pool2DOptions")
-def l2_pool(call: Call, x: Operand) -> Operand:
-    x = call.real(x)
-    mean = call.add(ops.AveragePool2D(**_window(call, x)), call.add(ops.Mul(), x, x))
-    return call.activate(call.stored(call.add(ops.Sqrt(), mean)))
+def l2_pool(g: TfliteWriter, x: Operand) -> Operand:
+    x = g.dequantized(x)
+    mean = g.op(ops.AveragePool2D(**_window(g, x)), g.mul(x, x))
+    return g.activate(g.stored(g.op(ops.Sqrt(), mean)))
 
 
-def _size(call: Call, size: Operand) -> Pair:
+def _size(g: TfliteWriter, size: Operand) -> Pair:
     require(size.size == 2, f"the size must be a height and a width, not {size}")
-    height, width = call.integers(size)
+    height, width = g.integers(size)
     return height, width
 
 
@@ -57,19 +57,19 @@ def _in_fixed_point(x: Operand, size: Pair, aligns: bool, centres: bool) -> ops.
 
 
 @builtin("RESIZE_BILINEAR", "ResizeBilinearOptions")
-def resize_bilinear(call: Call, x: Operand, size: Operand) -> Operand:
-    aligns, centres = call.options.alignCorners, call.options.halfPixelCenters
+def resize_bilinear(g: TfliteWriter, x: Operand, size: Operand) -> Operand:
+    aligns, centres = g.options.alignCorners, g.options.halfPixelCenters
     require(not (aligns and centres), "align_corners and half_pixel_centers exclude each other")
     if x.dtype.kind == "i":
-        return call.add(_in_fixed_point(x, _size(call, size), aligns, centres), x)
+        return g.op(_in_fixed_point(x, _size(g, size), aligns, centres), x)
     coordinates: Any = "align_corners" if aligns else "half_pixel" if centres else "asymmetric"
-    return call.add(ops.Resize(_size(call, size), "linear", coordinates), x)
+    return g.op(ops.Resize(_size(g, size), "linear", coordinates), x)
 
 
 @builtin("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions")
-def resize_nearest(call: Call, x: Operand, size: Operand) -> Operand:
-    aligns, centres = call.options.alignCorners, call.options.halfPixelCenters
-    wanted = _size(call, size)
+def resize_nearest(g: TfliteWriter, x: Operand, size: Operand) -> Operand:
+    aligns, centres = g.options.alignCorners, g.options.halfPixelCenters
+    wanted = _size(g, size)
     if aligns and centres:
         rows, columns = (
             (x.shape[1 + i] - 1) / (n - 1) if n > 1 else x.shape[1 + i]
@@ -82,4 +82,4 @@ def resize_nearest(call: Call, x: Operand, size: Operand) -> Operand:
         )
     else:
         attrs = ops.Resize(wanted, "nearest", "asymmetric", "floor")
-    return call.add(attrs, x)
+    return g.op(attrs, x)

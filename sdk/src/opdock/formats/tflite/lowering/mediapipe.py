@@ -7,11 +7,10 @@ import numpy as np
 
 from opdock import ops
 from opdock.errors import UnsupportedError
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.convolution import transposed_pads, window_pads
-from opdock.formats.tflite.lowering.shapes import with_new_axis
 from opdock.formats.tflite.lowering.table import custom
 from opdock.formats.tflite.lowering.weights import weighted
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 from opdock.ops.window import Pair
@@ -19,57 +18,57 @@ from opdock.ops.window import Pair
 _SAME = 1
 
 
-def _options(call: Call, pairs: int) -> tuple[bool, list[Pair]]:
+def _options(g: TfliteWriter, pairs: int) -> tuple[bool, list[Pair]]:
     """Whether the padding is SAME, and the (height, width) pairs that follow it width first."""
-    require(len(call.raw_options) >= 4 + 8 * pairs, "the options are too short")
-    padding, *sizes = struct.unpack_from(f"<{1 + 2 * pairs}i", call.raw_options)
+    require(len(g.raw_options) >= 4 + 8 * pairs, "the options are too short")
+    padding, *sizes = struct.unpack_from(f"<{1 + 2 * pairs}i", g.raw_options)
     require(min(sizes) > 0, f"the strides and sizes {sizes} must be positive")
     return padding == _SAME, list(zip(sizes[1::2], sizes[::2], strict=True))
 
 
 @custom("Convolution2DTransposeBias")
-def transpose_conv(call: Call, x: Operand, weights: Operand, bias: Operand) -> Operand:
+def transpose_conv(g: TfliteWriter, x: Operand, weights: Operand, bias: Operand) -> Operand:
     require_rank(x, 4, "input")
     require_rank(weights, 4, "weights")
-    is_same, (strides,) = _options(call, pairs=1)
+    is_same, (strides,) = _options(g, pairs=1)
 
     def crop(axis: int) -> Pair:
-        size, stride, declared = x.shape[axis], strides[axis - 1], call.output.shape[axis:][:1]
+        size, stride, declared = x.shape[axis], strides[axis - 1], g.output.shape[axis:][:1]
         wanted = next((n for n in declared if -(-n // stride) == size), size * stride)
         return transposed_pads(size, wanted, weights.shape[axis], stride, is_same=True)
 
     pads = (crop(1), crop(2)) if is_same else ((0, 0), (0, 0))
-    return weighted(call, ops.TransposeConv2D(strides=strides, pads=pads), x, weights, bias)
+    return weighted(g, ops.TransposeConv2D(strides=strides, pads=pads), x, weights, bias)
 
 
 @custom("MaxPoolingWithArgmax2D")
-def max_pool_with_places(call: Call, x: Operand) -> list[Operand]:
+def max_pool_with_places(g: TfliteWriter, x: Operand) -> list[Operand]:
     """Also gives each maximum's place in its window, as a float that is a tenth too large."""
-    is_same, (strides, window) = _options(call, pairs=2)
+    is_same, (strides, window) = _options(g, pairs=2)
     pads = window_pads(is_same, x, window, strides)
-    pooled = call.add(ops.MaxPool2D(window, strides=strides, pads=pads), x)
-    padded = call.add(ops.Pad(((0, 0), *pads, (0, 0)), value=-np.inf), x)
+    pooled = g.op(ops.MaxPool2D(window, strides=strides, pads=pads), x)
+    padded = g.op(ops.Pad(((0, 0), *pads, (0, 0)), value=-np.inf), x)
     taps = []
     for offsets in product(*map(range, window)):
         rows, columns = (
             range(offset, offset + size * stride, stride)
             for offset, size, stride in zip(offsets, pooled.shape[1:], strides, strict=False)
         )
-        tap = call.add(ops.Slice((range(x.shape[0]), rows, columns, range(x.shape[3]))), padded)
-        taps.append(with_new_axis(call, tap, 0))
-    places = call.builder.reshape(call.add(ops.ArgMax(0), call.joined(taps, 0)), pooled.shape)
-    return [pooled, call.add(ops.Add(), call.cast(places, x.dtype), call.scalar(0.1, x))]
+        tap = g.op(ops.Slice((range(x.shape[0]), rows, columns, range(x.shape[3]))), padded)
+        taps.append(g.unsqueeze(tap, 0))
+    places = g.reshape(g.op(ops.ArgMax(0), g.concat(taps, 0)), pooled.shape)
+    return [pooled, g.add(g.cast(places, x.dtype), 0.1)]
 
 
 @custom("MaxUnpooling2D")
-def max_unpool(call: Call, x: Operand, places: Operand) -> Operand:
+def max_unpool(g: TfliteWriter, x: Operand, places: Operand) -> Operand:
     require_rank(x, 4, "input")
-    _, (strides, (rows, columns)) = _options(call, pairs=2)
+    _, (strides, (rows, columns)) = _options(g, pairs=2)
     if strides != (rows, columns):
         raise UnsupportedError("the strides must equal the window")
-    builder, (batch, height, width, depth) = call.builder, x.shape
+    batch, height, width, depth = x.shape
     apart = (batch * height, 1, width, 1, depth)
-    window = builder.reshape(call.counting(rows * columns, np.int32), (rows, 1, columns, 1))
-    is_picked = call.add(ops.Equal(), builder.reshape(call.cast(places, np.int32), apart), window)
-    spread = call.add(ops.Select(), is_picked, builder.reshape(x, apart), call.scalar(0, x))
-    return builder.reshape(spread, (batch, height * rows, width * columns, depth))
+    window = g.reshape(g.positions(rows * columns, dtype=np.int32), (rows, 1, columns, 1))
+    is_picked = g.equal(g.reshape(g.cast(places, np.int32), apart), window)
+    spread = g.where(is_picked, g.reshape(x, apart), 0)
+    return g.reshape(spread, (batch, height * rows, width * columns, depth))

@@ -1,8 +1,8 @@
 """Reductions, and what is computed along an axis."""
 
 from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.table import Lower, builtin
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require
 from opdock.ops.reduction import Reduction
@@ -18,15 +18,17 @@ _REDUCTIONS: dict[str, type[Reduction]] = {
 }
 
 
-def reduced(call: Call, kind: type[Reduction], x: Operand, axes: Operand, *, keep: bool) -> Operand:
-    attrs = kind(tuple(call.integers(axes) if x.rank else [])).normalized(x)
-    result = call.emit(attrs, x)
+def reduced(
+    g: TfliteWriter, kind: type[Reduction], x: Operand, axes: Operand, *, keep: bool
+) -> Operand:
+    attrs = kind(tuple(g.integers(axes) if x.rank else [])).normalized(x)
+    result = g.emit(attrs, x)
     kept = (size for axis, size in enumerate(x.shape) if axis not in attrs.axes)
-    return result if keep else call.builder.reshape(result, kept)
+    return result if keep else g.reshape(result, kept)
 
 
 def _reduction(kind: type[Reduction]) -> Lower:
-    return lambda call, x, axes: reduced(call, kind, x, axes, keep=call.options.keepDims)
+    return lambda g, x, axes: reduced(g, kind, x, axes, keep=g.options.keepDims)
 
 
 for _name, _kind in _REDUCTIONS.items():
@@ -34,12 +36,12 @@ for _name, _kind in _REDUCTIONS.items():
 
 
 @builtin("CUMSUM", "CumsumOptions")
-def cumsum(call: Call, x: Operand, axis: Operand) -> Operand:
-    attrs = ops.CumSum(call.integer(axis), call.options.exclusive, call.options.reverse)
-    return call.emit(attrs, x)
+def cumsum(g: TfliteWriter, x: Operand, axis: Operand) -> Operand:
+    attrs = ops.CumSum(g.integer(axis), g.options.exclusive, g.options.reverse)
+    return g.emit(attrs, x)
 
 
 @builtin("RFFT2D")
-def rfft2d(call: Call, x: Operand, lengths: Operand) -> Operand:
+def rfft2d(g: TfliteWriter, x: Operand, lengths: Operand) -> Operand:
     require(lengths.shape == (2,), f"there must be two lengths, not {lengths}")
-    return call.add(ops.Rfft(tuple(call.integers(lengths))), x)
+    return g.op(ops.Rfft(tuple(g.integers(lengths))), x)

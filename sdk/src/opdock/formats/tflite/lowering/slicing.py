@@ -3,88 +3,83 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
-from opdock.formats.tflite.lowering.shapes import with_new_axis
 from opdock.formats.tflite.lowering.table import builtin
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require
 
 
-def _joined(call: Call, parts: Sequence[Operand], axis: int) -> Operand:
+def _joined(g: TfliteWriter, parts: Sequence[Operand], axis: int) -> Operand:
     """The one move of data for which the format requantizes."""
     require(None not in parts, "an input is absent")
-    target = call.output.quantization
+    target = g.output.quantization
     alike = [
-        call.builder.requantize(x, target)
+        g.requantize(x, target)
         if x.quantization is not None and target is not None
-        else call.relabelled(x, target)
+        else g.relabelled(x, target)
         for x in parts
     ]
-    return call.joined(alike, checked_axis(axis, parts[0].rank))
+    return g.concat(alike, checked_axis(axis, parts[0].rank))
 
 
 @builtin("CONCATENATION", "ConcatenationOptions")
-def concatenation(call: Call, first: Operand, *others: Operand) -> Operand:
-    return call.activate(_joined(call, (first, *others), call.options.axis))
+def concatenation(g: TfliteWriter, first: Operand, *others: Operand) -> Operand:
+    return g.activate(_joined(g, (first, *others), g.options.axis))
 
 
 @builtin("PACK", "PackOptions")
-def pack(call: Call, first: Operand, *others: Operand) -> Operand:
-    axis = call.options.axis
-    return _joined(call, [with_new_axis(call, x, axis) for x in (first, *others)], axis)
+def pack(g: TfliteWriter, first: Operand, *others: Operand) -> Operand:
+    axis = g.options.axis
+    return _joined(g, [g.unsqueeze(x, axis) for x in (first, *others)], axis)
 
 
-def _parts(call: Call, x: Operand, axis: int, sizes: Sequence[int]) -> list[Operand]:
-    fits = len(sizes) == len(call.outputs) and min(sizes) >= 0 and sum(sizes) == x.shape[axis]
-    require(fits, f"axis {axis} of {x} does not split into {len(call.outputs)} part(s) of {sizes}")
-    return [call.sliced(x, axis, range(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+def _parts(g: TfliteWriter, x: Operand, axis: int, sizes: Sequence[int]) -> list[Operand]:
+    fits = len(sizes) == len(g.outputs) and min(sizes) >= 0 and sum(sizes) == x.shape[axis]
+    require(fits, f"axis {axis} of {x} does not split into {len(g.outputs)} part(s) of {sizes}")
+    return [g.slice(x, {axis: range(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 @builtin("UNPACK", "UnpackOptions")
-def unpack(call: Call, x: Operand) -> list[Operand]:
-    axis = checked_axis(call.options.axis, x.rank)
+def unpack(g: TfliteWriter, x: Operand) -> list[Operand]:
+    axis = checked_axis(g.options.axis, x.rank)
     shape = x.shape[:axis] + x.shape[axis + 1 :]
-    parts = _parts(call, x, axis, [1] * len(call.outputs))
-    return [call.builder.reshape(part, shape) for part in parts]
+    parts = _parts(g, x, axis, [1] * len(g.outputs))
+    return [g.reshape(part, shape) for part in parts]
 
 
 @builtin("SPLIT", "SplitOptions")
-def split(call: Call, along: Operand, x: Operand) -> list[Operand]:
-    axis, count = checked_axis(call.integer(along), x.rank), len(call.outputs)
-    return _parts(call, x, axis, [x.shape[axis] // count] * count)
+def split(g: TfliteWriter, along: Operand, x: Operand) -> list[Operand]:
+    axis, count = checked_axis(g.integer(along), x.rank), len(g.outputs)
+    return _parts(g, x, axis, [x.shape[axis] // count] * count)
 
 
 @builtin("SPLIT_V", "SplitVOptions")
-def split_v(call: Call, x: Operand, lengths: Operand, along: Operand) -> list[Operand]:
-    axis, sizes = checked_axis(call.integer(along), x.rank), call.integers(lengths)
+def split_v(g: TfliteWriter, x: Operand, lengths: Operand, along: Operand) -> list[Operand]:
+    axis, sizes = checked_axis(g.integer(along), x.rank), g.integers(lengths)
     if -1 in sizes:
         sizes[sizes.index(-1)] = x.shape[axis] - sum(sizes) - 1
-    return _parts(call, x, axis, sizes)
-
-
-def _taken(call: Call, x: Operand, ranges: Sequence[range]) -> Operand:
-    is_whole = list(ranges) == [range(size) for size in x.shape]
-    return x if is_whole else call.add(ops.Slice(tuple(ranges)), x)
+    return _parts(g, x, axis, sizes)
 
 
 @builtin("SLICE")
-def slice_(call: Call, x: Operand, begin: Operand, size: Operand) -> Operand:
-    starts, sizes = call.integers(begin), call.integers(size)
+def slice_(g: TfliteWriter, x: Operand, begin: Operand, size: Operand) -> Operand:
+    starts, sizes = g.integers(begin), g.integers(size)
     fits = len(starts) == len(sizes) == x.rank and min(sizes, default=0) >= -1
     require(fits, f"a slice of {sizes} from {starts} does not fit {x}")
     ranges = [
         range(start, whole if count == -1 else start + count)
         for start, count, whole in zip(starts, sizes, x.shape, strict=True)
     ]
-    return _taken(call, x, ranges)
+    return g.slice(x, dict(enumerate(ranges)))
 
 
 @builtin("STRIDED_SLICE", "StridedSliceOptions")
-def strided_slice(call: Call, x: Operand, begin: Operand, end: Operand, step: Operand) -> Operand:
+def strided_slice(
+    g: TfliteWriter, x: Operand, begin: Operand, end: Operand, step: Operand
+) -> Operand:
     """The three vectors and the masks spell a Python index, one entry for each of its items."""
-    options = call.options
-    starts, stops, steps = call.integers(begin), call.integers(end), call.integers(step)
+    options = g.options
+    starts, stops, steps = g.integers(begin), g.integers(end), g.integers(step)
     require(len(starts) == len(stops) == len(steps), "begin, end and strides differ in length")
     unnamed = options.ellipsisMask | options.newAxisMask
     named = sum(not unnamed >> position & 1 for position in range(len(starts)))
@@ -115,11 +110,11 @@ def strided_slice(call: Call, x: Operand, begin: Operand, end: Operand, step: Op
             ranges.append(whole[first:last:stride])
             shape.append(len(ranges[-1]))
     keep_whole(x.rank)
-    return call.builder.reshape(_taken(call, x, ranges), shape)
+    return g.reshape(g.slice(x, dict(enumerate(ranges))), shape)
 
 
 @builtin("REVERSE_V2")
-def reverse(call: Call, x: Operand, axes: Operand) -> Operand:
-    flipped = {checked_axis(axis, x.rank) for axis in call.integers(axes)}
+def reverse(g: TfliteWriter, x: Operand, axes: Operand) -> Operand:
+    flipped = {checked_axis(axis, x.rank) for axis in g.integers(axes)}
     ranges = [range(n)[:: -1 if axis in flipped else 1] for axis, n in enumerate(x.shape)]
-    return _taken(call, x, ranges)
+    return g.slice(x, dict(enumerate(ranges)))

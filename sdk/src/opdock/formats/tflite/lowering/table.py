@@ -10,7 +10,7 @@ from opdock.ir import Operand
 from opdock.ops.checks import require
 
 Lower: TypeAlias = Callable[..., Operand | Sequence[Operand]]
-"""Takes a `Call` and the operator's inputs. One that may be `None` is optional."""
+"""Takes the writer and the operator's inputs. One that may be `None` is optional."""
 
 _Lower = TypeVar("_Lower", bound=Lower)
 

@@ -4,62 +4,60 @@ import numpy as np
 
 from opdock import ops
 from opdock.errors import UnsupportedError
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.reduction import reduced
 from opdock.formats.tflite.lowering.table import custom
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 
 
 @custom("AddV2")
-def add(call: Call, a: Operand, b: Operand) -> Operand:
-    return call.emit(ops.Add(), a, b)
+def add(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    return g.emit(ops.Add(), a, b)
 
 
 @custom("All")
-def reduce_all(call: Call, x: Operand, axes: Operand) -> Operand:
-    return reduced(call, ops.ReduceMin, x, axes, keep=bool(call.option("keep_dims", False)))
+def reduce_all(g: TfliteWriter, x: Operand, axes: Operand) -> Operand:
+    return reduced(g, ops.ReduceMin, x, axes, keep=bool(g.option("keep_dims", False)))
 
 
 @custom("BatchMatMulV2")
-def batch_matmul(call: Call, a: Operand, b: Operand) -> Operand:
-    turn_a, turn_b = (bool(call.option(name, False)) for name in ("adj_x", "adj_y"))
-    return call.emit(ops.BatchMatMul(turn_a, turn_b), a, b)
+def batch_matmul(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    turn_a, turn_b = (bool(g.option(name, False)) for name in ("adj_x", "adj_y"))
+    return g.emit(ops.BatchMatMul(turn_a, turn_b), a, b)
 
 
 @custom("Erf")
-def erf(call: Call, x: Operand) -> Operand:
-    return call.emit(ops.Erf(), x)
+def erf(g: TfliteWriter, x: Operand) -> Operand:
+    return g.emit(ops.Erf(), x)
 
 
 @custom("MatrixBandPart")
-def band_part(call: Call, x: Operand, below: Operand, above: Operand) -> Operand:
+def band_part(g: TfliteWriter, x: Operand, below: Operand, above: Operand) -> Operand:
     """Keeps so many diagonals below and above the main one; all of them if that is negative."""
     require(x.rank >= 2, f"the input must hold matrices, not {x}")
-    rows, columns = (call.counting(size, np.int64) for size in x.shape[-2:])
-    rows = call.builder.reshape(rows, (rows.size, 1))
+    rows, columns = (g.positions(size, dtype=np.int64) for size in x.shape[-2:])
+    rows = g.reshape(rows, (rows.size, 1))
     for reach, ends in (below, (rows, columns)), (above, (columns, rows)):
-        if (count := call.integer(reach)) >= 0:
-            is_kept = call.add(
-                ops.LessEqual(), call.add(ops.Sub(), *ends), call.scalar(count, rows)
-            )
-            x = call.add(ops.Select(), is_kept, x, call.scalar(0, x))
+        if (count := g.integer(reach)) >= 0:
+            is_kept = g.op(ops.LessEqual(), g.op(ops.Sub(), *ends), g.constant(count, rows.dtype))
+            x = g.where(is_kept, x, 0)
     return x
 
 
 @custom("FusedBatchNormV3")
 def batch_norm(
-    call: Call, x: Operand, scale: Operand, offset: Operand, mean: Operand, variance: Operand
+    g: TfliteWriter, x: Operand, scale: Operand, offset: Operand, mean: Operand, variance: Operand
 ) -> list[Operand]:
     """In training mode the statistics are the batch's own. Only the first output is given."""
     require_rank(x, 4, "input")
-    if call.options.get("data_format", "NHWC") != "NHWC":
+    if g.options.get("data_format", "NHWC") != "NHWC":
         raise UnsupportedError("the data format must be NHWC")
-    is_training, over_batch = call.option("is_training", False), ops.Mean((0, 1, 2))
-    centred = call.add(ops.Sub(), x, call.add(over_batch, x) if is_training else mean)
+    is_training, over_batch = g.option("is_training", False), ops.Mean((0, 1, 2))
+    centred = g.sub(x, g.op(over_batch, x) if is_training else mean)
     if is_training:
-        variance = call.add(over_batch, call.add(ops.Mul(), centred, centred))
-    variance = call.add(ops.Add(), variance, call.scalar(call.option("epsilon", 1e-4), x))
-    factor = call.add(ops.Mul(), call.add(ops.Rsqrt(), variance), scale)
-    unused = [call.filled((0,), 0, tensor.dtype) for tensor in call.outputs[1:]]
-    return [call.add(ops.Add(), call.add(ops.Mul(), centred, factor), offset), *unused]
+        variance = g.op(over_batch, g.mul(centred, centred))
+    variance = g.add(variance, g.option("epsilon", 1e-4))
+    factor = g.mul(g.op(ops.Rsqrt(), variance), scale)
+    unused = [g.full_view((0,), 0, tensor.dtype) for tensor in g.outputs[1:]]
+    return [g.add(g.mul(centred, factor), offset), *unused]

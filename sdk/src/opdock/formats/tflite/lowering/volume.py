@@ -4,35 +4,35 @@ from collections.abc import Iterable
 from functools import reduce
 
 from opdock import ops
-from opdock.formats.tflite.lowering.call import Call
 from opdock.formats.tflite.lowering.convolution import is_same_padded, transposed_pads
 from opdock.formats.tflite.lowering.padding import dilated
 from opdock.formats.tflite.lowering.table import builtin
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import require, require_rank
 from opdock.ops.window import Pair, extent, same_pads
 
 
-def _steps(call: Call, x: Operand, weights: Operand) -> tuple[list[int], list[int]]:
+def _steps(g: TfliteWriter, x: Operand, weights: Operand) -> tuple[list[int], list[int]]:
     """Strides and dilations, in depth, height and width."""
     require_rank(x, 5, "input")
     require_rank(weights, 5, "weights")
-    strides = [getattr(call.options, f"stride{axis}") for axis in "DHW"]
-    dilations = [getattr(call.options, f"dilation{axis}Factor") for axis in "DHW"]
+    strides = [getattr(g.options, f"stride{axis}") for axis in "DHW"]
+    dilations = [getattr(g.options, f"dilation{axis}Factor") for axis in "DHW"]
     require(min(*strides, *dilations, *weights.shape) > 0, "a stride, dilation or size is zero")
     return strides, dilations
 
 
-def _padded_in_depth(call: Call, x: Operand, pads: Pair) -> Operand:
+def _padded_in_depth(g: TfliteWriter, x: Operand, pads: Pair) -> Operand:
     """A negative pad crops."""
     before, after = (max(size, 0) for size in pads)
     if before or after:
-        x = call.add(ops.Pad(((0, 0), (before, after), (0, 0), (0, 0), (0, 0))), x)
-    return call.sliced(x, 1, range(before - pads[0], x.shape[1] - after + pads[1]))
+        x = g.op(ops.Pad(((0, 0), (before, after), (0, 0), (0, 0), (0, 0))), x)
+    return g.slice(x, {1: range(before - pads[0], x.shape[1] - after + pads[1])})
 
 
 def _summed(
-    call: Call,
+    g: TfliteWriter,
     attrs: Operator,
     x: Operand,
     planes: Iterable[range],
@@ -40,23 +40,23 @@ def _summed(
     bias: Operand | None,
 ) -> Operand:
     """Each tap of `taps[depth, outputs, height, width, inputs]` applied to its planes of `x`."""
-    builder, terms = call.builder, []
+    terms = []
     for position, taken in enumerate(planes):
-        images = builder.reshape(call.sliced(x, 1, taken), (x.shape[0] * len(taken), *x.shape[2:]))
-        tap = builder.reshape(call.sliced(taps, 0, range(position, position + 1)), taps.shape[1:])
-        term = call.add(attrs, images, tap, None if position else bias and call.real(bias))
-        terms.append(builder.reshape(term, (x.shape[0], len(taken), *term.shape[1:])))
-    return call.activate(call.stored(reduce(lambda a, b: call.add(ops.Add(), a, b), terms)))
+        images = g.reshape(g.slice(x, {1: taken}), (x.shape[0] * len(taken), *x.shape[2:]))
+        tap = g.reshape(g.slice(taps, {0: range(position, position + 1)}), taps.shape[1:])
+        term = g.op(attrs, images, tap, None if position else bias and g.dequantized(bias))
+        terms.append(g.reshape(term, (x.shape[0], len(taken), *term.shape[1:])))
+    return g.activate(g.stored(reduce(g.add, terms)))
 
 
 @builtin("CONV_3D", "Conv3DOptions")
-def conv_3d(call: Call, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
-    strides, dilations = _steps(call, x, weights)
+def conv_3d(g: TfliteWriter, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
+    strides, dilations = _steps(g, x, weights)
     depth, rows, columns = (
-        same_pads(*sizes) if is_same_padded(call) else (0, 0)
+        same_pads(*sizes) if is_same_padded(g) else (0, 0)
         for sizes in zip(x.shape[1:], weights.shape, strides, dilations, strict=False)
     )
-    x = _padded_in_depth(call, call.real(x), depth)
+    x = _padded_in_depth(g, g.dequantized(x), depth)
     starts = x.shape[1] - extent(weights.shape[0], dilations[0]) + 1
     offsets = range(0, weights.shape[0] * dilations[0], dilations[0])
     planes = (range(offset, offset + starts, strides[0]) for offset in offsets)
@@ -65,31 +65,31 @@ def conv_3d(call: Call, x: Operand, weights: Operand, bias: Operand | None = Non
         dilations=(dilations[1], dilations[2]),
         pads=(rows, columns),
     )
-    taps = call.builder.transpose(call.real(weights), (0, 4, 1, 2, 3))
-    return _summed(call, attrs, x, planes, taps, bias)
+    taps = g.transpose(g.dequantized(weights), (0, 4, 1, 2, 3))
+    return _summed(g, attrs, x, planes, taps, bias)
 
 
 @builtin("CONV_3D_TRANSPOSE", "Conv3DOptions")
 def conv_3d_transpose(
-    call: Call, shape: Operand, weights: Operand, x: Operand, bias: Operand | None = None
+    g: TfliteWriter, shape: Operand, weights: Operand, x: Operand, bias: Operand | None = None
 ) -> Operand:
     """In depth it is a plain convolution, with mirrored taps, over planes that are spread apart."""
-    strides, dilations = _steps(call, x, weights)
+    strides, dilations = _steps(g, x, weights)
     require(shape.shape == (5,), f"the output shape must be five sizes, not {shape}")
-    wanted = call.integers(shape)
+    wanted = g.integers(shape)
     spans = [extent(*pair) for pair in zip(weights.shape, dilations, strict=False)]
     (before, after), rows, columns = (
-        transposed_pads(*sizes, is_same_padded(call))
+        transposed_pads(*sizes, is_same_padded(g))
         for sizes in zip(x.shape[1:], wanted[1:], spans, strides, strict=False)
     )
     reach = spans[0] - 1
-    x = dilated(call, call.real(x), 1, strides[0])
-    x = _padded_in_depth(call, x, (reach - before, reach - after))
+    x = dilated(g, g.dequantized(x), 1, strides[0])
+    x = _padded_in_depth(g, x, (reach - before, reach - after))
     planes = (range(offset, offset + wanted[1]) for offset in range(reach, -1, -dilations[0]))
     attrs = ops.TransposeConv2D(
         strides=(strides[1], strides[2]),
         dilations=(dilations[1], dilations[2]),
         pads=(rows, columns),
     )
-    taps = call.builder.transpose(call.real(weights), (0, 3, 1, 2, 4))
-    return _summed(call, attrs, x, planes, taps, bias)
+    taps = g.transpose(g.dequantized(weights), (0, 3, 1, 2, 4))
+    return _summed(g, attrs, x, planes, taps, bias)

@@ -1,0 +1,213 @@
+"""The vocabulary in which every reader writes IR, so that a lowering reads like its formula."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opdock import ops
+from opdock.formats.builder import Builder
+from opdock.ir import Array, Operand, Operator, Quantization, resized
+from opdock.ops.checks import checked_axis, require
+from opdock.ops.window import Pair
+
+Value: TypeAlias = Operand | float
+"""A number takes the type of the operand beside it."""
+
+
+class Writer:
+    """Lowerings call it `g`, for the graph. A step that would change nothing adds no node.
+
+    A format's subclass adds only what is known of the one operator that is being lowered.
+    """
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.constant = builder.constant
+        self.reshape = builder.reshape
+        self.transpose = builder.transpose
+        self.requantize = builder.requantize
+
+    def op(self, attrs: Operator, *inputs: Operand | None) -> Operand:
+        """A node with one output, which is quantized as the first input is."""
+        return self.builder.add(attrs, *inputs)
+
+    def op_outputs(self, attrs: Operator, *inputs: Operand | None) -> tuple[Operand, ...]:
+        """A node with any number of outputs."""
+        return self.builder.add_multiple(attrs, *inputs)
+
+    # Reading a tensor's values, where they decide a shape or an attribute. Sizes, axes and counts
+    # are read with `integers` and `integer`, and anything else with `values` and `number`.
+
+    def integers(self, x: Operand) -> list[int]:
+        require(x.dtype.kind in "iu", f"axes and sizes must be integers, not {x}")
+        return list(self.builder.value(x).ravel().tolist()) if x.size else []
+
+    def integer(self, x: Operand) -> int:
+        require(x.size == 1, f"{x} must be a single value")
+        return self.integers(x)[0]
+
+    def values(self, x: Operand) -> Array:
+        require(x.dtype.kind != "c", f"{x} must be real")
+        return self.builder.value(x)
+
+    def number(self, x: Operand) -> Any:
+        require(x.size == 1, f"{x} must be a single value")
+        return self.values(x).item()
+
+    # Staying within the limits.
+
+    def reserve(self, shape: Sequence[int], dtype: Any = np.float64) -> None:
+        """Call before making a NumPy array whose shape the file chooses."""
+        require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+        nbytes = np.dtype(dtype).itemsize * math.prod(filter(None, shape))
+        self.builder.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
+        self.builder.reserve(nbytes)
+
+    def unroll(self, count: int) -> range:
+        """The turns of a loop that writes nodes."""
+        self.builder.setup.limits.check("nodes", count, "the number of nodes")
+        return range(count)
+
+    # Arithmetic.
+
+    def binary(self, attrs: Operator, a: Value, b: Value) -> Operand:
+        return self.op(attrs, *self._alike(a, b))
+
+    def add(self, a: Value, b: Value) -> Operand:
+        return self.binary(ops.Add(), a, b)
+
+    def sub(self, a: Value, b: Value) -> Operand:
+        return self.binary(ops.Sub(), a, b)
+
+    def mul(self, a: Value, b: Value) -> Operand:
+        return self.binary(ops.Mul(), a, b)
+
+    def div(self, a: Value, b: Value) -> Operand:
+        return self.binary(ops.Div(), a, b)
+
+    def less(self, a: Value, b: Value) -> Operand:
+        return self.binary(ops.Less(), a, b)
+
+    def equal(self, a: Value, b: Value) -> Operand:
+        return self.binary(ops.Equal(), a, b)
+
+    def where(self, condition: Operand, a: Value, b: Value) -> Operand:
+        return self.op(ops.Select(), condition, *self._alike(a, b))
+
+    def scaled(self, x: Operand, factor: float) -> Operand:
+        return x if factor == 1 else self.mul(x, factor)
+
+    def biased(self, x: Operand, bias: Operand | None) -> Operand:
+        return x if bias is None else self.add(x, bias)
+
+    # Types and quantization.
+
+    def cast(self, x: Operand, dtype: Any) -> Operand:
+        """The stored values in another type, with no quantization."""
+        return self.plain(x) if x.dtype == dtype else self.op(ops.Cast(np.dtype(dtype)), x)
+
+    def plain(self, x: Operand) -> Operand:
+        """The stored values with no quantization."""
+        return self.relabelled(x, None)
+
+    def relabelled(self, x: Operand, quantization: Quantization | None) -> Operand:
+        """The same stored values under another quantization."""
+        if x.quantization == quantization:
+            return x
+        if x.data is not None:
+            return self.builder.operand(replace(x, quantization=quantization))
+        return self.builder.add_multiple(ops.Cast(x.dtype), x, quantizations=[quantization])[0]
+
+    def dequantized(self, x: Operand) -> Operand:
+        """`x` as float32 if it is quantized or float16."""
+        is_packed = x.quantization is not None or x.dtype == np.float16
+        return self.op(ops.Dequantize(), x) if is_packed else x
+
+    def widened(self, x: Operand) -> Operand:
+        """float16 as float32, for a formula that would otherwise round at every step."""
+        return self.cast(x, np.float32) if x.dtype == np.float16 else x
+
+    def in_floats(self, x: Operand) -> Operand:
+        """The same, and integers as float64."""
+        return self.widened(x) if x.dtype.kind == "f" else self.cast(x, np.float64)
+
+    # Making tensors.
+
+    def full(self, shape: Iterable[int], fill: Any, dtype: Any) -> Operand:
+        """A `Tile` of one value."""
+        return self.expand(self.constant(fill, dtype), tuple(shape))
+
+    def full_view(self, shape: Sequence[int], fill: Any, dtype: Any) -> Operand:
+        """The same as a constant, which takes no memory until a kernel needs it."""
+        self.builder.setup.limits.check("rank", len(shape), "a tensor's rank")
+        self.reserve(shape, dtype)
+        return self.constant(np.broadcast_to(np.array(fill, dtype), shape))
+
+    def positions(self, size: int, axis: int = 0, rank: int = 1, dtype: Any = np.int64) -> Operand:
+        """0, 1, 2 and so on along one axis."""
+        self.reserve([size])
+        return self.along(self.constant(np.arange(size), dtype), axis, rank)
+
+    # Moving data.
+
+    def along(self, vector: Operand, axis: int, rank: int) -> Operand:
+        """A vector shaped to broadcast along one axis."""
+        return self.reshape(vector, resized((1,) * rank, checked_axis(axis, rank), vector.size))
+
+    def expand(self, x: Operand, shape: Sequence[int]) -> Operand:
+        """`x` broadcast to a shape."""
+        problem = f"{x} cannot be broadcast to {list(shape)}"
+        require(len(shape) >= x.rank and min(shape, default=0) >= 0, problem)
+        x = self.reshape(x, (1,) * (len(shape) - x.rank) + x.shape)
+        pairs = list(zip(x.shape, shape, strict=True))
+        require(all(old in (1, new) for old, new in pairs), problem)
+        repeats = tuple(1 if old == new else new for old, new in pairs)
+        return x if x.shape == tuple(shape) else self.op(ops.Tile(repeats), x)
+
+    def unsqueeze(self, x: Operand, axis: int) -> Operand:
+        axis = checked_axis(axis, x.rank + 1)
+        return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+    def squeeze(self, x: Operand, *axes: int) -> Operand:
+        dropped = {checked_axis(axis, x.rank) for axis in axes}
+        require(all(x.shape[axis] == 1 for axis in dropped), f"cannot drop {list(axes)} from {x}")
+        return self.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
+
+    def move_axis(self, x: Operand, source: int, destination: int) -> Operand:
+        order = list(range(x.rank))
+        order.insert(checked_axis(destination, x.rank), order.pop(checked_axis(source, x.rank)))
+        return self.transpose(x, order)
+
+    def slice(self, x: Operand, taken: Mapping[int, range]) -> Operand:
+        """The given ranges of some axes, and the whole of the others."""
+        whole = tuple(map(range, x.shape))
+        by_axis = {checked_axis(axis, x.rank): indices for axis, indices in taken.items()}
+        ranges = tuple(by_axis.get(axis, indices) for axis, indices in enumerate(whole))
+        return x if ranges == whole else self.op(ops.Slice(ranges), x)
+
+    def pick(self, x: Operand, axis: int, index: int) -> Operand:
+        """One index of an axis, which goes away."""
+        return self.squeeze(self.slice(x, {axis: range(index, index + 1)}), axis)
+
+    def flip(self, x: Operand, axis: int) -> Operand:
+        return self.slice(x, {axis: range(x.shape[axis])[::-1]})
+
+    def pad(self, x: Operand, pads: Mapping[int, Pair], fill: float | None = None) -> Operand:
+        pairs = tuple(pads.get(axis, (0, 0)) for axis in range(x.rank))
+        return self.op(ops.Pad(pairs, value=fill), x) if any(map(any, pairs)) else x
+
+    def concat(self, parts: Sequence[Operand], axis: int) -> Operand:
+        require(parts, "there is nothing to join")
+        checked_axis(axis, parts[0].rank)
+        return parts[0] if len(parts) == 1 else self.op(ops.Concat(axis), *parts)
+
+    def stack(self, parts: Iterable[Operand], axis: int) -> Operand:
+        return self.concat([self.unsqueeze(part, axis) for part in parts], axis)
+
+    def _alike(self, a: Value, b: Value) -> list[Operand]:
+        dtype = next(x.dtype for x in (a, b) if isinstance(x, Operand))
+        with np.errstate(over="ignore"):
+            return [x if isinstance(x, Operand) else self.constant(x, dtype) for x in (a, b)]
