@@ -1,14 +1,11 @@
 """Finding plugins. None is imported until it is asked for."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
 
+from opdock.backend.entry_points import EntryPoint, claims_in
 from opdock.backend.plugin import Plugin, blaming
 from opdock.errors import BackendError, ConfigError, unknown_name
 from opdock.settings import DEFAULT_BACKENDS
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint, EntryPoints
 
 BACKENDS_GROUP = "opdock.backends"
 REFERENCE_GROUP = "opdock.reference"
@@ -22,18 +19,9 @@ class Registry:
         self._objects: dict[str, object] = {}
 
     @cached_property
-    def _entry_points(self) -> "EntryPoints":
-        from importlib.metadata import entry_points  # slow to import, and not always needed
-
-        return cast("EntryPoints", entry_points())
-
-    @cached_property
-    def installed(self) -> "dict[str, list[EntryPoint]]":
+    def installed(self) -> dict[str, list[EntryPoint]]:
         """The entry points that claim each id. More than one is a clash."""
-        claims: dict[str, list[EntryPoint]] = {}
-        for entry_point in self._entry_points.select(group=BACKENDS_GROUP):
-            claims.setdefault(entry_point.name, []).append(entry_point)
-        return dict(sorted(claims.items()))
+        return claims_in(BACKENDS_GROUP)
 
     def check_known(self, backend_id: str) -> None:
         if backend_id not in self._objects and backend_id not in self.installed:
@@ -56,25 +44,25 @@ class Registry:
             self._plugins[backend_id] = load_entry_point(self.owner(backend_id))
         return self._plugins[backend_id]
 
-    def owner(self, backend_id: str) -> "EntryPoint":
+    def owner(self, backend_id: str) -> EntryPoint:
         """The entry point that an id means. In a clash, the distribution `opdock-ID` keeps it."""
         claims = self.installed[backend_id]
         if len(claims) == 1:
             return claims[0]
         for claim in claims:
-            if _distribution(claim).replace("_", "-") == f"opdock-{backend_id}".replace("_", "-"):
+            if claim.distribution == f"opdock-{backend_id}".replace("_", "-").lower():
                 return claim
-        rivals = " and ".join(sorted(map(_distribution, claims)))
+        rivals = " and ".join(sorted(claim.distribution for claim in claims))
         raise BackendError(f"the id {backend_id!r} is claimed by {rivals}; uninstall one")
 
     @cached_property
     def reference(self) -> Plugin | None:
         """The backend that folds constants and judges others, if one is installed."""
-        claims = self._entry_points.select(group=REFERENCE_GROUP)
-        if len(claims.names) > 1:
-            rivals = " and ".join(sorted(claims.names))
+        claims = claims_in(REFERENCE_GROUP)
+        if len(claims) > 1:
+            rivals = " and ".join(claims)
             raise BackendError(f"{rivals} each claim to be the reference backend; uninstall one")
-        for backend_id in claims.names & self.installed.keys():
+        for backend_id in claims.keys() & self.installed.keys():
             if backend_id in self._objects:
                 return load_entry_point(self.owner(backend_id))
             return self.get(backend_id)
@@ -89,13 +77,9 @@ class Registry:
         return self.reference
 
 
-def load_entry_point(entry_point: "EntryPoint") -> Plugin:
+def load_entry_point(entry_point: EntryPoint) -> Plugin:
     with blaming(entry_point.name, "to load"):
         plugin = Plugin(entry_point.load())
         if plugin.id != entry_point.name:
             raise BackendError(f"its config has the id {plugin.id!r}, unlike its entry point")
     return plugin
-
-
-def _distribution(entry_point: "EntryPoint") -> str:
-    return entry_point.dist.name if entry_point.dist else entry_point.value

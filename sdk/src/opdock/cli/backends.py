@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import click
 
 from opdock.backend.contract import BackendSettings
+from opdock.backend.entry_points import EntryPoint
 from opdock.backend.plugin import blaming
 from opdock.backend.registry import Registry
 from opdock.cli.options import config_option, json_option
@@ -55,10 +55,8 @@ def backends(config: Path | None, as_json: bool) -> None:
 def _survey(registry: Registry, settings: Settings) -> Iterator[_Listing]:
     for backend_id, claims in registry.installed.items():
         for claim in claims:
-            package = claim.dist
-            listing = _Listing(
-                backend_id, package.name if package else None, package.version if package else None
-            )
+            package = claim.package()
+            listing = _Listing(backend_id, package.name, package.version)
             try:
                 _probe(listing, claim, registry, settings)
             except OpdockError as error:
@@ -70,7 +68,7 @@ def _probe(listing: _Listing, claim: EntryPoint, registry: Registry, settings: S
     """Fill in `listing` for as long as the plugin works."""
     owner = registry.owner(listing.id)
     if claim is not owner:
-        holder = owner.dist.name if owner.dist else owner.value
+        holder = owner.distribution
         raise BackendError(f"the id {listing.id!r} belongs to {holder}, so this one is not used")
     plugin = registry.get(listing.id)
     listing.layout, listing.operators = plugin.layout.value, sorted(plugin.entries)
