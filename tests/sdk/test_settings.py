@@ -27,12 +27,13 @@ def test_arguments_beat_the_environment_which_beats_the_file(config, monkeypatch
 
 
 def test_a_package_only_fills_gaps():
-    package = {"backends": ["b"], "threads": 7, "placement": {"ops": {"Add": "b", "Mul": "b"}}}
+    by_op = {"Add": ["b"], "Mul": ["b", "c"]}
+    package = {"backends": ["b"], "threads": 7, "placement": {"ops": by_op}}
     settings = resolve_settings(threads=2, config={"placement": {"ops": {"Add": "a"}}})
     merged = settings.over_package(package)
     assert (merged.backends, merged.threads) == (("b",), 2)
-    rules = {op: (rule.backend, rule.required) for op, rule in merged.op_rules.items()}
-    assert rules == {"Add": ("a", True), "Mul": ("b", False)}
+    rules = {op: (rule.backends, rule.required) for op, rule in merged.op_rules.items()}
+    assert rules == {"Add": (("a",), True), "Mul": (("b", "c"), False)}
 
 
 def test_a_file_saved_on_windows_reads_the_same(config):
@@ -79,6 +80,30 @@ def test_a_misspelt_variable_is_an_error_and_a_plugins_is_not(monkeypatch):
         resolve_settings()
 
 
-def test_the_default_thread_count_follows_affinity(monkeypatch):
+V1_QUOTA = {"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "expected"),
+    [
+        ("", {}, 3),
+        ("0::/", {"cpu.max": "max 100000\n"}, 3),
+        ("0::/", {"cpu.max": "800000 100000\n"}, 3),
+        ("0::/", {"cpu.max": "150000 100000\n"}, 2),
+        ("0::/pod/a:b", {"pod/a:b/cpu.max": "10000 100000\n"}, 1),
+        ("0::/pod/job", {"pod/job/cpu.max": "max 100000\n", "pod/cpu.max": "50000 50000\n"}, 1),
+        ("0::/pod", {"other/cpu.max": "100000 100000\n"}, 3),
+        ("3:cpuset:/\n2:cpu,cpuacct:/docker/1f\n0::/", V1_QUOTA, 2),
+        ("2:cpu:/", V1_QUOTA | {"cpu/cpu.cfs_quota_us": "-1\n"}, 3),
+    ],
+)
+def test_the_default_thread_count_follows_affinity_and_quota(
+    monkeypatch, tmp_path, memberships, files, expected
+):
+    for name, text in {"memberships": memberships, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr("opdock.cpus._MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr("opdock.cpus._CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: {1, 4, 6}, raising=False)
-    assert resolve_settings().thread_count == 3
+    assert resolve_settings().thread_count == expected

@@ -85,4 +85,4 @@ def test_the_default_thread_count_respects_affinity(monkeypatch):
         opdock.load(convolution(), backend)
     finally:
         os.sched_setaffinity(0, allowed)
-    assert counts == [len(allowed), 1]
+    assert counts == [opdock.usable_cpus(), 1]

@@ -77,9 +77,9 @@ def test_a_pickled_model_needs_no_folder(package):
         ('OP_BACKEND_ALLOPS="acl_cl"', "opencl opencl opencl opencl"),
         ("OP_BACKEND_BinaryArithmetic=acl_neon # both", "neon neon cpu cpu"),
         ("OP_BACKEND_Add=acl_cl\nOP_BACKEND_BinaryArithmetic=neon", "opencl neon cpu cpu"),
-        ("OP_BACKEND_ElementwiseUnary=cpu\nOP_BACKEND_ALLOPS=neon", "neon neon cpu neon"),
+        ("OP_BACKEND_ElementwiseUnary=ruy\nOP_BACKEND_ALLOPS=acl_cl", "opencl opencl neon opencl"),
         ("OP_BACKEND_Squeeze=acl_neon", "cpu cpu cpu neon"),
-        ('OP_BACKEND_MAP="0=cpu;3=acl_cl"\nOP_BACKEND_ALLOPS=neon', "cpu neon neon opencl"),
+        ('OP_BACKEND_MAP="0=cpu;3=neon"\nOP_BACKEND_ALLOPS=acl_cl', "neon opencl opencl neon"),
         ("\ufeff# note\r\n\r\n  OP_BACKEND_Mul = 'acl_cl' \r\n", "cpu opencl cpu cpu"),
         ("op_backend_mul=acl_cl", "cpu opencl cpu cpu"),
         (b"# caf\xe9\nOP_BACKEND_Mul=acl_cl", "cpu opencl cpu cpu"),
@@ -146,7 +146,17 @@ def test_tune_is_not_bound_by_a_packages_rules(package, tmp_path, monkeypatch):
 def test_backends_gives_the_order_of_preference(package):
     with pytest.warns(UserWarning, match="BACKENDS names 'trix'"):
         model = opdock.load(package('BACKENDS="trix;cpu"'))
-    assert {step.backend for step in model.plan.steps} == {"cpu"}
+    assert model.plan.steps[0].backend == opdock.load(network()).plan.steps[0].backend
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("config", ["OP_BACKEND_ALLOPS=cpu", "OP_BACKEND_MAP=0=cpu;1=cpu;2=cpu"])
+def test_onerts_cpu_is_neon_and_then_cpu(package, config):
+    neon = opdock.Backend("neon")
+    neon.accept("Mul")
+    for others, expected in ([neon, "cpu"], "cpu neon cpu"), (["cpu"], "cpu cpu cpu"):
+        steps = opdock.load(package(config), [stand_in("opencl"), *others]).plan.steps
+        assert [step.backend for step in steps[:3]] == expected.split()
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from opdock.backend.contract import (
 from opdock.backend.helper import Backend
 from opdock.backend.hookspecs import hookimpl
 from opdock.backend.kernel import Kernel, KernelEntry, Partition
+from opdock.cpus import usable_cpus
 from opdock.errors import (
     BackendError,
     ConfigError,
@@ -70,4 +71,5 @@ __all__ = [
     "load",
     "ops",
     "pack_blocks",
+    "usable_cpus",
 ]

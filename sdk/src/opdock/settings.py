@@ -4,11 +4,12 @@ import difflib
 import operator
 import os
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from opdock.cpus import usable_cpus
 from opdock.errors import ConfigError, unknown_name
 from opdock.ir import Limits
 
@@ -28,6 +29,12 @@ class Rule:
     backend: str
     label: str
     required: bool = True
+    fallbacks: tuple[str, ...] = ()
+    """Backends that meet the rule too, where `backend` refuses the node."""
+
+    @property
+    def backends(self) -> tuple[str, ...]:
+        return (self.backend, *self.fallbacks)
 
 
 @dataclass(frozen=True)
@@ -51,15 +58,14 @@ class Settings:
 
     @property
     def thread_count(self) -> int:
-        if self.threads is not None:
-            return self.threads
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return usable_cpus() if self.threads is None else self.threads
 
     def over_package(self, table: Mapping[str, Any]) -> "Settings":
-        """These settings, with a package's own filling the gaps."""
-        package = _parse(table, "the package", required=False)
+        """These settings, with a package's own filling the gaps.
+
+        `table` is like a config file, but each of its rules lists backends in order of preference.
+        """
+        package = _parse(table, "the package", _package_rule)
         return replace(
             self,
             backends=self.backends or package.backends,
@@ -115,13 +121,22 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not valid TOML: {error}") from error
 
 
-def _parse(document: Mapping[str, Any], source: str, *, required: bool = True) -> Settings:
+def _users_rule(backend: object, where: str) -> Rule:
+    return Rule(_text(backend, where), f"{where} = {backend!r}")
+
+
+def _package_rule(backends: Sequence[str], where: str) -> Rule:
+    label = f"{where} = {', then '.join(map(repr, backends))}"
+    return Rule(backends[0], label, required=False, fallbacks=tuple(backends[1:]))
+
+
+def _parse(
+    document: Mapping[str, Any], source: str, rule: Callable[[Any, str], Rule] = _users_rule
+) -> Settings:
     def rules(kind: str) -> dict[str, Rule]:
         where = f"{source}: [placement.{kind}]"
-        return {
-            key: Rule(_text(backend, f"{where} {key}"), f"{where} {key} = {backend!r}", required)
-            for key, backend in _table(placement.get(kind, {}), where).items()
-        }
+        table = _table(placement.get(kind, {}), where)
+        return {key: rule(value, f"{where} {key}") for key, value in table.items()}
 
     version = _count(document.get("version", FORMAT_VERSION), f"{source}: version")
     if version > FORMAT_VERSION:

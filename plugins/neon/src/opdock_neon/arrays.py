@@ -1,7 +1,6 @@
 """Kernels that are useful on plain arrays."""
 
 import operator
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -21,12 +20,12 @@ def transpose(
 ) -> Array:
     """`numpy.transpose(array, axes)` as a C-contiguous array, written to `out` if that is given.
 
-    `threads` defaults to the number of cores that the process may use.
+    `threads` defaults to `opdock.usable_cpus()`.
     """
     source = np.asarray(array, order="C")
     try:
         order = tuple(reversed(range(source.ndim)) if axes is None else map(operator.index, axes))
-        threads = _usable_cores() if threads is None else operator.index(threads)
+        threads = opdock.usable_cpus() if threads is None else operator.index(threads)
     except TypeError as error:
         raise opdock.InputError(f"axes and threads take whole numbers: {error}") from error
     kernel, shape = _plan(source.dtype, source.shape, order)
@@ -61,9 +60,3 @@ def _plan(dtype: np.dtype[Any], shape: Shape, axes: Shape) -> tuple[_native.Kern
     select_isa()
     kernel = _native.transpose(dtype.itemsize, shape, order) if all(shape) else None
     return kernel, tuple(shape[axis] for axis in order)
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

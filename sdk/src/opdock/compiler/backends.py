@@ -53,7 +53,7 @@ class Backends:
             _check_known(registry, rule.backend, rule.label)
         ids = dict.fromkeys(plugin.id for plugin in plugins)
         self.preferred = [self._activate(registry.get(backend_id)) for backend_id in ids]
-        ids |= dict.fromkeys(rule.backend for rule in settings.rules)
+        ids |= dict.fromkeys(name for rule in settings.rules for name in rule.backends)
         self.by_id = {backend_id: self._activate(registry.get(backend_id)) for backend_id in ids}
 
         self.custom_ops: dict[str, ShapeRule] = {}

@@ -66,15 +66,16 @@ def _choose(
         return node.attrs.refusal
     refusals: dict[str, str] = {}
     if rule := rules.find(node):
-        outcome = offer(node, backends.by_id[rule.backend], arriving)
-        if isinstance(outcome, Step):
-            return replace(outcome, rule=rule.label)
+        for backend_id in rule.backends:
+            outcome = offer(node, backends.by_id[backend_id], arriving)
+            if isinstance(outcome, Step):
+                return replace(outcome, rule=rule.label, refusals=refusals)
+            refusals[backend_id] = outcome
         problem = f"{rule.label} cannot be met for {node}: {outcome}"
         if rule.required:
             takers = [b.id for b in backends.by_id.values() if isinstance(offer(node, b), Step)]
             raise ConfigError(problem + (f"; try {' or '.join(takers)}" if takers else ""))
         warnings.warn(problem, stacklevel=1)
-        refusals[rule.backend] = outcome
     for backend in backends.preferred:
         outcome = offer(node, backend, arriving)
         if isinstance(outcome, Step):

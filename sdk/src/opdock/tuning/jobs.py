@@ -93,8 +93,10 @@ def rule_key(node: Node[Any]) -> RuleKey:
 
 def _takers(node: Node[Any], backends: Backends, rules: Rules) -> dict[str, ActiveBackend]:
     """The backends that may run `node`, in order of preference."""
-    if (rule := rules.find(node)) and isinstance(offer(node, backends.by_id[rule.backend]), Step):
-        return {rule.backend: backends.by_id[rule.backend]}
+    rule = rules.find(node)
+    for backend_id in rule.backends if rule else ():
+        if isinstance(offer(node, backends.by_id[backend_id]), Step):
+            return {backend_id: backends.by_id[backend_id]}
     return {one.id: one for one in backends.preferred if isinstance(offer(node, one), Step)}
 
 

@@ -10,7 +10,14 @@ from opdock.formats.source import Obstacle, SourceModel
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import require
 
-_BACKENDS = {"acl_neon": "neon", "acl_cl": "opencl"}
+# onert's `cpu` is optimized and takes every operator. Here, those are two backends.
+_BACKENDS = {
+    "cpu": ("neon", "cpu"),
+    "acl_neon": ("neon",),
+    "ruy": ("neon",),
+    "xnnpack": ("neon",),
+    "acl_cl": ("opencl",),
+}
 
 # Each of onert's operators that has another name here, or stands for several.
 _FAMILIES = {
@@ -81,13 +88,13 @@ class _Translation:
         self._model = model
         self._obstacle = obstacle
         self._indices = {str(x.index) for x in model.main.graph.nodes if x.index is not None}
-        self._ops: dict[str, str] = {}
-        self._nodes: dict[str, str] = {}
+        self._ops: dict[str, list[str]] = {}
+        self._nodes: dict[str, list[str]] = {}
         self.table: dict[str, Any] = {"placement": {"ops": self._ops, "nodes": self._nodes}}
 
     def add(self, key: str, value: str) -> None:
         if key == "BACKENDS":
-            if backends := [b for name in _items(value) if (b := self._backend(key, name))]:
+            if backends := [x for name in _items(value) for x in self._backends(key, name)]:
                 self.table["backends"] = list(dict.fromkeys(backends))
         elif key == "NUM_THREADS":
             self._add_threads(value)
@@ -96,15 +103,16 @@ class _Translation:
                 self._add_node_rule(item)
         elif not key.startswith(_OP_PREFIX):
             _warn(unknown_name("key", key, _KEYS))
-        elif backend := self._backend(key, value):
-            self._add_operator_rule(key.removeprefix(_OP_PREFIX), backend)
+        elif backends := self._backends(key, value):
+            self._add_operator_rule(key.removeprefix(_OP_PREFIX), backends)
 
-    def _backend(self, key: str, name: str) -> str | None:
-        backend = _BACKENDS.get(name, name)
-        if obstacle := self._obstacle(backend):
-            _warn(f"{key} names {name!r}, but {obstacle}")
-            return None
-        return backend
+    def _backends(self, key: str, name: str) -> list[str]:
+        """Those of the backends that onert's `name` stands for that can be used here."""
+        meant = _BACKENDS.get(name, (name,))
+        usable = [backend for backend in meant if not self._obstacle(backend)]
+        if not usable:
+            _warn(f"{key} names {name!r}, but {self._obstacle(meant[-1])}")
+        return usable
 
     def _add_threads(self, value: str) -> None:
         if re.fullmatch("[1-9][0-9]{0,2}", value):
@@ -116,25 +124,25 @@ class _Translation:
         index, _, name = (part.strip() for part in item.partition("="))
         if index not in self._indices:
             _warn(f"OP_BACKEND_MAP has {item!r}, but the model has no node {index!r}")
-        elif backend := self._backend("OP_BACKEND_MAP", name):
-            self._nodes[index] = backend
+        elif backends := self._backends("OP_BACKEND_MAP", name):
+            self._nodes[index] = backends
 
-    def _add_operator_rule(self, op: str, backend: str) -> None:
+    def _add_operator_rule(self, op: str, backends: list[str]) -> None:
         if op == "ALLOPS":
-            self._ops.update(dict.fromkeys(OPERATORS, backend))
+            self._ops.update(dict.fromkeys(OPERATORS, backends))
         elif op in _FAMILIES or op in OPERATORS:
-            self._ops.update(dict.fromkeys(_FAMILIES.get(op, op).split(), backend))
+            self._ops.update(dict.fromkeys(_FAMILIES.get(op, op).split(), backends))
         else:
-            self._add_rule_by_file_name(op, backend)
+            self._add_rule_by_file_name(op, backends)
 
-    def _add_rule_by_file_name(self, op: str, backend: str) -> None:
+    def _add_rule_by_file_name(self, op: str, backends: list[str]) -> None:
         def plain(name: str) -> str:
             return name.replace("_", "").casefold()
 
         wanted = plain(_SPELLINGS.get(op, op))
         nodes = [x for graph in self._model.graphs() for x in graph.nodes if plain(x.op) == wanted]
         for node in nodes:
-            self._nodes[node.name if node.index is None else str(node.index)] = backend
+            self._nodes[node.name if node.index is None else str(node.index)] = backends
         if not nodes:
             known = [*OPERATORS, *_FAMILIES]
             _warn(f"{_OP_PREFIX}{op} matches no node: {unknown_name('operator', op, known)}")
