@@ -24,7 +24,7 @@ test: $(TOOLS)/installed
 	PATH="$(PYENV_PATH)$$PATH" $(TOOLS)/bin/tox $(TOX_FLAGS)
 
 benchmark: build/run/installed
-	$(UV) pip install --quiet --python=build/run ai-edge-litert onnx onnxruntime
+	$(UV) pip install --quiet --python=build/run ai-edge-litert circle-schema onnx onnxruntime
 	build/run/bin/python -m benchmarks $(ARGS)
 
 dev: $(TOOLS)/installed

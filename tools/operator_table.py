@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opdock.backend.registry import Registry
 from opdock.formats.tflite.lowering import BUILTINS, CUSTOMS
-from opdock.formats.tflite.schema import member_names
+from opdock.formats.tflite.schema import CIRCLE
 from opdock.formats.tflite.wiring import WIRED
 from opdock.ir import TYPE_NAMES
 from opdock.ops.catalog import OPERATORS
@@ -67,7 +67,7 @@ def page() -> str:
     registry = Registry()
     columns = [cells(backend, registry) for backend in BACKENDS]
     rows = [[f"`{op}`", *(column.get(op, "") for column in columns)] for op in sorted(OPERATORS)]
-    read, schema = {*BUILTINS, *WIRED}, member_names("BuiltinOperator")
+    read, schema = {*BUILTINS, *WIRED}, CIRCLE.members("BuiltinOperator")
     circle = {name for code, name in schema.items() if code < 0}
     not_operators = {"CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
     sections = [

@@ -1,4 +1,4 @@
-"""Writes small TFLite and Circle files. It needs only the SDK's own dependencies.
+"""Writes small TFLite and Circle files. It uses the published schema, and not the SDK's.
 
     model = ModelWriter()
     x = model.input((1, 8, 8, 3), "int8", quantization=(0.5, -3), name="image")
@@ -19,7 +19,7 @@ from flatbuffers import flexbuffers
 
 from opdock.formats.tflite.lowering import BUILTINS
 
-_WIRED_OPTIONS = {
+WIRED_OPTIONS = {
     "IF": "IfOptions",
     "WHILE": "WhileOptions",
     "CALL": "CallOptions",
@@ -146,7 +146,7 @@ class GraphWriter:
         if custom is not None:
             raw = custom if isinstance(custom, bytes) else flexbuffers.Dumps(custom)
             operator.customOptions = list(raw)
-        elif kind := BUILTINS[op].options if op in BUILTINS else _WIRED_OPTIONS.get(op):
+        elif kind := BUILTINS[op].options if op in BUILTINS else WIRED_OPTIONS.get(op):
             _set_options(operator, kind, options)
         elif options:
             raise TypeError(f"{op} has no options")

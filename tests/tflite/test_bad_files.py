@@ -63,7 +63,7 @@ def test_what_is_not_a_model_is_named(content, expected, tmp_path):
         ("tensors", 0, "shape", [1, -4, 4, 2], "tensor 0: [1, -4, 4, 2] has a negative size"),
         ("tensors", 0, "shape", [1] * 17, "limits.rank"),
         ("tensors", 0, "shape", [1 << 30, 1 << 30, 1, 2], "limits.tensor_bytes"),
-        ("tensors", 0, "type", 99, "tensor 0: the element type 99 is not known"),
+        ("tensors", 0, "type", 99, "tensor 0: the type 99 is not known"),
         ("tensors", 3, "type", 0, "(RELU): the output 'y'"),
     ],
 )

@@ -29,6 +29,7 @@ class Actions:
         entry = (CUSTOMS if operation.is_custom else BUILTINS).get(operation.op)
         ports = [subgraph.tensors[i] for i in operation.inputs + operation.outputs if i is not None]
         refusal = next((f"{x.type} is not supported" for x in ports if not x.is_supported), "")
+        refusal = refusal or (operation.unknown if entry else "")
         if refusal or entry is None:
             kind = "custom" if operation.is_custom else "builtin"
             reason = refusal or f"no chosen backend implements this {kind} operator"
@@ -56,7 +57,7 @@ class _Action:
     def of(
         cls, operation: Operation, subgraph: Subgraph, entry: Entry | None, refusal: str = ""
     ) -> "_Action":
-        options = None
+        options: Any = None
         if operation.is_custom:
             options = option_map(operation.custom_options)
         elif entry is not None and entry.options:

@@ -1,111 +1,109 @@
 """From a file's bytes to its tensors. This is where TFLite's schema and Circle's differ most."""
 
-from typing import Any
-
 import numpy as np
 
-from opdock.errors import UnsupportedError
-from opdock.formats.tflite.schema import generated, member_names, raw_field
+from opdock.errors import ModelError, UnsupportedError
+from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
+from opdock.formats.tflite.schema import CIRCLE
 from opdock.formats.tflite.tables import Blocks, Dimension, Sparsity, Tensor
-from opdock.formats.tflite.walk import Walker, checked, union_member
-from opdock.ir import Array, Limits
+from opdock.ir import Array, Limits, Shape
 from opdock.ops.checks import require
-
-_TFLITE_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
-_TFLITE_DETAILS = {2: "BlockwiseQuantization", 3: "MultiAxisQuantization"}
-_TFLITE_EXTERNAL_BUFFER = 10  # a field of Tensor; Circle has its compression there
-_TFLITE_BLOCK_SHAPE = 3  # a field of BlockwiseQuantization
 
 _ABSENT = np.empty(0, np.float32)
 
 
-class TensorParser:
-    def __init__(self, walker: Walker, model: Any, limits: Limits) -> None:
-        self._walker = walker
-        self._limits = limits
-        self._buffers = walker.each(model, "Buffers", "buffer", self._buffer)
-        self._types = member_names("TensorType")
-        self._details = member_names("QuantizationDetails")
-        if not walker.is_circle:
-            self._types = {n: name for n, name in self._types.items() if n >= 0} | _TFLITE_TYPES
-            self._details = self._details | _TFLITE_DETAILS
+def checked(index: int, count: int, kind: str) -> int:
+    if not 0 <= index < count:
+        raise ModelError(f"there is no {kind} {index} among the {count}")
+    return index
 
-    def tensor(self, tensor: Any) -> Tensor:
-        walker = self._walker
-        shape = walker.integers(tensor.ShapeAsNumpy())
+
+def understood(table: Table) -> Table:
+    """The table, unless it holds something of a later schema, which might change the results."""
+    if table.unknown:
+        raise UnsupportedError(table.unknown)
+    return table
+
+
+def bytes_outside(file: FlatBuffer, offset: int, size: int) -> Array:
+    """Bytes that follow the FlatBuffer, as they do in models too large for one."""
+    require(
+        offset + size <= len(file.content), "its bytes lie outside the file, which is cut short"
+    )
+    return np.frombuffer(file.content, np.uint8, size, offset)
+
+
+class TensorParser:
+    def __init__(self, file: FlatBuffer, model: Table, limits: Limits) -> None:
+        self._file = file
+        self._limits = limits
+        self.buffers: tuple[Array | None, ...] = model.buffers.each("buffer", self._buffer)
+
+    def tensor(self, tensor: Table) -> Tensor:
+        shape = tuple(understood(tensor).shape.tolist())
         self._limits.check("rank", len(shape), "the rank")
-        signature = walker.integers(tensor.ShapeSignatureAsNumpy())
+        signature = tuple(tensor.shape_signature.tolist())
         if len(signature) != len(shape) or min(shape, default=0) < 0:
             signature = shape
         require(min(signature, default=0) >= -1, f"{list(signature)} has a negative size")
-        number = tensor.Type()
-        require(number in self._types, f"the element type {number} is not known")
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
-        if (quantization := tensor.Quantization()) is not None:
-            scales = walker.vector(quantization.ScaleAsNumpy())
-            blocks = self._blocks(quantization)
+        if quantization := tensor.quantization:
+            scales = understood(quantization).scale
+            blocks = quantization.details and _blocks(quantization.details, shape)
             if scales.size:
-                zero_points = walker.vector(quantization.ZeroPointAsNumpy())
-                axis = quantization.QuantizedDimension()
-        sparsity = tensor.Sparsity()
+                zero_points, axis = quantization.zero_point, quantization.quantized_dimension
         return Tensor(
-            name=walker.text(tensor.Name()),
-            type=self._types[number],
+            name=tensor.name,
+            type=tensor.type,
             shape=tuple(map(abs, shape)),
             shape_signature=signature,
-            has_rank=bool(shape) or tensor.HasRank(),
+            has_rank=bool(shape) or tensor.has_rank,
             content=self._content(tensor),
             scales=scales,
             zero_points=zero_points,
             quantized_dimension=axis,
             blocks=blocks,
-            sparsity=sparsity and self._sparsity(sparsity),
-            is_variable=tensor.IsVariable(),
+            sparsity=tensor.sparsity and _sparsity(tensor.sparsity),
+            is_variable=tensor.is_variable,
         )
 
-    def _buffer(self, buffer: Any) -> Array | None:
-        data = buffer.DataAsNumpy()
-        if isinstance(data, int) or not data.size:
-            offset = buffer.Offset()
-            data = self._walker.outside(offset, buffer.Size()) if offset > 1 else _ABSENT
+    def _buffer(self, buffer: Table) -> Array | None:
+        data: Array = understood(buffer).data
+        if not data.size and buffer.offset > 1:
+            data = bytes_outside(self._file, buffer.offset, buffer.size)
         return data if data.size else None
 
-    def _content(self, tensor: Any) -> Array | None:
-        if self._walker.is_circle:
-            if tensor.CompressionType():
+    def _content(self, tensor: Table) -> Array | None:
+        if self._file.schema is CIRCLE:
+            if tensor.compression_type != "NONE":
                 raise UnsupportedError("compressed weights are not supported")
-        elif any(raw_field(tensor, _TFLITE_EXTERNAL_BUFFER, size=4)):
+        elif tensor.external_buffer:
             raise UnsupportedError("weights in another file are not supported")
-        index = tensor.Buffer()
-        return self._buffers[checked(index, len(self._buffers), "buffer")] if index else None
+        index = tensor.buffer
+        return self.buffers[checked(index, len(self.buffers), "buffer")] if index else None
 
-    def _blocks(self, quantization: Any) -> Blocks | None:
-        if not (number := quantization.DetailsType()):
-            return None
-        kind = self._details.get(number, f"quantization of kind {number}")
-        if kind != "BlockwiseQuantization":
-            raise UnsupportedError(f"{kind} is not supported")
-        details = union_member(kind, quantization.Details())
-        if raw_field(details, _TFLITE_BLOCK_SHAPE, size=4) and details.BlockSize() <= 0:
-            raise UnsupportedError("blocks of quantization must lie along the last axis")
-        return Blocks(details.Scales(), details.ZeroPoints(), details.BlockSize())
 
-    def _sparsity(self, sparsity: Any) -> Sparsity:
-        return Sparsity(
-            self._walker.integers(sparsity.TraversalOrderAsNumpy()),
-            self._walker.integers(sparsity.BlockMapAsNumpy()),
-            self._walker.each(sparsity, "DimMetadata", "sparse dimension", self._dimension),
-        )
+def _blocks(details: Table, shape: Shape) -> Blocks:
+    if understood(details).kind != "BlockwiseQuantization":
+        raise UnsupportedError(f"{details.kind} is not supported")
+    block_shape = details.block_shape.tolist()
+    if block_shape not in ([], [1] * (len(shape) - 1) + [details.block_size]):
+        raise UnsupportedError(f"the block_shape {block_shape} is not supported")
+    return Blocks(details.scales, details.zero_points, details.block_size)
 
-    def _dimension(self, level: Any) -> Dimension:
-        if level.Format() == generated("DimensionType").DENSE:
-            return Dimension(level.DenseSize())
-        segments = self._sparse_indices(level.ArraySegmentsType(), level.ArraySegments())
-        indices = self._sparse_indices(level.ArrayIndicesType(), level.ArrayIndices())
-        return Dimension(level.DenseSize(), segments, indices)
 
-    def _sparse_indices(self, number: int, table: Any) -> Array:
-        kind = member_names("SparseIndexVector").get(number, "NONE")
-        require(kind != "NONE", "its segments or indices are missing")
-        return self._walker.vector(union_member(kind, table).ValuesAsNumpy())
+def _sparsity(sparsity: Table) -> Sparsity:
+    return Sparsity(
+        tuple(understood(sparsity).traversal_order.tolist()),
+        tuple(sparsity.block_map.tolist()),
+        sparsity.dim_metadata.each("sparse dimension", _dimension),
+    )
+
+
+def _dimension(level: Table) -> Dimension:
+    if understood(level).format == "DENSE":
+        return Dimension(level.dense_size)
+    segments, indices = level.array_segments, level.array_indices
+    require(segments and indices, "its segments or indices are missing")
+    return Dimension(level.dense_size, understood(segments).values, understood(indices).values)

@@ -25,7 +25,8 @@ def _joins(operation: Operation, count: int) -> bool:
     if (operation.op, len(operation.inputs)) != ("CONCATENATION", count) or operation.is_custom:
         return False
     options = options_of(operation, "ConcatenationOptions")
-    return not (options.axis or options.fusedActivationFunction or None in operation.inputs)
+    is_plain = not options.axis and options.fused_activation_function == "NONE"
+    return is_plain and not operation.unknown and None not in operation.inputs
 
 
 class _Finder:
@@ -63,8 +64,8 @@ class _Finder:
             count,
         ):
             return (None,) * count
-        is_activated = getattr(writer.options, "fusedActivationFunction", 0)
-        return (None,) * count if is_activated else writer.inputs
+        is_activated = getattr(writer.options, "fused_activation_function", "NONE") != "NONE"
+        return (None,) * count if is_activated or writer.unknown else writer.inputs
 
     def _leading(self, vector: int | None, rest: int) -> int | None:
         """The scalar at the start of a vector whose other elements are the constant `rest`."""

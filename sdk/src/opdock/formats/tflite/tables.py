@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from opdock.errors import ModelError
+from opdock.formats.tflite.flatbuffer import Table
 from opdock.ir import DTYPES, Array, DType, Operand, Quantization, Shape, TensorSpec, UniqueNames
 
 STORAGE: dict[str, DType] = {name.upper(): dtype for dtype, name in DTYPES.items()}
@@ -122,9 +123,11 @@ class Operation:
     inputs: tuple[int | None, ...]
     outputs: tuple[int, ...]
     intermediates: tuple[int, ...]
-    options: Any
-    """An instance of the schema's class for the builtin options, or `None`."""
+    options: Table | None
+    """The builtin options."""
     custom_options: bytes
+    unknown: str = ""
+    """A field or a value of a later schema that it has, which makes it a refusal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,3 +165,5 @@ class Tables:
     is_circle: bool
     subgraphs: tuple[Subgraph, ...]
     signatures: Mapping[str, SignatureDef]
+    metadata: Mapping[str, Array | None]
+    """The bytes of each named buffer, such as TFLITE_METADATA."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opdock.formats.tflite.lowering.table import options_of
 from opdock.formats.tflite.tables import Operation, Subgraph, Tables, Tensor
 from opdock.ir import Limits, Operand, UniqueNames
 
@@ -29,8 +30,8 @@ class Variable:
 
 def resource_key(operation: Operation) -> Hashable:
     """What the VAR_HANDLE operators of one variable have in common."""
-    options = operation.options
-    return getattr(options, "container", None) or b"", getattr(options, "sharedName", None) or b""
+    options = options_of(operation, "VarHandleOptions")
+    return options.container, options.shared_name
 
 
 def find_variables(tables: Tables) -> dict[Hashable, Variable]:
@@ -43,8 +44,8 @@ def find_variables(tables: Tables) -> dict[Hashable, Variable]:
                 variables[tensor] = Variable(names.claim(subgraph.names[index]), tensor)
         for operation in subgraph.operations:
             if operation.op == "VAR_HANDLE" and (key := resource_key(operation)) not in variables:
-                name = getattr(operation.options, "sharedName", None) or b"variable"
-                variables[key] = Variable(names.claim(name.decode(errors="replace")))
+                name = options_of(operation, "VarHandleOptions").shared_name or "variable"
+                variables[key] = Variable(names.claim(name))
     return variables
 
 

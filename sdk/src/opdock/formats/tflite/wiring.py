@@ -125,6 +125,8 @@ class _Graph:
         inputs = [None if i is None else self._names.read(scope, i) for i in operation.inputs]
         outputs = [self._names.write(scope, i) for i in operation.outputs]
         action: Lowering | Branch | Loop | None
+        if operation.unknown and operation.op in WIRED:
+            raise UnsupportedError(operation.unknown)
         if operation.is_custom or operation.op not in WIRED:
             action, mutated = self._wiring.actions.lowering(operation, scope.subgraph)
             outputs += [self._names.mutate(scope, operation.inputs[i], name) for i in mutated]
@@ -146,7 +148,7 @@ class _Graph:
         handles = tuple(map(self._handles.get, inputs))
         if operation.op == "IF":
             options = options_of(operation, "IfOptions")
-            indices = options.thenSubgraphIndex, options.elseSubgraphIndex
+            indices = options.then_subgraph_index, options.else_subgraph_index
             require(inputs, "the condition is absent")
             counts = len(inputs) - 1, len(outputs)
             if_true, if_false = (self._nested(index, handles[1:], *counts) for index in indices)
@@ -154,10 +156,10 @@ class _Graph:
         options = options_of(operation, "WhileOptions")
         require(len(inputs) == len(outputs), "the inputs and outputs differ in number")
         self._handles.update(zip(outputs, handles, strict=True))
-        test = self._nested(options.condSubgraphIndex, handles, len(inputs), 1)
+        test = self._nested(options.cond_subgraph_index, handles, len(inputs), 1)
         if test.outputs[1:] != test.inputs[len(inputs) :] and _assigns(test):
             raise UnsupportedError("a loop's condition cannot assign to a variable")
-        body = self._nested(options.bodySubgraphIndex, handles, len(inputs), len(outputs))
+        body = self._nested(options.body_subgraph_index, handles, len(inputs), len(outputs))
         return Loop(replace(test, outputs=test.outputs[:1]), body)
 
     def _nested(self, index: int, handles: Handles, inputs: int, outputs: int) -> SourceGraph:
@@ -184,7 +186,7 @@ class _Graph:
             inputs[:] = [self._names.state[variable]]
         elif op == "CALL_ONCE":
             options = options_of(operation, "CallOnceOptions")
-            self._wiring.initializers[options.initSubgraphIndex] = None
+            self._wiring.initializers[options.init_subgraph_index] = None
         else:
             inputs[:] = self._inline(_callee(operation), inputs, len(outputs))
         if op in ("VAR_HANDLE", "ASSIGN_VARIABLE", "CALL_ONCE"):
@@ -216,7 +218,7 @@ def _assigns(graph: SourceGraph) -> bool:
 def _callee(operation: Operation) -> Any:
     if operation.op == "CALL":
         return options_of(operation, "CallOptions").subgraph
-    return options_of(operation, "StableHLOCompositeOptions").decompositionSubgraphIndex
+    return options_of(operation, "StableHLOCompositeOptions").decomposition_subgraph_index
 
 
 def _check_ports(subgraph: Subgraph, index: int, inputs: int, outputs: int) -> None:

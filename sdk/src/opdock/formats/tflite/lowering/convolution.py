@@ -25,13 +25,13 @@ def window_pads(
 
 
 def is_same_padded(g: TfliteWriter) -> bool:
-    return g.choice("Padding", g.options.padding) == "SAME"
+    return bool(g.options.padding == "SAME")
 
 
 def _geometry(g: TfliteWriter, x: Operand, weights: Operand) -> dict[str, Any]:
     options = g.options
-    strides = options.strideH, options.strideW
-    dilations = options.dilationHFactor, options.dilationWFactor
+    strides = options.stride_h, options.stride_w
+    dilations = options.dilation_h_factor, options.dilation_w_factor
     pads = window_pads(is_same_padded(g), x, weights.shape[1:3], strides, dilations)
     return {"strides": strides, "dilations": dilations, "pads": pads}
 
@@ -79,7 +79,7 @@ def transpose_conv(
     require_rank(weights, 4, "weights")
     require(shape.shape == (4,), f"the output shape must be four sizes, not {shape}")
     wanted = g.integers(shape)
-    strides = g.options.strideH, g.options.strideW
+    strides = g.options.stride_h, g.options.stride_w
     rows, columns = (
         transposed_pads(x.shape[i], wanted[i], weights.shape[i], stride, is_same_padded(g))
         for i, stride in enumerate(strides, start=1)

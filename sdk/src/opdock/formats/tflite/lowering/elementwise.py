@@ -159,7 +159,7 @@ def clamp(g: TfliteWriter, low: Operand, x: Operand, high: Operand) -> Operand:
 @builtin("BUCKETIZE", "BucketizeOptions")
 def bucketize(g: TfliteWriter, x: Operand) -> Operand:
     """How many boundaries each value is not below."""
-    require(g.options.boundaries is not None, "the boundaries are missing")
+    require(g.options.boundaries.size, "the boundaries are missing")
     values = g.reshape(x, (x.size, 1))
     values = values if x.dtype == np.float64 else g.cast(values, np.float32)
     boundaries = g.constant(g.options.boundaries, values.dtype)
@@ -171,9 +171,9 @@ def bucketize(g: TfliteWriter, x: Operand) -> Operand:
 def fake_quant(g: TfliteWriter, x: Operand) -> Operand:
     """Rounds to a grid that spans the range, moved so that zero is on it."""
     options = g.options
-    require(2 <= options.numBits <= 16, f"{options.numBits} bits are not from 2 to 16")
+    require(2 <= options.num_bits <= 16, f"{options.num_bits} bits are not from 2 to 16")
     require(0 < options.max - options.min < 1e38, "the range must be finite and not empty")
-    steps = (1 << options.numBits) - 1 - options.narrowRange
+    steps = (1 << options.num_bits) - 1 - options.narrow_range
     scale = np.float32(options.max - options.min) / np.float32(steps)
     require(scale > 1e-38, "the range is too narrow")
     zero = min(max(int(-options.min / float(scale) + 0.5), 0), steps)

@@ -12,8 +12,8 @@ from opdock.ops.window import Pair
 
 
 def _window(g: TfliteWriter, x: Operand) -> dict[str, Any]:
-    window = g.options.filterHeight, g.options.filterWidth
-    strides = g.options.strideH, g.options.strideW
+    window = g.options.filter_height, g.options.filter_width
+    strides = g.options.stride_h, g.options.stride_w
     pads = window_pads(is_same_padded(g), x, window, strides)
     return {"window": window, "strides": strides, "pads": pads}
 
@@ -58,7 +58,7 @@ def _in_fixed_point(x: Operand, size: Pair, aligns: bool, centres: bool) -> ops.
 
 @builtin("RESIZE_BILINEAR", "ResizeBilinearOptions")
 def resize_bilinear(g: TfliteWriter, x: Operand, size: Operand) -> Operand:
-    aligns, centres = g.options.alignCorners, g.options.halfPixelCenters
+    aligns, centres = g.options.align_corners, g.options.half_pixel_centers
     require(not (aligns and centres), "align_corners and half_pixel_centers exclude each other")
     if x.dtype.kind == "i":
         return g.op(_in_fixed_point(x, _size(g, size), aligns, centres), x)
@@ -68,7 +68,7 @@ def resize_bilinear(g: TfliteWriter, x: Operand, size: Operand) -> Operand:
 
 @builtin("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions")
 def resize_nearest(g: TfliteWriter, x: Operand, size: Operand) -> Operand:
-    aligns, centres = g.options.alignCorners, g.options.halfPixelCenters
+    aligns, centres = g.options.align_corners, g.options.half_pixel_centers
     wanted = _size(g, size)
     if aligns and centres:
         rows, columns = (

@@ -19,7 +19,7 @@ def _indices(g: TfliteWriter, x: Operand) -> Operand:
 
 @builtin("GATHER", "GatherOptions")
 def gather(g: TfliteWriter, x: Operand, indices: Operand) -> Operand:
-    batch_axes = g.options.batchDims
+    batch_axes = g.options.batch_dims
     attrs = ops.Gather(g.options.axis, batch_axes + (indices.rank if batch_axes < 0 else 0))
     return g.op(attrs, x, _indices(g, indices))
 
@@ -72,7 +72,7 @@ def embedding_lookup_sparse(
 
     rows = g.op(ops.Gather(), table, _indices(g, ids))
     sums = total(g.mul(rows, weights))
-    combiner = g.choice("CombinerType", g.options.combiner)
+    combiner = g.options.combiner
     if combiner == "SUM":
         return sums
     if combiner == "MEAN":
@@ -140,7 +140,7 @@ def dynamic_update_slice(g: TfliteWriter, x: Operand, update: Operand, start: Op
 
 @builtin("REVERSE_SEQUENCE", "ReverseSequenceOptions")
 def reverse_sequence(g: TfliteWriter, x: Operand, lengths: Operand) -> Operand:
-    time, batch = (checked_axis(n, x.rank) for n in (g.options.seqDim, g.options.batchDim))
+    time, batch = (checked_axis(n, x.rank) for n in (g.options.seq_dim, g.options.batch_dim))
     require(lengths.shape == (x.shape[batch],), f"the lengths {lengths} do not fit {x}")
     order = (batch, time, *(axis for axis in range(x.rank) if axis not in (batch, time)))
     lengths = g.unsqueeze(_indices(g, lengths), 1)

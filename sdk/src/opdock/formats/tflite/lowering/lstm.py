@@ -68,8 +68,8 @@ def _attributes(g: TfliteWriter, layer: _Layer, *, is_integer: bool) -> ops.Lstm
     options = g.options
     attrs = ops.Lstm(
         coupled=None if layer.weights[0] else "input",
-        cell_clip=options.cellClip if options.cellClip > 0 else math.inf,
-        projection_clip=options.projClip if options.projClip > 0 else math.inf,
+        cell_clip=options.cell_clip if options.cell_clip > 0 else math.inf,
+        projection_clip=options.proj_clip if options.proj_clip > 0 else math.inf,
     )
     if not is_integer:
         return replace(attrs, candidate=nonlinearity(g), squash=nonlinearity(g))
@@ -91,7 +91,7 @@ def _run(
     """The sequence, and the new hidden and cell states in the shapes of the old."""
     is_integer = x.quantization is not None
     attrs = replace(_attributes(g, layer, is_integer=is_integer), reverse=reverse)
-    if getattr(g.options, "diagonalRecurrentTensors", False):
+    if getattr(g.options, "diagonal_recurrent_tensors", False):
         layer = layer._replace(recurrent=[x and _diagonal(g, x) for x in layer.recurrent])
     weights, recurrent, bias, peepholes, norm = (
         _stacked(g, gates, as_real=not is_integer)
@@ -123,7 +123,7 @@ def sequence_lstm(g: TfliteWriter, x: Operand, *inputs: Operand | None) -> list[
 
 @builtin("LSTM", "LSTMOptions", state=(18, 19))
 def lstm(g: TfliteWriter, x: Operand, *inputs: Any) -> list[Operand]:
-    if g.choice("LSTMKernelType", g.options.kernelType) == "BASIC":
+    if g.options.kernel_type == "BASIC":
         require(len(inputs) == 4 and None not in inputs, "the basic kernel takes five inputs")
         return _basic(g, x, *inputs)
     require(len(inputs) in (19, 23), f"the operator cannot take {1 + len(inputs)} inputs")

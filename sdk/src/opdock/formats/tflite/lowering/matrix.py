@@ -17,16 +17,18 @@ def fully_connected(
     g: TfliteWriter, x: Operand, weights: Operand, bias: Operand | None = None
 ) -> Operand:
     require_rank(weights, 2, "weights")
+    if g.options.quant_spec.size:
+        raise UnsupportedError("the option quant_spec is not supported")
     weights = _unshuffled(g, weights)
     depth = weights.shape[1]
-    if not g.options.keepNumDims:
+    if not g.options.keep_num_dims:
         require(depth and x.size % depth == 0, f"the weights {weights} do not fit {x}")
         x = g.reshape(x, (x.size // depth, depth))
     return g.activated(lambda clamp: weighted(g, ops.FullyConnected(clamp), x, weights, bias))
 
 
 def _unshuffled(g: TfliteWriter, weights: Operand) -> Operand:
-    layout = g.choice("FullyConnectedOptionsWeightsFormat", g.options.weightsFormat)
+    layout = g.options.weights_format
     if layout == "DEFAULT":
         return weights
     if layout not in _TILES:
@@ -38,7 +40,7 @@ def _unshuffled(g: TfliteWriter, weights: Operand) -> Operand:
 
 @builtin("BATCH_MATMUL", "BatchMatMulOptions")
 def batch_matmul(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
-    attrs = ops.BatchMatMul(g.options.adjointLhs, g.options.adjointRhs)
+    attrs = ops.BatchMatMul(g.options.adj_x, g.options.adj_y)
     is_weights = b.data is not None and b.rank == 2 and a.rank >= 2 and not attrs.transpose_a
     if is_weights and a.dtype.kind == "f":
         weights = b if attrs.transpose_b else g.transpose(b, (1, 0))

@@ -77,7 +77,7 @@ def rope(g: TfliteWriter, x: Operand, sines: Operand, cosines: Operand) -> Opera
     x, sines, cosines = map(g.dequantized, (x, sines, cosines))
     require(x.rank and x.shape[-1] % 2 == 0, f"the last axis of {x} must hold pairs")
     half = x.shape[-1] // 2
-    if g.choice("RoPEMode", g.options.mode) == "GPT_NEOX":
+    if g.options.mode == "GPT_NEOX":
         partners, signs = np.roll(np.arange(2 * half), half), np.repeat([-1, 1], half)
     else:
         partners, signs = np.arange(2 * half) ^ 1, np.tile([-1, 1], half)

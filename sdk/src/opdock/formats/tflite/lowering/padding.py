@@ -5,7 +5,7 @@ from typing import Any
 
 from opdock import ops
 from opdock.formats.tflite.lowering.table import builtin
-from opdock.formats.tflite.lowering.writer import TfliteWriter, listed
+from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
 
@@ -35,7 +35,7 @@ def _stored_fill(g: TfliteWriter, x: Operand, fill: Operand) -> Any:
 
 @builtin("MIRROR_PAD", "MirrorPadOptions")
 def mirror_pad(g: TfliteWriter, x: Operand, pads: Operand) -> Operand:
-    is_reflected = g.choice("MirrorPadMode", g.options.mode) == "REFLECT"
+    is_reflected = g.options.mode == "REFLECT"
     return g.op(ops.Pad(_pairs(g, pads), "reflect" if is_reflected else "symmetric"), x)
 
 
@@ -52,8 +52,8 @@ def dilate(g: TfliteWriter, x: Operand, dilations: Operand, fill: Operand) -> Op
 def pad_and_dilate(g: TfliteWriter, x: Operand, fill: Operand) -> Operand:
     """A negative pad crops."""
     options, value = g.options, _stored_fill(g, x, fill)
-    vectors = options.edgePaddingLow, options.edgePaddingHigh, options.interiorPadding
-    lows, highs, gaps = map(listed, vectors)
+    vectors = options.edge_padding_low, options.edge_padding_high, options.interior_padding
+    lows, highs, gaps = (vector.tolist() for vector in vectors)
     fits = len(lows) == len(highs) == len(gaps) == x.rank and min(gaps, default=0) >= 0
     require(fits, f"the pads {lows}, {highs} and {gaps} do not fit {x}")
     for axis, gap in enumerate(gaps):
@@ -91,7 +91,7 @@ def _regrouped(
 @builtin("SPACE_TO_DEPTH", "SpaceToDepthOptions")
 def space_to_depth(g: TfliteWriter, x: Operand) -> Operand:
     require_rank(x, 4, "input")
-    (batch, height, width, depth), block = x.shape, g.options.blockSize
+    (batch, height, width, depth), block = x.shape, g.options.block_size
     require(block > 0 and height % block == width % block == 0, f"blocks of {block} do not fit {x}")
     rows, columns = height // block, width // block
     split = (batch * rows, block, columns, block * depth)
@@ -101,7 +101,7 @@ def space_to_depth(g: TfliteWriter, x: Operand) -> Operand:
 @builtin("DEPTH_TO_SPACE", "DepthToSpaceOptions")
 def depth_to_space(g: TfliteWriter, x: Operand) -> Operand:
     require_rank(x, 4, "input")
-    (batch, height, width, depth), block = x.shape, g.options.blockSize
+    (batch, height, width, depth), block = x.shape, g.options.block_size
     require(block > 0 and depth % block**2 == 0, f"blocks of {block} do not fit {x}")
     shape = (batch, height * block, width * block, depth // block**2)
     return _regrouped(g, x, (batch * height, width, block, depth // block), (0, 2, 1, 3), shape)

@@ -13,7 +13,7 @@ from opdock.ops.checks import require, require_rank
 
 
 def nonlinearity(g: TfliteWriter) -> ops.Nonlinearity:
-    name = g.choice("ActivationFunctionType", g.options.fusedActivationFunction)
+    name = g.options.fused_activation_function
     if name in CLAMPS:
         return ops.Nonlinearity("clip", *CLAMPS[name])
     if name != "TANH":
@@ -24,7 +24,7 @@ def nonlinearity(g: TfliteWriter) -> ops.Nonlinearity:
 def time_first(g: TfliteWriter, x: Operand) -> Operand:
     """From the operator's order of time and batch to the IR's, or back."""
     require_rank(x, 3, "input")
-    return x if g.options.timeMajor else g.transpose(x, (1, 0, 2))
+    return x if g.options.time_major else g.transpose(x, (1, 0, 2))
 
 
 def present(x: Operand | None) -> Operand | None:
@@ -34,7 +34,7 @@ def present(x: Operand | None) -> Operand | None:
 
 def both_directions(g: TfliteWriter, forward: Operand, backward: Operand) -> list[Operand]:
     sequences = [time_first(g, forward), time_first(g, backward)]
-    return [g.concat(sequences, 2)] if g.options.mergeOutputs else sequences
+    return [g.concat(sequences, 2)] if g.options.merge_outputs else sequences
 
 
 def _rnn(
@@ -111,13 +111,15 @@ def gru(
     hidden: Operand,
 ) -> Operand:
     """Circle's, as Keras defines it. The state is an ordinary input, and is not kept."""
+    if (name := g.options.fused_activation_function) not in ("NONE", "TANH"):
+        raise UnsupportedError(f"the activation {name} is not supported")
     x = time_first(g, g.dequantized(x))
     hidden = g.reshape(hidden, (x.shape[1], -1))
     inputs = (weights, recurrent, hidden, bias, None, recurrent_bias)
     sequence, last = g.op_outputs(
         ops.Gru(reset_after=True), x, *(operand and g.dequantized(operand) for operand in inputs)
     )
-    result = sequence if g.options.returnSequences else g.unsqueeze(last, 0)
+    result = sequence if g.options.return_sequences else g.unsqueeze(last, 0)
     return g.stored(time_first(g, result))
 
 

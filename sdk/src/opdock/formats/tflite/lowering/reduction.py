@@ -28,7 +28,7 @@ def reduced(
 
 
 def _reduction(kind: type[Reduction]) -> Lower:
-    return lambda g, x, axes: reduced(g, kind, x, axes, keep=g.options.keepDims)
+    return lambda g, x, axes: reduced(g, kind, x, axes, keep=g.options.keep_dims)
 
 
 for _name, _kind in _REDUCTIONS.items():

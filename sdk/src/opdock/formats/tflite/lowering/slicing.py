@@ -81,7 +81,7 @@ def strided_slice(
     options = g.options
     starts, stops, steps = g.integers(begin), g.integers(end), g.integers(step)
     require(len(starts) == len(stops) == len(steps), "begin, end and strides differ in length")
-    unnamed = options.ellipsisMask | options.newAxisMask
+    unnamed = options.ellipsis_mask | options.new_axis_mask
     named = sum(not unnamed >> position & 1 for position in range(len(starts)))
     require(named <= x.rank, f"{named} ranges do not fit {x}")
     ranges: list[range] = []
@@ -94,19 +94,19 @@ def strided_slice(
 
     for position, (start, stop, stride) in enumerate(zip(starts, stops, steps, strict=True)):
         bit = 1 << position
-        if options.ellipsisMask & bit:
+        if options.ellipsis_mask & bit:
             keep_whole(x.rank - named)
-        elif options.newAxisMask & bit:
+        elif options.new_axis_mask & bit:
             shape.append(1)
         else:
             require(stride, "a stride must not be zero")
             whole = range(x.shape[len(ranges)])
-            first = None if options.beginMask & bit else start
-            if options.shrinkAxisMask & bit:
+            first = None if options.begin_mask & bit else start
+            if options.shrink_axis_mask & bit:
                 index = whole[checked_axis(first or 0, len(whole))]
                 ranges.append(range(index, index + 1))
                 continue
-            last = None if options.endMask & bit else stop + (start if options.offset else 0)
+            last = None if options.end_mask & bit else stop + (start if options.offset else 0)
             ranges.append(whole[first:last:stride])
             shape.append(len(ranges[-1]))
     keep_whole(x.rank)

@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from opdock.formats.tflite.schema import unpacked
+from opdock.formats.tflite.flatbuffer import Table
+from opdock.formats.tflite.schema import CIRCLE
 from opdock.formats.tflite.tables import Operation
 from opdock.ir import Operand
 from opdock.ops.checks import require
@@ -53,10 +54,11 @@ def custom(name: str) -> Callable[[_Lower], _Lower]:
     return _registering(CUSTOMS, name, "", ())
 
 
-def options_of(operation: Operation, kind: str) -> Any:
+def options_of(operation: Operation, kind: str) -> Table:
     """The operator's options. Converters leave out a table that would hold only defaults."""
-    expected = unpacked(kind)
-    return operation.options if isinstance(operation.options, expected) else expected()
+    if operation.options is not None and operation.options.kind == kind:
+        return operation.options
+    return Table(kind, CIRCLE.defaults(kind))  # Circle has all of TFLite's options
 
 
 def _registering(

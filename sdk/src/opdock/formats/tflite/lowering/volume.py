@@ -17,8 +17,9 @@ def _steps(g: TfliteWriter, x: Operand, weights: Operand) -> tuple[list[int], li
     """Strides and dilations, in depth, height and width."""
     require_rank(x, 5, "input")
     require_rank(weights, 5, "weights")
-    strides = [getattr(g.options, f"stride{axis}") for axis in "DHW"]
-    dilations = [getattr(g.options, f"dilation{axis}Factor") for axis in "DHW"]
+    options = g.options
+    strides = [options.stride_d, options.stride_h, options.stride_w]
+    dilations = [options.dilation_d_factor, options.dilation_h_factor, options.dilation_w_factor]
     require(min(*strides, *dilations, *weights.shape) > 0, "a stride, dilation or size is zero")
     return strides, dilations
 

@@ -8,10 +8,9 @@ import numpy as np
 from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.builder import Builder
-from opdock.formats.tflite.schema import member_names
 from opdock.formats.tflite.tables import Tensor
 from opdock.formats.writer import Writer
-from opdock.ir import Array, Operand, Operator
+from opdock.ir import Operand, Operator
 from opdock.ops.checks import require
 
 CLAMPS = {
@@ -20,11 +19,6 @@ CLAMPS = {
     "RELU_N1_TO_1": ops.Activation(-1, 1),
     "RELU6": ops.Activation(0, 6),
 }
-
-
-def listed(vector: Array | None) -> list[int]:
-    """A vector among the options, which the file leaves out when it is empty."""
-    return [] if vector is None else list(map(int, vector))
 
 
 class TfliteWriter(Writer):
@@ -59,7 +53,7 @@ class TfliteWriter(Writer):
 
     def activated(self, compute: Callable[[ops.Activation], Operand]) -> Operand:
         """`compute` of the options' activation, which follows as a node if it is not a clamp."""
-        name = self.choice("ActivationFunctionType", self.options.fusedActivationFunction)
+        name = self.options.fused_activation_function
         if name in CLAMPS:
             return compute(CLAMPS[name])
         if name != "TANH" or self.output.quantization is not None:
@@ -71,11 +65,6 @@ class TfliteWriter(Writer):
         return self.activated(
             lambda clamp: x if clamp == CLAMPS["NONE"] else self.op(ops.Clip(*clamp), x)
         )
-
-    def choice(self, enumeration: str, value: int) -> str:
-        names = member_names(enumeration)
-        require(value in names, f"{value} is not a known {enumeration}")
-        return names[value]
 
     def option(self, name: str, default: float | None = None) -> Any:
         """A number among a custom operator's options."""
