@@ -32,7 +32,7 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(saved, folder):
     assert bad["error"].startswith("in/b [red].jpg: it is no")
     assert outcome.status == 1
     assert bad["error"] in outcome.err
-    assert "passing over 1 file(s)" in outcome.err
+    assert "passing over 1 file(s) of other kinds, such as in/notes.txt" in outcome.err
     assert "2 of 3 file(s) ran" in outcome.err
     assert "\x1b" not in outcome.err
 
@@ -45,6 +45,26 @@ def test_lines_go_to_a_file_and_other_inputs_are_shared(saved, folder):
     lines = records(Path("out.jsonl").read_text())
     values = [[output["values"] for output in line["outputs"]] for line in lines]
     assert values == [[7, [1, 2]], [7, [4, 3]]]
+
+
+def test_each_line_says_what_was_done_to_its_file(saved, folder):
+    np.save("in/deeper/c.npy", np.float64([[4, 3]]))
+    first, _, last = records(command("run", saved(echo({"shape": (1, 2)})), folder).out)
+    assert first["inputs"] == [{"name": "t0", "from": "in/a.npy", "steps": ["batch axis added"]}]
+    assert last["inputs"][0]["steps"] == ["converted from float64"]
+
+
+def test_linked_folders_are_followed_once(saved, folder):
+    Path("in/b [red].jpg").unlink()
+    Path("outside").mkdir()
+    np.save("outside/d.npy", np.float32([5, 6]))
+    links = {"in/alias": "deeper", "in/more": "../outside", "in/twice": "../outside"}
+    for link, target in {**links, "outside/circle": "../in", "in/unmounted": "../gone"}.items():
+        Path(link).symlink_to(target)
+    lines = records(command("run", saved(echo({"shape": (2,)})), folder).out)
+    files = ["in/a.npy", "in/deeper/c.npy", "in/more/d.npy", "in/unmounted"]
+    assert [line["file"] for line in lines] == files
+    assert "No such file" in lines[-1]["error"]
 
 
 def test_each_file_starts_from_fresh_state(saved, folder):

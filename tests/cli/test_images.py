@@ -86,6 +86,17 @@ def test_sixteen_bits_are_scaled_and_keep_their_precision(fed):
     assert_scaled(fed(write(deep), shape=(5, 7, 3))[0], np.dstack([deep / 257] * 3))
 
 
+def test_a_stated_depth_sets_the_range(fed):
+    Path("ten.pgm").write_bytes(b"P5 2 2 1023\n" + np.array([0, 341, 682, 1023], ">u2").tobytes())
+    assert_scaled(fed("ten.pgm", shape=(2, 2))[0], np.array([[0, 85], [170, 255]]))
+
+    tags = {256: 2, 257: 2, 258: 12, 262: 1, 273: 8, 279: 6}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    header = b"II*\0" + struct.pack("<I", 14) + bytes.fromhex("000555aaafff")
+    Path("twelve.tif").write_bytes(header + struct.pack("<H", len(tags)) + entries + bytes(4))
+    assert_scaled(fed("twelve.tif", shape=(2, 2))[0], np.array([[0, 85], [170, 255]]))
+
+
 def test_exif_turns_a_photograph(fed):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -114,8 +125,32 @@ def test_a_damaged_tag_beside_the_orientation_does_no_harm(fed):
     assert_scaled(fed(write(RGB, exif=b"Exif\0\0" + exif), shape=(5, 7, 3))[0], RGB[::-1, ::-1])
 
 
-def test_float_pixels_are_refused_since_their_range_is_unknown(saved):
-    picture = write(GREY.astype(np.float32), "depth.tif")
+@pytest.mark.parametrize("name", ["a.gif", "a.tif", "a.png"])
+def test_each_frame_runs(saved, name):
+    first, *rest = (Image.new("L", (7, 5), grey) for grey in (0, 51, 255))
+    first.save(name, save_all=True, append_images=rest)
+    outcome = command("run", saved(echo({"shape": (5, 7), "name": "x"})), name, "-o", "out.npz")
+    assert outcome.out.splitlines()[::3] == ["frame 0", "frame 1", "frame 2"]
+    with np.load("out.npz") as arrays:
+        assert_scaled(arrays["x"][:, 0, 0], np.array([0, 51, 255]))
+        assert arrays["frame"].tolist() == [0, 1, 2]
+
+
+def test_pages_of_different_sizes_cannot_be_stacked(saved):
+    Image.new("L", (7, 5)).save("a.tif", save_all=True, append_images=[Image.new("L", (2, 2))])
+    model = saved(echo({"shape": (1, None, None, 1)}))
+    assert "changes its shape" in command("run", model, "a.tif", "-o", "out.npy").error
+    assert len(command("run", model, "a.tif", "--json").out.splitlines()) == 2
+
+
+def test_a_photographs_preview_is_no_frame(fed):
+    write(RGB, "a.jpg", format="MPO", save_all=True, append_images=[Image.new("RGB", (2, 2))])
+    assert fed("a.jpg", shape=(5, 7, 3))[0].shape == (5, 7, 3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_pixels_whose_range_is_unknown_are_refused(saved, dtype):
+    picture = write(GREY.astype(dtype), "depth.tif")
     assert "save it as .npy" in command("run", saved(echo({"shape": (5, 7, 3)})), picture).error
 
 

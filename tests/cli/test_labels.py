@@ -55,9 +55,25 @@ def test_a_class_may_lack_a_name(classify, text):
     assert ranked(classify(text, "--json")) == ["d", "b", "a", ""]
 
 
-@pytest.mark.parametrize("names", [["0", "1", "2", "3"], ["5 km", "10 km", "20 km", "50 km"]])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["0", "1", "2", "3"],
+        ["5 km", "10 km", "20 km", "50 km"],
+        ["1 star", "2 stars", "3 stars", "4 or more"],
+        ["3 Stars", "2 Stars", "1 Star", "0 Stars"],
+        ["0 people", "1 person", "2 people", "3 people"],
+        ["1 storey house", "2 storey house", "3 storey house", "4 storey house"],
+        ["1:1", "2:1", "3:1", "4:1"],
+    ],
+)
 def test_numbers_that_are_not_indices_stay_in_the_names(classify, names):
     assert ranked(classify("\n".join(names), "--json", "--top", 1)) == [names[3]]
+
+
+def test_indices_stay_indices_where_some_names_repeat(classify):
+    text = "0 unused\n1 Class 1\n2 unused\n3 Class 2"
+    assert ranked(classify(text, "--json", "--top", 2)) == ["Class 2", "Class 1"]
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,18 @@ def test_an_array_gets_its_batch_axis_type_and_quantization(fed):
     array, err = fed("x.npy", shape=(3,), dtype="int8", quantization=(0.25, 3))
     assert array.tolist() == [5, -1, 127]
     assert "quantized" in err
+    assert "clipped" in err
+
+
+def test_values_that_the_input_cannot_hold_are_refused(saved):
+    np.save("large.npy", np.float64([1, 1e6]))
+    with Path("two.npy").open("wb") as file:
+        np.save(file, B)
+        np.save(file, B)
+    model = saved(echo({"shape": (2,), "dtype": "float16"}, {"shape": (), "dtype": "bool"}))
+    assert "do not fit in float16" in command("run", model, "large.npy", 1).error
+    assert "takes only 0 or 1" in command("run", model, 1, 0.5).error
+    assert "several arrays in a row" in command("run", model, "two.npy", 1).error
 
 
 def test_a_number_fills_an_input(fed):
@@ -150,6 +162,20 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(pair, monkeypatch, 
     assert error.endswith(("cannot write out.npz: No space left on device", "interrupted"))
     assert Path("out.npz").read_bytes() == b"old"
     assert sorted(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.npz", "out.json"])
+def test_a_write_that_runs_out_of_room_names_the_cause(saved, name):
+    resource = pytest.importorskip("resource")
+    model = saved(echo({"shape": (10_000,)}))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        outcome = command("run", model, "--random", "-o", name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome.error.endswith(f"cannot write {name}: File too large")
+    assert list(Path().iterdir()) == []
 
 
 def test_an_output_file_keeps_its_link_and_permissions(pair):

@@ -1,13 +1,17 @@
+import json
 import struct
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from support.command_line import command
-from support.small_models import echo
+from support.small_models import accumulator, echo
 
-PCM, FLOAT, MU_LAW = 1, 3, 7
+PCM, FLOAT, UNKNOWN = 1, 3, 0x1234
+REST_OF_THE_GUID = bytes.fromhex("000000001000800000aa00389b71")
 
 
 def tone(rate, seconds=0.05):
@@ -26,7 +30,7 @@ def write(samples, rate=16_000, encoding=PCM, width=2, *, extensible=False):
     frame, tag = channels * width, 0xFFFE if extensible else encoding
     header = struct.pack("<HHIIHH", tag, channels, rate, rate * frame, frame, 8 * width)
     if extensible:
-        header += struct.pack("<HHIH14x", 22, 8 * width, 0, encoding)
+        header += struct.pack("<HHIH", 22, 8 * width, 0, encoding) + REST_OF_THE_GUID
     chunks = {b"fmt ": header, b"LIST": b"odd", b"data": encoded(samples, encoding, width)}
     body = b"WAVE" + b"".join(
         name + struct.pack("<I", len(content)) + content + bytes(len(content) % 2)
@@ -63,13 +67,77 @@ def test_a_clip_of_the_right_length_keeps_its_rate(fed):
     np.testing.assert_allclose(array, tone(8000), atol=1e-4)
 
 
-def test_it_is_cut_or_padded(fed):
-    short, err = fed(write(tone(16_000)), shape=(1, 1, 100))
-    np.testing.assert_allclose(short.ravel(), tone(16_000)[:100], atol=1e-4)
-    assert "cut to 100 samples" in err
-    long, err = fed("sound.wav", shape=(900,))
-    np.testing.assert_allclose(long, np.pad(tone(16_000), (0, 100)), atol=1e-4)
+@pytest.mark.parametrize("name", ["a.flac", "a.aiff", "a.ogg", "a.mp3"])
+def test_other_formats_are_read(fed, name):
+    soundfile.write(name, tone(16_000, 1), 16_000)
+    np.testing.assert_allclose(fed(name, shape=(None,))[0][800:-800], tone(16_000, 0.9), atol=0.05)
+
+
+def test_a_header_that_was_written_before_the_length_was_known(fed):
+    content = bytearray(Path(write(tone(16_000))).read_bytes())
+    for position in 4, content.index(b"data") + 4:
+        content[position : position + 4] = b"\xff" * 4
+    Path("sound.wav").write_bytes(content)
+    np.testing.assert_allclose(fed("sound.wav", shape=(800,))[0], tone(16_000), atol=1e-4)
+
+
+def test_a_long_recording_is_resampled_without_seams(fed):
+    def wave(rate):
+        return 0.5 * np.sin(2 * np.pi * 123.4 * np.arange(65 * rate) / rate)
+
+    array, _ = fed(write(wave(1500), 1500), "--sample-rate", 1000, shape=(None,))
+    np.testing.assert_allclose(array[500:-500], wave(1000)[500:-500], atol=1e-3)
+
+
+def test_a_short_recording_is_padded(fed):
+    array, err = fed(write(tone(16_000)), shape=(900,))
+    np.testing.assert_allclose(array, np.pad(tone(16_000), (0, 100)), atol=1e-4)
     assert "padded to 900 samples" in err
+
+
+def test_a_long_recording_runs_window_by_window(saved):
+    samples = np.arange(800) / 1024
+    windows, starts = np.pad(samples, (0, 160)).reshape(3, 1, 320), [0, 0.02, 0.04]
+    run = partial(command, "run", saved(echo({"shape": (1, 320), "name": "x"})), write(samples))
+
+    outcome = run("--json", "-o", "out.json")
+    records = list(map(json.loads, outcome.out.splitlines()))
+    assert [record["start"] for record in records] == starts
+    assert [record["outputs"][0]["values"] for record in records] == windows.tolist()
+    assert json.loads(Path("out.json").read_text()) == records
+    assert outcome.err.count("split into 3 windows of 320 samples, the last padded") == 1
+
+    assert run("-o", "out.npy").out.splitlines()[::3] == ["at 0.000 s", "at 0.020 s", "at 0.040 s"]
+    np.testing.assert_array_equal(np.load("out.npy"), windows)
+    run("-o", "out.npz")
+    with np.load("out.npz") as arrays:
+        np.testing.assert_equal(dict(arrays), {"x": windows, "start": starts})
+
+
+def test_state_goes_on_between_windows_and_not_between_files(saved):
+    Path("in").mkdir()
+    for name in "ab":
+        Path(write(np.full(4, 0.25))).rename(f"in/{name}.wav")
+    records = map(json.loads, command("run", saved(accumulator()), "in").out.splitlines())
+    assert [(x["file"], x["start"], x["outputs"][0]["values"][0]) for x in records] == [
+        (f"in/{name}.wav", *window) for name in "ab" for window in [(0, 0.25), (2 / 16_000, 0.5)]
+    ]
+
+
+def test_two_recordings_advance_together(saved):
+    model = saved(echo(*({"shape": (2,), "name": name} for name in ("near", "far", "gain"))))
+    Path(write(np.arange(4) / 8)).rename("near.wav")
+    command("run", model, "near.wav", write(-np.arange(4) / 8), 3, "-o", "out.npz")
+    with np.load("out.npz") as arrays:
+        assert arrays["near"].tolist() == (-arrays["far"]).tolist() == [[0, 0.125], [0.25, 0.375]]
+        assert arrays["gain"].tolist() == [[3, 3], [3, 3]]
+    error = command("run", model, "near.wav", write(np.zeros(6)), 3).error
+    assert "near.wav has 2 and sound.wav has 3" in error
+
+
+def test_a_command_that_needs_one_run_says_so(saved):
+    outcome = command("explain", saved(echo({"shape": (100,)})), write(tone(16_000)))
+    assert "using only the first of the 8 windows" in outcome.err
 
 
 def test_integer_inputs(fed):
@@ -83,7 +151,7 @@ def test_integer_inputs(fed):
     ("shape", "samples", "encoding", "message"),
     [
         ((1, 49, 10, 1), tone(16_000), PCM, "is float32[1, 49, 10, 1], not a waveform"),
-        ((800,), tone(16_000), MU_LAW, "encoding 0x0007 is not supported"),
+        ((800,), tone(16_000), UNKNOWN, "the sound cannot be decoded"),
         ((800,), np.zeros(0), PCM, "holds no sound"),
     ],
 )

@@ -1,17 +1,19 @@
 """What a model holds, counted without placing it on a backend."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from opdock.backend.registry import Registry
+from opdock.cli.labels import Labels
 from opdock.compiler.backends import Backends
 from opdock.compiler.fold import fold
 from opdock.compiler.lower import Cursor, lower
 from opdock.errors import OpdockError
 from opdock.formats.builder import Builder, BuildSetup
+from opdock.formats.metadata import TensorMetadata
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Limits, Operand, Shape, TensorSpec
 from opdock.ops.cost import multiply_adds
@@ -26,11 +28,12 @@ def contents_of(
     operators = Counter(node.op for graph in graphs for node in graph.nodes)
     weights = _weight_bytes(graphs)
     work, gap = _multiply_adds(source, signature, shapes, limits)
+    metadata = signature.read_metadata()
     return {
         "format": source.format,
         "signatures": list(source.signatures),
-        "inputs": list(map(_tensor_record, signature.inputs)),
-        "outputs": list(map(_tensor_record, signature.outputs)),
+        "inputs": [_tensor_record(spec, metadata.inputs) for spec in signature.inputs],
+        "outputs": [_tensor_record(spec, metadata.outputs) for spec in signature.outputs],
         "state": list(signature.state),
         "operators": dict(operators.most_common()),
         "foreign_operators": dict(source.foreign_ops),
@@ -49,14 +52,27 @@ def _nested(graph: SourceGraph) -> Iterator[SourceGraph]:
             yield from _nested(subgraph)
 
 
-def _tensor_record(spec: TensorSpec) -> dict[str, Any]:
+def _tensor_record(spec: TensorSpec, metadata: Mapping[str, TensorMetadata]) -> dict[str, Any]:
     quantization = spec.quantization and {
         "scales": spec.quantization.scales.tolist(),
         "zero_points": spec.quantization.zero_points.tolist(),
         "axis": spec.quantization.axis,
     }
-    dtype = str(spec.dtype)
-    return {"name": spec.name, "dtype": dtype, "shape": spec.shape, "quantization": quantization}
+    stated = metadata.get(spec.name, TensorMetadata())
+    labels = stated.axis_labels or stated.value_labels
+    return {
+        "name": spec.name,
+        "dtype": str(spec.dtype),
+        "shape": spec.shape,
+        "quantization": quantization,
+        "metadata": {
+            "mean": stated.mean,
+            "std": stated.std,
+            "sample_rate": stated.sample_rate,
+            "channels": stated.channels,
+            "labels": Labels(labels).names if labels else None,
+        },
+    }
 
 
 def _weight_bytes(graphs: Sequence[SourceGraph]) -> Counter[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from opdock.cli.array_files import save_archive
 from opdock.cli.feeds import Feed, InputOptions
 from opdock.cli.options import FILE, ModelOptions, json_option, with_inputs, with_model
 from opdock.cli.output import (
@@ -19,7 +20,6 @@ from opdock.cli.output import (
     refuse_to_overwrite,
     whole_file,
 )
-from opdock.cli.results import save_archive
 from opdock.errors import OpdockError
 from opdock.ops import Custom
 from opdock.runtime.model import Model, open_model, runner_of
@@ -139,5 +139,6 @@ def _save(path: Path, finding: Finding, settings: Settings) -> None:
     archive = path.with_suffix(".npz")
     with whole_file(path) as source, whole_file(archive) as arrays:
         source.write(test.source(finding.node.op, saved=True).encode())
+        source.flush()  # so that a full disk is met before either file is replaced
         save_archive(arrays, test.arrays)
     note(f"wrote {path} and {archive}; run it with pytest")

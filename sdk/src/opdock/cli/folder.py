@@ -1,76 +1,95 @@
 """Running a model on every file of a folder."""
 
 import json
+import stat
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from opdock.cli.feeds import Feed, MissingInputError
+from opdock.cli.errors import ArgumentError
+from opdock.cli.outcomes import Outcome
 from opdock.cli.output import note
-from opdock.cli.results import Result
 from opdock.errors import InputError, OpdockError
-from opdock.ir import Array
-from opdock.runtime.model import Model
 from opdock.text import printable
 
 INPUT_SUFFIXES = {
-    *(".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
-    *(".avif", ".heic", ".npy", ".npz", ".wav"),
+    *(".apng", ".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+    *(".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".w64", ".wav"),
+    *(".npy", ".npz"),
 }
+
+_MOST_FILES_NAMED = 3
 
 
 def run_folder(
-    model: Model,
-    feed: Feed,
     folder: Path,
-    interpret: Callable[[dict[str, Array]], list[Result]],
+    run_file: Callable[[Path], Iterable[Outcome]],
     write: Callable[[str], object],
     *,
     show_progress: bool,
 ) -> int:
-    """Write a line of JSON for each file, and give the number of files that failed."""
+    """Write a line of JSON for each run, and give the number of files that failed."""
     files = _members(folder)
     failures = 0
-    accounts: list[str] = []
     with _progress(files, visible=show_progress) as (tracked, report):
         for file in tracked:
-            record: dict[str, Any] = {"file": str(file)}
             try:
-                model.reset()  # a file's result must not depend on the files before it
-                made: list[str] = []
-                with feed.suggesting_shapes():
-                    outputs = model.run(*feed.arrays(member=file, report=made.append))
-            except MissingInputError:
-                raise  # the command's fault, and the same for every file
+                for outcome in run_file(file):
+                    write(json.dumps({"file": str(file), **outcome.to_dict()}) + "\n")
+            except ArgumentError:
+                raise
             except OpdockError as error:
-                record["error"] = str(error)
                 failures += 1
                 report(str(error) if str(file) in str(error) else f"{file}: {error}")
-            else:
-                record["outputs"] = [result.to_dict() for result in interpret(outputs)]
-                accounts = accounts or made
-            write(json.dumps(record) + "\n")
-    for account in accounts:
-        note(f"for example, {account}")
+                write(json.dumps({"file": str(file), "error": str(error)}) + "\n")
     note(f"{len(files) - failures} of {len(files)} file(s) ran")
     return failures
 
 
 def _members(folder: Path) -> list[Path]:
-    """The pictures, sounds and arrays at any depth, but for hidden ones."""
-    visible = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.is_file() or not path.exists()  # a broken link is worth a report
-    ]
-    files = [path for path in visible if path.suffix.lower() in INPUT_SUFFIXES]
-    if not files:
-        raise InputError(f"the folder {folder} holds no pictures, WAV files or arrays")
-    if len(files) < len(visible):
-        note(f"passing over {len(visible) - len(files)} file(s) of other kinds")
-    return files
+    """The pictures, sounds and arrays, and whatever might hold some but cannot be looked into."""
+    members: list[Path] = []
+    others: list[Path] = []
+    for path, is_readable in _walk(folder):
+        is_wanted = path.suffix.lower() in INPUT_SUFFIXES or not is_readable
+        (members if is_wanted else others).append(path)
+    if not members:
+        raise InputError(f"the folder {folder} holds no pictures, sounds or arrays")
+    if others:
+        named = ", ".join(map(str, sorted(others)[:_MOST_FILES_NAMED]))
+        note(f"passing over {len(others)} file(s) of other kinds, such as {named}")
+    return sorted(members)
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, bool]]:
+    """Each file that is not hidden, and each broken link and closed folder, which are unreadable.
+
+    A folder that links lead to is entered once. Links wait their turn, so that a folder which can
+    be reached without one keeps its own name.
+    """
+    folders, entered = deque([root]), set()
+    while folders:
+        folder = folders.popleft()
+        if (real := folder.resolve()) in entered:
+            continue
+        entered.add(real)
+        try:
+            visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        except OSError:
+            yield folder, False
+            continue
+        for path in visible:
+            try:
+                mode = path.stat().st_mode
+            except OSError:
+                yield path, False
+                continue
+            if stat.S_ISREG(mode):
+                yield path, True
+            elif stat.S_ISDIR(mode):
+                (folders.append if path.is_symlink() else folders.appendleft)(path)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """`opdock inspect`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from opdock.cli.contents import contents_of
+from opdock.cli.feeds.images import normalization_text
 from opdock.cli.feeds.shapes import narrowed
 from opdock.cli.options import (
     config_option,
@@ -23,6 +25,7 @@ from opdock.ir import Quantization
 from opdock.runtime.open_sizes import default_shapes
 from opdock.settings import resolve_settings
 
+_MOST_LABELS_SHOWN = 3
 _EXAMPLES = """\b
 Examples:
   opdock inspect model.tflite
@@ -39,7 +42,7 @@ Examples:
 def inspect(
     path: Path, shapes: tuple[str, ...], signature: str | None, config: Path | None, as_json: bool
 ) -> None:
-    """Show a model's inputs, outputs, operators, work and weights. It needs no backend."""
+    """Show a model's inputs, outputs, metadata, operators, work and weights, with no backend."""
     limits = resolve_settings(config=config).limits
     file = ModelFile.open(path)
     with locating(file.name):
@@ -63,6 +66,9 @@ def _print_contents(contents: dict[str, Any], signature: Signature) -> None:
         ]
     )
     print_line()
+    if stated := list(_metadata_rows(contents)):
+        print_table(stated)
+        print_line()
     foreign = contents["foreign_operators"]
     rows = [(op, str(count), foreign.get(op, "")) for op, count in contents["operators"].items()]
     print_table([("operator", "count", ""), *rows], right=(1,))
@@ -76,6 +82,24 @@ def _print_contents(contents: dict[str, Any], signature: Signature) -> None:
         "weight bytes": f"{contents['weight_bytes']:,}" + (f" ({by_type})" if by_type else ""),
     }
     print_table([fact for fact in facts.items() if fact[1]])
+
+
+def _metadata_rows(contents: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for tensor in contents["inputs"] + contents["outputs"]:
+        name, stated = tensor["name"], tensor["metadata"]
+        if stated["mean"] or stated["std"]:
+            yield "normalization", name, normalization_text(stated["mean"], stated["std"])
+        if stated["sample_rate"]:
+            yield "sample rate", name, f"{stated['sample_rate']:,} Hz"
+        if stated["channels"]:
+            yield "channels", name, str(stated["channels"])
+        if labels := stated["labels"]:
+            rest = " | ..." if len(labels) > _MOST_LABELS_SHOWN else ""
+            yield (
+                "labels",
+                name,
+                f"{len(labels):,}: {' | '.join(labels[:_MOST_LABELS_SHOWN])}{rest}",
+            )
 
 
 def _quantization_text(quantization: Quantization | None) -> str:

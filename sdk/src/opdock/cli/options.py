@@ -140,6 +140,6 @@ with_inputs = _group(
         "--sample-rate",
         type=click.IntRange(1, 768_000),
         metavar="HZ",
-        help="The rate at which the model takes sound.  [default: 16000]",
+        help="The rate at which the model takes sound.  [default: its own, or 16000]",
     ),
 )

@@ -47,7 +47,7 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise  # stdout's, from within the block
     except OSError as error:
-        raise OpdockError(f"cannot write {path}: {error.strerror}") from error
+        raise OpdockError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         if draft.exists():
             draft.unlink()

@@ -1,15 +1,15 @@
-"""A run's outputs as text, as JSON and as files."""
+"""A run's outputs as text and as JSON."""
 
 import math
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
+from opdock.cli.errors import ArgumentError
 from opdock.cli.labels import Labels
-from opdock.errors import InputError
+from opdock.formats.metadata import Metadata
 from opdock.ir import Array, TensorSpec
 from opdock.text import columns, printable
 
@@ -24,15 +24,31 @@ class Result:
     real: Array
     top: list[dict[str, Any]] | None
     """The best classes of each row, if the output was ranked."""
+    labels: list[str | None] | None
+    """The name of each value, if the values are the numbers of classes."""
+    keeps_values: bool
+    """Whether JSON holds the values. Only a ranking that was asked for takes their place."""
 
     def to_dict(self) -> dict[str, Any]:
-        record = {"name": self.name, "dtype": str(self.stored.dtype), "shape": self.stored.shape}
-        return record | ({"values": _plain(self.real)} if self.top is None else {"top": self.top})
+        record: dict[str, Any] = {
+            "name": self.name,
+            "dtype": str(self.stored.dtype),
+            "shape": self.stored.shape,
+        }
+        if self.keeps_values:
+            record["values"] = _plain(self.real)
+        if self.top is not None:
+            record["top"] = self.top
+        if self.labels is not None:
+            record["labels"] = np.array(self.labels, object).reshape(self.real.shape).tolist()
+        return record
 
     def lines(self) -> Iterator[str]:
         yield printable(f"{self.name}  {self.stored.dtype}{list(self.stored.shape)}")
         if self.top is None:
             yield f"  {_summary(self.real)}"
+            if self.labels:
+                yield printable(f"  {_label_summary(self.labels)}")
             return
         has_rows = any(entry["row"] for entry in self.top)
         rows = [
@@ -47,38 +63,56 @@ class Result:
         yield from columns(rows, right=(1, 2))
 
 
-def results_of(
-    specs: Sequence[TensorSpec],
-    outputs: Mapping[str, Array],
-    labels: Labels | None,
-    top: int | None,
-) -> list[Result]:
-    """Each output in real values. With `labels` or `top`, those that hold scores are ranked."""
-    results, classes = [], {}
-    for spec in specs:
-        stored = outputs[spec.name]
+class Interpretation:
+    """Gives outputs their real values and their labels, and ranks those that hold scores."""
+
+    def __init__(
+        self,
+        specs: Sequence[TensorSpec],
+        metadata: Metadata,
+        labels: Labels | None,
+        top: int | None,
+    ) -> None:
+        """`labels` are the user's, which take the place of all of the model's own."""
+        self._specs = specs
+        self._given = labels
+        self._top = top
+        self._axis_labels = dict.fromkeys((spec.name for spec in specs), labels) if labels else {}
+        self._value_labels: dict[str, Labels] = {}
+        for name, stated in metadata.outputs.items():
+            if stated.axis_labels:
+                self._axis_labels[name] = labels or Labels(stated.axis_labels)
+            if stated.value_labels:
+                self._value_labels[name] = labels or Labels(stated.value_labels)
+
+    def results(self, outputs: Mapping[str, Array]) -> list[Result]:
+        results = [self._result(spec, outputs[spec.name]) for spec in self._specs]
+        if all(result.top is None for result in results):
+            if self._given and not self._value_labels:
+                rows = {result.name: _score_rows(result.real) for result in results}
+                raise self._given.misfit({k: x.shape[1] for k, x in rows.items() if x is not None})
+            if self._top:
+                raise ArgumentError(
+                    "--top needs an output that is a list of scores, and there is none"
+                )
+        return results
+
+    def _result(self, spec: TensorSpec, stored: Array) -> Result:
         real = stored if spec.quantization is None else spec.quantization.dequantize(stored)
-        ranking = None
-        if (labels or top) and (scores := _score_rows(real)) is not None:
-            classes[spec.name] = scores.shape[1]
-            names = labels.for_classes(scores.shape[1]) if labels else None
-            if names or not labels:
-                ranking = list(_ranked(scores, names, top or _DEFAULT_TOP))
-        results.append(Result(spec.name, stored, real, ranking))
-    if all(result.top is None for result in results):
-        if labels:
-            raise labels.misfit(classes)
-        if top:
-            raise InputError("--top needs an output that is a list of scores, and there is none")
-    return results
+        if value_labels := self._value_labels.get(spec.name):
+            names = value_labels.for_values(real.ravel().tolist())
+            return Result(spec.name, stored, real, None, names, keeps_values=True)
+        ranking = self._ranking(real, self._axis_labels.get(spec.name))
+        keeps_values = ranking is None or not (self._given or self._top)
+        return Result(spec.name, stored, real, ranking, None, keeps_values)
 
-
-def save_archive(stream: BinaryIO, outputs: Mapping[str, Array]) -> None:
-    """As `numpy.savez` does, which cannot take an array named `file`."""
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, array in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+    def _ranking(self, real: Array, labels: Labels | None) -> list[dict[str, Any]] | None:
+        if not (labels or self._top) or (scores := _score_rows(real)) is None:
+            return None
+        names = labels.for_classes(scores.shape[1]) if labels else None
+        if names is None and (self._given or not self._top):
+            return None
+        return list(_ranked(scores, names, self._top or _DEFAULT_TOP))
 
 
 def _score_rows(real: Array) -> Array | None:
@@ -121,3 +155,9 @@ def _summary(real: Array) -> str:
         mean = real.mean(dtype=np.result_type(real, np.float64))
     peak = list(map(int, np.unravel_index(real.argmax(), real.shape)))
     return f"min {real.min().item():.6g}, mean {mean:.6g}, max {real.max().item():.6g} at {peak}"
+
+
+def _label_summary(labels: list[str | None]) -> str:
+    """Few labels in their order. Of many, those that occur."""
+    names = [label or "?" for label in labels]
+    return ", ".join(names if len(names) <= _MOST_VALUES_SHOWN else dict.fromkeys(names))

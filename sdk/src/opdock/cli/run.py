@@ -2,28 +2,28 @@
 
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import click
-import numpy as np
 
-from opdock.cli.feeds import Feed, InputOptions
+from opdock.cli.array_files import save_archive, save_array
+from opdock.cli.feeds import Feed, InputOptions, noted
 from opdock.cli.folder import INPUT_SUFFIXES, run_folder
 from opdock.cli.labels import Labels
 from opdock.cli.options import FILE, ModelOptions, json_option, with_inputs, with_model
+from opdock.cli.outcomes import Outcome, arrays_of, outcomes_of
 from opdock.cli.output import note, refuse_to_overwrite, whole_file
-from opdock.cli.results import results_of, save_archive
-from opdock.ir import Array
+from opdock.cli.results import Interpretation
 
 _EXAMPLES = """\b
 Examples:
   opdock run model.tflite photo.jpg --labels labels.txt --top 3
   opdock run model.tflite photos/ --labels labels.txt -o results.jsonl
-  opdock run model.onnx input=speech.wav state=0 sr=16000 -o outputs.npz
+  opdock run model.onnx audio=speech.wav gain=1 -o outputs.npz
   opdock run model.onnx --random --shape 1,3,320,320
 """
 
@@ -47,36 +47,41 @@ def run(
 ) -> int:
     """Run a model on files, or on each file of a folder.
 
-    An INPUT is a picture, a WAV file, a .npy or .npz file, a folder of those, or a number to fill
-    the input with. Without NAME=, they go to the model's inputs in order.
+    An INPUT is a picture, a recording, a .npy or .npz file, a folder of those, or a number to fill
+    the input with. Without NAME=, they go to the model's inputs in order. A long recording runs
+    window by window, and an animation frame by frame.
     """
-    labels = Labels(labels_path) if labels_path else None
+    labels = Labels.read(labels_path) if labels_path else None
     with model_options.load() as model:
         feed = Feed(model, input_options)
         label_paths = [labels_path] if labels_path else []
         refuse_to_overwrite(output, model_options.paths + feed.paths + label_paths)
         _check_suffix(output, feed.folder, len(model.outputs))
-        interpret = partial(results_of, model.outputs, labels=labels, top=top)
-        with whole_file(output) if output else nullcontext() as stream:
-            if folder := feed.folder:
-                # Lines that scroll by on the terminal would tear the bar, and show progress too.
-                has_bar = sys.stderr.isatty() and (stream is not None or not sys.stdout.isatty())
-                write = _line_writer(stream)
-                failures = run_folder(model, feed, folder, interpret, write, show_progress=has_bar)
-                return 1 if failures else 0
-            with feed.suggesting_shapes():
-                outputs = model.run(*feed.arrays())
-            results = interpret(outputs)
+        interpretation = Interpretation(model.outputs, feed.metadata, labels, top)
 
-            def report() -> str:
-                return json.dumps({"outputs": [result.to_dict() for result in results]})
+        def run_file(file: Path) -> Iterable[Outcome]:
+            return outcomes_of(model, feed, feed.runs(member=file), interpretation)
 
-            if output and stream:
-                _save(stream, output.suffix.lower(), outputs, report)
-    if output:
-        note(f"wrote {output}")
-    click.echo(report() if as_json else "\n".join(x for result in results for x in result.lines()))
+        if feed.folder:
+            return 1 if _run_folder(feed.folder, run_file, output) else 0
+        outcomes: Iterable[Outcome] = outcomes_of(model, feed, noted(feed.runs()), interpretation)
+        if output:
+            with whole_file(output) as stream:
+                outcomes = list(outcomes)
+                _save(stream, output.suffix.lower(), outcomes)
+            note(f"wrote {output}")
+        for outcome in outcomes:
+            click.echo(json.dumps(outcome.to_dict()) if as_json else "\n".join(outcome.lines()))
     return 0
+
+
+def _run_folder(
+    folder: Path, run_file: Callable[[Path], Iterable[Outcome]], output: Path | None
+) -> int:
+    with whole_file(output) if output else nullcontext() as stream:
+        # Lines that scroll by on the terminal would tear the bar, and show progress too.
+        has_bar = sys.stderr.isatty() and (stream is not None or not sys.stdout.isatty())
+        return run_folder(folder, run_file, _line_writer(stream), show_progress=has_bar)
 
 
 def _check_suffix(output: Path | None, folder: Path | None, output_count: int) -> None:
@@ -95,12 +100,12 @@ def _line_writer(stream: BinaryIO | None) -> Callable[[str], object]:
     return lambda line: stream.write(line.encode())
 
 
-def _save(
-    stream: BinaryIO, suffix: str, outputs: Mapping[str, Array], report: Callable[[], str]
-) -> None:
+def _save(stream: BinaryIO, suffix: str, outcomes: Sequence[Outcome]) -> None:
     if suffix == ".npz":
-        save_archive(stream, outputs)
+        save_archive(stream, arrays_of(outcomes))
     elif suffix == ".npy":
-        np.save(stream, next(iter(outputs.values())))
+        save_array(stream, next(iter(arrays_of(outcomes).values())))
+    elif suffix == ".json" and len(outcomes) > 1:
+        stream.write(f"{json.dumps([outcome.to_dict() for outcome in outcomes])}\n".encode())
     else:
-        stream.write(f"{report()}\n".encode())
+        stream.writelines(f"{json.dumps(outcome.to_dict())}\n".encode() for outcome in outcomes)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from opdock.errors import InputError, unknown_name
 from opdock.formats.builder import Builder
+from opdock.formats.metadata import Metadata
 from opdock.ir import Graph, Layout, Operand, Quantization, Shape, TensorSpec, node_label
 
 _FINGERPRINT_DIGITS = 16
@@ -109,6 +110,8 @@ class Signature:
     """Variables. The graph takes each after its inputs, and gives it back after its outputs."""
     example_shapes: tuple[Shape, ...] | None = None
     """Input shapes to try first, where sizes are open and the file offers some."""
+    read_metadata: Callable[[], Metadata] = Metadata
+    """Only commands use the metadata, so it is not read at load."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,17 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from opdock.errors import InputError, unknown_name
-from opdock.ir import Array, Shape, TensorSpec
+from opdock.ir import Array, Quantization, Shape, TensorSpec
 from opdock.runtime.inputs import checked_inputs, fits
+
+NPY_START = b"\x93NUMPY"
+_WHOLE_NUMBERS = Quantization(1.0, 0)
 
 
 def read_arrays(content: bytes) -> Array | dict[str, Array]:
     """The array of a .npy file, or those of a .npz file. Pickled objects are refused."""
+    stream = io.BytesIO(content)
     try:
-        arrays = np.load(io.BytesIO(content), allow_pickle=False)
-        return arrays if isinstance(arrays, np.ndarray) else dict(arrays)
+        arrays = np.load(stream, allow_pickle=False)
+        if not isinstance(arrays, np.ndarray):
+            return dict(arrays)
     except Exception as error:  # A damaged file fails in any of NumPy, zipfile, zlib and ast.
         raise InputError(f"it cannot be read as NumPy's format: {error}") from error
+    if content.startswith(NPY_START, stream.tell()):
+        raise InputError("it holds several arrays in a row; save each in a file of its own")
+    return arrays
 
 
 def by_input(
@@ -46,21 +54,28 @@ def fitted(array: Array, spec: TensorSpec, steps: list[str]) -> Array:
         array = stored(array, spec, steps)
     elif array.dtype != spec.dtype:
         steps.append(f"converted from {array.dtype}")
+        if array.dtype.kind == spec.dtype.kind == "f":
+            array = stored(array, spec, steps)
     return checked_inputs([spec], [array])[0]
 
 
 def stored(real: Array, spec: TensorSpec, steps: list[str]) -> Array:
-    """Real values in the input's own type."""
+    """Real values in the input's own type. `steps` is told if some lie outside its range."""
     if spec.dtype.kind == "f":
-        return real.astype(spec.dtype)
-    if spec.quantization is not None:
-        steps.append(f"quantized by {spec.quantization}")
-        return spec.quantization.quantize(real, spec.dtype)
+        with np.errstate(over="ignore"):
+            narrow = real.astype(spec.dtype)
+        if (np.isinf(narrow) & np.isfinite(real)).any():
+            raise InputError(f"the input {spec.name!r} has values that do not fit in {spec.dtype}")
+        return narrow
     if spec.dtype.kind not in "iu":
         raise InputError(f"the input {spec.name!r} is {spec}, and cannot hold real values")
-    bounds = np.iinfo(spec.dtype)
-    steps.append("rounded")
-    return np.asarray(np.clip(np.rint(real), bounds.min, bounds.max).astype(spec.dtype))
+    steps.append(f"quantized by {spec.quantization}" if spec.quantization else "rounded")
+    quantization = spec.quantization or _WHOLE_NUMBERS
+    array = quantization.quantize(real, spec.dtype)
+    # One step over is usual: 1.0 is just past a range of [-1, 1).
+    if not (abs(quantization.dequantize(array) - real) <= 1.5 * quantization.scales.max()).all():
+        steps.append(f"with values that {spec.dtype} cannot hold clipped to its range")
+    return array
 
 
 def parse_number(text: str) -> float | None:
@@ -74,6 +89,8 @@ def parse_number(text: str) -> float | None:
 
 def filled(value: float, spec: TensorSpec, shape: Shape, steps: list[str]) -> Array:
     """`value`, which is a real one for a quantized input, in every element."""
+    if spec.dtype.kind == "b" and value not in (0, 1):
+        raise InputError(f"the input {spec.name!r} is {spec}, and takes only 0 or 1")
     is_real = spec.dtype.kind in "fc" or spec.quantization is not None
     dtype = np.float64 if is_real else bool if spec.dtype.kind == "b" else None
     return fitted(np.full(shape, value, dtype), spec, steps if spec.quantization else [])

@@ -1,26 +1,39 @@
 """Matching a command's arguments with a model's inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from opdock.cli.feeds.arrays import by_input, filled, fitted, noise, parse_number, read_arrays
-from opdock.cli.feeds.images import read_image
+from opdock.cli.errors import ArgumentError
+from opdock.cli.feeds.arrays import (
+    NPY_START,
+    by_input,
+    filled,
+    fitted,
+    noise,
+    parse_number,
+    read_arrays,
+)
+from opdock.cli.feeds.images import frames_of
+from opdock.cli.feeds.inputs import Account, Inputs, Segment, noted
 from opdock.cli.feeds.options import InputOptions
+from opdock.cli.feeds.pictures import can_read_pictures, open_picture
 from opdock.cli.feeds.shapes import narrowed
-from opdock.cli.feeds.sound import read_sound
+from opdock.cli.feeds.sound import open_sound, windows_of
 from opdock.cli.output import note
 from opdock.errors import InputError, ModelError, UnsupportedError, unknown_name
+from opdock.formats.magic import ZIP_START
+from opdock.formats.metadata import TensorMetadata
 from opdock.ir import Array, Operand, TensorSpec
 from opdock.runtime.model import Model, runner_of
 
-_NUMPY_SIGNATURES = (b"\x93NUMPY", b"PK")
 
-
-class MissingInputError(InputError):
-    """The command line leaves an input without a value."""
+class _Source(NamedTuple):
+    origin: str
+    segments: Iterator[Segment]
 
 
 class Feed:
@@ -31,16 +44,17 @@ class Feed:
         runner = runner_of(model)
         self._layout = runner.source.layout
         self._limits = runner.settings.limits
+        self.metadata = runner.signature.read_metadata()
         specs = narrowed(model.inputs, options.shapes)
         self._specs = {spec.name: spec for spec in specs}
         self.shapes = dict(zip(self._specs, runner.default_shapes(specs), strict=True))
         """For each input, the shape that it has unless a file gives another."""
         # Named arguments come first, so that the others take the inputs that are left.
-        self._sources = sorted(map(self._split, options.arguments), key=lambda x: x[0] is None)
+        self._arguments = sorted(map(self._split, options.arguments), key=lambda x: x[0] is None)
 
     @property
     def paths(self) -> list[Path]:
-        return [Path(text) for _, text in self._sources]
+        return [Path(text) for _, text in self._arguments]
 
     @property
     def folder(self) -> Path | None:
@@ -49,37 +63,38 @@ class Feed:
             raise InputError(f"only one input can be a folder, not {folders[0]} and {folders[1]}")
         return folders[0] if folders else None
 
-    def arrays(
-        self,
-        *,
-        random: bool = False,
-        member: Path | None = None,
-        report: Callable[[str], None] = note,
-    ) -> list[Array]:
-        """One array for each input, with a line to `report` on how each was made.
+    def runs(self, *, random: bool = False, member: Path | None = None) -> Iterator[Inputs]:
+        """The inputs of each run: one in all, or one for each window or frame of a file.
 
         `random` acts as `--random` does, and `member` is the file that stands for the folder.
+        Several files with windows or frames advance together, and the other inputs stay the same.
         """
-        arrays: dict[str, Array] = {}
-        for name, text in self._sources:
-            origin = str(member) if member and Path(text).is_dir() else text
-            with _reading(origin):
-                for spec, array, steps in self._read(origin, self._waiting(name, arrays)):
-                    arrays[spec.name] = array
-                    report(_account(origin, spec, array, steps))
-
-        missing = [spec for name, spec in self._specs.items() if name not in arrays]
-        if missing and not (random or self._options.random):
-            listed = ", ".join(f"{spec.name!r} {spec}" for spec in missing)
-            raise MissingInputError(
-                f"nothing was given for the input {listed}; name a file, or pass --random"
+        sources = self._sources(member, random or self._options.random)
+        current = {name: next(source.segments) for name, source in sources.items()}
+        counts = {name: x.count for name, x in current.items() if x.count > 1}
+        if len(set(counts.values())) > 1:
+            listed = " and ".join(f"{sources[x].origin} has {n:,}" for x, n in counts.items())
+            raise InputError(f"the files must have equally many windows or frames, but {listed}")
+        count = max(counts.values(), default=1)
+        for index in range(count):
+            if index:
+                current |= {name: next(sources[name].segments) for name in counts}
+            position: dict[str, float] = {}
+            for name in reversed(counts or current):
+                position |= current[name].position
+            yield Inputs(
+                [current[name].array for name in self._specs],
+                [Account(sources[name].origin, name, x) for name, x in current.items()],
+                position,
+                count,
             )
-        generator = np.random.default_rng(self._options.seed)
-        for spec in missing:
-            arrays[spec.name] = noise(spec, self._shape(spec), generator)
-            steps = ["--shape sets its open sizes"] if _has_open_sizes(spec) else []
-            report(_account("noise", spec, arrays[spec.name], steps))
-        return [arrays[name] for name in self._specs]
+
+    def arrays(self, *, random: bool = False) -> list[Array]:
+        """For a command that needs only one run: the first, with a note on how each was made."""
+        inputs = next(noted(self.runs(random=random)))
+        if inputs.count > 1:
+            note(f"using only the first of the {inputs.count:,} windows or frames")
+        return inputs.arrays
 
     @contextmanager
     def suggesting_shapes(self) -> Iterator[None]:
@@ -106,41 +121,75 @@ class Feed:
             raise InputError(f"the argument {argument!r} names no file")
         return name, text if name is None else str(Path(text).expanduser())
 
-    def _waiting(self, name: str | None, arrays: dict[str, Array]) -> list[TensorSpec]:
+    def _sources(self, member: Path | None, random: bool) -> dict[str, _Source]:
+        sources: dict[str, _Source] = {}
+        for name, text in self._arguments:
+            origin = str(member) if member and Path(text).is_dir() else text
+            with _reading(origin):
+                for filled_name, segments in self._read(origin, self._waiting(name, sources)):
+                    sources[filled_name] = _Source(origin, _naming_errors(origin, segments))
+
+        missing = [spec for name, spec in self._specs.items() if name not in sources]
+        if missing and not random:
+            listed = ", ".join(f"{spec.name!r} {spec}" for spec in missing)
+            raise ArgumentError(
+                f"nothing was given for the input {listed}; name a file, or pass --random"
+            )
+        generator = np.random.default_rng(self._options.seed)
+        for spec in missing:
+            steps = ["--shape sets its open sizes"] if _has_open_sizes(spec) else []
+            segment = Segment(noise(spec, self._shape(spec), generator), steps)
+            sources[spec.name] = _Source("noise", iter([segment]))
+        return sources
+
+    def _waiting(self, name: str | None, given: Collection[str]) -> list[TensorSpec]:
         """The inputs that an argument may fill."""
-        if name in arrays:
+        if name in given:
             raise InputError(f"the input {name!r} is given twice")
         if name is not None:
             return [self._specs[name]]
-        if len(arrays) == len(self._specs):
+        if len(given) == len(self._specs):
             raise InputError(
                 f"the model has only {len(self._specs)} input(s); "
                 "to run on many files, name their folder"
             )
-        return [spec for spec in self._specs.values() if spec.name not in arrays]
+        return [spec for spec in self._specs.values() if spec.name not in given]
 
     def _read(
         self, origin: str, waiting: list[TensorSpec]
-    ) -> Iterator[tuple[TensorSpec, Array, list[str]]]:
+    ) -> Iterator[tuple[str, Iterable[Segment]]]:
+        """The name of each input that an argument fills, and what it gets."""
         path, spec = Path(origin), waiting[0]
         steps: list[str] = []
         if not path.exists() and (number := parse_number(origin)) is not None:
-            yield spec, filled(number, spec, self._shape(spec), steps), steps
+            yield spec.name, [Segment(filled(number, spec, self._shape(spec), steps), steps)]
             return
         content = path.read_bytes()  # once, since it may be a pipe
         if not content:
             raise InputError("the file is empty")
-        if content.startswith(_NUMPY_SIGNATURES):
-            arrays = read_arrays(content)
-            if not isinstance(arrays, dict):
-                arrays = {spec.name: arrays}
-            for name, array in by_input(arrays, waiting, list(self._specs.values())).items():
-                steps = []
-                yield self._specs[name], fitted(array, self._specs[name], steps), steps
-        elif content.startswith(b"RIFF") and content.startswith(b"WAVE", 8):
-            yield spec, read_sound(content, spec, self._options.sample_rate, steps), steps
-        else:
-            yield spec, read_image(content, spec, self._layout, self._options, steps), steps
+        if not content.startswith((NPY_START, ZIP_START)):
+            yield spec.name, self._media(content, spec)
+            return
+        arrays = read_arrays(content)
+        if not isinstance(arrays, dict):
+            arrays = {spec.name: arrays}
+        for name, array in by_input(arrays, waiting, list(self._specs.values())).items():
+            steps = []
+            yield name, [Segment(fitted(array, self._specs[name], steps), steps)]
+
+    def _media(self, content: bytes, spec: TensorSpec) -> Iterator[Segment]:
+        stated = self.metadata.inputs.get(spec.name, TensorMetadata())
+        wanted = self._options.over(stated, spec)
+        if can_read_pictures() and (picture := open_picture(content)) is not None:
+            return frames_of(picture, spec, self._layout, wanted)
+        if (sound := open_sound(content)) is not None:
+            return windows_of(sound, spec, wanted)
+        if not can_read_pictures():
+            raise InputError(
+                "it is no sound, .npy or .npz file, and pictures need Pillow: "
+                "install 'opdock[images]'"
+            )
+        raise InputError("it is not a picture, a sound, or a .npy or .npz file")
 
     def _shape(self, spec: TensorSpec) -> tuple[int, ...]:
         operand = Operand(spec.name, self.shapes[spec.name], spec.dtype)
@@ -153,9 +202,9 @@ def _has_open_sizes(spec: TensorSpec) -> bool:
     return spec.shape is None or None in spec.shape[1:]
 
 
-def _account(origin: str, spec: TensorSpec, array: Array, steps: list[str]) -> str:
-    line = f"{origin} -> {spec.name!r} {array.dtype}{list(array.shape)}"
-    return f"{line}: {', '.join(steps)}" if steps else line
+def _naming_errors(origin: str, segments: Iterable[Segment]) -> Iterator[Segment]:
+    with _reading(origin):
+        yield from segments
 
 
 @contextmanager

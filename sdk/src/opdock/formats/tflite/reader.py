@@ -2,8 +2,10 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 from opdock.errors import UnsupportedError
+from opdock.formats.metadata import Metadata
 from opdock.formats.source import Signature, SourceModel
 from opdock.formats.tflite.parse import parse
 from opdock.formats.tflite.tables import SignatureDef, Subgraph, Tables, Tensor
@@ -14,14 +16,17 @@ from opdock.ir import Layout, Limits, TensorSpec, UniqueNames
 def read_tflite(content: bytes, limits: Limits) -> SourceModel:
     tables = parse(content, limits)
     wiring = Wiring(tables, limits)
+
+    def signature(ports: SignatureDef) -> Signature:
+        read_metadata = partial(_metadata, content, tables, ports, limits)
+        return replace(_signature(wiring, ports), read_metadata=read_metadata)
+
     first = tables.subgraphs[0]
-    main = _signature(
-        wiring, SignatureDef(0, _named(first, first.inputs), _named(first, first.outputs))
-    )
+    main = signature(SignatureDef(0, _named(first, first.inputs), _named(first, first.outputs)))
     signatures = {}
     for name, ports in tables.signatures.items():
         if _fits(ports, tables):
-            signatures[name] = _signature(wiring, ports)
+            signatures[name] = signature(ports)
         else:  # tools that cut a graph leave its signatures as they were
             warnings.warn(f"ignored the signature {name!r}, which fits no graph", stacklevel=1)
     initial_state = None
@@ -38,6 +43,14 @@ def read_tflite(content: bytes, limits: Limits) -> SourceModel:
         wiring.actions.foreign_ops,
         contents=(content,),
     )
+
+
+def _metadata(content: bytes, tables: Tables, ports: SignatureDef, limits: Limits) -> Metadata:
+    if (buffer := tables.metadata.get("TFLITE_METADATA")) is None:
+        return Metadata()
+    from opdock.formats.tflite.metadata import read_metadata  # which imports zipfile
+
+    return read_metadata(buffer.tobytes(), content, tables.subgraphs[ports.subgraph], ports, limits)
 
 
 def _named(subgraph: Subgraph, indices: tuple[int, ...]) -> dict[str, int]:
