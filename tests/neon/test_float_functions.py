@@ -27,10 +27,15 @@ UNARY = {
     "swish": lambda x: x / (1 + np.exp(-x)),
     "log": np.log,
     "softplus": lambda x: np.logaddexp(x, 0),
+    "sin": np.sin,
+    "cos": np.cos,
     "elu": lambda x: np.where(x > 0, x, 0.25 * np.expm1(x)),
     "abs": np.abs,
     "negate": np.negative,
     "square": np.square,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round": np.rint,
 }
 
 BINARY = {
@@ -50,6 +55,14 @@ REDUCTIONS = {"sum": np.sum, "max": np.max, "min": np.min}
 def test_the_tables_cover_every_native_operation():
     for table, kind in (UNARY, UnaryOp), (BINARY, BinaryOp), (REDUCTIONS, Reduction):
         assert list(table) == list(kind.__members__)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sines_keep_their_precision_near_every_zero(float_isa, name):
+    x = np.float32(np.arange(-9000, 9001) * (np.pi / 2))
+    kernel = _native.unary((1, len(x), 1, 1), getattr(UnaryOp, name), 0, 0)
+    expected = UNARY[name](x.astype(float))
+    np.testing.assert_allclose(run_kernel(kernel, [x], x.shape), expected, rtol=1e-6, atol=1e-13)
 
 
 @pytest.mark.parametrize("name", UNARY)

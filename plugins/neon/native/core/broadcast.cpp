@@ -11,15 +11,29 @@ std::vector<Index> result_shape(std::vector<Index> shape, const std::vector<Inde
 
 }  // namespace
 
-Status BroadcastKernel::validate_shapes(const Sizes& a_shape, const Sizes& b_shape, Index rows) {
-  OPDOCK_CHECK(validate_sizes(a_shape));
-  OPDOCK_CHECK(validate_sizes(b_shape));
-  OPDOCK_REQUIRE(a_shape.size() == b_shape.size(), "the inputs differ in rank");
-  for (Index axis = 0; axis < length(a_shape); ++axis) {
-    const Index a = a_shape[axis], b = b_shape[axis];
-    OPDOCK_REQUIRE(a == b || a == 1 || b == 1, "the inputs do not broadcast");
+Status validate_broadcast(const std::vector<Index>& shape, const std::vector<Index>& target) {
+  OPDOCK_REQUIRE(shape.size() == target.size(), "the inputs differ in rank");
+  for (Index axis = 0; axis < length(shape); ++axis) {
+    OPDOCK_REQUIRE(shape[axis] == target[axis] || shape[axis] == 1, "the inputs do not broadcast");
   }
+  return {};
+}
+
+std::vector<Index> broadcast_strides(const std::vector<Index>& shape) {
+  std::vector<Index> strides(shape.size());
+  Index stride = 1;
+  for (Index axis = length(shape) - 1; axis >= 0; --axis) {
+    strides[axis] = shape[axis] == 1 ? 0 : stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+Status BroadcastKernel::validate_shapes(const Sizes& a_shape, const Sizes& b_shape, Index rows) {
+  OPDOCK_REQUIRE(a_shape.size() == b_shape.size(), "the inputs differ in rank");
   const std::vector<Index> shape = result_shape(a_shape, b_shape);
+  OPDOCK_CHECK(validate_broadcast(a_shape, shape));
+  OPDOCK_CHECK(validate_broadcast(b_shape, shape));
   OPDOCK_CHECK(validate_sizes(shape));
   OPDOCK_REQUIRE(rows >= 1 && product(shape) % rows == 0, "the rows are not equal");
   return {};

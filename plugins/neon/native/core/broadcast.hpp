@@ -7,6 +7,12 @@
 
 namespace opdock {
 
+/// Refuses unless `shape` has the rank of `target`, and differs from it only by sizes of one.
+Status validate_broadcast(const std::vector<Index>& shape, const std::vector<Index>& target);
+
+/// The strides of a dense tensor, in elements, with zero along each axis of size one.
+std::vector<Index> broadcast_strides(const std::vector<Index>& shape);
+
 /// What functions of two tensors share. The tensors have the same rank, and broadcast.
 ///
 /// Window: `rows` equal pieces of the output.

@@ -18,10 +18,15 @@ Status validate_slide(const Slide& slide) {
 }  // namespace
 
 Status validate_sizes(const std::vector<Index>& sizes) {
+  for (const Index size : sizes) OPDOCK_REQUIRE(size >= 1, "every size must be at least 1");
+  return validate_counts(sizes);
+}
+
+Status validate_counts(const std::vector<Index>& sizes) {
   double elements = 1;
   for (const Index size : sizes) {
-    OPDOCK_REQUIRE(size >= 1, "every size must be at least 1");
-    elements *= static_cast<double>(size);
+    OPDOCK_REQUIRE(size >= 0, "a size must not be negative");
+    elements *= static_cast<double>(greater(size, 1));
   }
   OPDOCK_REQUIRE(elements <= kMostElements, "the tensor is too large");
   return {};

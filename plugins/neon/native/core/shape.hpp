@@ -10,6 +10,9 @@ namespace opdock {
 /// Refuses sizes below one, and products so large that arithmetic on them could overflow.
 Status validate_sizes(const std::vector<Index>& sizes);
 
+/// The same for the sizes of an input that may be empty.
+Status validate_counts(const std::vector<Index>& sizes);
+
 /// Refuses anything but 1, 2, 4, 8 or 16 bytes.
 Status validate_element_size(Index element_size);
 

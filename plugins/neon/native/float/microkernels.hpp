@@ -113,7 +113,7 @@ struct Blend {
 enum class BinaryOp { add, subtract, multiply, divide, maximum, minimum, squared_difference, prelu };
 enum class UnaryOp {
   clamp, leaky_relu, hard_swish, sigmoid, tanh, gelu, gelu_tanh, erf, exp, sqrt,
-  rsqrt, swish, log, softplus, elu, abs, negate, square
+  rsqrt, swish, log, softplus, sin, cos, elu, abs, negate, square, floor, ceil, round
 };
 enum class Reduction { sum, max, min };
 // clang-format on

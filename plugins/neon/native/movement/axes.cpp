@@ -27,4 +27,15 @@ void copy_runs(const std::byte* source, std::byte* target, Axis axis, Index byte
   });
 }
 
+void fill_elements(const std::byte* element, Index bytes, Index count, std::byte* target) {
+  constexpr Index kPatternBytes = 16;
+  const Index total = count * bytes;
+  if (total < 4 * kPatternBytes) return copy_runs(element, target, {count, 0, bytes}, bytes);
+  std::byte pattern[kPatternBytes];
+  copy_runs(element, pattern, {kPatternBytes / bytes, 0, bytes}, bytes);
+  for (Index at = 0; at < total; at += kPatternBytes) {
+    std::memcpy(target + lesser(at, total - kPatternBytes), pattern, kPatternBytes);
+  }
+}
+
 }  // namespace opdock

@@ -65,6 +65,9 @@ void with_copier(Index bytes, Visit visit) {
 /// Copies `axis.size` runs of `bytes` each.
 void copy_runs(const std::byte* source, std::byte* target, Axis axis, Index bytes);
 
+/// Writes `count` copies of an element of 1, 2, 4, 8 or 16 bytes.
+void fill_elements(const std::byte* element, Index bytes, Index count, std::byte* target);
+
 /// A rough cost of moving so many bytes.
 inline double copy_cycles(Index bytes) { return static_cast<double>(bytes) / 16; }
 

@@ -1,21 +1,23 @@
+// Gathers. The inputs are a tensor and indices; an index that is out of range is a fault.
 #pragma once
 
 #include "movement/axes.hpp"
+#include "movement/indices.hpp"
 
 namespace opdock {
 
-/// Takes `count` items from each of `outer` tables. A negative index counts from the end, and
-/// one that is out of range is a fault.
+/// Takes `count` items from each table of [batch, outer, lengths..., item_bytes]. The indices are
+/// [batch, count, one for each of `lengths`].
 ///
-/// Inputs: [outer, length, item_bytes], and the indices. Window: the items of the output.
+/// Window: the items of the output.
 class GatherKernel final : public Kernel {
  public:
   struct Config {
+    Index batch;
     Index outer;
-    Index length;
+    std::vector<Index> lengths;
     Index item_bytes;
     Index count;
-    /// 4 or 8, for signed indices of so many bytes.
     Index index_size;
   };
 
@@ -26,6 +28,28 @@ class GatherKernel final : public Kernel {
 
  private:
   Config config_;
+};
+
+/// Takes one element for each index: see ElementIndices. Window: the rows of the indices.
+class GatherElementsKernel final : public Kernel {
+ public:
+  struct Config {
+    Index element_size;
+    std::vector<Index> shape;
+    std::vector<Index> index_shape;
+    Index axis;
+    Index index_size;
+  };
+
+  static Status validate(const Config& config);
+  void configure(Config config);
+  const char* name() const override { return "gather_elements"; }
+  void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
+
+ private:
+  ElementIndices indices_;
+  Index element_size_ = 0;
+  Index index_size_ = 0;
 };
 
 }  // namespace opdock

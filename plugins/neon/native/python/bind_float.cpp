@@ -88,8 +88,9 @@ void bind_float(py::module_& module) {
 
   def_enum<UnaryOp>(
       module, "UnaryOp",
-      {"clamp", "leaky_relu", "hard_swish", "sigmoid", "tanh", "gelu", "gelu_tanh", "erf", "exp",
-       "sqrt", "rsqrt", "swish", "log", "softplus", "elu", "abs", "negate", "square"});
+      {"clamp", "leaky_relu", "hard_swish", "sigmoid", "tanh",  "gelu",     "gelu_tanh", "erf",
+       "exp",   "sqrt",       "rsqrt",      "swish",   "log",   "softplus", "sin",       "cos",
+       "elu",   "abs",        "negate",     "square",  "floor", "ceil",     "round"});
   def_kernel<UnaryKernel, ImageShape, UnaryOp, float, float>(module, "unary", "shape", "op",
                                                              "first", "second");
   def_enum<BinaryOp>(module, "BinaryOp",

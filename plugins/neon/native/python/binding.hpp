@@ -68,6 +68,7 @@ std::vector<T> to_vector(const Array<T>& array) {
 
 void bind_core(py::module_& module);
 void bind_float(py::module_& module);
+void bind_generic(py::module_& module);
 void bind_movement(py::module_& module);
 void bind_quantized(py::module_& module);
 

@@ -207,6 +207,7 @@ void bind_core(py::module_& module) {
 PYBIND11_MODULE(_native, module) {
   opdock::bind_core(module);
   opdock::bind_float(module);
+  opdock::bind_generic(module);
   opdock::bind_movement(module);
   opdock::bind_quantized(module);
 }

@@ -72,6 +72,15 @@ OPDOCK_INLINE Floats splat_even(float value) {
   return Floats(Pairs(splat(value)) & 0xffffffffU);
 }
 
+/// Whether a comparison holds in any lane.
+OPDOCK_INLINE bool any(Ints holds) {
+  using Pairs = std::uint64_t __attribute__((vector_size(sizeof(Floats))));
+  std::uint64_t found = 0;
+  OPDOCK_UNROLL
+  for (Index pair = 0; pair < kLanes / 2; ++pair) found |= Pairs(holds)[pair];
+  return found != 0;
+}
+
 OPDOCK_INLINE Floats clamp(Floats v, Floats low, Floats high) {
   return at_most(at_least(v, low), high);
 }

@@ -90,7 +90,49 @@ def depth_to_space(
     top: int,
     left: int,
 ) -> Kernel: ...
-def gather(outer: int, length: int, item_bytes: int, count: int, index_size: int) -> Kernel: ...
+def gather(
+    batch: int, outer: int, lengths: _Ints, item_bytes: int, count: int, index_size: int
+) -> Kernel: ...
+def gather_elements(
+    element_size: int, shape: _Ints, index_shape: _Ints, axis: int, index_size: int
+) -> Kernel: ...
+
+# Any type
+
+class ElementLoop:
+    def __init__(self, op: str, type: str) -> None: ...
+    @staticmethod
+    def cast(source: str, target: str) -> ElementLoop: ...
+    @staticmethod
+    def select(element_size: int) -> ElementLoop: ...
+
+class AxisLoop:
+    def __init__(self, op: str, type: str) -> None: ...
+
+class RandomSeries:
+    def __init__(self, seed: int) -> None: ...
+
+def elementwise(loop: ElementLoop, shape: _Ints, input_shapes: _Ints) -> Kernel: ...
+def along_axis(
+    loop: AxisLoop, outer: int, length: int, inner: int, reverse: bool, exclusive: bool
+) -> Kernel: ...
+def scatter(
+    combine: ElementLoop | None,
+    element_size: int,
+    lengths: _Ints,
+    item_size: int,
+    count: int,
+    index_size: int,
+) -> Kernel: ...
+def scatter_elements(
+    combine: ElementLoop | None,
+    element_size: int,
+    shape: _Ints,
+    index_shape: _Ints,
+    axis: int,
+    index_size: int,
+) -> Kernel: ...
+def random(series: RandomSeries | None, count: int, normal: bool) -> Kernel: ...
 
 # float32
 
@@ -118,10 +160,15 @@ class UnaryOp(Enum):
     swish = 11
     log = 12
     softplus = 13
-    elu = 14
-    abs = 15
-    negate = 16
-    square = 17
+    sin = 14
+    cos = 15
+    elu = 16
+    abs = 17
+    negate = 18
+    square = 19
+    floor = 20
+    ceil = 21
+    round = 22
 
 class BinaryOp(Enum):
     add = 0

@@ -71,28 +71,6 @@ class Concat(NodeKernel):
         return [Step(_native.concat(rows, width, part_bytes), parts, result)]
 
 
-@backend.kernel("Gather")
-class Gather(NodeKernel):
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        if node.attrs.batch_axes:
-            return "it has batch axes"
-        if node.inputs[1].dtype not in (np.int32, np.int64):
-            return "its indices are neither int32 nor int64"
-        return None
-
-    def steps(self) -> list[Step]:
-        (x, indices), axis = self.node.inputs, self.node.attrs.axis
-        outer, item_bytes = (
-            math.prod(x.shape[:axis]),
-            math.prod(x.shape[axis + 1 :]) * x.dtype.itemsize,
-        )
-        kernel = _native.gather(
-            outer, x.shape[axis], item_bytes, indices.size, indices.dtype.itemsize
-        )
-        return [Step(kernel, (x, indices), self.node.outputs[0])]
-
-
 def _only_picks(node: Node[Any]) -> bool:
     is_alike = node.inputs[0].quantization == node.outputs[0].quantization
     return bool(node.attrs.mode == "nearest" and is_alike)

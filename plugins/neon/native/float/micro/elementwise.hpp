@@ -60,6 +60,10 @@ OPDOCK_FLATTEN inline void unary(UnaryFunction function, const float* input, Ind
       return apply([](Floats x) { return log(x); });
     case UnaryOp::softplus:
       return apply([](Floats x) { return softplus(x); });
+    case UnaryOp::sin:
+      return apply([](Floats x) { return sin(x); });
+    case UnaryOp::cos:
+      return apply([](Floats x) { return cos(x); });
     case UnaryOp::elu:
       return apply([&](Floats x) { return x > 0 ? x : first * exp_minus_one(x); });
     case UnaryOp::abs:
@@ -68,6 +72,12 @@ OPDOCK_FLATTEN inline void unary(UnaryFunction function, const float* input, Ind
       return apply([](Floats x) { return -x; });
     case UnaryOp::square:
       return apply([](Floats x) { return x * x; });
+    case UnaryOp::floor:
+      return apply([](Floats x) { return floor(x); });
+    case UnaryOp::ceil:
+      return apply([](Floats x) { return -floor(-x); });
+    case UnaryOp::round:
+      return apply([](Floats x) { return round_to_even(x); });
   }
 }
 

@@ -22,6 +22,16 @@ OPDOCK_INLINE Floats with_sign(Floats magnitude, Floats x) {
   return Floats(Ints(magnitude) | (Ints(x) & ~0x7fffffff));
 }
 
+OPDOCK_INLINE Floats round_to_even(Floats x) {
+  constexpr float kWhole = 0x1p23f;  // from here on, floats have no fraction
+  return abs(x) < kWhole ? with_sign(abs(x) + kWhole - kWhole, x) : x;
+}
+
+OPDOCK_INLINE Floats floor(Floats x) {
+  const Floats nearest = round_to_even(x);
+  return nearest > x ? nearest - 1 : nearest;
+}
+
 OPDOCK_INLINE Floats prelu(Floats x, Floats slope) { return where_negative(x, x * slope, x); }
 
 struct HardSwishTerms {
@@ -91,6 +101,37 @@ OPDOCK_INLINE Floats tanh(Floats x) {
   const Floats far = with_sign((1 - decay) / (1 + decay), x);
   const Floats near = x * polynomial(x * x, 1.0f, -1.0f / 3, 2.0f / 15, -17.0f / 315, 62.0f / 2835);
   return abs(x) < 0.25f ? near : far;
+}
+
+/// sin(x + phase π) = ±sin r, with r = x - (n - phase) π and n the integer that makes r least.
+/// An argument too large for that subtraction to be exact goes to `precise`.
+OPDOCK_INLINE Floats shifted_sine(Floats x, float phase, float (*precise)(float)) {
+  constexpr float kLargest = 6000, kRounder = 0x1.8p23f;
+  const Floats rounded = multiply_add(x, splat(0.318309886f), splat(phase)) + kRounder;
+  const Floats turns = rounded - kRounder - phase;
+  // π in four parts, the first three so short that their products are exact.
+  Floats r = multiply_add(turns, splat(-0x1.92p1f), x);
+  r = multiply_add(turns, splat(-0x1.fb4p-11f), r);
+  r = multiply_add(turns, splat(-0x1.444p-23f), r);
+  r = multiply_add(turns, splat(-0x1.68c234p-38f), r);
+  const Floats sine = r * polynomial(r * r, 1.0f, -1.0f / 6, 1.0f / 120, -1.0f / 5040,
+                                     1.0f / 362880, -1.0f / 39916800, 1.0f / 6227020800.0f);
+  Floats result = (Ints(rounded) & 1) != 0 ? -sine : sine;
+  const Ints is_large = abs(x) > kLargest;
+  if (any(is_large)) {
+    for (Index lane = 0; lane < kLanes; ++lane) {
+      if (is_large[lane]) result[lane] = precise(x[lane]);
+    }
+  }
+  return result;
+}
+
+OPDOCK_INLINE Floats sin(Floats x) {
+  return shifted_sine(x, 0, [](float large) { return __builtin_sinf(large); });
+}
+
+OPDOCK_INLINE Floats cos(Floats x) {
+  return shifted_sine(x, 0.5f, [](float large) { return __builtin_cosf(large); });
 }
 
 /// erfc(|x|) to within 1.5e-7: Abramowitz and Stegun, formula 7.1.26.

@@ -9,6 +9,7 @@ import numpy as np
 from opdock import Node, Operand, ops
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, UnaryOp
+from opdock_neon.generic.loops import applying
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Shape, Step, constant, image_shape, temporary
@@ -17,12 +18,17 @@ _FEW_CHANNELS = 12
 
 _PLAIN_UNARY = {
     "Abs": UnaryOp.abs,
+    "Ceil": UnaryOp.ceil,
+    "Cos": UnaryOp.cos,
     "Erf": UnaryOp.erf,
     "Exp": UnaryOp.exp,
+    "Floor": UnaryOp.floor,
     "Log": UnaryOp.log,
     "Neg": UnaryOp.negate,
+    "Round": UnaryOp.round,
     "Rsqrt": UnaryOp.rsqrt,
     "Sigmoid": UnaryOp.sigmoid,
+    "Sin": UnaryOp.sin,
     "Softplus": UnaryOp.softplus,
     "Sqrt": UnaryOp.sqrt,
     "Tanh": UnaryOp.tanh,
@@ -102,16 +108,11 @@ class Binary(NodeKernel):
 
 
 @backend.kernel("Pow", dtypes=["float32"])
-class SmallPower(NodeKernel):
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        exponent = node.inputs[1].data
-        if exponent is None or exponent.size > 1 or exponent.item() not in (2, 3):
-            return "its exponent is not the constant 2 or 3"
-        return None
-
+class Power(NodeKernel):
     def steps(self) -> list[Step]:
         (x, exponent), (result,) = self.node.inputs, self.node.outputs
+        if exponent.data is None or exponent.size > 1 or exponent.data.item() not in (2, 3):
+            return [applying("Pow", self.node.inputs, result)]
         squaring = _native.unary(image_shape(result.shape), UnaryOp.square, 0, 0)
         if exponent.data.item() == 2:
             return [Step(squaring, (x,), result)]

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand, ops
+from opdock import Operand, ops
 from opdock_neon import _native
 from opdock_neon._native import Reduction
+from opdock_neon.generic import reduction as generic
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
@@ -47,16 +47,10 @@ class Reduce(NodeKernel):
 
 
 @backend.kernel("ArgMax", "ArgMin", dtypes=["float32"])
-class ArgExtreme(NodeKernel):
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        if node.attrs.last or node.attrs.axis != node.inputs[0].rank - 1:
-            return "it does not take the first of equals along the last axis"
-        if node.outputs[0].dtype not in (np.int32, np.int64):
-            return "its indices are neither int32 nor int64"
-        return None
-
+class ArgExtreme(generic.ArgExtreme):
     def steps(self) -> list[Step]:
+        if not self.is_first_of_channels:
+            return super().steps()
         (x,), (result,) = self.node.inputs, self.node.outputs
         reduction = Reduction.max if self.node.op == "ArgMax" else Reduction.min
         kernel = _native.arg_extreme(reduction, image_shape(x.shape), result.dtype.itemsize)

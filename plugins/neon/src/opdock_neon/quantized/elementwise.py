@@ -5,6 +5,8 @@ from typing import Any
 from opdock import Node
 from opdock_neon import _native
 from opdock_neon.float32 import elementwise as floats
+from opdock_neon.generic.elementwise import COMPARISONS
+from opdock_neon.generic.loops import applying
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
     BYTE_TYPES,
@@ -15,6 +17,7 @@ from opdock_neon.quantized.encoding import (
     parameters,
     quantizing,
     through_floats,
+    with_real_inputs,
 )
 from opdock_neon.steps import Step
 
@@ -55,6 +58,13 @@ class Binary(ByteKernel, floats.Binary):
         encodings = encoding(a), encoding(b), output_encoding(self.node)
         kernel = _native.quantized_binary(*self._function(), *encodings)
         return [Step(kernel, (a, b), self.node.outputs[0])]
+
+
+@backend.kernel(*COMPARISONS, dtypes=BYTE_TYPES)
+class Comparison(ByteKernel):
+    def steps(self) -> list[Step]:
+        steps, on_reals = with_real_inputs(self.node)
+        return [*steps, applying(on_reals.op, on_reals.inputs, on_reals.outputs[0])]
 
 
 @backend.kernel("Resize", dtypes=BYTE_TYPES, when=lambda node: node.attrs.mode == "linear")

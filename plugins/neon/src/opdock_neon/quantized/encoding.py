@@ -54,20 +54,27 @@ def dequantizing(x: Operand, result: Operand) -> Step:
     return Step(_native.dequantize(image_shape(x.shape), encoding(x)), (x,), result)
 
 
-def through_floats(kernel_type: type[NodeKernel], node: Node[Any]) -> list[Step]:
-    """A quantized node as its float32 kernel between conversions."""
-    (result,) = node.outputs
-    steps: list[Step] = []
+def _real(result: Operand, purpose: str, like: Operand) -> Operand:
+    return Operand(f"{result.name}\0real {purpose}", like.shape, np.dtype(np.float32))
 
-    def real(operand: Operand) -> Operand:
-        name = f"{result.name}\0real {len(steps)}"
-        return Operand(name, operand.shape, np.dtype(np.float32))
+
+def with_real_inputs(node: Node[Any]) -> tuple[list[Step], Node[Any]]:
+    """The steps that turn a node's inputs into float32, and the node that reads those."""
+    steps: list[Step] = []
 
     def real_input(x: Operand) -> Operand:
         if x.data is not None:
             return constant(parameters(x).dequantize(x.data))
-        steps.append(dequantizing(x, real(x)))
+        steps.append(dequantizing(x, _real(node.outputs[0], f"input {len(steps)}", x)))
         return steps[-1].output
 
-    on_reals = replace(node.with_inputs(real_input), outputs=(real(result),))
-    return [*steps, *kernel_type.of(on_reals).steps(), quantizing(on_reals.outputs[0], result)]
+    return steps, node.with_inputs(real_input)
+
+
+def through_floats(kernel_type: type[NodeKernel], node: Node[Any]) -> list[Step]:
+    """A quantized node as its float32 kernel between conversions."""
+    (result,) = node.outputs
+    steps, on_reals = with_real_inputs(node)
+    reals = _real(result, "result", result)
+    on_reals = replace(on_reals, outputs=(reals,))
+    return [*steps, *kernel_type.of(on_reals).steps(), quantizing(reals, result)]

@@ -7,6 +7,7 @@ from opdock import Node, ops
 from opdock_neon import _native
 from opdock_neon.float32 import reduction as floats
 from opdock_neon.float32.matrix import BatchMatMul as FloatBatchMatMul
+from opdock_neon.generic import reduction as generic
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
     BYTE_TYPES,
@@ -16,6 +17,7 @@ from opdock_neon.quantized.encoding import (
     per_tensor_refusal,
     through_floats,
 )
+from opdock_neon.sizes import is_fixed
 from opdock_neon.steps import Step, image_shape
 from opdock_neon.windows import geometry, window_refusal
 
@@ -60,15 +62,17 @@ class Reduce(ByteKernel):
 
 
 @backend.kernel("ArgMax", "ArgMin", dtypes=BYTE_TYPES)
-class ArgExtreme(ByteKernel):
+class ArgExtreme(ByteKernel, generic.ArgExtreme):
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        if node.inputs[0].shape[node.attrs.axis] > _native.MOST_COMPARED_BYTES:
-            return f"it compares more than {_native.MOST_COMPARED_BYTES} values"
-        return floats.ArgExtreme.refusal(node) or per_tensor_refusal(node)
+        return generic.ArgExtreme.refusal(node)
 
     def steps(self) -> list[Step]:
         (x,), (result,) = self.node.inputs, self.node.outputs
+        length = x.shape[self.node.attrs.axis]
+        is_short = is_fixed(length) and length <= _native.MOST_COMPARED_BYTES
+        if not self.is_first_of_channels or not is_short:
+            return super().steps()
         is_signed, is_max = x.dtype.kind == "i", self.node.op == "ArgMax"
         kernel = _native.byte_arg_extreme(
             image_shape(x.shape), is_signed, is_max, result.dtype.itemsize

@@ -1,0 +1,131 @@
+#include <algorithm>
+
+#include "generic/loops.hpp"
+#include "generic/loops/scalars.hpp"
+
+namespace opdock {
+namespace {
+
+using namespace scalars;
+using Walk = AxisLoop::Walk;
+
+template <class T>
+constexpr T kLowest =
+    kIsReal<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::lowest();
+template <class T>
+constexpr T kHighest =
+    kIsReal<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+
+/// Calls `finish(column, total)` with `combine` of `identity` and each column's elements.
+template <class T, class Total, class Combine, class Finish>
+void fold_columns(const T* input, const Walk walk, Total identity, Combine combine, Finish finish) {
+  if (walk.inner == 1) {
+    Total total = identity;
+    for (Index row = 0; row < walk.length; ++row) total = combine(total, input[row]);
+    return finish(0, total);
+  }
+  constexpr Index kBlock = 128;
+  Total totals[kBlock];
+  for_each_piece(walk.columns, kBlock, [&](Range block) {
+    std::fill_n(totals, block.size(), identity);
+    for (Index row = 0; row < walk.length; ++row) {
+      const T* values = input + row * walk.inner + block.begin;
+      for (Index at = 0; at < block.size(); ++at) totals[at] = combine(totals[at], values[at]);
+    }
+    for (Index at = 0; at < block.size(); ++at) finish(block.begin + at, totals[at]);
+  });
+}
+
+template <class T, T (*combine)(T, T)>
+void reduce(T identity, const T* input, const Walk& walk, T* output) {
+  fold_columns(
+      input, walk, identity, [](T total, T value) { return combine(total, value); },
+      [output](Index column, T total) { output[column] = total; });
+}
+
+// clang-format off
+template <class T> void sum(const T* x, const Walk& walk, T* y) { reduce<T, add>(0, x, walk, y); }
+template <class T> void product(const T* x, const Walk& walk, T* y) { reduce<T, multiply>(1, x, walk, y); }
+template <class T> void most(const T* x, const Walk& walk, T* y) { reduce<T, maximum>(kLowest<T>, x, walk, y); }
+template <class T> void least(const T* x, const Walk& walk, T* y) { reduce<T, minimum>(kHighest<T>, x, walk, y); }
+// clang-format on
+
+/// Integers are summed in 64 bits. Their mean rounds towards zero, and is zero for no elements.
+template <class T>
+void mean(const T* input, const Walk& walk, T* output) {
+  using Total = std::conditional_t<kIsReal<T>, double, std::int64_t>;
+  const auto count = static_cast<Total>(kIsReal<T> ? walk.length : greater(walk.length, 1));
+  fold_columns(
+      input, walk, Total{0}, [](Total total, T value) { return add<Total>(total, value); },
+      [=](Index column, Total total) { output[column] = static_cast<T>(total / count); });
+}
+
+Index row_at(const Walk& walk, Index step) { return walk.reverse ? walk.length - 1 - step : step; }
+
+/// The first row that holds the extreme, or else a NaN.
+template <class T, Bool (*beats)(T, T)>
+void find_extreme(const T* input, const Walk& walk, std::int64_t* output) {
+  for (Index column = walk.columns.begin; column < walk.columns.end; ++column) {
+    Index best = row_at(walk, 0);
+    T extreme = walk.length > 0 ? input[best * walk.inner + column] : T{0};
+    for (Index step = 1; step < walk.length && extreme == extreme; ++step) {
+      const T value = input[row_at(walk, step) * walk.inner + column];
+      if (beats(value, extreme) || value != value) {
+        best = row_at(walk, step);
+        extreme = value;
+      }
+    }
+    output[column] = best;
+  }
+}
+
+template <class T>
+void running_sum(const T* input, const Walk& arguments, T* output) {
+  const Walk walk = arguments;
+  const Index back = walk.reverse ? walk.inner : -walk.inner;
+  const Index lag = walk.exclusive ? back : 0;
+  const Index first = row_at(walk, 0) * walk.inner;
+  for (Index at = first + walk.columns.begin; at < first + walk.columns.end; ++at) {
+    output[at] = walk.exclusive ? T{0} : input[at];
+  }
+  for (Index step = 1; step < walk.length; ++step) {
+    const Index start = row_at(walk, step) * walk.inner;
+    for (Index at = start + walk.columns.begin; at < start + walk.columns.end; ++at) {
+      output[at] = add(output[at + back], input[at + lag]);
+    }
+  }
+}
+
+template <auto function, class T, class Result>
+AxisLoop make_loop(void (*)(const T*, const Walk&, Result*), bool keeps_length) {
+  const auto run = [](const void* input, const Walk& walk, void* output) {
+    function(static_cast<const T*>(input), walk, static_cast<Result*>(output));
+  };
+  return {run, bytes_of<T>(1), bytes_of<Result>(1), keeps_length};
+}
+
+template <auto function>
+AxisLoop loop(bool keeps_length = false) {
+  return make_loop<function>(function, keeps_length);
+}
+
+template <class T>
+AxisLoop typed_loop(const std::string& op) {
+  if (op == "Sum") return loop<sum<T>>();
+  if (op == "Mean") return loop<mean<T>>();
+  if (op == "ReduceProd") return loop<product<T>>();
+  if (op == "ReduceMax") return loop<most<T>>();
+  if (op == "ReduceMin") return loop<least<T>>();
+  if (op == "ArgMax") return loop<find_extreme<T, more>>();
+  if (op == "ArgMin") return loop<find_extreme<T, less>>();
+  if (op == "CumSum") return loop<running_sum<T>>(true);
+  throw std::invalid_argument("there is no loop for " + op);
+}
+
+}  // namespace
+
+AxisLoop axis_loop(const std::string& op, const std::string& type) {
+  return with_type(type, [&](auto zero) { return typed_loop<decltype(zero)>(op); });
+}
+
+}  // namespace opdock

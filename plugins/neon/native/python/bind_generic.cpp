@@ -1,0 +1,35 @@
+#include "generic/along_axis.hpp"
+#include "generic/elementwise.hpp"
+#include "generic/random.hpp"
+#include "generic/scatter.hpp"
+#include "python/binding.hpp"
+
+namespace opdock {
+
+void bind_generic(py::module_& module) {
+  py::class_<ElementLoop>(module, "ElementLoop")
+      .def(py::init(&function_loop), py::arg("op"), py::arg("type"))
+      .def_static("cast", &cast_loop, py::arg("source"), py::arg("target"))
+      .def_static("select", &select_loop, py::arg("element_size"));
+  def_kernel<ElementwiseKernel, ElementLoop, Indices, Indices>(module, "elementwise", "loop",
+                                                               "shape", "input_shapes");
+
+  py::class_<AxisLoop>(module, "AxisLoop")
+      .def(py::init(&axis_loop), py::arg("op"), py::arg("type"));
+  def_kernel<AlongAxisKernel, AxisLoop, Index, Index, Index, bool, bool>(
+      module, "along_axis", "loop", "outer", "length", "inner", "reverse", "exclusive");
+
+  using Combine = std::optional<ElementLoop>;
+  def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index>(
+      module, "scatter", "combine", "element_size", "lengths", "item_size", "count", "index_size");
+  def_kernel<ScatterElementsKernel, Combine, Index, Indices, Indices, Index, Index>(
+      module, "scatter_elements", "combine", "element_size", "shape", "index_shape", "axis",
+      "index_size");
+
+  using Series = std::shared_ptr<RandomSeries>;
+  py::class_<RandomSeries, Series>(module, "RandomSeries")
+      .def(py::init<std::uint64_t>(), py::arg("seed"));
+  def_kernel<RandomKernel, Series, Index, bool>(module, "random", "series", "count", "normal");
+}
+
+}  // namespace opdock

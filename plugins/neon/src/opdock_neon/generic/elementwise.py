@@ -1,0 +1,89 @@
+"""Casts, comparisons, logic, selection, and the arithmetic that has no micro-kernels."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opdock import Node, Operand, ops
+from opdock_neon import _native
+from opdock_neon.generic.loops import FLOATS, INTEGERS, NUMBERS, STORED, applying, casting, looping
+from opdock_neon.kernel import NodeKernel
+from opdock_neon.plugin import backend
+from opdock_neon.steps import Step, constant, temporary
+
+COMPARISONS = ("Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual")
+
+_WITHOUT_MICROKERNELS = (*INTEGERS, "float64")
+_LIBRARY_FUNCTIONS = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Cosh", "Sinh")
+
+
+def _scalar(value: float, like: Operand) -> Operand:
+    return constant(np.array(value).astype(like.dtype))
+
+
+def _clamping(x: Operand, bounds: tuple[float, float], result: Operand) -> list[Step]:
+    least, most = -math.inf, math.inf
+    if x.dtype.kind != "f":
+        least, most = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    low, high = (_scalar(min(max(least, bound), most), x) for bound in bounds)
+    raised = temporary(result, "raised", result.shape)
+    return [applying("Maximum", (x, low), raised), applying("Minimum", (raised, high), result)]
+
+
+@backend.kernel(*COMPARISONS, dtypes=["bool", *NUMBERS])
+@backend.kernel("And", "Or", "Xor", "Not", dtypes=["bool", *INTEGERS])
+@backend.kernel("ShiftLeft", "ShiftRight", dtypes=INTEGERS)
+@backend.kernel("Maximum", "Minimum", dtypes=["bool", *_WITHOUT_MICROKERNELS])
+@backend.kernel("Abs", "Neg", "Pow", "SquaredDifference", dtypes=_WITHOUT_MICROKERNELS)
+@backend.kernel("FloorDiv", "Mod", "Sign", dtypes=NUMBERS)
+@backend.kernel(*_LIBRARY_FUNCTIONS, "Tan", dtypes=FLOATS)
+class Function(NodeKernel):
+    def steps(self) -> list[Step]:
+        inputs, (result,) = self.node.inputs, self.node.outputs
+        match self.node.attrs:
+            case ops.Mod(truncated=True):
+                return [applying("TruncatedMod", inputs, result)]
+            case ops.Not() if result.dtype.kind == "b":
+                return [applying("Equal", (*inputs, _scalar(False, result)), result)]
+        return [applying(self.node.op, inputs, result)]
+
+
+@backend.kernel("Add", "Div", "Mul", "Sub", dtypes=_WITHOUT_MICROKERNELS)
+class Arithmetic(NodeKernel):
+    def steps(self) -> list[Step]:
+        node, (result,) = self.node, self.node.outputs
+        if node.attrs.activation == ops.Activation():
+            return [applying(node.op, node.inputs, result)]
+        unclamped = temporary(result, "unclamped", result.shape)
+        clamp = _clamping(unclamped, node.attrs.activation, result)
+        return [applying(node.op, node.inputs, unclamped), *clamp]
+
+
+@backend.kernel("Clip", "Relu", dtypes=_WITHOUT_MICROKERNELS)
+class Clamp(NodeKernel):
+    def steps(self) -> list[Step]:
+        attrs = self.node.attrs
+        bounds = (attrs.low, attrs.high) if isinstance(attrs, ops.Clip) else (0, math.inf)
+        return _clamping(self.node.inputs[0], bounds, self.node.outputs[0])
+
+
+@backend.kernel("Cast", dtypes=STORED)
+class Cast(NodeKernel):
+    def steps(self) -> list[Step]:
+        (x,), (result,) = self.node.inputs, self.node.outputs
+        if result.dtype.kind == "b":
+            return [applying("NotEqual", (x, _scalar(0, x)), result)]
+        return [casting(x, result)]
+
+
+@backend.kernel("Select")
+class Select(NodeKernel):
+    @staticmethod
+    def refusal(node: Node[Any]) -> str | None:
+        return "its elements are complex" if node.outputs[0].dtype.kind == "c" else None
+
+    def steps(self) -> list[Step]:
+        (result,) = self.node.outputs
+        loop = _native.ElementLoop.select(result.dtype.itemsize)
+        return [looping(loop, self.node.inputs, result)]

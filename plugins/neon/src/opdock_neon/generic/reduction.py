@@ -1,0 +1,87 @@
+"""Reductions, searches and running sums that have no micro-kernels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opdock import Node, Operand
+from opdock_neon import _native
+from opdock_neon.generic.indexing import indices_refusal
+from opdock_neon.generic.loops import INTEGERS, NUMBERS, casting, loop_type
+from opdock_neon.kernel import NodeKernel
+from opdock_neon.movement import transposing
+from opdock_neon.plugin import backend
+from opdock_neon.steps import Step, temporary
+
+
+def _along(
+    op: str,
+    x: Operand,
+    axes: range,
+    result: Operand,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+) -> Step:
+    """A loop along neighbouring axes, which count as one."""
+    parts = x.shape[: axes.start], x.shape[axes.start : axes.stop], x.shape[axes.stop :]
+    outer, length, inner = map(math.prod, parts)
+    loop = _native.AxisLoop(op, loop_type(x))
+    return Step(_native.along_axis(loop, outer, length, inner, reverse, exclusive), (x,), result)
+
+
+def _reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
+    if not axes or axes[-1] - axes[0] < len(axes):
+        return [_along(op, x, range(axes[0], axes[-1] + 1) if axes else range(0), result)]
+    order = (*(axis for axis in range(x.rank) if axis not in axes), *axes)
+    gathered = temporary(result, "gathered", [x.shape[axis] for axis in order])
+    last_axes = range(x.rank - len(axes), x.rank)
+    return [transposing(x, order, gathered), _along(op, gathered, last_axes, result)]
+
+
+@backend.kernel("Mean", "ReduceMax", "ReduceMin", "Sum", dtypes=[*INTEGERS, "float64"])
+@backend.kernel("ReduceProd", dtypes=NUMBERS)
+class Reduce(NodeKernel):
+    def steps(self) -> list[Step]:
+        node = self.node
+        return _reducing(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])
+
+
+@backend.kernel("ReduceMax", "ReduceMin", dtypes=["bool"])
+class AnyOrAll(NodeKernel):
+    def steps(self) -> list[Step]:
+        """All is a product. The least of no bytes would be 255, which is no bool."""
+        node = self.node
+        op = "ReduceMax" if node.op == "ReduceMax" else "ReduceProd"
+        return _reducing(op, node.inputs[0], node.attrs.axes, node.outputs[0])
+
+
+@backend.kernel("ArgMax", "ArgMin", dtypes=["bool", *INTEGERS, "float64", "qint16"])
+class ArgExtreme(NodeKernel):
+    @staticmethod
+    def refusal(node: Node[Any]) -> str | None:
+        return indices_refusal(node.outputs[0])
+
+    @property
+    def is_first_of_channels(self) -> bool:
+        """Whether it is the search that float32 and 8-bit tensors have faster kernels for."""
+        attrs = self.node.attrs
+        return not attrs.last and attrs.axis == self.node.inputs[0].rank - 1
+
+    def steps(self) -> list[Step]:
+        (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
+        positions = replace(temporary(result, "positions", result.shape), dtype=np.dtype(np.int64))
+        axes = range(attrs.axis, attrs.axis + 1)
+        search = _along(self.node.op, x, axes, positions, reverse=attrs.last)
+        return [search, casting(positions, result)]
+
+
+@backend.kernel("CumSum", dtypes=NUMBERS)
+class CumSum(NodeKernel):
+    def steps(self) -> list[Step]:
+        (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
+        axes = range(attrs.axis, attrs.axis + 1)
+        return [_along("CumSum", x, axes, result, reverse=attrs.reverse, exclusive=attrs.exclusive)]
