@@ -99,7 +99,7 @@ def test_a_broken_contract_and_nan_are_findings(install, then, problem, own_erro
     report = diff()
     assert report["first"]["name"] == "relu0"
     assert problem in report["first"]["problem"]
-    assert report["nodes"][2]["own_error"] == own_error
+    assert report["nodes"][1]["own_error"] == own_error
 
 
 def test_a_fault_that_needs_a_partition_is_found(install):

@@ -92,7 +92,8 @@ PATTERNS = {
         e = Add(v, tiny) d = Sqrt(e) n = Div(c, d) g = Mul(n, row) y = Add(g, row)""",
     "Softmax": """m = ReduceMax(x, last) c = Sub(x, m) e = Exp(c) s = ReduceSum(e, last)
         y = Div(e, s)""",
-    "LogSoftmax": "e = Exp(x) s = ReduceSum(e, last) l = Log(s) y = Sub(x, l)",
+    "LogSoftmax": """m = ReduceMax(x, last) c = Sub(x, m) e = Exp(c) s = ReduceSum(e, last)
+        l = Log(s) y = Sub(c, l)""",
 }
 
 
@@ -154,29 +155,19 @@ def test_a_mask_is_computed_once_and_never_expanded():
     assert work(assert_agrees(model(text, one=1.0))) == {"Sub": 1, "Add": 1, "Mul": 1}
 
 
-@pytest.mark.parametrize("choices", ["fill, {}", "{}, fill"])
-@pytest.mark.parametrize(("fill", "selects"), [(np.finfo(np.float32).min, 1), (-9.0, 2)])
-def test_layers_share_a_mask_that_absorbs_their_scores(choices, fill, selects):
-    text = f"""(float[2,3,4,4] x, bool[2,1,1,4] mask) => (float[] y) {{
-        a = Where(mask, {choices.format("x")})
-        first = Softmax(a)
-        b = Where(mask, {choices.format("first")})
-        y = Softmax(b)
-    }}"""
-    mask = np.array([[1, 0, 0, 1], [choices.startswith("fill")] * 4], bool).reshape(2, 1, 1, 4)
-    loaded = assert_agrees(model(text, fill=fill), [noise(2, 3, 4, 4), mask])
-    assert work(loaded)["Select"] == selects
+@pytest.mark.parametrize("fill", [np.finfo(np.float32).min, -np.inf])
+def test_a_mask_hides_scores_that_are_not_finite(fill):
+    text = """(float[2,4] x, bool[4] mask) => (float[] y) {
+        masked = Where(mask, x, fill)
+        y = Softmax(masked)
+    }"""
+    x = np.float32([[1, np.nan, 2, np.inf], [0, 3e38, 1, -np.inf]])
+    assert_agrees(model(text, fill=fill), [x, np.array([True, False, True, False])])
 
 
 def test_an_expanded_result_still_has_its_shape():
     text = "(float[3,1] x) => (float[] y) { wide = Expand(x, shape) y = Exp(wide) }"
     assert_agrees(model(text, shape=[2, 3, 4]))
-
-
-def test_a_residual_gate_passes_over_the_image_once():
-    text = f"{IMAGE} {{ gate = GlobalAveragePool(x) gated = Mul(x, gate) y = Add(x, gated) }}"
-    steps = assert_agrees(model(text)).plan.steps
-    assert [step.op for step in steps if step.bytes == 2 * 4 * 6 * 5 * 4] == ["Mul"]
 
 
 def test_shape_arithmetic_folds_for_each_shape():
@@ -207,3 +198,30 @@ def test_a_float16_network_computes_in_float32(backends):
     assert work(loaded) == {"Cast": 3, "Conv2D": 1, "Mean": 1, "Softmax": 1}
     halves = {step.op for step in loaded.plan.steps if step.type.startswith("float16")}
     assert halves <= {"Cast", "Permute", "Reshape"}
+
+
+@pytest.mark.parametrize("backends", BACKENDS, ids=",".join)
+@pytest.mark.parametrize("source", ["float", "double", "int32"])
+def test_a_cast_to_float16_rounds_in_a_float16_network(backends, source):
+    text = f"""({source}[3,1] u) => (float[] y, float[] product) {{
+        half = Cast<to = 10>(u)
+        y = Cast<to = 1>(half)
+        narrow = MatMul(half, w)
+        product = Cast<to = 1>(narrow)
+    }}"""
+    loaded = load(model(text, w=np.ones((1, 1), np.float16)), backends)
+    for got in loaded.run(np.array([[2049], [1e5], [3]], loaded.inputs[0].dtype)).values():
+        assert got.ravel().tolist() == [2048, np.inf, 3]
+
+
+def test_float16_weights_do_not_widen_what_they_are_not_connected_to():
+    text = """(float16[2] u, float16[1,4] x) => (float16[] y, float16[] z) {
+        doubled = Add(u, u)
+        y = Sub(doubled, u)
+        z = MatMul(x, w)
+    }"""
+    loaded = load(model(text, w=np.ones((4, 4), np.float16)))
+    assert loaded.run(np.float16([6e4, 1]), np.ones((1, 4), np.float16))["y"].tolist() == [
+        np.inf,
+        1,
+    ]

@@ -13,8 +13,9 @@ from opdock.compiler.memory import MemoryPlan, plan_memory
 from opdock.compiler.partition import partition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.place import place
+from opdock.compiler.rewrites import rewrite, simplify
+from opdock.compiler.rewrites.placement import PlacementVeto
 from opdock.compiler.rules import Rules
-from opdock.compiler.simplify import simplify
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.compiler.views import compose_views
@@ -47,7 +48,7 @@ class Compiler:
         self.limits = settings.limits
         self._rules = Rules(settings, model)
         self.backends = Backends(settings, registry)
-        self._rewrites = model.rewrites
+        self._keeps_nodes = model.keeps_nodes
         constants = Constants()
         self._task_maker = TaskMaker(constants)
         self._setup = BuildSetup(
@@ -61,11 +62,12 @@ class Compiler:
     def lower(self, source: SourceGraph, cursor: Cursor) -> tuple[Graph, Pause | None]:
         builder = Builder(self._setup)
         graph, pause = lower(source, cursor, builder)
-        if self._rewrites:
-            graph = simplify(graph)
-        for rewrite in self._rewrites:
-            graph = rewrite(graph, builder)
-        return simplify(graph), pause
+        return self.rewrite(graph, builder), pause
+
+    def rewrite(self, graph: Graph, builder: Builder) -> Graph:
+        if self._keeps_nodes:
+            return simplify(graph, builder)
+        return rewrite(graph, builder, PlacementVeto(graph, self.backends, self._rules))
 
     def route(self, graph: Graph, backends: Backends) -> PlacedGraph:
         """Each node on its backend, with the permutes between them. Nothing is prepared yet."""

@@ -43,13 +43,16 @@ class Rules:
 
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""
-        matches = (
-            self._by_name.get(node.name),
-            self._by_name.get(node.origin),
-            None if node.index is None else self._by_index.get(node.index),
-            self._by_op.get(node.op),
-        )
-        return max(filter(None, matches), key=lambda rule: rule.required, default=None)
+        return _strongest(self.naming(node), self._by_op.get(node.op))
+
+    def naming(self, node: Node[Any]) -> Rule | None:
+        """The same among the rules that give a name or an index."""
+        by_index = None if node.index is None else self._by_index.get(node.index)
+        return _strongest(self._by_name.get(node.name), self._by_name.get(node.origin), by_index)
+
+
+def _strongest(*rules: Rule | None) -> Rule | None:
+    return max(filter(None, rules), key=lambda rule: rule.required, default=None)
 
 
 def _without_suffix(name: str) -> str | None:

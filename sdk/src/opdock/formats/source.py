@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from opdock.errors import InputError, unknown_name
 from opdock.formats.builder import Builder
 from opdock.formats.metadata import Metadata
-from opdock.ir import Graph, Layout, Operand, Quantization, Shape, TensorSpec, node_label
+from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
 
 _FINGERPRINT_DIGITS = 16
 
@@ -22,9 +22,6 @@ Lowering: TypeAlias = Callable[[Builder, Sequence[Any]], Operand | Sequence[Oper
 It runs again for each new shape, so it has no side effects, and it changes large constants only
 through the builder, which remembers the results.
 """
-
-Rewrite: TypeAlias = Callable[[Graph, Builder], Graph]
-"""A pass that only one format needs. It gets the builder that made the graph."""
 
 Obstacle: TypeAlias = Callable[[str], str | None]
 """From a backend's id to why a package cannot have that backend here, or `None` if it can."""
@@ -124,7 +121,8 @@ class SourceModel:
     """Takes nothing, and gives each variable's first value as the output of its name."""
     foreign_ops: Mapping[str, str] = field(default_factory=dict)
     """Operators that lower to `Custom` nodes, each with what to say if no backend has it."""
-    rewrites: tuple[Rewrite, ...] = ()
+    keeps_nodes: bool = False
+    """Whether backends get the nodes as they were written, as a test of a backend wants."""
     package_settings: Callable[[Obstacle], Mapping[str, Any]] | None = None
     """Gives those of a package's own settings that apply here."""
     contents: tuple[bytes, ...] = field(default=(), repr=False)

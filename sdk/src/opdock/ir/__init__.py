@@ -18,6 +18,7 @@ from opdock.ir.names import UniqueNames, node_label
 from opdock.ir.operand import Operand, TensorSpec, as_list
 from opdock.ir.operator import LayoutRule, Operator
 from opdock.ir.quantization import Quantization
+from opdock.ir.uses import Uses
 
 __all__ = [
     "DTYPES",
@@ -40,6 +41,7 @@ __all__ = [
     "Shape",
     "TensorSpec",
     "UniqueNames",
+    "Uses",
     "as_list",
     "inverse",
     "moves_elements",

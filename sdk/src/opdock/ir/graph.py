@@ -89,19 +89,6 @@ class Graph:
     layout: Layout
     """The layout of the model's own rank-4 tensors."""
 
-    def producers(self) -> dict[str, Node[Any]]:
-        return {output.name: node for node in self.nodes for output in node.outputs}
-
-    def consumers(self) -> dict[str, list[Node[Any] | None]]:
-        """The readers of each operand, once for each use. `None` stands for the caller."""
-        readers: dict[str, list[Node[Any] | None]] = {}
-        for node in self.nodes:
-            for operand in node.variable_inputs:
-                readers.setdefault(operand.name, []).append(node)
-        for operand in self.outputs:
-            readers.setdefault(operand.name, []).append(None)
-        return readers
-
     def rebuilt(
         self, nodes: Iterable[Node[Any]], substitutes: Mapping[str, Operand] | None = None
     ) -> "Graph":

@@ -24,12 +24,14 @@ def load_graph(
     config: ConfigSource | None = None,
     *,
     layout: Layout | str = Layout.NHWC,
+    rewrite: bool = False,
 ) -> Model:
     """Load the model that `build(graph, *operands)` writes, as `opdock.load` loads a file.
 
     `graph.add(attrs, *operands, quantization=None)` adds a node and gives its output, and
     `graph.constant(values, dtype=None, quantization=None)` makes a constant. An array among
-    `inputs` stands for an input of its shape and type.
+    `inputs` stands for an input of its shape and type. Backends get the nodes as they are written,
+    unless `rewrite` asks for the rewrites that a file's nodes go through.
     """
     specs = tuple(
         TensorSpec(given.name, given.shape, np.dtype(given.dtype), given.quantization)
@@ -58,7 +60,8 @@ def load_graph(
         output_names,
         quantization={spec.name: spec.quantization for spec in specs if spec.quantization},
     )
-    source = SourceModel("python", Layout(layout), Signature(graph, specs, outputs))
+    signature = Signature(graph, specs, outputs)
+    source = SourceModel("python", Layout(layout), signature, keeps_nodes=not rewrite)
     engine = Engine(source, resolve_settings(backends, threads, config))
     return Model(Runner(engine, ModelFile("the graph", b"")))
 

@@ -14,7 +14,6 @@ from opdock.formats.file import ModelFile
 from opdock.formats.onnx.calls import Body
 from opdock.formats.onnx.decode import decode
 from opdock.formats.onnx.external import ExternalData
-from opdock.formats.onnx.rewrites import REWRITES
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.formats.onnx.wiring import Wiring
 from opdock.formats.source import Branch, Loop, Lowering, Signature, SourceModel, SourceNode
@@ -41,7 +40,6 @@ def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
         Layout.NCHW,
         Signature(graph, inputs, outputs),
         foreign_ops=wiring.foreign.reasons,
-        rewrites=REWRITES,
         contents=(file.content, *file.attachments.values()),
     )
 

@@ -1,0 +1,62 @@
+"""Rewrites of a lowered graph, whatever its format and layout.
+
+A rewrite looks back from one node and gives the operands that replace its outputs. It never
+changes what a tensor holds, so anything that a caller asks for keeps its value.
+
+Every rewrite gives the result of the nodes that it replaces, apart from rounding, for NaN and
+infinity too. Where that depends on the constants, it checks them: `patterns.MODEST` says how.
+"""
+
+from opdock import ops
+from opdock.compiler.rewrites.attention import absorb_transposition, fold_temperature
+from opdock.compiler.rewrites.broadcasts import delay_broadcast
+from opdock.compiler.rewrites.editor import Veto
+from opdock.compiler.rewrites.gated_activations import recognise_gated_activation
+from opdock.compiler.rewrites.half_precision import widening_half_precision
+from opdock.compiler.rewrites.input_scaling import fold_input_scaling
+from opdock.compiler.rewrites.layer_norm import recognise_layer_norm
+from opdock.compiler.rewrites.one_dimensional import raising_1d_work
+from opdock.compiler.rewrites.output_scaling import fold_output_scaling
+from opdock.compiler.rewrites.padding import fold_padding
+from opdock.compiler.rewrites.repeats import drop_neutral_arithmetic, sharing_repeated_work
+from opdock.compiler.rewrites.requantization import skip_dequantization
+from opdock.compiler.rewrites.reshapes import merge_reshapes
+from opdock.compiler.rewrites.softmax import recognise_log_softmax, recognise_softmax
+from opdock.compiler.rewrites.sweep import sweep
+from opdock.formats.builder import Builder
+from opdock.ir import Graph, Operator
+
+_SIMPLIFICATIONS = (
+    merge_reshapes,
+    drop_neutral_arithmetic,
+    skip_dequantization,
+    delay_broadcast,
+    recognise_layer_norm,
+    recognise_softmax,
+    recognise_log_softmax,
+    recognise_gated_activation,
+)
+_FOLDS = (
+    fold_padding,
+    fold_output_scaling,
+    fold_input_scaling,
+    fold_temperature,
+    absorb_transposition,
+)
+
+
+def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
+    """`graph` with less to compute. `builder` is the one that made it.
+
+    There are two sweeps, because a fold asks whether a tensor has one reader, and that is settled
+    only once all the repeated work has been shared.
+    """
+    first = (*widening_half_precision(graph), *_SIMPLIFICATIONS, sharing_repeated_work(Operator))
+    graph = sweep(graph, builder, first, veto)
+    second = (merge_reshapes, *raising_1d_work(graph), *_FOLDS, sharing_repeated_work(ops.Reshape))
+    return sweep(graph, builder, second, veto)
+
+
+def simplify(graph: Graph, builder: Builder) -> Graph:
+    """`graph` as it was written, but for reshapes in a row."""
+    return sweep(graph, builder, (merge_reshapes,))

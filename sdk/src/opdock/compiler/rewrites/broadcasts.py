@@ -1,0 +1,34 @@
+"""Elementwise work comes before a broadcast, which then often has nothing left to do."""
+
+from typing import Any
+
+from opdock import ops
+from opdock.compiler.rewrites.editor import Editor, rewriting
+from opdock.compiler.rewrites.patterns import same_shape, same_size
+from opdock.ir import LayoutRule, Node, Operand
+from opdock.ops.catalog import OPERATORS
+
+_ELEMENTWISE = [op for op in OPERATORS.values() if op.layout_rule is LayoutRule.ELEMENTWISE]
+
+
+@rewriting(*_ELEMENTWISE)
+def delay_broadcast(graph: Editor, node: Node[Any]) -> Operand | None:
+    y = node.outputs[0]
+    inputs = tuple(x and _before_broadcast(graph, x) for x in node.inputs)
+    if inputs == node.inputs or y.quantization:
+        return None
+    small = graph.copy(node, *inputs)
+    if same_shape(small.shape, y.shape):
+        return small
+    sizes = zip(small.shape, y.shape, strict=True)
+    return graph.add(ops.Tile(tuple(new if same_size(old, 1) else 1 for old, new in sizes)), small)
+
+
+def _before_broadcast(graph: Editor, y: Operand) -> Operand:
+    """What `y` is made of, if a Tile gives it by repeating only axes of size 1."""
+    tile = graph.producer(y, ops.Tile)
+    if tile is None:
+        return y
+    x: Operand = tile.inputs[0]
+    axes = zip(x.shape, tile.attrs.repeats, strict=True)
+    return x if all(same_size(size, 1) or same_size(repeats, 1) for size, repeats in axes) else y

@@ -1,0 +1,84 @@
+"""A network with float16 weights computes in float32, which is what processors are fast at.
+
+Each of its nodes gets a Cast to float32 before it and a Cast back after it, and a reader takes the
+float32 value from before that second Cast. A Cast to float16 that the file itself asks for still
+rounds, and float16 arithmetic that is not connected to such weights stays as it is.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from opdock import ops
+from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, rewriting
+from opdock.compiler.rewrites.patterns import connected
+from opdock.ir import Array, Graph, Node, Operand, Operator
+from opdock.ops.catalog import LAYERS
+
+_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+
+_BOUND_TO_THEIR_TYPES = (ops.Bitcast, ops.Custom)
+
+
+def widening_half_precision(graph: Graph) -> list[Rewrite]:
+    """The rewrite for this graph, if it needs one."""
+    results = [node.outputs[0].name for node in graph.nodes if _has_half_weights(node)]
+    if not results:
+        return []
+    network = connected(results, (link for node in graph.nodes for link in pairwise(_halves(node))))
+
+    @rewriting(Operator)
+    def widen(graph: Editor, node: Node[Any]) -> Replacement:
+        if network.isdisjoint(_halves(node)) or isinstance(node.attrs, _BOUND_TO_THEIR_TYPES):
+            return None
+        if isinstance(node.attrs, ops.Cast | ops.Dequantize):
+            return _converted(graph, node)
+        if not any(x and x.dtype == _HALF for x in node.inputs):
+            return None
+        results = graph.copy_multiple(node, *(x and _widened(graph, x) for x in node.inputs))
+        return [
+            y if y.dtype == old.dtype else graph.add(ops.Cast(old.dtype), y)
+            for y, old in zip(results, node.outputs, strict=True)
+        ]
+
+    return [widen]
+
+
+def _has_half_weights(node: Node[Any]) -> bool:
+    is_half_layer = isinstance(node.attrs, LAYERS) and node.outputs[0].dtype == _HALF
+    return is_half_layer and node.inputs[1].data is not None
+
+
+def _halves(node: Node[Any]) -> list[str]:
+    return [x.name for x in (*node.variable_inputs, *node.outputs) if x.dtype == _HALF]
+
+
+def _converted(graph: Editor, conversion: Node[Any]) -> Operand | None:
+    wide = _before_narrowing(graph, conversion.inputs[0])
+    if wide is None or conversion.outputs[0].dtype == _SINGLE:
+        return wide
+    return graph.copy(conversion, wide)
+
+
+def _widened(graph: Editor, x: Operand) -> Operand:
+    if x.dtype != _HALF:
+        return x
+    if x.data is not None:
+        return graph.derive("float32", _as_single, x.data)
+    return _before_narrowing(graph, x) or graph.add(ops.Cast(_SINGLE), x)
+
+
+def _as_single(values: Array) -> Array:
+    return values.astype(_SINGLE)
+
+
+def _before_narrowing(graph: Editor, x: Operand) -> Operand | None:
+    """The float32 value that one of the file's operators computed, and gave as the float16 `x`."""
+    cast = graph.producer(x, ops.Cast)
+    if cast is None or x.dtype != _HALF or cast.inputs[0].dtype != _SINGLE:
+        return None
+    wide: Operand = cast.inputs[0]
+    writer = graph.uses.writer(wide)
+    is_one_operator = writer and (writer.origin, writer.index) == (cast.origin, cast.index)
+    return wide if is_one_operator else None

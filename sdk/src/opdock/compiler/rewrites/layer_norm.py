@@ -1,0 +1,78 @@
+"""(x - mean) / sqrt(mean((x - mean)²) + epsilon) along an axis becomes LayerNorm."""
+
+from typing import Any
+
+from opdock import ops
+from opdock.compiler.rewrites.editor import Editor, rewriting
+from opdock.compiler.rewrites.patterns import as_line, is_plain_float, number, same, same_shape
+from opdock.ir import Axes, Layout, Node, Operand, inverse
+
+_Centring = tuple[str, Axes]
+"""The name of a tensor that has its mean taken off, and the axes of that mean."""
+
+
+@rewriting(ops.Div, ops.Mul)
+def recognise_layer_norm(graph: Editor, node: Node[Any]) -> Operand | None:
+    if not is_plain_float(node):
+        return None
+    for centred, radicand in _quotients_by_roots(graph, node):
+        difference = graph.producer(centred, ops.Sub)
+        centring = difference and _centring(graph, difference)
+        addition = graph.producer(radicand, ops.Add)
+        averaged, _, epsilon = (addition and as_line(addition)) or (radicand, 1.0, 0.0)
+        if difference and centring and centring == _variance_of(graph, averaged):
+            x = difference.inputs[0]
+            if epsilon >= 0 and same_shape(x.shape, node.outputs[0].shape):
+                return _normalized(graph, node, x, centring[1], epsilon)
+    return None
+
+
+def _normalized(
+    graph: Editor, node: Node[Any], x: Operand, axes: Axes, epsilon: float
+) -> Operand | None:
+    if axes == (x.rank - 1,):
+        return graph.copy(node, x, attrs=ops.LayerNorm(epsilon))
+    if x.rank == 4 and axes == (graph.layout.index("C"),):
+        there = graph.layout.axes_to(Layout.NHWC)  # the transpositions vanish on a backend in NHWC
+        y = graph.add(ops.LayerNorm(epsilon), graph.transpose(x, there))
+        return graph.copy(node, y, attrs=ops.Transpose(inverse(there)))
+    return None
+
+
+def _quotients_by_roots(graph: Editor, node: Node[Any]) -> list[tuple[Operand, Operand]]:
+    """The ways to read `node` as a / sqrt(b)."""
+    a, b = node.inputs
+    if isinstance(node.attrs, ops.Div):
+        roots = [(a, graph.producer(b, ops.Sqrt))]
+    else:
+        roots = [(a, _inverted_root(graph, b)), (b, _inverted_root(graph, a))]
+    return [(dividend, root.inputs[0]) for dividend, root in roots if root]
+
+
+def _inverted_root(graph: Editor, y: Operand) -> Node[Any] | None:
+    quotient = graph.producer(y, ops.Div)
+    if quotient and number(quotient.inputs[0]) == 1:
+        return graph.producer(quotient.inputs[1], ops.Sqrt)
+    return graph.producer(y, ops.Rsqrt)
+
+
+def _variance_of(graph: Editor, y: Operand) -> _Centring | None:
+    """What `y` is the variance of."""
+    mean = graph.producer(y, ops.Mean)
+    square = mean and graph.producer(mean.inputs[0], ops.Mul, ops.Pow, ops.SquaredDifference)
+    if mean is None or square is None:
+        return None
+    a, b = square.inputs
+    if isinstance(square.attrs, ops.SquaredDifference):
+        difference: Node[Any] | None = square
+    else:
+        is_square = same(a, b) if isinstance(square.attrs, ops.Mul) else number(b) == 2
+        difference = graph.producer(a, ops.Sub) if is_square else None
+    centring = difference and _centring(graph, difference)
+    return centring if centring and centring[1] == mean.attrs.axes else None
+
+
+def _centring(graph: Editor, difference: Node[Any]) -> _Centring | None:
+    x, subtracted = difference.inputs
+    mean = graph.producer(subtracted, ops.Mean)
+    return (x.name, mean.attrs.axes) if mean and same(mean.inputs[0], x) else None

@@ -1,0 +1,46 @@
+"""What a graph computes twice is computed once, and what changes nothing not at all."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+from opdock import ops
+from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, clamps, rewriting
+from opdock.compiler.rewrites.patterns import as_line
+from opdock.ir import ArrayIdentity, Node, Operand, Operator
+
+
+@rewriting(ops.Add, ops.Sub, ops.Mul, ops.Div)
+def drop_neutral_arithmetic(graph: Editor, node: Node[Any]) -> Operand | None:
+    """x * 1, x / 1 and x - 0. Not x + 0, which turns -0 into 0, and so 1 / x into +inf."""
+    line = None if clamps(node) else as_line(node)
+    if line is None or line.slope != 1 or line.intercept != 0:
+        return None
+    is_shift = isinstance(node.attrs, ops.Add | ops.Sub)
+    return None if is_shift and math.copysign(1, line.intercept) > 0 else line.x
+
+
+def sharing_repeated_work(kind: type[Operator]) -> Rewrite:
+    """A rewrite for one sweep. It remembers the nodes that it sees, so it comes last."""
+    firsts: dict[Hashable, Node[Any]] = {}
+
+    @rewriting(kind)
+    def share(graph: Editor, node: Node[Any]) -> Replacement:
+        if isinstance(node.attrs, ops.Custom | ops.Random):
+            return None
+        key = _computation(node)
+        first = firsts.get(key)
+        if first and graph.uses.writer(first.outputs[0]) is first:
+            return first.outputs
+        firsts[key] = node
+        return None
+
+    return share
+
+
+def _computation(node: Node[Any]) -> Hashable:
+    inputs = [
+        x and (x.name if x.data is None else (ArrayIdentity(x.data), x.quantization))
+        for x in node.inputs
+    ]
+    return (node.attrs, *inputs, *[y.quantization for y in node.outputs])
