@@ -114,6 +114,15 @@ def test_only_the_output_that_the_labels_fit_is_ranked(saved):
     assert ["top" in output for output in outputs] == [False, True]
 
 
+def test_a_spreadsheets_quotes_and_empty_cells_are_not_part_of_a_name(saved):
+    Path("labels.csv").write_text('"0","hen, laying",\n,,\n1,cat,\n')
+    model = saved(echo({"shape": (1, 2)}))
+    assert ranked(command("run", model, 1, "--labels", "labels.csv", "--json")) == [
+        "hen, laying",
+        "cat",
+    ]
+
+
 def test_top_needs_scores(saved):
     outcome = command("run", saved(echo({"shape": (1, 3, 3)})), "--random", "--top", 1)
     assert "--top needs an output that is a list of scores" in outcome.error

@@ -103,3 +103,13 @@ def test_a_warning_is_one_line(saved, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     outcome = command("explain", saved(convolution()), "--backends", "wary,toy")
     assert (outcome.status, outcome.err) == (0, "opdock: warning: the driver is old\n")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_stdout_is_one_line(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with Path("/dev/full").open("w") as full:
+        words = [sys.executable, "-m", "opdock", "--version"]
+        done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr == "opdock: error: cannot write to stdout: No space left on device\n"

@@ -27,6 +27,7 @@ def test_inspect_needs_no_backend(saved, monkeypatch):
     model = saved(convolution())
     assert "no default backend is installed" in command("run", model, "--random").error
     contents = command("inspect", model, "--json").json
+    assert set(contents["inputs"][0].pop("metadata").values()) == {None}
     assert contents["inputs"] == [
         {"name": "image", "dtype": "float32", "shape": [1, 8, 6, 3], "quantization": None}
     ]

@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import click
@@ -65,7 +66,7 @@ class _Commands(click.Group):
             _fail(error.format_message(), error.exit_code)
         except (OpdockError, MemoryError, OSError) as error:
             _log.debug("the command failed", exc_info=True)
-            _fail(describe(error))
+            _fail(_stdout_failure() or describe(error))
         except click.Abort:
             _fail("interrupted", _INTERRUPTED)
         sys.exit(status or 0)
@@ -73,6 +74,17 @@ class _Commands(click.Group):
 
 def _show_warning(message: Warning | str, *origin: object, **destination: object) -> None:
     click.echo(f"opdock: warning: {printable(str(message))}", err=True)
+
+
+def _stdout_failure() -> str | None:
+    """Why stdout cannot be written, if so. It is then closed, or Python would try again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()
+        return f"cannot write to stdout: {error.strerror}"
+    return None
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

@@ -25,7 +25,7 @@ from opdock.ir import Quantization
 from opdock.runtime.open_sizes import default_shapes
 from opdock.settings import resolve_settings
 
-_MOST_LABELS_SHOWN = 3
+_LABELS_SHOWN = 3
 _EXAMPLES = """\b
 Examples:
   opdock inspect model.tflite
@@ -94,12 +94,8 @@ def _metadata_rows(contents: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         if stated["channels"]:
             yield "channels", name, str(stated["channels"])
         if labels := stated["labels"]:
-            rest = " | ..." if len(labels) > _MOST_LABELS_SHOWN else ""
-            yield (
-                "labels",
-                name,
-                f"{len(labels):,}: {' | '.join(labels[:_MOST_LABELS_SHOWN])}{rest}",
-            )
+            shown = labels if len(labels) <= _LABELS_SHOWN else [*labels[:_LABELS_SHOWN], "..."]
+            yield "labels", name, f"{len(labels):,}: {' | '.join(shown)}"
 
 
 def _quantization_text(quantization: Quantization | None) -> str:

@@ -1,5 +1,6 @@
 """Label files: one name a line, with or without its index before it."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -27,7 +28,13 @@ class Labels:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls(path.read_text(encoding="utf-8-sig"), str(path))
+            text = path.read_text(encoding="utf-8-sig")
+            if path.suffix.lower() == ".csv":  # without a spreadsheet's quotes and empty cells
+                rows = csv.reader(text.split("\n"))
+                text = "\n".join(",".join(filter(None, row)) for row in rows)
+            return cls(text, str(path))
+        except csv.Error as error:
+            raise InputError(f"the labels {path} are not valid CSV: {error}") from error
         except OSError as error:
             raise InputError(f"cannot read the labels {path}: {error.strerror}") from error
         except UnicodeDecodeError as error:
