@@ -278,3 +278,18 @@ def test_a_real_model_is_described_as_litert_describes_it(name):
     theirs, ours = real.Interpreter(path), litert.Interpreter(path)
     np.testing.assert_equal(ours.get_tensor_details(), theirs.get_tensor_details())
     assert ours.get_signature_list() == theirs.get_signature_list()
+
+
+@pytest.mark.parametrize(("steps", "is_cleared"), [(2, True), (3, False)])
+def test_variable_tensors_are_cleared_when_a_resize_lays_them_out_anew(lite, steps, is_cleared):
+    model = ModelWriter()
+    layer = [np.float32([[1]]), np.float32([[0.5]]), np.float32([0]), model.variable((1, 1))]
+    content = model.finish(
+        model.op("UNIDIRECTIONAL_SEQUENCE_RNN", [model.input((1, 3, 1)), *layer])
+    )
+    interpreter = allocated(lite, content)
+    invoke(interpreter, np.ones((1, 3, 1), np.float32))
+    interpreter.resize_tensor_input(ports(interpreter)[0], [1, steps, 1])
+    interpreter.allocate_tensors()
+    first = invoke(interpreter, np.zeros((1, steps, 1), np.float32))[0, 0, 0]
+    assert first == (0 if is_cleared else 0.875)

@@ -102,7 +102,7 @@ def test_casts_between_all_types(source):
     for target in map(np.dtype, ["bool", *NUMBERS]):
         if x.dtype.kind == "f" and target.kind in "iu":
             least, most = np.iinfo(target).min, np.iinfo(target).max
-            expected = [int(min(max(v, least), most)) if v == v else 0 for v in x.tolist()]
+            expected = [int(min(max(v, least), most)) if v == v else most for v in x.tolist()]
         else:
             expected = x.astype(target)
         np.testing.assert_array_equal(on_neon(ops.Cast(target), x).run(x)["output0"], expected)
@@ -194,7 +194,7 @@ def test_scatters_apply_repeated_indices_in_turn(dtype):
 @pytest.mark.parametrize(
     "kernel",
     [
-        lambda count: _native.scatter(None, 4, [5], 1, count, 8),
+        lambda count: _native.scatter(None, 4, [5], 1, count, 8, True),
         lambda count: _native.scatter_elements(None, 4, [5], [count], 0, 8),
     ],
 )

@@ -84,16 +84,22 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: _native.strided_copy(1, 6, 0, [5], [HUGE]), "outside"),
         (lambda: _native.concat(1, 1, []), "nothing"),
         (lambda: _native.depth_to_space(1, SHAPE, (1, 4, 6, 1), 2, 2, 1, 0), "outside"),
-        (lambda: _native.gather(1, 1, [1], 1, 1, 2), "4 or 8"),
+        (lambda: _native.gather(1, 1, [1], 1, 1, 2, True), "4 or 8"),
         (lambda: _native.gather_elements(4, [2, 3], [3, 3], 1, 4), "do not fit"),
-        (lambda: _native.scatter(_native.ElementLoop("Neg", "int8"), 1, [1], 1, 1, 4), "combine"),
+        (
+            lambda: _native.scatter(_native.ElementLoop("Neg", "int8"), 1, [1], 1, 1, 4, True),
+            "combine",
+        ),
         (lambda: _native.ElementLoop("And", "float32"), "no loop for And"),
         (lambda: _native.AxisLoop("Sum", "complex64"), "no loop for the type"),
         (lambda: _native.elementwise(_native.ElementLoop("Neg", "int8"), [2], [3]), "broadcast"),
         (lambda: _native.elementwise(_native.ElementLoop("Add", "int8"), [2], [2]), "each input"),
         (lambda: _native.chain([(negate(), [0])], 1), "earlier stage"),
         (lambda: _native.chain([(negate(), [-1]), (negate((1, 3, 2, 4)), [0])], 1), "disagree"),
-        (lambda: _native.chain([(_native.gather(1, 1, [1], 1, 1, 4), [-1, -1])], 1), "row-wise"),
+        (
+            lambda: _native.chain([(_native.gather(1, 1, [1], 1, 1, 4, True), [-1, -1])], 1),
+            "row-wise",
+        ),
         (lambda: _native.chain([(negate(), [-1])], 0), "band"),
         (lambda: _native.Program([(None, [], (0, 0))], 1), "no kernel"),
         (lambda: _native.Program([(negate(), [], (0, 0))], 1), "number of inputs"),
@@ -146,7 +152,7 @@ def test_moves_stay_inside_their_buffers_and_windows():
     check(_native.strided_copy(2, x.size, 245, view.shape, [-96, 1]), [x], view)
     check(_native.concat(6, 4, [24, 6]), [x, x[..., :3]], np.concatenate([x, x[..., :3]], 3))
     indices = np.array([-1, 0, 2])
-    check(_native.gather(1, 2, [3], 96, 3, 8), [x, indices], x[:, indices])
+    check(_native.gather(1, 2, [3], 96, 3, 8, True), [x, indices], x[:, indices])
     spread = x.reshape(2, 3, 4, 2, 3, 2).swapaxes(2, 3).reshape(2, 6, 12, 2)[:, 1:, 4:-1]
     check(_native.depth_to_space(2, x.shape, spread.shape, 2, 3, 1, 4), [x], spread)
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from opdock import Node, ops
 from opdock_cpu.plugin import Array, on_real, on_stored
 
@@ -13,8 +15,15 @@ def requantize(node: Node[Any], x: Array) -> Array:
 
 @on_stored("Cast")
 def cast(node: Node[ops.Cast], x: Array) -> Array:
-    drops_imaginary = x.dtype.kind == "c" and node.attrs.dtype.kind != "c"
-    return (x.real if drops_imaginary else x).astype(node.attrs.dtype)
+    dtype = node.attrs.dtype
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        x = x.real
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    bounds, x = np.iinfo(dtype), x.astype(np.float64)
+    fits = x < float(bounds.max + 1)  # a power of two is exact in floats, and the bound may not be
+    inside = np.where(fits, np.maximum(x, bounds.min), 0).astype(dtype)
+    return np.where(fits, inside, dtype.type(bounds.max))
 
 
 @on_stored("Bitcast")

@@ -20,7 +20,7 @@ _COMBINE: dict[str, np.ufunc] = {
 def gather(node: Node[ops.Gather], x: Array, indices: Array) -> Array:
     axis, batch_axes = node.attrs.axis, node.attrs.batch_axes
     batch, size = math.prod(x.shape[:batch_axes]), x.shape[axis]
-    rows = _checked(indices, size).reshape(batch, -1)
+    rows = _checked(indices, size, node.attrs.from_end).reshape(batch, -1)
     blocks = x.reshape(batch, math.prod(x.shape[batch_axes:axis]), size, -1)
     taken = blocks[np.arange(batch)[:, None], :, rows].swapaxes(1, 2)
     return taken.reshape(node.outputs[0].shape)
@@ -28,7 +28,7 @@ def gather(node: Node[ops.Gather], x: Array, indices: Array) -> Array:
 
 @on_stored("GatherNd")
 def gather_nd(node: Node[ops.GatherNd], x: Array, indices: Array) -> Any:
-    return x[_slice_index(x, indices, node.attrs.batch_axes)]
+    return x[_slice_index(x, indices, node.attrs.from_end, node.attrs.batch_axes)]
 
 
 @on_stored("GatherElements")
@@ -41,7 +41,7 @@ def scatter_nd(node: Node[ops.ScatterNd], x: Array, indices: Array, updates: Arr
     if not indices.shape[-1]:  # every update addresses the whole of x
         whole = (np.zeros(indices.shape[:-1], np.intp),)
         return np.asarray(_scatter(x[None], whole, updates, node.attrs.combine)[0])
-    return _scatter(x, _slice_index(x, indices), updates, node.attrs.combine)
+    return _scatter(x, _slice_index(x, indices, node.attrs.from_end), updates, node.attrs.combine)
 
 
 @on_stored("ScatterElements")
@@ -60,10 +60,12 @@ def _scatter(x: Array, index: tuple[Array, ...], updates: Array, combine: str) -
     return y
 
 
-def _slice_index(x: Array, indices: Array, batch_axes: int = 0) -> tuple[Array, ...]:
+def _slice_index(
+    x: Array, indices: Array, from_end: bool, batch_axes: int = 0
+) -> tuple[Array, ...]:
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_axes]
     columns = zip(np.moveaxis(indices, -1, 0), x.shape[batch_axes:], strict=False)
-    return (*batch, *(_checked(column, size) for column, size in columns))
+    return (*batch, *(_checked(column, size, from_end) for column, size in columns))
 
 
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
@@ -71,8 +73,8 @@ def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     return (*grid[:axis], _checked(indices, x.shape[axis]), *grid[axis + 1 :])
 
 
-def _checked(indices: Array, size: int) -> Array:
-    outside = np.extract((indices < -size) | (indices >= size), indices)
+def _checked(indices: Array, size: int, from_end: bool = True) -> Array:
+    outside = np.extract((indices < (-size if from_end else 0)) | (indices >= size), indices)
     if outside.size:
         raise InputError(f"the index {outside[0]} is out of range for an axis of size {size}")
     return indices

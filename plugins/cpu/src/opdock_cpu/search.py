@@ -11,20 +11,27 @@ from opdock_cpu.suppression import suppress
 
 @on_stored("ArgMax", "ArgMin")
 def arg_extreme(node: Node[ops.ArgMax | ops.ArgMin], x: Array) -> Any:
-    axis = node.attrs.axis
-    find = np.argmax if node.op == "ArgMax" else np.argmin
-    if node.attrs.last:
-        return x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=True)
-    return find(x, axis, keepdims=True)
+    axis, is_max = node.attrs.axis, node.op == "ArgMax"
+    searched = np.flip(x, axis) if node.attrs.last else x
+    if x.dtype.kind == "f":
+        is_passed = np.isnan(searched) & ~np.isnan(searched.take([0], axis))
+        searched = np.where(is_passed, -np.inf if is_max else np.inf, searched)
+    found = (np.argmax if is_max else np.argmin)(searched, axis, keepdims=True)
+    return x.shape[axis] - 1 - found if node.attrs.last else found
 
 
 @on_stored("TopK")
 def top_k(node: Node[ops.TopK], x: Array) -> tuple[Array, Array]:
     axis = node.attrs.axis
+
+    def ascending(values: Array) -> Any:
+        is_ranked_by_nan = node.attrs.nan_is_least and values.dtype.kind == "f"
+        return np.lexsort((values, ~np.isnan(values)) if is_ranked_by_nan else (values,), axis)
+
     if node.attrs.largest:  # sorting backwards keeps equals in order without negating anything
-        order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, "stable"), axis)
+        order = x.shape[axis] - 1 - np.flip(ascending(np.flip(x, axis)), axis)
     else:
-        order = np.argsort(x, axis, "stable")
+        order = ascending(x)
     indices = order.take(np.arange(node.attrs.k), axis)
     return np.take_along_axis(x, indices, axis), indices
 

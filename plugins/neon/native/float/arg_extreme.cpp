@@ -4,6 +4,18 @@
 #include <cstdint>
 
 namespace opdock {
+namespace {
+
+/// The search one value at a time, which passes over a NaN unless it is the first.
+const float* scan(Reduction reduction, const float* values, Index count) {
+  const float* best = values;
+  for (const float* at = values + 1; at < values + count; ++at) {
+    if (reduction == Reduction::max ? *at > *best : *at < *best) best = at;
+  }
+  return best;
+}
+
+}  // namespace
 
 Status ArgExtremeKernel::validate(const Config& config) {
   OPDOCK_REQUIRE(config.reduction != Reduction::sum, "a sum has no position");
@@ -28,8 +40,10 @@ void ArgExtremeKernel::run(const Operands& operands, const Window& window,
   for (Index pixel = window.rows.begin * width; pixel < window.rows.end * width; ++pixel) {
     const float* values = operands.input<float>() + pixel * channels;
     const float extreme = micro_->reduce_run(config_.reduction, values, channels);
-    const auto is_it = [&](float value) { return value == extreme || value != value; };
-    const Index index = std::find_if(values, values + channels - 1, is_it) - values;
+    const bool has_nan = extreme != extreme;
+    const float* found = has_nan ? scan(config_.reduction, values, channels)
+                                 : std::find(values, values + channels - 1, extreme);
+    const Index index = found - values;
     if (config_.index_bytes == 4) {
       operands.output<std::int32_t>()[pixel] = static_cast<std::int32_t>(index);
     } else {

@@ -5,7 +5,8 @@
 
 namespace opdock {
 
-/// For each pixel, the first channel that holds its greatest or least value, or else a NaN.
+/// For each pixel, the first channel that holds its greatest or least value. NaN counts only if
+/// first.
 ///
 /// Window: rows of the image.
 class ArgExtremeKernel final : public Kernel {

@@ -42,7 +42,7 @@ void ScatterKernel::update(const Operands& operands, Index first, Index count,
 }
 
 Status ScatterItemsKernel::validate(const Config& config) {
-  const auto& [combine, element_size, lengths, item_size, count, index_size] = config;
+  const auto& [combine, element_size, lengths, item_size, count, index_size, from_end] = config;
   OPDOCK_CHECK(validate_scatter(combine, element_size, index_size));
   OPDOCK_CHECK(validate_sizes(lengths));
   OPDOCK_CHECK(validate_sizes({product(lengths), item_size}));
@@ -51,7 +51,7 @@ Status ScatterItemsKernel::validate(const Config& config) {
 
 void ScatterItemsKernel::configure(Config config) {
   config_ = std::move(config);
-  const auto& [combine, element_size, lengths, item_size, count, index_size] = config_;
+  const auto& [combine, element_size, lengths, item_size, count, index_size, from_end] = config_;
   configure_scatter(combine, element_size, index_size, product(lengths) * item_size,
                     count * length(lengths), count * item_size);
 }
@@ -61,7 +61,7 @@ void ScatterItemsKernel::run(const Operands& operands, const Window&,
   const Index item_size = config_.item_size, depth = length(config_.lengths);
   with_indices(operands.inputs[1], index_size(), [&](auto* indices) {
     const auto position = [&](Index item) {
-      return position_among(config_.lengths, indices + item * depth);
+      return position_among(config_.lengths, indices + item * depth, config_.from_end);
     };
     for (Index item = 0; item < config_.count; ++item) {
       if (position(item) == kOutOfRange) return thread.fault->store(kFault);

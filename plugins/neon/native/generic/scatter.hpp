@@ -42,6 +42,7 @@ class ScatterItemsKernel final : public ScatterKernel {
     Index item_size;
     Index count;
     Index index_size;
+    bool from_end;
   };
 
   static Status validate(const Config& config);

@@ -8,7 +8,7 @@ constexpr const char* kFault = "an index of a Gather is out of range";
 }  // namespace
 
 Status GatherKernel::validate(const Config& config) {
-  const auto& [batch, outer, lengths, item_bytes, count, index_size] = config;
+  const auto& [batch, outer, lengths, item_bytes, count, index_size, from_end] = config;
   OPDOCK_CHECK(validate_index_size(index_size));
   OPDOCK_CHECK(validate_sizes({batch, outer, count, item_bytes}));
   OPDOCK_CHECK(validate_counts(lengths));
@@ -17,7 +17,7 @@ Status GatherKernel::validate(const Config& config) {
 
 void GatherKernel::configure(Config config) {
   config_ = std::move(config);
-  const auto& [batch, outer, lengths, item_bytes, count, index_size] = config_;
+  const auto& [batch, outer, lengths, item_bytes, count, index_size, from_end] = config_;
   inputs_ = {{batch * outer, product(lengths) * item_bytes},
              {batch, count * length(lengths) * index_size, index_size}};
   output_ = {batch * outer * count, item_bytes};
@@ -35,7 +35,8 @@ void GatherKernel::run(const Operands& operands, const Window& window,
       std::byte* target = operands.output<std::byte>() + table * count * item_bytes;
       const auto* indices = all_indices + table / config_.outer * count * depth;
       for (Index item = items.begin; item < items.end; ++item) {
-        const Index position = position_among(config_.lengths, indices + item * depth);
+        const Index position =
+            position_among(config_.lengths, indices + item * depth, config_.from_end);
         if (position == kOutOfRange) return thread.fault->store(kFault);
         copy(target + item * item_bytes, source + position * item_bytes);
       }

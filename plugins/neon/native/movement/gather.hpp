@@ -19,6 +19,7 @@ class GatherKernel final : public Kernel {
     Index item_bytes;
     Index count;
     Index index_size;
+    bool from_end;
   };
 
   static Status validate(const Config& config);

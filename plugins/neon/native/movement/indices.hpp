@@ -1,6 +1,6 @@
 // How the indices of a gather or a scatter address a tensor.
 //
-// Indices are signed and have 4 or 8 bytes. A negative one counts from the end.
+// Indices are signed and have 4 or 8 bytes. A negative one counts from the end if `from_end`.
 #pragma once
 
 #include <cstdint>
@@ -25,17 +25,17 @@ void with_indices(const void* indices, Index index_size, Visit visit) {
   visit(static_cast<const std::int64_t*>(indices));
 }
 
-inline Index position_along(Index length, Index index) {
-  if (index < -length || index >= length) return kOutOfRange;
+inline Index position_along(Index length, Index index, bool from_end = true) {
+  if (index < (from_end ? -length : 0) || index >= length) return kOutOfRange;
   return index < 0 ? index + length : index;
 }
 
 /// The position of the item that one index for each of the axes of `lengths` addresses.
 template <class T>
-Index position_among(const std::vector<Index>& lengths, const T* indices) {
+Index position_among(const std::vector<Index>& lengths, const T* indices, bool from_end) {
   Index position = 0;
   for (const Index length : lengths) {
-    const Index along = position_along(length, *indices++);
+    const Index along = position_along(length, *indices++, from_end);
     if (along == kOutOfRange) return kOutOfRange;
     position = position * length + along;
   }

@@ -20,8 +20,9 @@ void bind_generic(py::module_& module) {
       module, "along_axis", "loop", "outer", "length", "inner", "reverse", "exclusive");
 
   using Combine = std::optional<ElementLoop>;
-  def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index>(
-      module, "scatter", "combine", "element_size", "lengths", "item_size", "count", "index_size");
+  def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index, bool>(
+      module, "scatter", "combine", "element_size", "lengths", "item_size", "count", "index_size",
+      "from_end");
   def_kernel<ScatterElementsKernel, Combine, Index, Indices, Indices, Index, Index>(
       module, "scatter_elements", "combine", "element_size", "shape", "index_shape", "axis",
       "index_size");

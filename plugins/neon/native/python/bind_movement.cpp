@@ -21,8 +21,9 @@ void bind_movement(py::module_& module) {
   def_kernel<DepthToSpaceKernel, Index, ImageShape, ImageShape, Index, Index, Index, Index>(
       module, "depth_to_space", "element_size", "input", "output", "block_height", "block_width",
       "top", "left");
-  def_kernel<GatherKernel, Index, Index, Indices, Index, Index, Index>(
-      module, "gather", "batch", "outer", "lengths", "item_bytes", "count", "index_size");
+  def_kernel<GatherKernel, Index, Index, Indices, Index, Index, Index, bool>(
+      module, "gather", "batch", "outer", "lengths", "item_bytes", "count", "index_size",
+      "from_end");
   def_kernel<GatherElementsKernel, Index, Indices, Indices, Index, Index>(
       module, "gather_elements", "element_size", "shape", "index_shape", "axis", "index_size");
 }

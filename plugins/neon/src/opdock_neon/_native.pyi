@@ -91,7 +91,13 @@ def depth_to_space(
     left: int,
 ) -> Kernel: ...
 def gather(
-    batch: int, outer: int, lengths: _Ints, item_bytes: int, count: int, index_size: int
+    batch: int,
+    outer: int,
+    lengths: _Ints,
+    item_bytes: int,
+    count: int,
+    index_size: int,
+    from_end: bool,
 ) -> Kernel: ...
 def gather_elements(
     element_size: int, shape: _Ints, index_shape: _Ints, axis: int, index_size: int
@@ -123,6 +129,7 @@ def scatter(
     item_size: int,
     count: int,
     index_size: int,
+    from_end: bool,
 ) -> Kernel: ...
 def scatter_elements(
     combine: ElementLoop | None,

@@ -11,7 +11,11 @@ from opdock.ops.checks import require
 
 @dataclass(frozen=True)
 class Cast(Operator):
-    """The stored values in another type. Floats round towards zero on the way to integers."""
+    """The stored values in another type.
+
+    On the way to integers, floats round towards zero and saturate, and NaN becomes the greatest
+    value. Integers wrap around.
+    """
 
     layout_rule = LayoutRule.ELEMENTWISE
 

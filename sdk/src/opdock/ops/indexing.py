@@ -1,6 +1,7 @@
 """Operators steered by indices, which kernels must check when they run.
 
-A negative index counts from the end. One that is still out of range is an `InputError`.
+A negative index counts from the end, unless the operator's `from_end` is false. One that is out of
+range is an `InputError`.
 """
 
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ class Gather(Operator):
 
     axis: int = 0
     batch_axes: int = 0
+    from_end: bool = True
 
     def normalized(self, first: Operand) -> Self:
         return replace(self, axis=checked_axis(self.axis, first.rank))
@@ -74,6 +76,7 @@ class GatherNd(Operator):
     auxiliary_inputs = (1,)
 
     batch_axes: int = 0
+    from_end: bool = True
 
     def infer(self, x: Operand, indices: Operand) -> Operand:
         return x.result(_addressed(x, indices, self.batch_axes))
@@ -97,6 +100,7 @@ class ScatterNd(Operator):
     auxiliary_inputs = (1,)
 
     combine: Combine = "replace"
+    from_end: bool = True
 
     def infer(self, x: Operand, indices: Operand, updates: Operand) -> Operand:
         _require_updates(x, updates, _addressed(x, indices), self.combine)

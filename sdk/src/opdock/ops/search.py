@@ -15,6 +15,8 @@ from opdock.ops.checks import require, require_indices, require_per_tensor, requ
 
 @dataclass(frozen=True)
 class _ArgExtreme(AlongAxis):
+    """A search moves on only to a better value, so it passes over a NaN unless it starts there."""
+
     auxiliary_outputs = (0,)
 
     dtype: DType = field(default=np.dtype(np.int64))
@@ -46,6 +48,8 @@ class TopK(AlongAxis):
 
     k: int
     largest: bool = True
+    nan_is_least: bool = False
+    """NaN counts as the least value, and not as the greatest."""
 
     def infer(self, x: Operand) -> tuple[Operand, Operand]:
         require_per_tensor(x)

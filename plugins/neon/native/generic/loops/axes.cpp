@@ -62,15 +62,15 @@ void mean(const T* input, const Walk& walk, T* output) {
 
 Index row_at(const Walk& walk, Index step) { return walk.reverse ? walk.length - 1 - step : step; }
 
-/// The first row that holds the extreme, or else a NaN.
+/// The first row that holds the extreme. A NaN neither beats nor is beaten.
 template <class T, Bool (*beats)(T, T)>
 void find_extreme(const T* input, const Walk& walk, std::int64_t* output) {
   for (Index column = walk.columns.begin; column < walk.columns.end; ++column) {
     Index best = row_at(walk, 0);
     T extreme = walk.length > 0 ? input[best * walk.inner + column] : T{0};
-    for (Index step = 1; step < walk.length && extreme == extreme; ++step) {
+    for (Index step = 1; step < walk.length; ++step) {
       const T value = input[row_at(walk, step) * walk.inner + column];
-      if (beats(value, extreme) || value != value) {
+      if (beats(value, extreme)) {
         best = row_at(walk, step);
         extreme = value;
       }

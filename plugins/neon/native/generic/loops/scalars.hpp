@@ -150,14 +150,13 @@ T shift_right(T a, T count) {
   return static_cast<T>(shifts_all_out(count) ? -int{is_negative(a)} : a >> count);
 }
 
-/// Floats round towards zero and saturate on the way to integers, and NaN becomes zero.
+/// Floats round towards zero and saturate on the way to integers, and NaN becomes the greatest.
 template <class To, class From>
 To cast(From x) {
   if constexpr (kIsReal<From> && !kIsReal<To>) {
     constexpr To kLeast = std::numeric_limits<To>::min(), kMost = std::numeric_limits<To>::max();
-    if (x >= static_cast<From>(kMost)) return kMost;
+    if (!(x < static_cast<From>(kMost))) return kMost;
     if (x <= static_cast<From>(kLeast)) return kLeast;
-    if (x != x) return 0;
   }
   return static_cast<To>(x);
 }

@@ -43,7 +43,9 @@ class Gather(_Indexed):
         batch, outer = math.prod(x.shape[:shared]), math.prod(x.shape[shared:axis])
         item_bytes = math.prod(x.shape[axis + 1 :]) * element_size
         count = math.prod(indices.shape[shared:])
-        return _native.gather(batch, outer, [x.shape[axis]], item_bytes, count, index_size)
+        return _native.gather(
+            batch, outer, [x.shape[axis]], item_bytes, count, index_size, self.node.attrs.from_end
+        )
 
 
 @backend.kernel("GatherNd")
@@ -53,7 +55,9 @@ class GatherNd(_Indexed):
         end = shared + int(indices.shape[-1])
         batch, count = math.prod(x.shape[:shared]), math.prod(indices.shape[shared:-1])
         item_bytes = math.prod(x.shape[end:]) * element_size
-        return _native.gather(batch, 1, x.shape[shared:end], item_bytes, count, index_size)
+        return _native.gather(
+            batch, 1, x.shape[shared:end], item_bytes, count, index_size, self.node.attrs.from_end
+        )
 
 
 @backend.kernel("GatherElements")
@@ -88,7 +92,15 @@ class ScatterNd(_Scatter):
         depth = int(indices.shape[-1])
         item_size, count = math.prod(x.shape[depth:]), math.prod(indices.shape[:-1])
         lengths = x.shape[:depth]
-        return _native.scatter(self.combine(), element_size, lengths, item_size, count, index_size)
+        return _native.scatter(
+            self.combine(),
+            element_size,
+            lengths,
+            item_size,
+            count,
+            index_size,
+            self.node.attrs.from_end,
+        )
 
 
 @backend.kernel("ScatterElements")

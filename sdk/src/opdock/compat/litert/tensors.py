@@ -82,6 +82,7 @@ class Tensors:
         self._values = {i: np.zeros(self._shapes[i], tensors[i].dtype) for i in ports} | kept
         self._has_stale_shapes |= any(self._shapes[i] != tensors[i].shape for i in self._inputs)
         self._executor, self._latest_arguments = engine.executor(self._signature), None
+        self.reset_variables()  # LiteRT lays its memory out anew, and they are in it
 
     def set(self, index: int, value: Any) -> None:
         tensor, array = self._tensor(index), np.asarray(value)

@@ -38,10 +38,7 @@ def maybe_per_channel(case: Sketch, name: str, shape: Shape, type_name: str) -> 
 @cases_of("Cast", types=_PLAIN, count=32)
 def cast(case: Sketch) -> Sequence[Operand]:
     target = np.dtype(case.other_type("target", _PLAIN))
-    # A float that the target cannot hold has no defined result; an integer wraps around.
-    wraps = case.dtype.kind in "iu" and target.kind in "iub"
-    low = 0 if target.kind == "u" else -100
-    values = Values(low, 100, ("ties", "bounds") if wraps else ("ties",), is_domain=True)
+    values = Values(-300, 300, ("ties", "bounds", "extreme", "nan"), whole=(-100, 100))
     return case.add(ops.Cast(target), case.tensor("x", case.shape(), values))
 
 

@@ -38,6 +38,10 @@ def _elements(case: Sketch, shape: Shape, axis: int) -> Operand:
     return _indices(case, resized(sizes, axis, case.size("count")), shape[axis])
 
 
+def _from_end(case: Sketch) -> bool:
+    return not case.flag("no negative indices")
+
+
 def _shape(case: Sketch) -> Shape:
     return tuple(min(size, 130) for size in case.shape(_RANKS, may_be_empty=False))
 
@@ -51,7 +55,7 @@ def gather(case: Sketch) -> Sequence[Operand]:
     indices = _indices(case, (*shape[:batch_axes], *inner), shape[axis])
     is_table = indices.data is None and case.flag("constant table")
     x = case.tensor("x", shape, ANYTHING, constant=is_table)
-    return case.add(ops.Gather(axis, batch_axes), x, indices)
+    return case.add(ops.Gather(axis, batch_axes, _from_end(case)), x, indices)
 
 
 @cases_of("GatherNd", types=ANY_TYPE, count=_COUNT)
@@ -59,7 +63,7 @@ def gather_nd(case: Sketch) -> Sequence[Operand]:
     shape = _shape(case)
     batch_axes = min(case.pick("batch axes", (0, 0, 1, 2)), len(shape) - 1)
     x = case.tensor("x", shape, ANYTHING)
-    return case.add(ops.GatherNd(batch_axes), x, _rows(case, shape, batch_axes))
+    return case.add(ops.GatherNd(batch_axes, _from_end(case)), x, _rows(case, shape, batch_axes))
 
 
 @cases_of("GatherElements", types=ANY_TYPE, count=_COUNT)
@@ -78,6 +82,7 @@ def scatter(case: Sketch) -> Sequence[Operand]:
         "combine": case.pick("combine", ways[: 3 if case.is_quantized else 5])
     }
     if case.op == "ScatterNd":
+        options["from_end"] = _from_end(case)
         indices = _rows(case, shape, 0)
         updates_shape = (*indices.shape[:-1], *shape[indices.shape[-1] :])
     else:

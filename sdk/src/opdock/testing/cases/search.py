@@ -8,7 +8,7 @@ from opdock import ops
 from opdock.ir import Operand, resized
 from opdock.testing.cases.catalog import cases_of
 from opdock.testing.cases.sketch import Sketch
-from opdock.testing.cases.values import FLOATS, INTEGERS, NUMBERS, ORDERED, Values
+from opdock.testing.cases.values import ANYTHING, FLOATS, INTEGERS, NUMBERS, Values
 
 _RANKS = (1, 2, 3, 4, 4, 4)
 _REPEATING = Values(patterns=("ties", "ties"), whole=(-2, 2))
@@ -17,7 +17,7 @@ _REPEATING = Values(patterns=("ties", "ties"), whole=(-2, 2))
 def _along_an_axis(case: Sketch) -> tuple[Operand, int]:
     shape = case.shape(_RANKS)
     axis = case.axis(len(shape))
-    return case.tensor("x", resized(shape, axis, shape[axis] or 1), ORDERED), axis
+    return case.tensor("x", resized(shape, axis, shape[axis] or 1), ANYTHING), axis
 
 
 @cases_of("ArgMax", "ArgMin", types=NUMBERS, count=24)
@@ -31,7 +31,8 @@ def arg_extreme(case: Sketch) -> Sequence[Operand]:
 def top_k(case: Sketch) -> Sequence[Operand]:
     x, axis = _along_an_axis(case)
     k = min(case.pick("k", (1, 2, 5, 130, 0)), x.shape[axis])
-    return case.add(ops.TopK(axis, k=k, largest=not case.flag("smallest")), x)
+    largest, nan_is_least = not case.flag("smallest"), case.flag("nan is least")
+    return case.add(ops.TopK(axis, k=k, largest=largest, nan_is_least=nan_is_least), x)
 
 
 @cases_of("NonZero", types=(*FLOATS, *INTEGERS, "bool"))

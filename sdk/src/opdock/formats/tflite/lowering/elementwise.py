@@ -22,7 +22,6 @@ _UNARY: dict[str, Operator] = {
     "FLOOR": ops.Floor(),
     "HARD_SWISH": ops.HardSwish(),
     "IMAG": ops.Imag(),
-    "LOG": ops.Log(),
     "LOGICAL_NOT": ops.Not(),
     "LOGISTIC": ops.Sigmoid(),
     "NEG": ops.Neg(),
@@ -46,11 +45,7 @@ _BINARY: dict[str, Operator] = {
     "FLOOR_MOD": ops.Mod(),
     "LOGICAL_AND": ops.And(),
     "LOGICAL_OR": ops.Or(),
-    "MAXIMUM": ops.Maximum(),
-    "MINIMUM": ops.Minimum(),
     "POW": ops.Pow(),
-    "PRELU": ops.PRelu(),
-    "RIGHT_SHIFT": ops.ShiftRight(),
     "SQUARED_DIFFERENCE": ops.SquaredDifference(),
 }
 
@@ -116,6 +111,40 @@ for _kind in (ops.Add, ops.Sub, ops.Mul, ops.Div):
     builtin(_kind.__name__.upper(), f"{_kind.__name__}Options")(_arithmetic(_kind))
 
 
+@builtin("MAXIMUM")
+def maximum(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    return g.op(ops.Maximum(), g.like_output(a), g.like_output(b))
+
+
+@builtin("MINIMUM")
+def minimum(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    return g.op(ops.Minimum(), g.like_output(a), g.like_output(b))
+
+
+@builtin("LOG")
+def log(g: TfliteWriter, x: Operand) -> Operand:
+    """In 8 bits, the logarithm of a negative value is the least value, as that of zero is."""
+    if x.quantization and x.dtype == np.int8 and x.quantization.zero_points.max() > -128:
+        x = g.op(ops.Relu(), x)
+    return curve(g, ops.Log(), x)
+
+
+@builtin("RIGHT_SHIFT")
+def right_shift(g: TfliteWriter, x: Operand, count: Operand) -> Operand:
+    """The count is held within the width of the type."""
+    most = 8 * x.dtype.itemsize - 1
+    if count.data is None or not np.array_equal(count.data, count.data.clip(0, most)):
+        count = g.op(ops.Clip(0, most), count)
+    return g.emit(ops.ShiftRight(), x, count)
+
+
+@builtin("PRELU")
+def prelu(g: TfliteWriter, x: Operand, slopes: Operand) -> Operand:
+    if x.quantization and slopes.quantization and x.dtype != slopes.dtype:  # 16 bits and 8
+        return g.stored(g.op(ops.PRelu(), g.dequantized(x), g.dequantized(slopes)))
+    return g.emit(ops.PRelu(), x, slopes)
+
+
 @builtin("LEAKY_RELU", "LeakyReluOptions")
 def leaky_relu(g: TfliteWriter, x: Operand) -> Operand:
     return g.emit(ops.LeakyRelu(g.options.alpha), x)
@@ -139,7 +168,7 @@ def add_n(g: TfliteWriter, first: Operand, *others: Operand) -> Operand:
 
 @builtin("SELECT_V2")
 def select_v2(g: TfliteWriter, condition: Operand, a: Operand, b: Operand) -> Operand:
-    a, b = (g.relabelled(x, g.output.quantization) for x in (a, b))
+    a, b = (g.like_output(x) for x in (a, b))
     return g.where(condition, a, b)
 
 
@@ -176,7 +205,8 @@ def fake_quant(g: TfliteWriter, x: Operand) -> Operand:
     steps = (1 << options.num_bits) - 1 - options.narrow_range
     scale = np.float32(options.max - options.min) / np.float32(steps)
     require(scale > 1e-38, "the range is too narrow")
-    zero = min(max(int(-options.min / float(scale) + 0.5), 0), steps)
+    with np.errstate(over="ignore"):
+        zero = int(float(np.clip(-np.float32(options.min) / scale, 0, steps)) + 0.5)
     low, high = float(-zero * scale), float((steps - zero) * scale)
     x = g.sub(g.op(ops.Clip(low, high), x), low)
     x = g.mul(x, float(1 / scale))

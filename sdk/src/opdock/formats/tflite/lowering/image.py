@@ -20,13 +20,13 @@ def _window(g: TfliteWriter, x: Operand) -> dict[str, Any]:
 
 @builtin("AVERAGE_POOL_2D", "Pool2DOptions")
 def average_pool(g: TfliteWriter, x: Operand) -> Operand:
-    x, window = g.relabelled(x, g.output.quantization), _window(g, x)
+    x, window = g.like_output(x), _window(g, x)
     return g.activated(lambda clamp: g.op(ops.AveragePool2D(activation=clamp, **window), x))
 
 
 @builtin("MAX_POOL_2D", "Pool2DOptions")
 def max_pool(g: TfliteWriter, x: Operand) -> Operand:
-    x, window = g.relabelled(x, g.output.quantization), _window(g, x)
+    x, window = g.like_output(x), _window(g, x)
     return g.activated(lambda clamp: g.op(ops.MaxPool2D(activation=clamp, **window), x))
 
 

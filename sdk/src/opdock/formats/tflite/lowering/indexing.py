@@ -1,4 +1,4 @@
-"""Gathers, scatters and segments."""
+"""Gathers, scatters and segments. In this format a negative index is out of range."""
 
 import math
 
@@ -11,6 +11,9 @@ from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require, require_rank
 from opdock.ops.indexing import Combine
 
+_TAKE_ROWS = ops.Gather(from_end=False)
+_ADD_INTO = ops.ScatterNd("add", from_end=False)
+
 
 def _indices(g: TfliteWriter, x: Operand) -> Operand:
     require(x.dtype.kind in "iu", f"indices must be integers, not {x}")
@@ -20,31 +23,34 @@ def _indices(g: TfliteWriter, x: Operand) -> Operand:
 @builtin("GATHER", "GatherOptions")
 def gather(g: TfliteWriter, x: Operand, indices: Operand) -> Operand:
     batch_axes = g.options.batch_dims
-    attrs = ops.Gather(g.options.axis, batch_axes + (indices.rank if batch_axes < 0 else 0))
+    batch_axes += indices.rank if batch_axes < 0 else 0
+    attrs = ops.Gather(g.options.axis, batch_axes, from_end=False)
     return g.op(attrs, x, _indices(g, indices))
 
 
 @builtin("GATHER_ND")
 def gather_nd(g: TfliteWriter, x: Operand, indices: Operand) -> Operand:
-    return g.op(ops.GatherNd(), x, _indices(g, indices))
+    return g.op(ops.GatherNd(from_end=False), x, _indices(g, indices))
 
 
 @builtin("EMBEDDING_LOOKUP")
 def embedding_lookup(g: TfliteWriter, ids: Operand, table: Operand) -> Operand:
     """Only the rows that are looked up are dequantized: a table can be most of a model."""
     ids = _indices(g, ids)
+    if g.output.dtype.kind == "f":
+        table = g.hybrid_weights(table)
     quantization = table.quantization
     if quantization is None or g.output.dtype == table.dtype:
-        return g.cast(g.op(ops.Gather(), g.plain(table), ids), g.output.dtype)
+        return g.cast(g.op(_TAKE_ROWS, g.plain(table), ids), g.output.dtype)
     if quantization.axis is None:
-        return g.stored(g.dequantized(g.op(ops.Gather(), table, ids)))
+        return g.stored(g.dequantized(g.op(_TAKE_ROWS, table, ids)))
     require(quantization.axis == 0, "the table's scales must run along its rows")
 
     def of_rows(values: object) -> Operand:
         column = np.reshape(np.asarray(values, np.float32), (-1,) + (1,) * (table.rank - 1))
-        return g.op(ops.Gather(), g.constant(column), ids)
+        return g.op(_TAKE_ROWS, g.constant(column), ids)
 
-    rows = g.cast(g.op(ops.Gather(), g.plain(table), ids), np.float32)
+    rows = g.cast(g.op(_TAKE_ROWS, g.plain(table), ids), np.float32)
     if quantization.zero_points.any():
         rows = g.sub(rows, of_rows(quantization.zero_points))
     return g.stored(g.mul(rows, of_rows(quantization.scales)))
@@ -68,9 +74,9 @@ def embedding_lookup_sparse(
 
     def total(terms: Operand) -> Operand:
         zeros = g.full_view((*buckets, *terms.shape[1:]), 0, terms.dtype)
-        return g.op(ops.ScatterNd("add"), zeros, places, terms)
+        return g.op(_ADD_INTO, zeros, places, terms)
 
-    rows = g.op(ops.Gather(), table, _indices(g, ids))
+    rows = g.op(_TAKE_ROWS, table, _indices(g, ids))
     sums = total(g.mul(rows, weights))
     combiner = g.options.combiner
     if combiner == "SUM":
@@ -93,7 +99,7 @@ def hashtable_lookup(
     matches = g.cast(matches, np.uint8)
     found = g.reshape(g.op(ops.ReduceMax((1,)), matches), wanted.shape)
     places = g.reshape(g.op(ops.ArgMax(1), matches), wanted.shape)
-    rows = g.plain(g.op(ops.Gather(), values, places))
+    rows = g.plain(g.op(_TAKE_ROWS, values, places))
     mask = g.reshape(g.cast(found, bool), wanted.shape + (1,) * (rows.rank - 1))
     return [g.where(mask, rows, 0), found]
 
@@ -101,7 +107,7 @@ def hashtable_lookup(
 @builtin("SCATTER_ND")
 def scatter_nd(g: TfliteWriter, indices: Operand, updates: Operand, shape: Operand) -> Operand:
     zeros = g.full_view(g.integers(shape), 0, updates.dtype)
-    return g.op(ops.ScatterNd("add"), zeros, _indices(g, indices), g.plain(updates))
+    return g.op(_ADD_INTO, zeros, _indices(g, indices), g.plain(updates))
 
 
 @builtin("SPARSE_TO_DENSE")
@@ -113,7 +119,7 @@ def sparse_to_dense(
     default = g.plain(g.reshape(default, ()))
     dense = g.expand(default, g.integers(shape))
     values = g.expand(g.plain(values), indices.shape[:1])
-    return g.op(ops.ScatterNd(), dense, _indices(g, indices), values)
+    return g.op(ops.ScatterNd(from_end=False), dense, _indices(g, indices), values)
 
 
 @builtin("DYNAMIC_UPDATE_SLICE")

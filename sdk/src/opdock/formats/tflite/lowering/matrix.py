@@ -1,5 +1,7 @@
 """Matrix products."""
 
+import numpy as np
+
 from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.tflite.lowering.table import builtin
@@ -45,16 +47,8 @@ def batch_matmul(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
     if is_weights and a.dtype.kind == "f":
         weights = b if attrs.transpose_b else g.transpose(b, (1, 0))
         return weighted(g, ops.FullyConnected(), a, weights, None)
-    if a.type_name != b.type_name:
+    if g.output.dtype == np.int32:  # the sums of the stored values, zero points and all
+        return g.op(attrs, g.cast(a, np.int32), g.cast(b, np.int32))
+    if a.type_name != b.type_name or g.output.dtype != a.dtype:
         return g.stored(g.op(attrs, g.dequantized(a), g.dequantized(b)))
-    if g.output.dtype != a.dtype and g.output.quantization is None:
-        return g.op(attrs, _centred(g, a), _centred(g, b))
     return g.emit(attrs, a, b)
-
-
-def _centred(g: TfliteWriter, x: Operand) -> Operand:
-    """The stored values less their zero point, in the output's type."""
-    wide = g.cast(x, g.output.dtype)
-    if x.quantization is None:
-        return wide
-    return g.sub(wide, x.quantization.zero_point)

@@ -19,6 +19,7 @@ def _pairs(g: TfliteWriter, x: Operand) -> tuple[tuple[int, int], ...]:
 @builtin("PAD")
 @builtin("PADV2")
 def pad(g: TfliteWriter, x: Operand, pads: Operand, fill: Operand | None = None) -> Operand:
+    x = g.like_output(x) if g.output.quantization else x
     value = None if fill is None else _stored_fill(g, x, fill)
     return g.op(ops.Pad(_pairs(g, pads), value=value), x)
 

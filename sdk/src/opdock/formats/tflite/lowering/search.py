@@ -24,7 +24,7 @@ builtin("ARG_MIN", "ArgMinOptions")(_arg_extreme(ops.ArgMin))
 
 @builtin("TOPK_V2")
 def top_k(g: TfliteWriter, x: Operand, k: Operand) -> list[Operand]:
-    values, indices = g.op_outputs(ops.TopK(k=g.integer(k)), x)
+    values, indices = g.op_outputs(ops.TopK(k=g.integer(k), nan_is_least=True), x)
     return [values, g.cast(indices, g.outputs[-1].dtype)]
 
 

@@ -10,13 +10,13 @@ from opdock.ops.checks import checked_axis, require
 
 
 def _joined(g: TfliteWriter, parts: Sequence[Operand], axis: int) -> Operand:
-    """The one move of data for which the format requantizes."""
+    """The one move of data for which the format requantizes, and only in 8 bits."""
     require(None not in parts, "an input is absent")
     target = g.output.quantization
     alike = [
         g.requantize(x, target)
-        if x.quantization is not None and target is not None
-        else g.relabelled(x, target)
+        if x.quantization and target and x.dtype.itemsize == 1
+        else g.like_output(x)
         for x in parts
     ]
     return g.concat(alike, checked_axis(axis, parts[0].rank))
@@ -103,11 +103,17 @@ def strided_slice(
             whole = range(x.shape[len(ranges)])
             first = None if options.begin_mask & bit else start
             if options.shrink_axis_mask & bit:
-                index = whole[checked_axis(first or 0, len(whole))]
+                problem = f"the index {start} is out of range for axis {len(ranges)} of {x}"
+                require(-len(whole) <= (first or 0) < len(whole), problem)
+                index = whole[first or 0]
                 ranges.append(range(index, index + 1))
                 continue
-            last = None if options.end_mask & bit else stop + (start if options.offset else 0)
-            ranges.append(whole[first:last:stride])
+            if options.end_mask & bit:
+                ranges.append(whole[first::stride])
+            elif options.offset:  # the end is a distance from the first index that is taken
+                ranges.append(whole[first::stride][: max(-(-stop // stride), 0)])
+            else:
+                ranges.append(whole[first:stop:stride])
             shape.append(len(ranges[-1]))
     keep_whole(x.rank)
     return g.reshape(g.slice(x, dict(enumerate(ranges))), shape)

@@ -43,6 +43,8 @@ class TfliteWriter(Writer):
     def emit(self, attrs: Operator, *inputs: Operand | None) -> Operand:
         """A node that computes the operator's output, in the quantization that it declares."""
         source, target = inputs[0], self.output
+        if source is not None and source.dtype in (np.int32, np.int64):  # their scales are ignored
+            return self.op(attrs, *(x and self.plain(x) for x in inputs))
         if source is not None and source.quantization is not None:
             require(target.quantization, f"the output {target.name!r} has no quantization")
             if source.dtype != target.dtype:
@@ -50,6 +52,10 @@ class TfliteWriter(Writer):
         elif source is not None and source.dtype.kind in "iu":
             return self.op(attrs, *inputs)
         return self.builder.add(attrs, *inputs, quantization=target.quantization)
+
+    def like_output(self, x: Operand) -> Operand:
+        """`x` for a kernel that works on stored values, and so takes its scale for the output's."""
+        return self.relabelled(x, self.output.quantization)
 
     def activated(self, compute: Callable[[ops.Activation], Operand]) -> Operand:
         """`compute` of the options' activation, which follows as a node if it is not a clamp."""
@@ -72,11 +78,14 @@ class TfliteWriter(Writer):
         require(isinstance(value, int | float), f"the option {name} must be a number")
         return value
 
-    def dequantized_weights(self, x: Operand) -> Operand:
-        """A hybrid operator's weights. Old converters labelled the signed values uint8."""
+    def hybrid_weights(self, x: Operand) -> Operand:
+        """A hybrid operator's weights, which are signed. Old converters labelled them uint8."""
         if x.dtype == np.uint8 and x.quantization and not x.quantization.zero_points.any():
-            x = self.op(ops.Bitcast(np.dtype(np.int8), x.quantization), x)
-        return self.dequantized(x)
+            return self.op(ops.Bitcast(np.dtype(np.int8), x.quantization), x)
+        return x
+
+    def dequantized_weights(self, x: Operand) -> Operand:
+        return self.dequantized(self.hybrid_weights(x))
 
     def stored(self, x: Operand, tensor: Tensor | None = None) -> Operand:
         """Real values in the type that the output, or `tensor`, declares."""
