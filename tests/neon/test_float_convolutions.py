@@ -188,10 +188,10 @@ def test_epilogues_with_full_and_narrow_residuals(lanes, kind, activation):
 
 @pytest.mark.parametrize("transpose_b", [False, True])
 def test_matrix_products_of_two_inputs(lanes, transpose_b):
-    a, b = noise(3, 7, 9), noise(2, 9, 5 * lanes - 1)
-    kernel = _native.matmul(7, 9, b.shape[2], transpose_b, [2, 0, 1], [0, 1, 1])
-    expected = a[[2, 0, 1]] @ b[[0, 1, 1]]
-    inputs = [a, b.swapaxes(1, 2) if transpose_b else b]
+    a, b = noise(3, 1, 7, 9), noise(1, 2, 9, 5 * lanes - 1)
+    kernel = _native.matmul(7, 9, b.shape[3], transpose_b, [3, 1], [1, 2])
+    expected = a @ b
+    inputs = [a, b.swapaxes(2, 3) if transpose_b else b]
     assert_close(run_kernel(kernel, inputs, expected.shape), expected)
 
 

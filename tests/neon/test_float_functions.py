@@ -5,8 +5,10 @@ import math
 import numpy as np
 import pytest
 
+from opdock import ops
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, Reduction, UnaryOp
+from opdock_neon.movement import sampling
 from support.arrays import noise
 from support.native import assert_close, run_kernel
 
@@ -94,6 +96,7 @@ def test_binary_functions_pass_nan_and_infinity(float_isa, name):
         ((2, 3, 5, 19), (2, 3, 5, 1)),
         ((2, 1, 5, 1), (1, 3, 1, 19)),
         ((6, 33), (1, 1)),
+        ((6, 401, 3), (1, 1, 3)),
         ((2, 3, 1, 2, 1, 2), (2, 1, 2, 2, 3, 1)),
     ],
 )
@@ -117,8 +120,8 @@ def test_reductions(lanes, name):
     ):
         x = noise(3, length, inner)
         x[1, -1, 0] = np.nan
-        kernel = _native.reduce(getattr(Reduction, name), 3, length, inner, 0.5)
-        assert_close(run_kernel(kernel, [x], (3, inner)), REDUCTIONS[name](x, axis=1) / 2)
+        kernel = _native.reduce(getattr(Reduction, name), 3, length, inner, False)
+        assert_close(run_kernel(kernel, [x], (3, inner)), REDUCTIONS[name](x, axis=1))
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("max", np.int64), ("min", np.int32)])
@@ -170,10 +173,10 @@ def test_log_softmax_keeps_the_digits_of_a_result_near_zero(lanes):
 
 
 def test_bilinear_resizing(lanes):
-    blends = [(0, 0, 0.0), (0, 1, 0.25), (0, 1, 0.75), (1, 2, 0.5), (2, 2, 0.0)]
+    blends = [(0, 0, 0.0), (0, 1, 0.4), (1, 2, 0.0), (1, 2, 0.6), (2, 2, 0.0)]
     matrix = np.array([(1 - w) * np.eye(3)[a] + w * np.eye(3)[b] for a, b, w in blends])
     for channels in 1, lanes, lanes + 5:
         x = noise(2, 3, 3, channels)
         expected = np.einsum("yh,xw,nhwc->nyxc", matrix, matrix, x)
-        kernel = _native.resize(x.shape, blends, blends)
+        kernel = _native.resize(x.shape, 5, 5, sampling(ops.Resize((5, 5), "linear", "half_pixel")))
         assert_close(run_kernel(kernel, [x], expected.shape), expected)

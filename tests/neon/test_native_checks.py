@@ -5,8 +5,10 @@ import pytest
 
 import opdock
 import opdock_neon
+from opdock import ops
 from opdock_neon import _native
-from opdock_neon._native import BinaryOp, Geometry, Reduction, Slide, UnaryOp
+from opdock_neon._native import BinaryOp, Geometry, PadMode, Reduction, Slide, UnaryOp
+from opdock_neon.movement import sampling
 from support.arrays import noise
 from support.native import run_kernel
 
@@ -60,9 +62,9 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: _native.pool(Geometry(SHAPE, (1, 2, 3, 5)), True, 0, 1), "channels"),
         (lambda: _native.binary(BinaryOp.add, [2, 3], [2, 2], 1, 0, 1), "broadcast"),
         (lambda: _native.binary(BinaryOp.add, [2, 3], [2, 3], 4, 0, 1), "rows"),
-        (lambda: _native.reduce(Reduction.sum, 1, -1, 1, 1), "at least 1"),
-        (lambda: _native.matmul(1, 1, 1, False, [1], [0]), "no such matrix"),
-        (lambda: _native.resize(SHAPE, [(0, 2, 0)], [(0, 0, 0)]), "outside"),
+        (lambda: _native.reduce(Reduction.sum, 1, -1, 1, False), "negative"),
+        (lambda: _native.matmul(1, 1, 1, False, [2], [3]), "broadcast"),
+        (lambda: _native.resize((1, 0, 1, 1), 2, 2, sampling(ops.Resize((2, 2)))), "at least 1"),
         (lambda: _native.Encoding(1, 128, True, 0, 1), "not a byte"),
         (lambda: _native.QuantizedConvWeights(np.full(SHAPE, 256)), "255 steps"),
         (lambda: _native.QuantizedConvWeights(np.ones((0, 1, 1, 1))), "at least 1"),
@@ -76,7 +78,9 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: integer_conv(channels=3), "bias"),
         (lambda: _native.dynamic_product(integer_weights(), 1, [1], [0], 0, 1), "scales"),
         (lambda: _native.look_up(SHAPE, bytes(255)), "256 bytes"),
-        (lambda: _native.remap(SHAPE, [2], [0], 0, 0, b"0"), "outside"),
+        (lambda: _native.pad([2], [-1], [0], PadMode.constant, b"0"), "negative"),
+        (lambda: _native.pad([0], [1], [0], PadMode.wrap, b"0"), "nothing to pad with"),
+        (lambda: _native.pad([2], [1], [], PadMode.wrap, b"0"), "each axis"),
         (lambda: _native.transpose(4, [2, 3], [0, 0]), "permutation"),
         (lambda: _native.transpose(3, [2, 3], [1, 0]), "bytes"),
         (lambda: _native.strided_copy(1, 6, 1, [2, 3], [3, 1]), "outside"),

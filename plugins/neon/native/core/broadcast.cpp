@@ -1,15 +1,13 @@
 #include "core/broadcast.hpp"
 
 namespace opdock {
-namespace {
 
-std::vector<Index> result_shape(std::vector<Index> shape, const std::vector<Index>& other) {
-  for (Index axis = 0; axis < length(shape); ++axis)
-    shape[axis] = greater(shape[axis], other[axis]);
+std::vector<Index> broadcast_shape(std::vector<Index> shape, const std::vector<Index>& other) {
+  for (Index axis = 0; axis < lesser(length(shape), length(other)); ++axis) {
+    if (shape[axis] == 1) shape[axis] = other[axis];
+  }
   return shape;
 }
-
-}  // namespace
 
 Status validate_broadcast(const std::vector<Index>& shape, const std::vector<Index>& target) {
   OPDOCK_REQUIRE(shape.size() == target.size(), "the inputs differ in rank");
@@ -30,8 +28,7 @@ std::vector<Index> broadcast_strides(const std::vector<Index>& shape) {
 }
 
 Status BroadcastKernel::validate_shapes(const Sizes& a_shape, const Sizes& b_shape, Index rows) {
-  OPDOCK_REQUIRE(a_shape.size() == b_shape.size(), "the inputs differ in rank");
-  const std::vector<Index> shape = result_shape(a_shape, b_shape);
+  const std::vector<Index> shape = broadcast_shape(a_shape, b_shape);
   OPDOCK_CHECK(validate_broadcast(a_shape, shape));
   OPDOCK_CHECK(validate_broadcast(b_shape, shape));
   OPDOCK_CHECK(validate_sizes(shape));
@@ -40,8 +37,8 @@ Status BroadcastKernel::validate_shapes(const Sizes& a_shape, const Sizes& b_sha
 }
 
 void BroadcastKernel::configure_shapes(const Sizes& a_shape, const Sizes& b_shape, Index rows,
-                                       Index element_size) {
-  const std::vector<Index> shape = result_shape(a_shape, b_shape);
+                                       Index element_size, Index short_run) {
+  const std::vector<Index> shape = broadcast_shape(a_shape, b_shape);
   Index a_size = 1, b_size = 1;
   for (Index index = length(shape) - 1; index >= 0; --index) {
     if (shape[index] == 1) continue;
@@ -58,6 +55,10 @@ void BroadcastKernel::configure_shapes(const Sizes& a_shape, const Sizes& b_shap
     }
   }
   while (axes_.size() < 2) axes_.push_back({1, 1, 1});
+  const Axis &inner = axes_[0], &outer = axes_[1];
+  joins_runs_ = inner.size < short_run && inner.a_stride != 0 && inner.b_stride != 0 &&
+                outer.a_stride + outer.b_stride == inner.size;
+  workload_.workspace_bytes = joins_runs_ ? 2 * kLongRun * element_size : 0;
 
   const Index size = product(shape);
   const auto extent = [&](Index elements) {

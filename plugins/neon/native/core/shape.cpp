@@ -45,7 +45,7 @@ Index product(const std::vector<Index>& sizes) {
 }
 
 Status Geometry::validate() const {
-  OPDOCK_CHECK(input.validate());
+  OPDOCK_CHECK(validate_counts({input.batch, input.height, input.width, input.channels}));
   OPDOCK_CHECK(output.validate());
   OPDOCK_CHECK(validate_slide(y));
   OPDOCK_CHECK(validate_slide(x));

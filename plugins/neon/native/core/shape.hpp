@@ -65,7 +65,8 @@ struct Slide {
   }
 };
 
-/// The shapes of a convolution or a pooling, and how its window moves.
+/// The shapes of a convolution or a pooling, and how its window moves. The input may have no rows
+/// or no columns, so that every window lies in the padding.
 struct Geometry {
   ImageShape input;
   ImageShape output;

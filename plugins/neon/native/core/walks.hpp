@@ -24,6 +24,13 @@ struct PoolRow {
   Index channels;
 };
 
+/// An output position that lies `weight` of the way from input position `first` to `second`.
+struct Blend {
+  Index first;
+  Index second;
+  float weight;
+};
+
 /// `rows` runs of `count` values. An operand that `repeats` has one value for a whole run.
 template <class T>
 struct BinaryRuns {

@@ -22,12 +22,14 @@ void UnaryKernel::run(const Operands& operands, const Window& window, const Thre
 void BinaryKernel::configure(Config config) {
   config_ = std::move(config);
   micro_ = &float_microkernels();
-  configure_shapes(config_.a_shape, config_.b_shape, config_.rows, sizeof(float));
+  configure_shapes(config_.a_shape, config_.b_shape, config_.rows, sizeof(float),
+                   2 * micro_->lanes);
   workload_.cycles = 3.0 * output_.bytes() / bytes_of<float>(lesser(micro_->lanes, run_size()));
 }
 
-void BinaryKernel::run(const Operands& operands, const Window& window, const ThreadInfo&) const {
-  for_each_runs<float>(operands, window, [&](const BinaryRuns<float>& runs, float* output) {
+void BinaryKernel::run(const Operands& operands, const Window& window,
+                       const ThreadInfo& thread) const {
+  for_each_runs<float>(operands, window, thread, [&](const BinaryRuns<float>& runs, float* output) {
     micro_->binary(config_.op, runs, config_.low, config_.high, output);
   });
 }

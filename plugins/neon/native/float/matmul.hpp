@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/shape.hpp"
 #include "float/panels.hpp"
+#include "movement/axes.hpp"
 
 namespace opdock {
 
@@ -18,9 +18,9 @@ class MatMulKernel final : public Kernel {
     Index columns;
     /// Whether the second input holds [columns, depth].
     bool transpose_b;
-    /// For each product, which matrix of each input it takes.
-    std::vector<Index> a_matrices;
-    std::vector<Index> b_matrices;
+    /// The axes before each input's matrices. They have one rank, and broadcast.
+    std::vector<Index> a_batch;
+    std::vector<Index> b_batch;
   };
 
   static Status validate(const Config& config);
@@ -31,6 +31,9 @@ class MatMulKernel final : public Kernel {
  private:
   const FloatMicrokernels* micro_ = nullptr;
   Config config_;
+  /// How each input's matrices are laid over the products.
+  std::vector<Axis> a_view_;
+  std::vector<Axis> b_view_;
   std::vector<Range> panels_;
   DepthOrder depth_;
   std::vector<Index> row_offsets_;

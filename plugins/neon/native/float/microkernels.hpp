@@ -102,13 +102,6 @@ struct WinogradSums {
   Index width;
 };
 
-/// An output position that lies `weight` of the way from input position `first` to `second`.
-struct Blend {
-  Index first;
-  Index second;
-  float weight;
-};
-
 // clang-format off
 enum class BinaryOp { add, subtract, multiply, divide, maximum, minimum, squared_difference, prelu };
 enum class UnaryOp {

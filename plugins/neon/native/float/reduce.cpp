@@ -1,5 +1,7 @@
 #include "float/reduce.hpp"
 
+#include <algorithm>
+
 namespace opdock {
 namespace {
 
@@ -8,7 +10,8 @@ constexpr Index kLineSize = kCacheLine / sizeof(float);
 }  // namespace
 
 Status ReduceKernel::validate(const Config& config) {
-  return validate_sizes({config.outer, config.length, config.inner});
+  OPDOCK_CHECK(validate_sizes({config.outer, config.inner}));
+  return validate_counts({config.outer, config.length, config.inner});
 }
 
 void ReduceKernel::configure(Config config) {
@@ -23,14 +26,15 @@ void ReduceKernel::configure(Config config) {
 }
 
 void ReduceKernel::run(const Operands& operands, const Window& window, const ThreadInfo&) const {
-  const auto [reduction, outer, length, inner, scale] = config_;
+  const auto [reduction, outer, length, inner, average] = config_;
+  const float scale = average ? 1 / static_cast<float>(length) : 1;
   const Index first = window.columns.begin * kLineSize;
   const Index count = lesser(window.columns.end * kLineSize, inner) - first;
   for (Index row = window.rows.begin; row < window.rows.end; ++row) {
     const float* input = operands.input<float>() + row * length * inner + first;
     float* output = operands.output<float>() + row * inner + first;
-    if (inner == 1) {
-      *output = micro_->reduce_run(reduction, input, length) * scale;
+    if (inner == 1 || length == 0) {
+      std::fill_n(output, count, micro_->reduce_run(reduction, input, length) * scale);
     } else {
       micro_->reduce_rows(reduction, input, length, inner, count, scale, output);
     }

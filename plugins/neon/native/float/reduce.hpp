@@ -5,7 +5,7 @@
 
 namespace opdock {
 
-/// Reduces the middle axis of [outer, length, inner], and scales the result.
+/// Reduces the middle axis of [outer, length, inner], which may be empty.
 ///
 /// Window: `outer` by cache lines of `inner`.
 class ReduceKernel final : public Kernel {
@@ -15,7 +15,8 @@ class ReduceKernel final : public Kernel {
     Index outer;
     Index length;
     Index inner;
-    float scale;
+    /// Whether to divide by the length.
+    bool average;
   };
 
   static Status validate(const Config& config);

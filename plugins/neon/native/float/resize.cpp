@@ -1,35 +1,16 @@
 #include "float/resize.hpp"
 
-#include <algorithm>
+#include <utility>
 
 namespace opdock {
-namespace {
 
-ImageShape output_shape(const ResizeKernel::Config& config) {
-  return {config.input.batch, length(config.rows), length(config.columns), config.input.channels};
-}
-
-bool reads_inside(const std::vector<Blend>& blends, Index size) {
-  return std::all_of(blends.begin(), blends.end(), [&](const Blend& blend) {
-    return 0 <= blend.first && blend.first <= blend.second && blend.second < size;
-  });
-}
-
-}  // namespace
-
-Status ResizeKernel::validate(const Config& config) {
-  OPDOCK_CHECK(config.input.validate());
-  OPDOCK_REQUIRE(reads_inside(config.rows, config.input.height) &&
-                     reads_inside(config.columns, config.input.width),
-                 "a blend reads outside the input");
-  return output_shape(config).validate();
-}
-
-void ResizeKernel::configure(Config config) {
-  config_ = std::move(config);
+void ResizeKernel::configure(const Config& config) {
+  input_ = config.input;
+  rows_ = config.sampling.blends(0, input_.height, config.height);
+  columns_ = config.sampling.blends(1, input_.width, config.width);
   micro_ = &float_microkernels();
-  const ImageShape output = output_shape(config_);
-  inputs_ = {config_.input.extent<float>()};
+  const ImageShape output = config.output();
+  inputs_ = {input_.extent<float>()};
   output_ = output.extent<float>();
   workload_.window = {{0, output.rows()}};
   workload_.cycles = 4.0 * output.size() / micro_->lanes;
@@ -39,8 +20,8 @@ void ResizeKernel::configure(Config config) {
 }
 
 Blend ResizeKernel::row_blend(Index row) const {
-  const Blend& blend = config_.rows[row % length(config_.rows)];
-  const Index top = row / length(config_.rows) * config_.input.height;
+  const Blend& blend = rows_[row % length(rows_)];
+  const Index top = row / length(rows_) * input_.height;
   return {top + blend.first, top + blend.second, blend.weight};
 }
 
@@ -54,13 +35,12 @@ Range ResizeKernel::input_rows(Index, Range output_rows) const {
 }
 
 void ResizeKernel::blend_pixels(const float* input, float* line) const {
-  micro_->blend_pixels(input, config_.columns.data(), length(config_.columns),
-                       config_.input.channels, line);
+  micro_->blend_pixels(input, columns_.data(), length(columns_), input_.channels, line);
 }
 
 void ResizeKernel::resize_row(const Operands& operands, Index row, const ThreadInfo&,
                               float* line) const {
-  blend_pixels(operands.input<float>() + row * config_.input.row_size(), line);
+  blend_pixels(operands.input<float>() + row * input_.row_size(), line);
 }
 
 void ResizeKernel::blend_lines(const float* upper, const float* lower, float weight,

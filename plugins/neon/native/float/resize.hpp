@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/shape.hpp"
+#include "core/sampling.hpp"
 #include "float/microkernels.hpp"
 
 namespace opdock {
@@ -13,15 +13,10 @@ namespace opdock {
 /// Window: output rows.
 class ResizeKernel : public Kernel {
  public:
-  struct Config {
-    ImageShape input;
-    /// One for each row of an output image, and one for each column.
-    std::vector<Blend> rows;
-    std::vector<Blend> columns;
-  };
+  using Config = Resizing;
 
-  static Status validate(const Config& config);
-  void configure(Config config);
+  static Status validate(const Config& config) { return config.validate(); }
+  void configure(const Config& config);
   const char* name() const override { return "resize"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
   Range input_rows(Index input, Range output_rows) const override;
@@ -44,7 +39,10 @@ class ResizeKernel : public Kernel {
   Blend row_blend(Index row) const;
 
   const FloatMicrokernels* micro_ = nullptr;
-  Config config_;
+  ImageShape input_;
+  /// One for each row of an output image, and one for each column.
+  std::vector<Blend> rows_;
+  std::vector<Blend> columns_;
 };
 
 }  // namespace opdock

@@ -202,4 +202,12 @@ bool WinogradKernel::transform_output(const Operands& operands, const Batch& bat
   return is_finite;
 }
 
+void CheaperConvKernel::configure(Config config) {
+  const auto winograd = std::make_shared<WinogradKernel>();
+  winograd->configure(std::move(config));
+  const Kernel& direct = winograd->direct();
+  const bool pays = winograd->workload().cycles < direct.workload().cycles;
+  choose({winograd, pays ? winograd.get() : &direct});
+}
+
 }  // namespace opdock

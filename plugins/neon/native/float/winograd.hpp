@@ -3,6 +3,7 @@
 // convolution with a group for each point multiplies them; its sums are turned back into pixels.
 #pragma once
 
+#include "core/choice.hpp"
 #include "float/conv.hpp"
 
 namespace opdock {
@@ -38,6 +39,7 @@ class WinogradKernel final : public Kernel {
   void configure(Config config);
   const char* name() const override { return "winograd"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
+  const ConvKernel& direct() const { return direct_; }
 
  private:
   /// Tiles of one image, numbered along its rows, with their points in the workspace.
@@ -62,6 +64,15 @@ class WinogradKernel final : public Kernel {
   DepthOrder depth_;
   std::vector<Index> tile_offsets_;
   std::vector<float> zero_bias_;
+};
+
+/// Winograd's kernel or the direct one, whichever costs less at these sizes.
+class CheaperConvKernel final : public ChoosingKernel {
+ public:
+  using Config = WinogradKernel::Config;
+
+  static Status validate(const Config& config) { return WinogradKernel::validate(config); }
+  void configure(Config config);
 };
 
 }  // namespace opdock

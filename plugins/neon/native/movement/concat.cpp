@@ -6,11 +6,10 @@ Status ConcatKernel::validate(const Config& config) {
   OPDOCK_REQUIRE(!config.part_bytes.empty(), "there is nothing to join");
   Index total = 0;
   for (const Index bytes : config.part_bytes) {
-    OPDOCK_CHECK(validate_sizes({bytes}));
+    OPDOCK_CHECK(validate_counts({bytes}));
     total += bytes;
-    OPDOCK_CHECK(validate_sizes({config.rows, config.width, total}));
   }
-  return {};
+  return validate_sizes({config.rows, config.width, total});
 }
 
 void ConcatKernel::configure(Config config) {
@@ -33,6 +32,7 @@ void ConcatKernel::run(const Operands& operands, const Window& window, const Thr
   for_each_piece(pixels, divide_up(kPieceBytes, pixel_bytes), [&](Range piece) {
     for (Index part = window.columns.begin; part < window.columns.end; ++part) {
       const Index bytes = config_.part_bytes[part];
+      if (bytes == 0) continue;
       copy_runs(operands.input<std::byte>(part) + piece.begin * bytes,
                 operands.output<std::byte>() + piece.begin * pixel_bytes + offsets_[part],
                 {piece.size(), bytes, pixel_bytes}, bytes);

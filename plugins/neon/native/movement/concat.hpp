@@ -4,7 +4,9 @@
 
 namespace opdock {
 
-/// Joins inputs of [rows, width, part_bytes[i]] along their last axis. Window: rows by inputs.
+/// Joins inputs of [rows, width, part_bytes[i]] along their last axis. A part may be empty.
+///
+/// Window: rows by inputs.
 class ConcatKernel final : public Kernel {
  public:
   struct Config {

@@ -1,6 +1,7 @@
 #include "movement/remap.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace opdock {
 namespace {
@@ -14,25 +15,7 @@ ImageShape output_shape(const RemapKernel::Config& config) {
   return {1, length(config.rows), length(config.columns), channels};
 }
 
-bool reads_inside(const std::vector<Index>& table, Index size) {
-  return std::all_of(table.begin(), table.end(),
-                     [&](Index at) { return at >= RemapKernel::kFilled && at < size; });
-}
-
 }  // namespace
-
-Status RemapKernel::validate(const Config& config) {
-  OPDOCK_CHECK(validate_element_size(length(config.fill)));
-  OPDOCK_CHECK(config.input.validate());
-  OPDOCK_REQUIRE(reads_inside(config.rows, config.input.rows()) &&
-                     reads_inside(config.columns, config.input.width),
-                 "a table reads outside the input");
-  for (const Index added : {config.before, config.after}) {
-    OPDOCK_REQUIRE(added >= 0, "padding must not be negative");
-    OPDOCK_CHECK(validate_sizes({greater(added, 1)}));
-  }
-  return output_shape(config).validate();
-}
 
 void RemapKernel::configure(Config config) {
   config_ = std::move(config);
@@ -41,8 +24,7 @@ void RemapKernel::configure(Config config) {
   output_ = output_shape(config_).extent(element_size);
   filled_row_.resize(output_.row_bytes);
   const auto* fill = reinterpret_cast<const std::byte*>(config_.fill.data());
-  copy_runs(fill, filled_row_.data(), {output_.row_bytes / element_size, 0, element_size},
-            element_size);
+  fill_elements(fill, element_size, output_.row_bytes / element_size, filled_row_.data());
   find_segments();
   plan_shuffle();
 
@@ -64,27 +46,31 @@ void RemapKernel::find_segments() {
   if (pads_channels || 4 * segments_.size() > config_.columns.size()) segments_.clear();
 }
 
-Index RemapKernel::source_of(Index byte) const {
+std::vector<Index> RemapKernel::byte_sources() const {
   const Index element_size = length(config_.fill);
   const Index pixel_bytes = config_.input.channels * element_size;
   const Index step = output_.row_bytes / length(config_.columns);
-  const Index column = config_.columns[byte / step];
-  const Index in_pixel = byte % step - config_.before * element_size;
-  const bool is_filled = column == kFilled || in_pixel < 0 || in_pixel >= pixel_bytes;
-  return is_filled ? kFilled : column * pixel_bytes + in_pixel;
+  std::vector<Index> sources(output_.row_bytes, kFilled);
+  Index first = config_.before * element_size;
+  for (const Index column : config_.columns) {
+    if (column != kFilled) {
+      std::iota(sources.data() + first, sources.data() + first + pixel_bytes, column * pixel_bytes);
+    }
+    first += step;
+  }
+  return sources;
 }
 
-bool RemapKernel::add_to_shuffle(Index first) {
-  std::array<Index, kSquareBytes> sources;
+bool RemapKernel::add_to_shuffle(const Index* sources) {
   Index offset = inputs_[0].row_bytes - kSquareBytes;
   for (Index at = 0; at < kSquareBytes; ++at) {
-    sources[at] = source_of(first + at);
     if (sources[at] != kFilled) offset = lesser(offset, sources[at]);
   }
   offsets_.push_back(offset);
-  for (const Index source : sources)
-    picks_.push_back(source == kFilled ? kNoByte : source - offset);
-  return *std::max_element(sources.begin(), sources.end()) < offset + kSquareBytes;
+  for (Index at = 0; at < kSquareBytes; ++at) {
+    picks_.push_back(sources[at] == kFilled ? kNoByte : sources[at] - offset);
+  }
+  return *std::max_element(sources, sources + kSquareBytes) < offset + kSquareBytes;
 }
 
 void RemapKernel::plan_shuffle() {
@@ -95,8 +81,9 @@ void RemapKernel::plan_shuffle() {
   const bool pays = row_bytes <= lesser(pieces * longest_piece, kShuffledRowBytes);
   if (!micro_->shuffle_row || !pays || row_bytes < vector || inputs_[0].row_bytes < kSquareBytes)
     return;
+  const std::vector<Index> sources = byte_sources();
   for (Index at = 0; at < round_up(row_bytes, vector); at += kSquareBytes) {
-    if (!add_to_shuffle(lesser(at - at % vector, row_bytes - vector) + at % vector))
+    if (!add_to_shuffle(&sources[lesser(at - at % vector, row_bytes - vector) + at % vector]))
       return offsets_.clear();
   }
 }

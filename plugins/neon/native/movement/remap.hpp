@@ -8,7 +8,7 @@
 namespace opdock {
 
 /// Builds each output row from one input row, and each pixel from one input pixel, as tables say.
-/// That is padding in any mode, and nearest-neighbour resizing.
+/// The kernels of remappings.hpp make those tables, and are the only way to get one.
 ///
 /// Window: output rows.
 class RemapKernel final : public Kernel {
@@ -28,7 +28,6 @@ class RemapKernel final : public Kernel {
     std::string fill;
   };
 
-  static Status validate(const Config& config);
   void configure(Config config);
   const char* name() const override { return "remap"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
@@ -42,11 +41,10 @@ class RemapKernel final : public Kernel {
   };
 
   void find_segments();
-  /// The byte of the input row that a byte of the output row comes from, or kFilled.
-  Index source_of(Index byte) const;
-  /// Adds the 16 bytes from `first` on to the shuffle's tables, unless they come from too far
-  /// apart.
-  bool add_to_shuffle(Index first);
+  /// For each byte of an output row, the byte of the input row that it comes from, or kFilled.
+  std::vector<Index> byte_sources() const;
+  /// Adds 16 bytes to the shuffle's tables, unless their `sources` lie too far apart.
+  bool add_to_shuffle(const Index* sources);
   void plan_shuffle();
   void copy_run(const std::byte* source, std::byte* target, Index bytes) const;
   void build_row(const std::byte* source, std::byte* target) const;

@@ -37,17 +37,6 @@ Regrouping make_regrouping(Index element_size, Index planes, bool to_planes) {
   return regrouping;
 }
 
-Status validate_permutation(const TransposeKernel::Config& config) {
-  OPDOCK_CHECK(validate_element_size(config.element_size));
-  OPDOCK_CHECK(validate_sizes(config.shape));
-  std::vector<Index> identity(config.shape.size());
-  std::iota(identity.begin(), identity.end(), 0);
-  OPDOCK_REQUIRE(
-      std::is_permutation(identity.begin(), identity.end(), config.axes.begin(), config.axes.end()),
-      "the axes are not a permutation of the input's");
-  return {};
-}
-
 /// The output as a strided view of the input.
 StridedCopyKernel::Config as_view(const TransposeKernel::Config& config) {
   StridedCopyKernel::Config view{config.element_size, product(config.shape), 0, {}, {}};
@@ -64,15 +53,6 @@ std::vector<Axis> output_axes(const TransposeKernel::Config& config) {
 }
 
 }  // namespace
-
-Status TransposeKernel::validate(const Config& config) {
-  OPDOCK_CHECK(validate_permutation(config));
-  OPDOCK_REQUIRE(config.element_size <= 8, "elements must have at most 8 bytes");
-  const std::vector<Axis> axes = output_axes(config);
-  OPDOCK_REQUIRE(!axes.empty() && axes.back().source_stride != config.element_size,
-                 "the last axis does not move");
-  return {};
-}
 
 void TransposeKernel::configure(Config config) {
   micro_ = &movement_microkernels();
@@ -166,11 +146,23 @@ void TransposeKernel::run(const Operands& operands, const Window& window,
   });
 }
 
-std::shared_ptr<Kernel> make_transpose(TransposeKernel::Config config) {
-  validate_permutation(config).throw_if_error();
-  if (TransposeKernel::validate(config).ok())
-    return make_kernel<TransposeKernel>(std::move(config));
-  return make_kernel<StridedCopyKernel>(as_view(config));
+Status PermuteKernel::validate(const Config& config) {
+  OPDOCK_CHECK(validate_element_size(config.element_size));
+  OPDOCK_CHECK(validate_sizes(config.shape));
+  std::vector<Index> identity(config.shape.size());
+  std::iota(identity.begin(), identity.end(), 0);
+  OPDOCK_REQUIRE(
+      std::is_permutation(identity.begin(), identity.end(), config.axes.begin(), config.axes.end()),
+      "the axes are not a permutation of the input's");
+  return {};
+}
+
+void PermuteKernel::configure(Config config) {
+  const std::vector<Axis> axes = output_axes(config);
+  const bool moves_last_axis = !axes.empty() && axes.back().source_stride != config.element_size;
+  if (moves_last_axis && config.element_size <= 8)
+    return choose<TransposeKernel>(std::move(config));
+  choose<StridedCopyKernel>(as_view(config));
 }
 
 }  // namespace opdock

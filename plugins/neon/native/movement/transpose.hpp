@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/choice.hpp"
 #include "movement/axes.hpp"
 #include "movement/microkernels.hpp"
 
@@ -21,7 +22,6 @@ class TransposeKernel final : public Kernel {
     std::vector<Index> axes;
   };
 
-  static Status validate(const Config& config);
   void configure(Config config);
   const char* name() const override { return "transpose"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
@@ -46,6 +46,12 @@ class TransposeKernel final : public Kernel {
 };
 
 /// The kernel for any permutation: a transpose, or a copy of runs if the last axis stays.
-std::shared_ptr<Kernel> make_transpose(TransposeKernel::Config config);
+class PermuteKernel final : public ChoosingKernel {
+ public:
+  using Config = TransposeKernel::Config;
+
+  static Status validate(const Config& config);
+  void configure(Config config);
+};
 
 }  // namespace opdock

@@ -14,14 +14,6 @@
 namespace opdock {
 namespace {
 
-/// Binds an enumeration whose values are, in order, `names`.
-template <class Enum>
-void def_enum(py::module_& module, const char* name, std::initializer_list<const char*> names) {
-  py::enum_<Enum> type(module, name);
-  int value = 0;
-  for (const char* member : names) type.value(member, static_cast<Enum>(value++));
-}
-
 Filters as_filters(const Array<float>& weights) { return {weights.data(), image_shape(weights)}; }
 
 Epilogue make_epilogue(const Array<float>& bias, ActivationKind kind, float first, float second,
@@ -54,6 +46,9 @@ void bind_float_convolutions(py::module_& module) {
            py::arg("weights"));
   def_kernel<WinogradKernel, std::shared_ptr<WinogradWeights>, std::shared_ptr<ConvWeights>,
              Geometry, Epilogue>(module, "winograd", "weights", "direct_weights", "geometry",
+                                 "epilogue");
+  def_kernel<CheaperConvKernel, std::shared_ptr<WinogradWeights>, std::shared_ptr<ConvWeights>,
+             Geometry, Epilogue>(module, "cheaper_conv", "weights", "direct_weights", "geometry",
                                  "epilogue");
   module.attr("FEWEST_WINOGRAD_CHANNELS") = WinogradWeights::kFewestChannels;
 
@@ -99,8 +94,8 @@ void bind_float(py::module_& module) {
   def_kernel<BinaryKernel, BinaryOp, Indices, Indices, Index, float, float>(
       module, "binary", "op", "a_shape", "b_shape", "rows", "low", "high");
   def_enum<Reduction>(module, "Reduction", {"sum", "max", "min"});
-  def_kernel<ReduceKernel, Reduction, Index, Index, Index, float>(
-      module, "reduce", "reduction", "outer", "length", "inner", "scale");
+  def_kernel<ReduceKernel, Reduction, Index, Index, Index, bool>(
+      module, "reduce", "reduction", "outer", "length", "inner", "average");
   def_kernel<ArgExtremeKernel, Reduction, ImageShape, Index>(module, "arg_extreme", "reduction",
                                                              "shape", "index_bytes");
 
@@ -110,9 +105,9 @@ void bind_float(py::module_& module) {
   def_kernel<LogSoftmaxKernel, ImageShape>(module, "log_softmax", "shape");
   def_kernel<LayerNormKernel, ImageShape, float>(module, "layer_norm", "shape", "epsilon");
   def_kernel<MatMulKernel, Index, Index, Index, bool, Indices, Indices>(
-      module, "matmul", "rows", "depth", "columns", "transpose_b", "a_matrices", "b_matrices");
-  def_kernel<ResizeKernel, ImageShape, std::vector<Blend>, std::vector<Blend>>(
-      module, "resize", "input", "rows", "columns");
+      module, "matmul", "rows", "depth", "columns", "transpose_b", "a_batch", "b_batch");
+  def_kernel<ResizeKernel, ImageShape, Index, Index, Sampling>(module, "resize", "input", "height",
+                                                               "width", "sampling");
 }
 
 }  // namespace opdock

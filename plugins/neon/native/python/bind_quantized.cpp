@@ -37,6 +37,8 @@ void bind_quantized_products(py::module_& module) {
            py::arg("weights"), py::arg("groups") = 1, py::arg("dilated") = false);
   def_kernel<QuantizedConvKernel, DenseWeights, Geometry, Requantization>(
       module, "quantized_conv", "weights", "geometry", "requantization");
+  def_kernel<PairedConvKernel, DenseWeights, DenseWeights, Geometry, Requantization>(
+      module, "paired_conv", "weights", "paired_weights", "geometry", "requantization");
   def_kernel<DynamicProductKernel, DenseWeights, Index, std::vector<float>, std::vector<float>,
              float, float>(module, "dynamic_product", "weights", "rows", "scales", "bias", "low",
                            "high");
@@ -82,8 +84,8 @@ void bind_quantized(py::module_& module) {
       module, "byte_arg_extreme", "shape", "is_signed", "greatest", "index_bytes");
   module.attr("MOST_COMPARED_BYTES") = ByteArgExtremeKernel::kMostChannels;
   module.attr("MOST_POOLED_BYTES") = QuantizedPoolKernel::kMostTaps;
-  def_kernel<QuantizedResizeKernel, ImageShape, std::vector<Blend>, std::vector<Blend>, Encoding,
-             Encoding>(module, "quantized_resize", "shape", "rows", "columns", "input", "output");
+  def_kernel<QuantizedResizeKernel, ImageShape, Index, Index, Sampling, Encoding, Encoding>(
+      module, "quantized_resize", "shape", "height", "width", "sampling", "input", "output");
 }
 
 }  // namespace opdock

@@ -6,7 +6,6 @@
 #include <pybind11/stl.h>
 
 #include "core/shape.hpp"
-#include "float/microkernels.hpp"
 
 namespace py = pybind11;
 
@@ -21,20 +20,6 @@ struct pybind11::detail::type_caster<opdock::ImageShape> {
     if (!caster.load(source, convert)) return false;
     const Sizes sizes = cast_op<Sizes>(std::move(caster));
     value = {sizes[0], sizes[1], sizes[2], sizes[3]};
-    return true;
-  }
-};
-
-/// A Blend comes as a tuple of its fields.
-template <>
-struct pybind11::detail::type_caster<opdock::Blend> {
-  PYBIND11_TYPE_CASTER(opdock::Blend, const_name("tuple[int, int, float]"));
-
-  bool load(handle source, bool convert) {
-    using Fields = std::tuple<opdock::Index, opdock::Index, float>;
-    make_caster<Fields> caster;
-    if (!caster.load(source, convert)) return false;
-    std::tie(value.first, value.second, value.weight) = cast_op<Fields>(std::move(caster));
     return true;
   }
 };
@@ -59,6 +44,14 @@ void def_kernel(py::module_& module, const char* name, Names... field_names) {
     return make_kernel<ConcreteKernel>({std::move(fields)...});
   };
   module.def(name, make, py::arg(field_names)...);
+}
+
+/// Binds an enumeration whose values are, in order, `names`.
+template <class Enum>
+void def_enum(py::module_& module, const char* name, std::initializer_list<const char*> names) {
+  py::enum_<Enum> type(module, name);
+  int value = 0;
+  for (const char* member : names) type.value(member, static_cast<Enum>(value++));
 }
 
 template <class T>

@@ -90,4 +90,22 @@ void QuantizedConvKernel::run(const Operands& operands, const Window& window,
   });
 }
 
+QuantizedConvKernel::Config PairedConvKernel::plan(Config config) {
+  auto& [weights, paired_weights, geometry, requantization] = config;
+  if (!geometry.validate().ok() || geometry.output.width % 2 != 0) {
+    return {weights, geometry, requantization};
+  }
+  geometry.output.width /= 2;
+  geometry.output.channels *= 2;
+  geometry.x.size += geometry.x.stride;
+  geometry.x.stride *= 2;
+  const auto twice = [](auto& values) {
+    const auto once = values;
+    values.insert(values.end(), once.begin(), once.end());
+  };
+  twice(requantization.bias);
+  twice(requantization.multipliers);
+  return {paired_weights, geometry, requantization};
+}
+
 }  // namespace opdock

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/choice.hpp"
 #include "core/padded_band.hpp"
 #include "quantized/dense_product.hpp"
 #include "quantized/requantization.hpp"
@@ -39,6 +40,27 @@ class QuantizedConvKernel final : public Kernel {
   bool reads_in_place_ = false;
   PaddedBand band_;
   std::vector<std::uint8_t> staged_zeros_;
+};
+
+/// A convolution with so few channels that one pixel would leave half a vector idle. If the width
+/// is even, two neighbouring pixels count as one with twice the channels.
+class PairedConvKernel final : public ChoosingKernel {
+ public:
+  struct Config {
+    std::shared_ptr<const QuantizedConvWeights> weights;
+    /// The filters of a pixel and then of the next one, over the window that holds both.
+    std::shared_ptr<const QuantizedConvWeights> paired_weights;
+    Geometry geometry;
+    Requantization requantization;
+  };
+
+  static Status validate(const Config& config) {
+    return QuantizedConvKernel::validate(plan(config));
+  }
+  void configure(Config config) { choose<QuantizedConvKernel>(plan(std::move(config))); }
+
+ private:
+  static QuantizedConvKernel::Config plan(Config config);
 };
 
 }  // namespace opdock

@@ -1,13 +1,9 @@
 #include "quantized/elementwise.hpp"
 
 #include <cmath>
-#include <cstring>
 
 namespace opdock {
 namespace {
-
-/// Runs of this length lose little to their last, partial vector.
-constexpr Index kLongRun = 512;
 
 /// A sum or a difference in fixed point, unless that could be off by more than a 30th of a step.
 std::optional<WeightedSum> as_weighted_sum(BinaryOp op, const BinaryEncodings& encodings) {
@@ -38,45 +34,17 @@ void QuantizedBinaryKernel::configure(const Config& config) {
   op_ = config.op;
   encodings_ = {config.a, config.b, config.output};
   sum_ = as_weighted_sum(op_, encodings_);
-  configure_shapes(config.a_shape, config.b_shape, config.rows, 1);
+  configure_shapes(config.a_shape, config.b_shape, config.rows, 1, kLongRun);
   workload_.cycles = (sum_ ? 3.0 : 8.0) * output_.bytes() / micro_->lanes;
-  workload_.workspace_bytes = run_size() < kLongRun ? 2 * kLongRun : 0;
-}
-
-void QuantizedBinaryKernel::combine(const Runs& runs, std::uint8_t* output) const {
-  if (sum_) return micro_->weighted_sum(runs, *sum_, encodings_, output);
-  micro_->binary(op_, runs, encodings_, output);
-}
-
-void QuantizedBinaryKernel::combine_joined(Runs runs, std::uint8_t* workspace,
-                                           std::uint8_t* output) const {
-  const bool shares_a = runs.a.row_stride == 0;
-  Runs::Operand &shared = shares_a ? runs.a : runs.b, &other = shares_a ? runs.b : runs.a;
-  const Index size = runs.rows * runs.count;
-  std::memcpy(workspace, shared.data, runs.count);
-  for (; runs.count < kLongRun; runs.count *= 2) {
-    std::memcpy(workspace + runs.count, workspace, runs.count);
-  }
-  shared.data = workspace;
-  other.row_stride = runs.count;
-  runs.rows = size / runs.count;
-  combine(runs, output);
-
-  const Index done = runs.rows * runs.count;
-  other.data += done;
-  combine({runs.a, runs.b, 1, size - done}, output + done);
 }
 
 void QuantizedBinaryKernel::run(const Operands& operands, const Window& window,
                                 const ThreadInfo& thread) const {
-  for_each_runs<std::uint8_t>(operands, window, [&](const Runs& runs, std::uint8_t* output) {
-    const bool shares_one =
-        !runs.a.repeats && !runs.b.repeats && runs.a.row_stride + runs.b.row_stride == runs.count;
-    if (shares_one && runs.count < kLongRun && runs.rows * runs.count > 2 * kLongRun) {
-      return combine_joined(runs, thread.workspace_as<std::uint8_t>(), output);
-    }
-    combine(runs, output);
-  });
+  const auto combine = [&](const BinaryRuns<std::uint8_t>& runs, std::uint8_t* output) {
+    if (sum_) return micro_->weighted_sum(runs, *sum_, encodings_, output);
+    micro_->binary(op_, runs, encodings_, output);
+  };
+  for_each_runs<std::uint8_t>(operands, window, thread, combine);
 }
 
 }  // namespace opdock

@@ -100,12 +100,6 @@ class QuantizedBinaryKernel final : public BroadcastKernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
-  using Runs = BinaryRuns<std::uint8_t>;
-
-  void combine(const Runs& runs, std::uint8_t* output) const;
-  /// For short runs that all share one operand: that is repeated, so that they join up.
-  void combine_joined(Runs runs, std::uint8_t* workspace, std::uint8_t* output) const;
-
   const QuantizedMicrokernels* micro_ = &widening_microkernels();
   BinaryOp op_{};
   BinaryEncodings encodings_{};

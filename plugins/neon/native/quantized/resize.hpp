@@ -10,18 +10,19 @@ class QuantizedResizeKernel final : public ResizeKernel {
  public:
   struct Config {
     ImageShape input;
-    std::vector<Blend> rows;
-    std::vector<Blend> columns;
+    Index height;
+    Index width;
+    Sampling sampling;
     Encoding from;
     Encoding to;
+
+    Resizing resizing() const { return {input, height, width, sampling}; }
   };
 
-  static Status validate(const Config& config) {
-    return ResizeKernel::validate({config.input, config.rows, config.columns});
-  }
+  static Status validate(const Config& config) { return config.resizing().validate(); }
 
-  void configure(Config config) {
-    ResizeKernel::configure({config.input, std::move(config.rows), std::move(config.columns)});
+  void configure(const Config& config) {
+    ResizeKernel::configure(config.resizing());
     from_ = config.from;
     to_ = config.to;
     workload_.workspace_bytes += inputs_[0].row_bytes;

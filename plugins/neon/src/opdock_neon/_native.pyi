@@ -14,7 +14,6 @@ from opdock import InputError
 _Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _Ints: TypeAlias = Sequence[int]
 _Pair: TypeAlias = tuple[int, int]
-_Blends: TypeAlias = Sequence[tuple[int, int, float]]
 
 CORE_CACHE_BYTES: int
 MOST_STAGES: int
@@ -73,13 +72,42 @@ def chain(stages: Sequence[tuple[Kernel, _Ints]], band_rows: int) -> Kernel: ...
 
 # Data movement
 
+class PadMode(Enum):
+    constant = 0
+    reflect = 1
+    symmetric = 2
+    edge = 3
+    wrap = 4
+
+class Coordinates(Enum):
+    asymmetric = 0
+    half_pixel = 1
+    align_corners = 2
+
+class Rounding(Enum):
+    floor = 0
+    ceil = 1
+    half_up = 2
+    half_down = 3
+
+class Sampling:
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        rounding: Rounding,
+        steps: Sequence[float] | None,
+        shifts: Sequence[float],
+    ) -> None: ...
+
 def transpose(element_size: int, shape: _Ints, axes: _Ints) -> Kernel: ...
 def strided_copy(
     element_size: int, input_size: int, offset: int, shape: _Ints, strides: _Ints
 ) -> Kernel: ...
-def remap(
-    input: _Ints, rows: _Ints, columns: _Ints, before: int, after: int, fill: bytes
+def pad(shape: _Ints, before: _Ints, after: _Ints, mode: PadMode, fill: bytes) -> Kernel: ...
+def resize_nearest(
+    element_size: int, input: _Ints, height: int, width: int, sampling: Sampling
 ) -> Kernel: ...
+def repeat_bytes(input: _Ints, times: int) -> Kernel: ...
 def concat(rows: int, width: int, part_bytes: _Ints) -> Kernel: ...
 def depth_to_space(
     element_size: int,
@@ -216,6 +244,9 @@ def conv(weights: ConvWeights, geometry: Geometry, epilogue: Epilogue) -> Kernel
 def winograd(
     weights: WinogradWeights, direct_weights: ConvWeights, geometry: Geometry, epilogue: Epilogue
 ) -> Kernel: ...
+def cheaper_conv(
+    weights: WinogradWeights, direct_weights: ConvWeights, geometry: Geometry, epilogue: Epilogue
+) -> Kernel: ...
 def depthwise(weights: DepthwiseWeights, geometry: Geometry, epilogue: Epilogue) -> Kernel: ...
 
 class TimeSequence:
@@ -233,16 +264,16 @@ def unary(shape: _Ints, op: UnaryOp, first: float, second: float) -> Kernel: ...
 def binary(
     op: BinaryOp, a_shape: _Ints, b_shape: _Ints, rows: int, low: float, high: float
 ) -> Kernel: ...
-def reduce(reduction: Reduction, outer: int, length: int, inner: int, scale: float) -> Kernel: ...
+def reduce(reduction: Reduction, outer: int, length: int, inner: int, average: bool) -> Kernel: ...
 def arg_extreme(reduction: Reduction, shape: _Ints, index_bytes: int) -> Kernel: ...
 def pool(geometry: Geometry, average: bool, low: float, high: float) -> Kernel: ...
 def log_softmax(shape: _Ints) -> Kernel: ...
 def softmax(shape: _Ints, beta: float) -> Kernel: ...
 def layer_norm(shape: _Ints, epsilon: float) -> Kernel: ...
 def matmul(
-    rows: int, depth: int, columns: int, transpose_b: bool, a_matrices: _Ints, b_matrices: _Ints
+    rows: int, depth: int, columns: int, transpose_b: bool, a_batch: _Ints, b_batch: _Ints
 ) -> Kernel: ...
-def resize(input: _Ints, rows: _Blends, columns: _Blends) -> Kernel: ...
+def resize(input: _Ints, height: int, width: int, sampling: Sampling) -> Kernel: ...
 
 # 8-bit quantized
 
@@ -270,6 +301,12 @@ class SlidingWeights:
 
 def quantized_conv(
     weights: QuantizedConvWeights, geometry: Geometry, requantization: Requantization
+) -> Kernel: ...
+def paired_conv(
+    weights: QuantizedConvWeights,
+    paired_weights: QuantizedConvWeights,
+    geometry: Geometry,
+    requantization: Requantization,
 ) -> Kernel: ...
 def integer_lanes() -> int: ...
 def multiplies_signed_values() -> bool: ...
@@ -307,5 +344,5 @@ def quantized_pool(
     geometry: Geometry, average: bool, input: Encoding, output: Encoding
 ) -> Kernel: ...
 def quantized_resize(
-    shape: _Ints, rows: _Blends, columns: _Blends, input: Encoding, output: Encoding
+    shape: _Ints, height: int, width: int, sampling: Sampling, input: Encoding, output: Encoding
 ) -> Kernel: ...

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand
+from opdock import Node, Operand, ops
 from opdock_neon import _native
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Array, Step
-
-_FILLED = -1
-_LONG_AXIS_BYTES = 512
+from opdock_neon.sizes import always_equal
+from opdock_neon.steps import Step
 
 
-@backend.kernel("Reshape", "Bitcast", when=lambda node: node.inputs[0].size == node.outputs[0].size)
+def _keeps_its_elements(node: Node[Any]) -> bool:
+    return bool(node.inputs[0].dtype.itemsize == node.outputs[0].dtype.itemsize)
+
+
+@backend.kernel("Reshape")
+@backend.kernel("Bitcast", when=_keeps_its_elements)
 class Reshape(NodeKernel):
     def steps(self) -> list[Step]:
         return [Step(None, self.node.inputs, self.node.outputs[0])]
@@ -29,7 +32,7 @@ class Transpose(NodeKernel):
 
 
 def transposing(x: Operand, axes: tuple[int, ...], result: Operand) -> Step:
-    moved = [axis for axis in axes if x.shape[axis] > 1]
+    moved = [axis for axis in axes if not always_equal(x.shape[axis], 1)]
     if moved == sorted(moved):
         return Step(None, (x,), result)
     return Step(_native.transpose(x.dtype.itemsize, x.shape, axes), (x,), result)
@@ -67,7 +70,7 @@ class Concat(NodeKernel):
         parts, (result,) = self.node.inputs, self.node.outputs
         outer = result.shape[: self.node.attrs.axis]
         rows, width = math.prod(outer[:2]), math.prod(outer[2:])
-        part_bytes = [part.nbytes // (rows * width) for part in parts]
+        part_bytes = [math.prod(x.shape[len(outer) :]) * x.dtype.itemsize for x in parts]
         return [Step(_native.concat(rows, width, part_bytes), parts, result)]
 
 
@@ -76,41 +79,26 @@ def _only_picks(node: Node[Any]) -> bool:
     return bool(node.attrs.mode == "nearest" and is_alike)
 
 
+def sampling(attrs: ops.Resize) -> _native.Sampling:
+    coordinates = getattr(_native.Coordinates, attrs.coordinates)
+    rounding = getattr(_native.Rounding, attrs.rounding)
+    return _native.Sampling(coordinates, rounding, attrs.steps, attrs.shifts)
+
+
 @backend.kernel("Resize", when=_only_picks)
 class ResizeNearest(NodeKernel):
     def steps(self) -> list[Step]:
         (x,), attrs = self.node.inputs, self.node.attrs
-        batch, height, width, _ = x.shape
-        rows = np.arange(batch)[:, None] * height + attrs.taps(0, height).lower
-        columns = attrs.taps(1, width).lower
-        fill = bytes(x.dtype.itemsize)
-        kernel = _native.remap(x.shape, rows.ravel().tolist(), columns.tolist(), 0, 0, fill)
+        height, width = attrs.size
+        kernel = _native.resize_nearest(x.dtype.itemsize, x.shape, height, width, sampling(attrs))
         return [Step(kernel, (x,), self.node.outputs[0])]
 
 
 @backend.kernel("Pad")
 class Pad(NodeKernel):
-    """The last axes are taken as an image's height, width and channels."""
-
     def steps(self) -> list[Step]:
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        missing = max(3 - x.rank, 0)
-        shape, pads = (1,) * missing + x.shape, ((0, 0),) * missing + self.node.attrs.pads
-        # Channels are only ever filled, pixel by pixel. For anything more, they become the width.
-        is_long = shape[-1] * x.dtype.itemsize >= _LONG_AXIS_BYTES
-        if any(pads[-1]) and (is_long or self.node.attrs.mode != "constant"):
-            shape, pads = (*shape, 1), (*pads, (0, 0))
-        rows, columns = (
-            self._sources(shape[:-2], pads[:-2]),
-            self._sources(shape[-2:-1], pads[-2:-1]),
-        )
-        fill = np.array(self.node.attrs.value).astype(x.dtype).tobytes()
-        image, (before, after) = (1, math.prod(shape[:-2]), *shape[-2:]), pads[-1]
-        return [Step(_native.remap(image, rows, columns, before, after, fill), (x,), result)]
-
-    def _sources(self, shape: tuple[int, ...], pads: tuple[tuple[int, int], ...]) -> list[int]:
-        """For each position in the padded axes, the position that it is copied from."""
-        positions: Array = np.arange(math.prod(shape)).reshape(shape)
-        mode = self.node.attrs.mode
-        options: dict[str, Any] = {"constant_values": _FILLED} if mode == "constant" else {}
-        return list(np.pad(positions, pads, mode, **options).ravel().tolist())
+        (x,), attrs = self.node.inputs, self.node.attrs
+        before, after = ([pair[side] for pair in attrs.pads] for side in range(2))
+        fill = np.array(attrs.value).astype(x.dtype).tobytes()
+        kernel = _native.pad(x.shape, before, after, getattr(_native.PadMode, attrs.mode), fill)
+        return [Step(kernel, (x,), self.node.outputs[0])]

@@ -4,7 +4,7 @@ A size that is open is an expression, and to compare it is to tie the plan to th
 functions ask only what holds for every value, so they serve for shortcuts that may be left out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def is_fixed(size: int) -> bool:
@@ -18,6 +18,10 @@ def always_equal(a: int, b: int) -> bool:
 
 def always_same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
     return len(a) == len(b) and all(map(always_equal, a, b))
+
+
+def is_unpadded(pads: Iterable[Sequence[int]]) -> bool:
+    return all(always_equal(size, 0) for pair in pads for size in pair)
 
 
 def at_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:

@@ -50,7 +50,7 @@ def block_steps(
         first_block = min(before // stride, taps - 1)
         crop = before - first_block * stride
         slides.append(_native.Slide(taps, padding=taps - 1 - first_block))
-        sizes.append(-(-(crop + result.shape[1 + axis]) // stride))
+        sizes.append((crop + result.shape[1 + axis] + stride - 1) // stride)
         crops.append(crop)
 
     pixels = attrs.strides[0] * attrs.strides[1]

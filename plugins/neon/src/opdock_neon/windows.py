@@ -6,6 +6,7 @@ from typing import Any
 
 from opdock import Node, ops
 from opdock_neon import _native
+from opdock_neon.sizes import is_unpadded
 
 _MOST_PADDING = 1024
 
@@ -19,9 +20,13 @@ def geometry(node: Node[Any], window: Sequence[int]) -> _native.Geometry:
     return _native.Geometry(node.inputs[0].shape, node.outputs[0].shape, y, x)
 
 
+def _pads_too_much(pads: Sequence[Sequence[int]]) -> bool:
+    return any(size > _MOST_PADDING for pair in pads for size in pair)
+
+
 def window_refusal(node: Node[Any]) -> str | None:
     """Padding is stored in full, so a window that lies mostly outside the image is not worth it."""
-    if max(map(max, node.attrs.pads)) > _MOST_PADDING:
+    if _pads_too_much(node.attrs.pads):
         return f"it pads by more than {_MOST_PADDING}"
     return None
 
@@ -45,7 +50,7 @@ def folded_padding(convolution: Node[Any], writer: Node[Any]) -> dict[str, Any] 
     if writer.outputs[0].name != convolution.inputs[0].name or not pads_with_zeros(writer):
         return None
     batch, *spatial, channels = writer.attrs.pads
-    if any(batch) or any(channels) or max(map(max, spatial)) > _MOST_PADDING:
+    if not is_unpadded([batch, channels]) or _pads_too_much(spatial):
         return None
     pairs = zip(convolution.attrs.pads, spatial, strict=True)
     pads = tuple((own[0] + added[0], own[1] + added[1]) for own, added in pairs)

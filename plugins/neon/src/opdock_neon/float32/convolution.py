@@ -10,6 +10,7 @@ from opdock_neon import _native
 from opdock_neon.float32.epilogue import Epilogue
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
+from opdock_neon.sizes import always_same_shape, is_unpadded
 from opdock_neon.steps import Array, Step, image_shape
 from opdock_neon.transposed import block_filters, block_steps, transposed_refusal
 from opdock_neon.windows import (
@@ -70,7 +71,7 @@ class _WeightedSum(NodeKernel):
         if not has_room or not isinstance(reader.attrs, ops.Add):
             return None
         a, b = reader.inputs
-        if a.shape != b.shape:
+        if not always_same_shape(a.shape, b.shape):
             return None
         residual = b if a.name == self.node.outputs[0].name else a
         kernel = self.fused(inputs=self._with_residual(residual), outputs=reader.outputs)
@@ -84,7 +85,7 @@ class _WeightedSum(NodeKernel):
         if not pads_with_zeros(writer):
             return None
         *outer, (before, _) = writer.attrs.pads
-        if before or any(map(any, outer)):
+        if not is_unpadded([*outer, [before]]):
             return None
         return self.fused(inputs=self._with_residual(writer.inputs[0]))
 
@@ -120,7 +121,7 @@ class Convolution(_WeightedSum):
     def is_pointwise(self) -> bool:
         x, weights, *_ = self.node.inputs
         is_dense = weights.shape[1:] == (1, 1, x.shape[3])
-        return is_dense and self.node.attrs.strides == (1, 1) and not np.any(self.node.attrs.pads)
+        return is_dense and self.node.attrs.strides == (1, 1) and is_unpadded(self.node.attrs.pads)
 
     def linear(self, channels: Array | None = None, biased: bool = True) -> Self:
         """A copy with no activation, which reads only the input `channels` that are true."""
@@ -143,10 +144,10 @@ class Convolution(_WeightedSum):
         epilogue = self.epilogue.native(self.residual)
         if isinstance(self.weights, _native.DepthwiseWeights):
             return [self.step(_native.depthwise(self.weights, shapes, epilogue))]
-        choices = [_native.conv(self.weights, shapes, epilogue)]
-        if self.winograd_weights is not None:
-            choices.append(_native.winograd(self.winograd_weights, self.weights, shapes, epilogue))
-        return [self.step(min(choices, key=lambda kernel: kernel.cycles))]
+        if self.winograd_weights is None:
+            return [self.step(_native.conv(self.weights, shapes, epilogue))]
+        kernel = _native.cheaper_conv(self.winograd_weights, self.weights, shapes, epilogue)
+        return [self.step(kernel)]
 
 
 @backend.kernel("FullyConnected", dtypes=["float32"])

@@ -4,17 +4,15 @@ import math
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
-from opdock import Node, Operand, ops
+from opdock import Node, ops
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, UnaryOp
 from opdock_neon.generic.loops import applying
 from opdock_neon.kernel import NodeKernel
+from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Shape, Step, constant, image_shape, temporary
-
-_FEW_CHANNELS = 12
+from opdock_neon.sizes import at_rank
+from opdock_neon.steps import Shape, Step, image_shape, temporary
 
 _PLAIN_UNARY = {
     "Abs": UnaryOp.abs,
@@ -82,28 +80,17 @@ class Unary(NodeKernel):
         return _PLAIN_UNARY[self.node.op], 0, 0
 
 
-def _along_the_width(x: Operand, result: Operand) -> Operand:
-    """A constant for a few channels, repeated for a row of pixels so that it fills vectors."""
-    if x.data is None or result.rank != 4 or result.shape[1] == 1:
-        return x
-    if not 1 < x.size <= _FEW_CHANNELS or x.shape[-1] != x.size:
-        return x
-    return constant(np.broadcast_to(x.data.ravel(), result.shape[-2:]))
-
-
 @backend.kernel(*_BINARY, dtypes=["float32"])
 class Binary(NodeKernel):
     def steps(self) -> list[Step]:
         (result,) = self.node.outputs
         low, high = getattr(self.node.attrs, "activation", ops.Activation())
-        node = self.node.with_inputs(lambda x: _along_the_width(x, result))
-        kernel = _native.binary(*Binary.of(node)._function(), low, high)
-        return [Step(kernel, node.inputs, result)]
+        return [Step(_native.binary(*self._function(), low, high), self.node.inputs, result)]
 
     def _function(self) -> tuple[BinaryOp, Shape, Shape, int]:
         """The operation, the shapes at the result's rank, and the result's rows."""
         (result,) = self.node.outputs
-        a_shape, b_shape = ((1,) * (result.rank - x.rank) + x.shape for x in self.node.inputs)
+        a_shape, b_shape = (at_rank(x.shape, result.rank) for x in self.node.inputs)
         return _BINARY[self.node.op], a_shape, b_shape, math.prod(image_shape(result.shape)[:2])
 
 
@@ -124,10 +111,6 @@ class Power(NodeKernel):
 @backend.kernel("Resize", dtypes=["float32"], when=lambda node: node.attrs.mode == "linear")
 class ResizeLinear(NodeKernel):
     def steps(self) -> list[Step]:
-        (x,) = self.node.inputs
-        kernel = _native.resize(x.shape, self._blends(0), self._blends(1))
+        (x,), (height, width) = self.node.inputs, self.node.attrs.size
+        kernel = _native.resize(x.shape, height, width, sampling(self.node.attrs))
         return [Step(kernel, (x,), self.node.outputs[0])]
-
-    def _blends(self, axis: int) -> list[tuple[int, int, float]]:
-        taps = self.node.attrs.taps(axis, self.node.inputs[0].shape[1 + axis])
-        return list(zip(*(column.tolist() for column in taps), strict=True))

@@ -12,6 +12,7 @@ from opdock_neon.generic import reduction as generic
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
+from opdock_neon.sizes import always_equal, always_same_shape, is_fixed, is_unpadded
 from opdock_neon.steps import Step, constant, image_shape, temporary
 from opdock_neon.windows import geometry, window_refusal
 
@@ -25,14 +26,14 @@ _REDUCTIONS = {
 
 def reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
     """One axis at a time from the last, so an image's rows are first read by their own threads."""
-    axes = [axis for axis in axes if x.shape[axis] > 1]
+    axes = [axis for axis in axes if not always_equal(x.shape[axis], 1)]
     if not axes:
         return [Step(None, (x,), result)]
     steps = []
     for axis in reversed(axes):
         before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-        scale = 1 / length if op == "Mean" else 1
-        kernel = _native.reduce(_REDUCTIONS[op], math.prod(before), length, math.prod(after), scale)
+        outer, inner = math.prod(before), math.prod(after)
+        kernel = _native.reduce(_REDUCTIONS[op], outer, length, inner, op == "Mean")
         reduced = result if axis == axes[0] else temporary(result, str(axis), (*before, 1, *after))
         steps.append(Step(kernel, (x,), reduced))
         x = reduced
@@ -64,8 +65,8 @@ class Pool(NodeKernel):
     def steps(self) -> list[Step]:
         (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
         is_average = isinstance(attrs, ops.AveragePool2D)
-        is_plain = attrs.activation == ops.Activation() and not any(map(any, attrs.pads))
-        if is_plain and attrs.window == x.shape[1:3]:
+        is_plain = attrs.activation == ops.Activation() and is_unpadded(attrs.pads)
+        if is_plain and always_same_shape(attrs.window, x.shape[1:3]):
             return reducing("Mean" if is_average else "ReduceMax", x, (1, 2), result)
         kernel = _native.pool(geometry(self.node, attrs.window), is_average, *attrs.activation)
         return [Step(kernel, (x,), result)]
@@ -100,7 +101,16 @@ class LogSoftmax(Softmax):
 class LayerNorm(NodeKernel):
     def steps(self) -> list[Step]:
         x, scale, bias, *_ = *self.node.inputs, None, None
-        scale = scale or constant(np.ones(x.shape[-1], np.float32))
-        bias = bias or constant(np.zeros(x.shape[-1], np.float32))
+        (result,), steps = self.node.outputs, []
+
+        def filled(value: float) -> Operand:
+            if is_fixed(x.shape[-1]):
+                return constant(np.full(x.shape[-1], value, np.float32))
+            values = temporary(result, f"all {value}", x.shape[-1:])
+            repeat = _native.strided_copy(x.dtype.itemsize, 1, 0, values.shape, [0])
+            steps.append(Step(repeat, (constant(np.array(value, np.float32)),), values))
+            return values
+
+        inputs = x, scale or filled(1), bias or filled(0)
         kernel = _native.layer_norm(image_shape(x.shape), self.node.attrs.epsilon)
-        return [Step(kernel, (x, scale, bias), self.node.outputs[0])]
+        return [*steps, Step(kernel, inputs, result)]

@@ -111,13 +111,12 @@ class Convolution(_IntegerProduct):
     def steps(self) -> list[Step]:
         (x, *constants), (result,) = self.node.inputs, self.node.outputs
         window = constants[0].shape[1:3]
-        if self.paired_weights is not None and result.shape[2] % 2 == 0:
-            shapes = _paired_geometry(self.node)
-            kernel = _native.quantized_conv(self.paired_weights, shapes, self.requantization(2))
-            return [Step(kernel, (x,), result)]
         if isinstance(self.weights, _native.QuantizedConvWeights):
-            shapes = geometry(self.node, window)
-            kernel = _native.quantized_conv(self.weights, shapes, self.requantization())
+            arguments = geometry(self.node, window), self.requantization()
+            if self.paired_weights is None:
+                kernel = _native.quantized_conv(self.weights, *arguments)
+            else:
+                kernel = _native.paired_conv(self.weights, self.paired_weights, *arguments)
             return [Step(kernel, (x,), result)]
         steps = [_repeating_channels(x, result)] if result.shape[3] > x.shape[3] else []
         x = steps[0].output if steps else x
@@ -135,22 +134,10 @@ def _paired(weights: Array, stride: int) -> Array:
     return np.concatenate([np.pad(weights, ((0, 0), (0, 0), shift, (0, 0))) for shift in shifts])
 
 
-def _paired_geometry(node: Node[Any]) -> _native.Geometry:
-    (result,), (y_stride, x_stride) = node.outputs, node.attrs.strides
-    batch, height, width, channels = result.shape
-    pairs = temporary(result, "pairs", (batch, height, width // 2, 2 * channels))
-    attrs = replace(node.attrs, strides=(y_stride, 2 * x_stride))
-    _, rows, columns, _ = node.inputs[1].shape
-    return geometry(replace(node, attrs=attrs, outputs=(pairs,)), (rows, columns + x_stride))
-
-
 def _repeating_channels(x: Operand, result: Operand) -> Step:
     """Give each channel of a depthwise convolution's result its own copy of its input channel."""
-    batch, height, width, channels = x.shape
-    repeated = temporary(result, "repeated", (batch, height, width, result.shape[3]))
-    columns = np.arange(width * channels).repeat(result.shape[3] // channels).tolist()
-    image = batch, height, width * channels, 1
-    return Step(_native.remap(image, range(batch * height), columns, 0, 0, b"\0"), (x,), repeated)
+    repeated = temporary(result, "repeated", (*x.shape[:3], result.shape[3]))
+    return Step(_native.repeat_bytes(x.shape, result.shape[3] // x.shape[3]), (x,), repeated)
 
 
 @backend.kernel("FullyConnected", dtypes=BYTE_TYPES)

@@ -1,5 +1,6 @@
 """The product of 8-bit weights with floats that are quantized afresh in every run."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,6 @@ class DynamicFullyConnected(NodeKernel):
         for op in "ReduceMin", "ReduceMax":
             extremes.append(temporary(result, op, (1,) * x.rank))
             steps += reducing(op, x, range(x.rank), extremes[-1])
-        rows, bounds = x.size // x.shape[-1], self.node.attrs.activation
+        rows, bounds = math.prod(x.shape[:-1]), self.node.attrs.activation
         kernel = _native.dynamic_product(self.weights, rows, self.scales, self.bias, *bounds)
         return [*steps, Step(kernel, (x, *extremes), result)]

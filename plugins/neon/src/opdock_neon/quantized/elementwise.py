@@ -7,6 +7,7 @@ from opdock_neon import _native
 from opdock_neon.float32 import elementwise as floats
 from opdock_neon.generic.elementwise import COMPARISONS
 from opdock_neon.generic.loops import applying
+from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
     BYTE_TYPES,
@@ -68,9 +69,10 @@ class Comparison(ByteKernel):
 
 
 @backend.kernel("Resize", dtypes=BYTE_TYPES, when=lambda node: node.attrs.mode == "linear")
-class ResizeLinear(ByteKernel, floats.ResizeLinear):
+class ResizeLinear(ByteKernel):
     def steps(self) -> list[Step]:
         (x,), (result,) = self.node.inputs, self.node.outputs
-        blends = self._blends(0), self._blends(1)
-        kernel = _native.quantized_resize(x.shape, *blends, encoding(x), encoding(result))
+        (height, width), encodings = self.node.attrs.size, (encoding(x), encoding(result))
+        positions = sampling(self.node.attrs)
+        kernel = _native.quantized_resize(x.shape, height, width, positions, *encodings)
         return [Step(kernel, (x,), result)]

@@ -53,8 +53,9 @@ class Reduce(ByteKernel):
         shape, axes = self.node.inputs[0].shape, self.node.attrs.axes
         if self.node.op in ("Mean", "ReduceMax") and axes and axes[-1] - axes[0] < len(axes):
             outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
-            length = math.prod(shape) // (outer * inner)
-            if inner >= _FEWEST_POOLED_CHANNELS and length <= _LONGEST_WINDOW:
+            length = math.prod(shape[axes[0] : axes[-1] + 1])
+            is_known = is_fixed(inner) and is_fixed(length)
+            if is_known and inner >= _FEWEST_POOLED_CHANNELS and 0 < length <= _LONGEST_WINDOW:
                 images = (outer, 1, length, inner), (outer, 1, 1, inner)
                 shapes = _native.Geometry(*images, x=_native.Slide(length))
                 return _pooling(self.node, shapes, is_average=self.node.op == "Mean")
