@@ -2,7 +2,8 @@
 set(target_isas portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   list(APPEND target_isas avx2 avx512 avx512_vnni)
-  set(flags_avx2 -mavx2 -mfma)
+  # Every processor with AVX2 also converts float16.
+  set(flags_avx2 -mavx2 -mfma -mf16c)
   if(OPDOCK_NEON_EMULATE_AVX512)
     set(flags_avx512 ${flags_avx2} -Wno-psabi)
     set(flags_avx512_vnni ${flags_avx512})
@@ -33,7 +34,7 @@ function(add_microkernels family)
       add_library(${family}_${isa} OBJECT ${sources})
       target_compile_definitions(${family}_${isa} PRIVATE OPDOCK_ISA=${isa} OPDOCK_ISA_${upper})
       target_compile_options(${family}_${isa} PRIVATE ${flags_${isa}} "${inline_flags}")
-      if(OPDOCK_NEON_EMULATE_AVX512 AND "${family}_${isa}" MATCHES "^quantized_avx512")
+      if(OPDOCK_NEON_EMULATE_AVX512 AND "${family}_${isa}" MATCHES "^(quantized|packed)_avx512")
         # Optimizing SIMDe's byte shuffles in every unrolled tile would take many minutes.
         target_compile_options(${family}_${isa} PRIVATE -O0)
       endif()

@@ -26,6 +26,15 @@ def gather(node: Node[ops.Gather], x: Array, indices: Array) -> Array:
     return taken.reshape(node.outputs[0].shape)
 
 
+@on_stored("PackedGather")
+def packed_gather(
+    node: Node[ops.PackedGather], table: Array, indices: Array, *terms: Array | None
+) -> Array:
+    rows = _checked(indices, len(table))
+    own_terms = (x if x is None or x.ndim == 0 else x[rows] for x in terms)
+    return node.attrs.dequantize(table[rows], *own_terms)
+
+
 @on_stored("GatherNd")
 def gather_nd(node: Node[ops.GatherNd], x: Array, indices: Array) -> Any:
     return x[_slice_index(x, indices, node.attrs.from_end, node.attrs.batch_axes)]

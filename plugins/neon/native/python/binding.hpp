@@ -63,6 +63,7 @@ void bind_core(py::module_& module);
 void bind_float(py::module_& module);
 void bind_generic(py::module_& module);
 void bind_movement(py::module_& module);
+void bind_packed(py::module_& module);
 void bind_quantized(py::module_& module);
 
 }  // namespace opdock

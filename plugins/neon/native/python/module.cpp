@@ -210,4 +210,5 @@ PYBIND11_MODULE(_native, module) {
   opdock::bind_generic(module);
   opdock::bind_movement(module);
   opdock::bind_quantized(module);
+  opdock::bind_packed(module);
 }

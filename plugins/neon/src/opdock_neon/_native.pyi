@@ -346,3 +346,32 @@ def quantized_pool(
 def quantized_resize(
     shape: _Ints, height: int, width: int, sampling: Sampling, input: Encoding, output: Encoding
 ) -> Kernel: ...
+
+PACKED_STEP: int
+
+class PackedWeights:
+    def __init__(
+        self,
+        stored: _Array,
+        depth: int,
+        bits: int,
+        is_signed: bool = False,
+        block_size: int = 0,
+        scales: _Array = ...,
+        zero_points: _Array = ...,
+    ) -> None: ...
+
+def packed_product(
+    weights: PackedWeights, rows: int, rounds_input: bool, epilogue: Epilogue
+) -> Kernel: ...
+def packed_gather(
+    rows: int,
+    row_bytes: int,
+    depth: int,
+    bits: int,
+    is_signed: bool,
+    block_size: int,
+    shares_zero_point: bool,
+    count: int,
+    index_size: int,
+) -> Kernel: ...

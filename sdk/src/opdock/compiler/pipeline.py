@@ -7,6 +7,7 @@ from functools import partial
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import Backends
 from opdock.compiler.compose import compose_transposes
+from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
 from opdock.compiler.lower import Cursor, Pause, lower
 from opdock.compiler.memory import MemoryPlan, plan_memory
@@ -71,6 +72,7 @@ class Compiler:
 
     def route(self, graph: Graph, backends: Backends) -> PlacedGraph:
         """Each node on its backend, with the permutes between them. Nothing is prepared yet."""
+        graph = expand(graph, backends, self._rules, self._setup)
         placed = place(graph, backends, self._rules)
         placed = insert_permutes(placed, backends)
         placed = compose_transposes(placed)

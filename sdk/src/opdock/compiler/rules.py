@@ -4,7 +4,7 @@ from typing import Any
 
 from opdock.errors import ConfigError, unknown_name
 from opdock.formats.source import SourceModel
-from opdock.ir import Node
+from opdock.ir import Node, whole_name
 from opdock.ops.catalog import OPERATORS
 from opdock.settings import Rule, Settings
 
@@ -43,12 +43,14 @@ class Rules:
 
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""
-        return _strongest(self.naming(node), self._by_op.get(node.op))
+        plain_op = node.attrs.stands_for or node.op
+        return _strongest(self.naming(node), self._by_op.get(node.op), self._by_op.get(plain_op))
 
     def naming(self, node: Node[Any]) -> Rule | None:
         """The same among the rules that give a name or an index."""
         by_index = None if node.index is None else self._by_index.get(node.index)
-        return _strongest(self._by_name.get(node.name), self._by_name.get(node.origin), by_index)
+        by_name = self._by_name.get(whole_name(node.name))
+        return _strongest(by_name, self._by_name.get(node.origin), by_index)
 
 
 def _strongest(*rules: Rule | None) -> Rule | None:

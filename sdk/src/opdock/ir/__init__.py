@@ -14,7 +14,7 @@ from opdock.ir.layout import (
     resized,
 )
 from opdock.ir.limits import Limits
-from opdock.ir.names import UniqueNames, node_label
+from opdock.ir.names import UniqueNames, node_label, part_name, whole_name
 from opdock.ir.operand import Operand, TensorSpec, as_list
 from opdock.ir.operator import LayoutRule, Operator
 from opdock.ir.quantization import Quantization
@@ -46,6 +46,8 @@ __all__ = [
     "inverse",
     "moves_elements",
     "node_label",
+    "part_name",
     "permuted",
     "resized",
+    "whole_name",
 ]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+_PART_MARK = "#part"
+
 
 class UniqueNames:
     """From names that a file may repeat."""
@@ -17,6 +19,17 @@ class UniqueNames:
             self._next_suffix[wanted] += 1
         self._next_suffix[name] = 1
         return name
+
+
+def part_name(whole: str, number: int) -> str:
+    """For one of the nodes that the node `whole` is expanded into."""
+    return f"{whole}{_PART_MARK}{number}"
+
+
+def whole_name(name: str) -> str:
+    """The name of the node that this one is a part of, or else its own."""
+    whole, mark, number = name.rpartition(_PART_MARK)
+    return whole if mark and number.isdecimal() else name
 
 
 def node_label(index: int | None, name: str, op: str) -> str:

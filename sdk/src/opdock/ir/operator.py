@@ -28,6 +28,9 @@ class Operator:
     moves_data: ClassVar[bool] = False
     """Results are copies of input elements: exact, and quantized as the input is."""
 
+    stands_for: ClassVar[str | None] = None
+    """The plain operator that this one becomes once its weights are expanded."""
+
     auxiliary_inputs: ClassVar[tuple[int, ...]] = ()
     """Positions of inputs that a kernel's `dtypes` does not cover: indices, masks, biases."""
 

@@ -40,6 +40,7 @@ from opdock.ops.logic import (
 from opdock.ops.matrix import BatchMatMul, FullyConnected
 from opdock.ops.movement import Concat, Pad, Reshape, Slice, Tile, Transpose
 from opdock.ops.normalization import LayerNorm, LogSoftmax, Softmax
+from opdock.ops.packed import PackedFullyConnected, PackedGather, pack_codes, unpack_codes
 from opdock.ops.permute import Permute
 from opdock.ops.pooling import AveragePool2D, MaxPool2D
 from opdock.ops.random import Random
@@ -154,6 +155,8 @@ __all__ = [
     "NotEqual",
     "Or",
     "PRelu",
+    "PackedFullyConnected",
+    "PackedGather",
     "Pad",
     "Permute",
     "Pow",
@@ -195,4 +198,6 @@ __all__ = [
     "TransposeConv2D",
     "Unique",
     "Xor",
+    "pack_codes",
+    "unpack_codes",
 ]

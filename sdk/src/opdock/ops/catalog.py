@@ -6,7 +6,8 @@ from opdock.ir import Operator
 OPERATORS: dict[str, type[Operator]] = {
     name: definition
     for name in ops.__all__
-    if issubclass(definition := getattr(ops, name), Operator)
+    if isinstance(definition := getattr(ops, name), type)
+    and issubclass(definition, Operator)
     and definition not in (ops.Custom, ops.Permute)
 }
 """What a kernel or a placement rule can name, apart from custom operators."""

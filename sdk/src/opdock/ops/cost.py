@@ -6,6 +6,7 @@ from opdock.ir import Node
 from opdock.ops.catalog import LAYERS
 from opdock.ops.convolution import TransposeConv2D
 from opdock.ops.matrix import BatchMatMul
+from opdock.ops.packed import PackedFullyConnected
 from opdock.ops.recurrent import Gru, Lstm, Rnn
 
 _LSTM_PROJECTION = 9
@@ -24,6 +25,8 @@ def multiply_adds(node: Node[Any]) -> int:
         time, batch, _ = node.inputs[0].shape
         projection = node.inputs[_LSTM_PROJECTION] if isinstance(attrs, Lstm) else None
         return int(time * batch * sum(x.size for x in (*node.inputs[1:3], projection) if x))
+    if isinstance(attrs, PackedFullyConnected):
+        return node.outputs[0].size * attrs.depth
     if not isinstance(attrs, LAYERS):
         return 0
     x, weights = node.inputs[:2]

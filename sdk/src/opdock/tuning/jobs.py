@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from opdock.compiler.backends import ActiveBackend, Backends
+from opdock.compiler.expand import can_run
 from opdock.compiler.place import offer
 from opdock.compiler.rules import Rules
 from opdock.compiler.step import Step
@@ -34,7 +35,7 @@ class JobMaker:
     ) -> None:
         self._graph = graph
         self._seconds = seconds
-        self._takers = {node: _takers(node, backends, rules) for node in graph.nodes}
+        self._takers = {node: _takers(node, backends, rules, graph.layout) for node in graph.nodes}
         units: dict[RuleKey, list[Node[Any]]] = defaultdict(list)
         for node in graph.nodes:
             if rule_key(node) in addressable:
@@ -91,13 +92,15 @@ def rule_key(node: Node[Any]) -> RuleKey:
     return node.origin if node.index is None else node.index
 
 
-def _takers(node: Node[Any], backends: Backends, rules: Rules) -> dict[str, ActiveBackend]:
+def _takers(
+    node: Node[Any], backends: Backends, rules: Rules, layout: Layout
+) -> dict[str, ActiveBackend]:
     """The backends that may run `node`, in order of preference."""
-    rule = rules.find(node)
-    for backend_id in rule.backends if rule else ():
-        if isinstance(offer(node, backends.by_id[backend_id]), Step):
-            return {backend_id: backends.by_id[backend_id]}
-    return {one.id: one for one in backends.preferred if isinstance(offer(node, one), Step)}
+    if (rule := rules.find(node)) and can_run(backends.by_id[rule.backend], node, layout):
+        return {rule.backend: backends.by_id[rule.backend]}
+    takers = [one for one in backends.preferred if can_run(one, node, layout)]
+    # With none, the node's parts are spread over several, and there is nothing to choose.
+    return {one.id: one for one in takers or backends.preferred[:1]}
 
 
 def _names(operands: Sequence[Operand]) -> tuple[str, ...]:

@@ -1,11 +1,12 @@
 """What each node costs on each backend, as a part of a whole run."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from opdock.ir import Array, Node
+from opdock.ir import Array, Node, whole_name
 from opdock.ops import Transpose
 from opdock.runtime.model import Model
 from opdock.runtime.profile import StepTime, profile
@@ -26,10 +27,12 @@ class NodeTimes:
         run = partial(model.run, *arrays)
         latency = statistics.median(time_calls(run, least=_FEWEST_RUNS, seconds=seconds / 2))
         steps = profile(model, arrays, least=_FEWEST_RUNS, seconds=seconds / 2).steps
+        shares: dict[tuple[int | None, str, str], float] = defaultdict(float)
         for timed, share in zip(steps, _shares(latency, steps, backend_id), strict=True):
-            node, ran_on = timed.step.node, timed.step.backend.id
-            key = (node.index, node.name, ran_on)
-            if ran_on == backend_id or key not in self._seconds:
+            node = timed.step.node
+            shares[node.index, whole_name(node.name), timed.step.backend.id] += share
+        for key, share in shares.items():
+            if key[2] == backend_id or key not in self._seconds:
                 self._seconds[key] = share
         return latency
 

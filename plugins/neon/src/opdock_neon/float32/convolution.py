@@ -21,17 +21,17 @@ from opdock_neon.windows import (
     window_refusal,
 )
 
-_RESIDUAL = 3
-"""The position, among a fused node's inputs, of a tensor that is added to the sums."""
-
 _MOST_WINOGRAD_FILTERS = 256 * 256
 """Winograd's weights are four times as large. Beyond this, fetching them eats up the gain."""
 
 
-class _WeightedSum(NodeKernel):
-    """A kernel with packed weights and an epilogue."""
+class WeightedSum(NodeKernel):
+    """A kernel with packed weights and an epilogue.
 
-    prepared_inputs = (1, 2)
+    A tensor that is added to the sums follows the prepared inputs in the fused node.
+    """
+
+    prepared_inputs: tuple[int, ...] = (1, 2)
     takes_residual = True
     epilogue: Epilogue
 
@@ -50,10 +50,14 @@ class _WeightedSum(NodeKernel):
 
     @property
     def residual(self) -> Operand | None:
-        return self.node.inputs[_RESIDUAL] if len(self.node.inputs) > _RESIDUAL else None
+        return next(iter(self.node.inputs[self._own_inputs :]), None)
+
+    @property
+    def _own_inputs(self) -> int:
+        return 1 + len(self.prepared_inputs)
 
     def step(self, kernel: _native.Kernel) -> Step:
-        inputs = (self.node.inputs[0], *self.node.inputs[_RESIDUAL:])
+        inputs = (self.node.inputs[0], *self.node.inputs[self._own_inputs :])
         return Step(kernel, inputs, self.node.outputs[0])
 
     def absorb_reader(self, reader: Node[Any]) -> Self | None:
@@ -90,11 +94,11 @@ class _WeightedSum(NodeKernel):
         return self.fused(inputs=self._with_residual(writer.inputs[0]))
 
     def _with_residual(self, residual: Operand) -> tuple[Operand | None, ...]:
-        return *(*self.node.inputs, None)[:_RESIDUAL], residual
+        return *(*self.node.inputs, None)[: self._own_inputs], residual
 
 
 @backend.kernel("Conv2D", "DepthwiseConv2D", dtypes=["float32"])
-class Convolution(_WeightedSum):
+class Convolution(WeightedSum):
     weights: _native.ConvWeights | _native.DepthwiseWeights
     winograd_weights: _native.WinogradWeights | None = None
 
@@ -151,7 +155,7 @@ class Convolution(_WeightedSum):
 
 
 @backend.kernel("FullyConnected", dtypes=["float32"])
-class FullyConnected(_WeightedSum):
+class FullyConnected(WeightedSum):
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         return weights_refusal(node)
@@ -166,7 +170,7 @@ class FullyConnected(_WeightedSum):
 
 
 @backend.kernel("TransposeConv2D", dtypes=["float32"])
-class TransposeConvolution(_WeightedSum):
+class TransposeConvolution(WeightedSum):
     takes_residual = False
     refusal = staticmethod(transposed_refusal)
 

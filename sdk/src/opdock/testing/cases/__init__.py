@@ -11,6 +11,7 @@ from opdock.testing.cases import (  # noqa: F401
     matrix,
     movement,
     normalization,
+    packed,
     permute,
     pooling,
     recurrent,

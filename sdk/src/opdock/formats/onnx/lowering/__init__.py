@@ -16,6 +16,7 @@ from opdock.formats.onnx.lowering import (  # noqa: F401
     matrix,
     microsoft_quantized,
     normalization,
+    packed,
     pooling,
     quantization,
     random,

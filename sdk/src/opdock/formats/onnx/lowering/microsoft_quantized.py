@@ -3,17 +3,13 @@
 from functools import partial
 from typing import Any, Literal, Unpack
 
-import numpy as np
-
-from opdock import ops
 from opdock.formats.onnx.lowering.integer import qlinear, scaled, scaled_bias
-from opdock.formats.onnx.lowering.matrix import gemm, matmul
+from opdock.formats.onnx.lowering.matrix import gemm
 from opdock.formats.onnx.lowering.pooling import average_pool, global_average_pool
 from opdock.formats.onnx.lowering.table import LOWERINGS, Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
-from opdock.ops.checks import require
 
 
 def _unary(g: OnnxWriter, lower: Lower, inputs: tuple[Any, ...]) -> Operand:
@@ -81,38 +77,3 @@ def qgemm(
     if scale is None:
         return lower(g, *(term.scaling.dequantize(g, term.stored) for term in terms if term))
     return qlinear(g, lower, terms, scale, zero_point)
-
-
-@lowers("com.microsoft.MatMulNBits")
-def matmul_n_bits(
-    g: OnnxWriter,
-    x: Operand,
-    packed: Operand,
-    scales: Operand,
-    zero_points: Operand | None = None,
-    reordering: Operand | None = None,
-    bias: Operand | None = None,
-    *,
-    k: int,
-    n: int,
-    block_size: int,
-    bits: Literal[2, 4, 8] = 4,
-    accuracy_level: int = 0,
-) -> Operand:
-    """The weights, in blocks along the depth with a scale each, become floats at load."""
-    require(reordering is None, "the input g_idx is not supported")
-    blocks = -(-k // block_size)
-
-    def unpacked(stored: Operand, count: int) -> Operand:
-        shifts = g.constant(np.arange(0, 8, bits), np.uint8)
-        fields = g.op(ops.ShiftRight(), g.reshape(stored, (n, -1, 1)), shifts)
-        rows = g.reshape(g.binary(ops.And(), fields, 2**bits - 1), (n, -1))
-        return g.cast(g.slice(rows, {1: range(count)}), scales.dtype)
-
-    steps = g.reshape(unpacked(packed, blocks * block_size), (n, blocks, block_size))
-    if zero_points is not None and zero_points.dtype == np.uint8:
-        zero_points = unpacked(zero_points, blocks)
-    centre = g.reshape(zero_points, (n, blocks, 1)) if zero_points else 2 ** (bits - 1)
-    weights = g.reshape(g.mul(g.sub(steps, centre), g.reshape(scales, (n, blocks, 1))), (n, -1))
-    y = matmul(g, x, g.transpose(g.slice(weights, {1: range(k)}), (1, 0)))
-    return g.biased(y, bias)

@@ -69,6 +69,10 @@ class Scaling:
     def dequantize(self, g: Writer, x: Operand) -> Operand:
         if quantized := self.attach(g, x):
             return g.op(ops.Dequantize(), quantized)
+        return self.spelled_out(g, x)
+
+    def spelled_out(self, g: Writer, x: Operand) -> Operand:
+        """The float32 values of `x`, by plain arithmetic."""
         steps = g.cast(x, np.float32)
         if self.zero_point is not None:
             steps = g.sub(steps, self.spread(g, g.cast(self.zero_point, np.float32), x))

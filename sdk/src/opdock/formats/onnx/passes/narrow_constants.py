@@ -1,6 +1,6 @@
 """Weights of a type that the IR lacks are widened where only their values matter.
 
-That is in a Cast and in DequantizeLinear. Any other use is refused by the type's name.
+That is in a Cast, and where they are dequantized. Any other use is refused by the type's name.
 """
 
 from dataclasses import replace
@@ -10,7 +10,11 @@ import numpy as np
 from opdock.formats.onnx.calls import Body
 from opdock.ir import DTYPES, Operand
 
-_POSITIONS = {"Cast": (0,), "DequantizeLinear": (0, 2)}
+_POSITIONS = {
+    "Cast": (0,),
+    "DequantizeLinear": (0, 2),
+    "com.microsoft.GatherBlockQuantized": (0, 3),
+}
 
 
 def widen_constants(body: Body) -> Body:

@@ -1,0 +1,10 @@
+#include "packed/micro/rounded.hpp"
+#include "packed/micro/unrounded.hpp"
+
+namespace opdock::OPDOCK_ISA {
+
+const PackedMicrokernels kPackedMicrokernels = {
+    kTileRows, kProductsPerCycle, round_row, multiply_rounded, multiply_row, expand, widen_halves,
+};
+
+}  // namespace opdock::OPDOCK_ISA

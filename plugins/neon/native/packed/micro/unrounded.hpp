@@ -1,0 +1,130 @@
+// Products of packed weights with floats as they are. The weights become floats in registers.
+#pragma once
+
+#include <type_traits>
+
+#include "packed/micro/panel.hpp"
+
+namespace opdock::OPDOCK_ISA {
+
+/// A vector of float16 values as floats.
+OPDOCK_INLINE Floats load_halves(const std::uint8_t* source) {
+#if defined(OPDOCK_SIMD_AVX512) && !defined(OPDOCK_EMULATE_AVX512)
+  return _mm512_cvtph_ps(load_as<__m256i>(source));
+#elif defined(OPDOCK_SIMD_AVX2)
+  return _mm256_cvtph_ps(load_as<__m128i>(source));
+#elif defined(OPDOCK_SIMD_NEON)
+  return vcvt_f32_f16(load_as<float16x4_t>(source));
+#else
+  using Halves = std::uint16_t __attribute__((vector_size(kVectorBytes / 2)));
+  const auto bits = __builtin_convertvector(load_as<Halves>(source), Ints), size = bits & 0x7fff;
+  const Ints wide = (size << 13) + (size >= 0x7c00 ? Ints{} + 0x70000000 : Ints{} + 0x38000000);
+  const Floats magnitude = size < 0x400 ? to_floats(size) * 0x1p-24f : Floats(wide);
+  return with_sign(magnitude, Floats(Unsigned(bits) << 16));
+#endif
+}
+
+inline void widen_halves(const std::uint8_t* halves, Index count, float* output) {
+  for (Index at = 0; at < count; at += kLanes) {
+    const Bytes part = load_up_to(halves + 2 * at, 2 * (count - at));
+    store_up_to(output + at, load_halves(reinterpret_cast<const std::uint8_t*>(&part)), count - at);
+  }
+}
+
+/// One vector of channels at one position of a step, before the zero point and the scale.
+template <int Bits>
+OPDOCK_INLINE Floats load_weights(const std::uint8_t* step, int position, Index vector) {
+  if constexpr (Bits == 16) {
+    return load_halves(step + 2 * (position * kPanelChannels + vector * kLanes));
+  } else if constexpr (Bits == 8) {
+    const auto words = load_as<Unsigned>(step + position / 4 * kCacheLine + vector * kVectorBytes);
+    return to_floats(Ints(words << (24 - position % 4 * 8)) >> 24);
+  } else {
+    return to_floats(Ints(load_as<Unsigned>(step + vector * kVectorBytes) >> 4 * position & 15));
+  }
+}
+
+template <class Visit>
+OPDOCK_INLINE void with_bits(const PanelLayout& layout, Visit visit) {
+  if (layout.bits == 4) return visit(std::integral_constant<int, 4>{});
+  if (layout.bits == 8) return visit(std::integral_constant<int, 8>{});
+  visit(std::integral_constant<int, 16>{});
+}
+
+template <int Bits>
+OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const PackedPanel& panel,
+                                                  float* totals) {
+  // Enough sums that none waits for its last multiply-add.
+  constexpr int kChains = 4 / kPackedVectors;
+  constexpr bool kHasBlocks = Bits < 16;
+  const PanelLayout layout = *panel.layout;
+  const std::uint8_t* weights = panel.data;
+  for (Index block = 0; block < layout.blocks; ++block) {
+    const BlockHeader header = kHasBlocks ? take_header(weights, layout) : BlockHeader{};
+    Floats sums[kPackedVectors][kChains] = {}, zero_points[kPackedVectors] = {};
+    OPDOCK_UNROLL
+    for (int vector = 0; vector < kPackedVectors; ++vector) {
+      if constexpr (kHasBlocks) zero_points[vector] = load(header.zero_points + vector * kLanes);
+    }
+    for (const float* end = input + layout.block_values; input != end; input += kStepValues) {
+      prefetch_ahead<kStepBytes<Bits>>(weights);
+      OPDOCK_UNROLL
+      for (int position = 0; position < kStepValues; ++position) {
+        const Floats value = splat(input[position]);
+        OPDOCK_UNROLL
+        for (int vector = 0; vector < kPackedVectors; ++vector) {
+          const Floats weight = load_weights<Bits>(weights, position, vector) - zero_points[vector];
+          add_product(sums[vector][position % kChains], weight, value);
+        }
+      }
+      weights += kStepBytes<Bits>;
+    }
+    OPDOCK_UNROLL
+    for (int vector = 0; vector < kPackedVectors; ++vector) {
+      Floats sum = sums[vector][0];
+      OPDOCK_UNROLL
+      for (int chain = 1; chain < kChains; ++chain) sum += sums[vector][chain];
+      if constexpr (kHasBlocks) sum *= load(header.scales + vector * kLanes);
+      store(totals + vector * kLanes, load(totals + vector * kLanes) + sum);
+    }
+  }
+}
+
+inline void multiply_row(const float* input, const PackedPanel& panel, const FloatOutput& output) {
+  alignas(kCacheLine) float totals[kPanelChannels] = {};
+  with_bits(*panel.layout, [&](auto bits) { unrounded_row<bits>(input, panel, totals); });
+  finish_rows(totals, 0, 1, panel, output);
+}
+
+template <int Bits>
+OPDOCK_INLINE void expand_vector(const PackedPanel& panel, Index vector, float* target,
+                                 Index stride) {
+  const PanelLayout layout = *panel.layout;
+  const std::uint8_t* weights = panel.data;
+  Floats scales = splat(1), zero_points = splat(0);
+  for (Index block = 0; block < layout.blocks; ++block) {
+    if constexpr (Bits < 16) {
+      const BlockHeader header = take_header(weights, layout);
+      scales = load(header.scales + vector * kLanes);
+      zero_points = load(header.zero_points + vector * kLanes);
+    }
+    for (Index at = 0; at < layout.block_values; at += kStepValues, weights += kStepBytes<Bits>) {
+      prefetch_ahead<kStepBytes<Bits>>(weights);
+      OPDOCK_UNROLL
+      for (int position = 0; position < kStepValues; ++position, target += stride) {
+        store(target, (load_weights<Bits>(weights, position, vector) - zero_points) * scales);
+      }
+    }
+  }
+}
+
+OPDOCK_FLATTEN inline void expand(const PackedPanel& panel, Index first, Index count, float* target,
+                                  Index stride) {
+  with_bits(*panel.layout, [&](auto bits) {
+    for (Index at = 0; at < count; at += kLanes) {
+      expand_vector<bits>(panel, (first + at) / kLanes, target + at, stride);
+    }
+  });
+}
+
+}  // namespace opdock::OPDOCK_ISA

@@ -1,0 +1,20 @@
+#include "packed/microkernels.hpp"
+
+#include "core/isa.hpp"
+
+namespace opdock {
+
+const PackedMicrokernels& packed_microkernels() {
+  [[maybe_unused]] const Isa isa = active_isa();
+#if defined(__x86_64__)
+  if (isa == Isa::avx512_vnni) return avx512_vnni::kPackedMicrokernels;
+  if (isa >= Isa::avx2) return avx2::kPackedMicrokernels;
+#elif defined(__aarch64__)
+  if (isa == Isa::neon_i8mm) return neon_i8mm::kPackedMicrokernels;
+  if (isa == Isa::neon_dot) return neon_dot::kPackedMicrokernels;
+  if (isa == Isa::neon) return neon::kPackedMicrokernels;
+#endif
+  return portable::kPackedMicrokernels;
+}
+
+}  // namespace opdock
