@@ -3,42 +3,57 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from opdock import ops
-from opdock.backend.blocks import pack_blocks
-from opdock.backend.contract import (
-    API_VERSION,
-    BackendSettings,
-    Context,
-    IBackendConfig,
-    IFunction,
-)
-from opdock.backend.helper import Backend
-from opdock.backend.hookspecs import hookimpl
-from opdock.backend.kernel import Kernel, KernelEntry, Partition
-from opdock.cpus import usable_cpus
-from opdock.errors import (
-    BackendError,
-    ConfigError,
-    InputError,
-    ModelError,
-    OpdockError,
-    UnsupportedError,
-)
-from opdock.ir import Layout, Node, Operand, PermuteFactor, Quantization, TensorSpec
-
 if TYPE_CHECKING:
+    from opdock import ops
+    from opdock.backend.blocks import pack_blocks
+    from opdock.backend.contract import (
+        API_VERSION,
+        BackendSettings,
+        Context,
+        IBackendConfig,
+        IFunction,
+    )
+    from opdock.backend.helper import Backend
+    from opdock.backend.hookspecs import hookimpl
+    from opdock.backend.kernel import Kernel, KernelEntry, Partition
+    from opdock.cpus import usable_cpus
+    from opdock.errors import (
+        BackendError,
+        ConfigError,
+        InputError,
+        ModelError,
+        OpdockError,
+        UnsupportedError,
+    )
+    from opdock.ir import Layout, Node, Operand, PermuteFactor, Quantization, TensorSpec
     from opdock.runtime.model import Model, load
 else:
+    # Each name is imported on first use. Defining a backend does not need the runtime, and
+    # `opdock exec` hands over to its program without so much as NumPy.
+    _SUBPACKAGES = ("compat", "ops", "testing")
+    _NAMES_BY_MODULE = {
+        "backend.blocks": "pack_blocks",
+        "backend.contract": "API_VERSION BackendSettings Context IBackendConfig IFunction",
+        "backend.helper": "Backend",
+        "backend.hookspecs": "hookimpl",
+        "backend.kernel": "Kernel KernelEntry Partition",
+        "cpus": "usable_cpus",
+        "errors": "BackendError ConfigError InputError ModelError OpdockError UnsupportedError",
+        "ir": "Layout Node Operand PermuteFactor Quantization TensorSpec",
+        "runtime.model": "Model load",
+    }
 
     def __getattr__(name: str) -> object:
-        """Import these on first use: defining a backend does not need them."""
-        if name in ("compat", "testing"):
+        if name in _SUBPACKAGES:
             return import_module(f"{__name__}.{name}")
-        if name not in ("Model", "load"):
-            raise AttributeError(f"module 'opdock' has no attribute {name!r}")
-        from opdock.runtime import model
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                return value
+        raise AttributeError(f"module 'opdock' has no attribute {name!r}")
 
-        return getattr(model, name)
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __version__ = "0.1.0"
