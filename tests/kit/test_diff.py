@@ -110,6 +110,53 @@ def test_a_fault_that_needs_a_partition_is_found(install):
     assert "right alone, but compiled with node 1 'conv0'" in report["first"]["problem"]
 
 
+def chain(*operators):
+    model = ModelWriter()
+    x = model.input((4, 64), name="x")
+    for position, op in enumerate(operators):
+        x = model.op(op, [x], Out(name=f"n{position}"))
+    Path("model.tflite").write_bytes(model.finish(x))
+    return "model.tflite"
+
+
+COMPILER = """
+    import numpy as np
+    from support.mutants import mutant_compiler
+
+    def compute(nodes, position, values):
+        x = values[nodes[position].inputs[0].name]
+        return {result}
+
+    backend = mutant_compiler(["Abs", "Neg", "Tanh", "Floor"], compute, name="acme")
+"""
+
+
+def test_a_fault_of_a_long_partition_is_cut_down_to_the_shortest_stretch(install):
+    install("acme", COMPILER.format(result="0 * x if position == len(nodes) - 1 >= 8 else None"))
+    report = diff("--save=test_case.py", model=chain(*["ABS", "NEG", "TANH"] * 10))
+    assert len(report["first"]["stretch"]) == 9
+    with pytest.raises(AssertionError, match=r"^partition: "):
+        next(x for name, x in runpy.run_path("test_case.py").items() if "test_" in name)()
+
+
+def test_rounding_that_a_later_step_makes_much_of_is_no_fault(install):
+    fused = "np.tanh(x) * np.float32(1 - 1e-7) if position == 0 < len(nodes) - 1 else None"
+    install("acme", COMPILER.format(result=fused))
+    report = diff("x=20", model=chain("TANH", "FLOOR"))
+    assert (report["first"], *report["outputs"].values()) == (None, 1)
+
+
+def test_what_a_backend_declares_is_allowed_and_printed(install):
+    source = RELU.format(then="y[...] = y.astype(np.float16)")
+    install("acme", source.replace('layout="NCHW"', 'precision="float16"'))
+    report = diff()
+    assert report["first"] is None
+    assert report["allowances"] == {"acme": ["float32 is computed as float16"]}
+    assert (
+        "Allowed, as acme declares: float32" in command("diff", DIGITS, "--backends=acme,cpu").out
+    )
+
+
 def branching():
     """Gives Relu(x) if the first element of Relu(x) is under 1, and else its square."""
     model = ModelWriter()

@@ -309,7 +309,7 @@ def test_a_backend_that_forgot_its_layout_is_told():
 
 def test_a_failure_is_shrunk_and_its_test_passes_once_the_fault_is_mended():
     failure = first_failure(PLANTED["writes_past_the_end"][0]())
-    assert "float32[3]" in failure.problem
+    assert failure.problem.endswith(("float32[3]", "float32[3, 1]"))
     run_pasted(failure.test, with_kernel(relu))
 
 

@@ -74,6 +74,7 @@ class IBackendConfig(Protocol):
 
     A config may also have `flexible_layout = True`. It promises that every kernel but the
     spatial ones works in any axis order, so the core need not permute an operand just for them.
+    With `precision = "float16"` it says that float32 operands are stored and computed as float16.
     """
 
     @property

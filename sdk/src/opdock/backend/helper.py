@@ -25,7 +25,8 @@ class Backend:
     """A plugin made of decorated functions.
 
     `context` makes a model's context from its `BackendSettings`, and `options` names the keys
-    that the backend's table of the config file may have.
+    that the backend's table of the config file may have. A `precision` of "float16" says that
+    float32 operands are stored and computed as that.
     """
 
     api_version = API_VERSION
@@ -38,11 +39,13 @@ class Backend:
         context: Callable[[BackendSettings], Context] = Context,
         options: Collection[str] = (),
         flexible_layout: bool = False,
+        precision: str = "float32",
     ) -> None:
         if layout not in list(Layout):
             raise BackendError(unknown_name("layout", str(layout), map(str, Layout)))
         self.id = id
         self.flexible_layout = flexible_layout
+        self.precision = precision
         self._layout = Layout(layout)
         self._make_context = context
         self._options = options
@@ -65,6 +68,9 @@ class Backend:
         *ops: str,
         dtypes: Iterable[str] | None = None,
         when: Callable[[Node[Any]], bool] | None = None,
+        tolerance: float = 0.0,
+        tolerance_steps: int = 1,
+        finite_only: bool = False,
     ) -> Callable[[_Implementation], _Implementation]:
         """Register a function `(node, inputs, outputs)`, or a `Kernel` subclass, for operators."""
         if not ops or not all(isinstance(op, str) for op in ops):
@@ -75,7 +81,10 @@ class Backend:
 
         def register(implementation: _Implementation) -> _Implementation:
             kernel = _as_kernel(implementation)
-            self._entries += [KernelEntry(op, kernel, names, when) for op in ops]
+            self._entries += [
+                KernelEntry(op, kernel, names, when, tolerance, tolerance_steps, finite_only)
+                for op in ops
+            ]
             return implementation
 
         return register
@@ -85,9 +94,20 @@ class Backend:
         *ops: str,
         dtypes: Iterable[str] | None = None,
         when: Callable[[Node[Any]], bool] | None = None,
+        tolerance: float = 0.0,
+        tolerance_steps: int = 1,
+        finite_only: bool = False,
     ) -> None:
         """Claim operators that have no kernel of their own, for the `partition` compiler."""
-        self.kernel(*ops, dtypes=dtypes, when=when)(Kernel)
+        register = self.kernel(
+            *ops,
+            dtypes=dtypes,
+            when=when,
+            tolerance=tolerance,
+            tolerance_steps=tolerance_steps,
+            finite_only=finite_only,
+        )
+        register(Kernel)
 
     def partition(self, compile_partition: PartitionCompiler) -> PartitionCompiler:
         """Register a function `(partition, context)` that gives a `Kernel` for it, or `None`."""

@@ -64,8 +64,19 @@ class KernelEntry:
     dtypes: Collection[str] | None = None
     """The types that every data operand must be among; `None` takes any."""
     when: Callable[[Node[Any]], bool] | None = None
+    tolerance: float = 0.0
+    """The relative error of its float results, where that is more than the kit allows anyway."""
+    tolerance_steps: int = 1
+    """By how many steps its quantized results may be off."""
+    finite_only: bool = False
+    """Whether it is right only for inputs without infinities and NaN."""
 
     def __post_init__(self) -> None:
+        if not 0 <= self.tolerance < 1 or not self.tolerance_steps >= 1:
+            raise BackendError(
+                f"the kernel for {self.op} needs a tolerance from 0 to below 1, "
+                "and tolerance_steps of at least 1"
+            )
         for name in self.dtypes or ():
             if name not in TYPE_NAMES:
                 problem = unknown_name("dtype", str(name), TYPE_NAMES)

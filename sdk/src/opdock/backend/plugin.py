@@ -15,6 +15,7 @@ from opdock.ir import HOST, Layout, Node, Operand
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.custom import Custom, ShapeRule
 
+_PRECISIONS = ("float32", "float16")
 _HOOK_PREFIX = f"{hookspecs.PROJECT}_"
 _HOOK_NAMES = [name for name in vars(hookspecs) if name.startswith(_HOOK_PREFIX)]
 
@@ -56,6 +57,9 @@ class Plugin:
         self.id = self.config.id
         self.layout = Layout(self.config.get_operand_layout())
         self.flexible_layout: bool = getattr(self.config, "flexible_layout", False)
+        self.precision: str = getattr(self.config, "precision", "float32")
+        if self.precision not in _PRECISIONS:
+            raise BackendError(unknown_name("precision", str(self.precision), _PRECISIONS))
         self.custom_ops: Mapping[str, ShapeRule] = {
             name: partial(self._apply_rule, name, rule)
             for name, rule in (self.hooks.opdock_custom_ops() or {}).items()

@@ -52,7 +52,7 @@ def diff(
 
     A node's own error is taken on identical inputs, and its accumulated error on those that its
     own side gave it. Inputs that are not given are noise. The exit status is 1 if a node is over
-    its tolerance.
+    its tolerance, or if nodes that are right one by one are wrong when compiled together.
     """
     if save and save.suffix != ".py":
         raise click.UsageError(f"--save must end in .py, unlike {save}")
@@ -97,6 +97,9 @@ def _print(comparison: Comparison) -> None:
     for name, error in comparison.outputs.items():
         amount = "has another shape" if error is None else f"is off by at most {_text(error)}"
         print_line(f"The output {name!r} {amount}.")
+    for backend, lines in comparison.allowances.items():
+        for line in lines:
+            print_line(f"Allowed, as {backend} declares: {line}")
     if first := comparison.first:
         print_line(f"First over tolerance: {first.node} on {first.backend}: {first.problem}")
     else:
@@ -125,10 +128,12 @@ def _record(comparison: Comparison) -> dict[str, Any]:
         for row in comparison.nodes
     ]
     first = comparison.first
+    stretch = [node.name for node in first.case.graph.nodes] if first else []
     return {
         "nodes": nodes,
         "outputs": {name: number(error) for name, error in comparison.outputs.items()},
-        "first": first and {**identity(first), "problem": first.problem},
+        "allowances": comparison.allowances,
+        "first": first and {**identity(first), "problem": first.problem, "stretch": stretch},
     }
 
 

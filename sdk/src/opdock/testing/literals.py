@@ -10,7 +10,8 @@ import numpy as np
 from opdock import ops
 from opdock.ir import Array, Layout, Operator, PermuteFactor, Quantization
 
-_LONGEST_PERIOD = 32
+_LONGEST_PERIOD = 101
+_MOST_CHANNELS_LISTED = 16
 
 
 def array_literal(array: Array) -> str:
@@ -18,7 +19,7 @@ def array_literal(array: Array) -> str:
     if not flat.size:
         return f"np.zeros({array.shape}, {dtype})"
     for period in range(1, min(_LONGEST_PERIOD, flat.size // 2) + 1):
-        if np.resize(flat[:period], flat.shape).tobytes() == flat.tobytes():
+        if flat[period:].tobytes() == flat[:-period].tobytes():
             return f"np.resize(np.array({_list(flat[:period])}, {dtype}), {array.shape})"
     values = f"np.array({_list(flat)}, {dtype})"
     return values if array.ndim == 1 else f"{values}.reshape({array.shape})"
@@ -40,7 +41,9 @@ def literal(value: Any) -> str:
         case Quantization(axis=None):
             return f"Quantization({literal(value.scales[0])}, {value.zero_point})"
         case Quantization():
-            return f"Quantization({_list(value.scales)}, {_list(value.zero_points)}, {value.axis})"
+            is_long = value.scales.size > _MOST_CHANNELS_LISTED
+            vectors = map(array_literal if is_long else _list, (value.scales, value.zero_points))
+            return f"Quantization({', '.join(vectors)}, {value.axis})"
         case PermuteFactor():
             return f"PermuteFactor({value.backend!r}, {literal(value.layout)})"
         case Layout():

@@ -1,10 +1,13 @@
 """Graphs that show what happens inside another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
-from opdock.ir import Graph, Node
+from opdock.ir import Array, Graph, Node
+
+Loader: TypeAlias = Callable[[Graph], Callable[[Sequence[Array]], list[Array]]]
+"""Plans a graph on some backends, and gives a function from its inputs to its outputs."""
 
 
 def exposing_all(graph: Graph) -> Graph:
@@ -13,7 +16,44 @@ def exposing_all(graph: Graph) -> Graph:
 
 
 def excerpt(graph: Graph, nodes: Sequence[Node[Any]]) -> Graph:
-    """Some of `graph`'s nodes on their own. The last one gives the outputs."""
-    written = {y.name for node in nodes for y in node.outputs}
-    read = {x.name: x for node in nodes for x in node.variable_inputs if x.name not in written}
-    return Graph(tuple(read.values()), tuple(nodes), nodes[-1].outputs, graph.layout)
+    """Some of `graph`'s nodes on their own. It gives the results that none of them reads."""
+    written = {y.name: y for node in nodes for y in node.outputs}
+    read = {x.name: x for node in nodes for x in node.variable_inputs}
+    inputs = tuple(x for name, x in read.items() if name not in written)
+    outputs = tuple(y for name, y in written.items() if name not in read)
+    return Graph(inputs, tuple(nodes), outputs, graph.layout)
+
+
+def stretch(graph: Graph, nodes: Sequence[Node[Any]]) -> Graph:
+    """An excerpt that also gives what the rest of `graph` reads, as a partition of it would."""
+    inside = set(nodes)
+    read = {x.name for node in graph.nodes if node not in inside for x in node.variable_inputs}
+    part = excerpt(graph, nodes)
+    wanted = read.union(y.name for y in (*graph.outputs, *part.outputs))
+    return replace(part, outputs=tuple(y for y in exposing_all(part).outputs if y.name in wanted))
+
+
+def shortest_failing(
+    nodes: Sequence[Node[Any]], fails: Callable[[Sequence[Node[Any]]], object]
+) -> Sequence[Node[Any]]:
+    """Of `nodes`, which fail, a run that fails too and no longer does if either end is cut off.
+
+    The last call of `fails` that was true, if any was, is the one for that run.
+    """
+
+    def trimmed(run: Sequence[Node[Any]], from_the_end: bool) -> Sequence[Node[Any]]:
+        cut = len(run) // 2
+        while cut:
+            shorter = run[:-cut] if from_the_end else run[cut:]
+            if fails(shorter):
+                run = shorter
+                cut = min(cut, len(run) // 2)
+            else:
+                cut //= 2
+        return run
+
+    while True:
+        shorter = trimmed(trimmed(nodes, from_the_end=True), from_the_end=False)
+        if len(shorter) == len(nodes):
+            return nodes
+        nodes = shorter

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.ir import Array, LayoutRule, Node, Operand, Quantization
+from opdock.ir import Array, DType, LayoutRule, Node, Operand, Quantization
 from opdock.ops.activation import NO_ACTIVATION
 from opdock.ops.catalog import LAYERS
+from opdock.testing.allowance import Allowance
 
 # By the bits of a float. Rounding to float16 errs by up to 4.9e-4, so float32's bound shows it.
 _RELATIVE = {16: 4e-3, 32: 3e-5, 64: 1e-7}
 
 # Polynomials approximate a function to an absolute error, however small its value is.
 _POINTWISE_MAGNITUDE = 0.25
+
+# Beyond a few nodes a bound from the count says nothing, and the drift is measured instead.
+_MOST_NODES_COUNTED = 4
 
 _DECILES = np.linspace(0.1, 0.9, 9)
 _RANDOM_ERRORS = 20  # eight standard errors of a normal sample's outer deciles, times its root size
@@ -40,7 +44,7 @@ class Tolerance:
 
     def broken(self, actual: Array, expected: Array) -> Array:
         """Where `actual` is too far off. NaN and infinities must be where they are expected."""
-        if expected.dtype == np.bool_:  # any byte but 0 and 1 is wrong
+        if expected.dtype == np.bool_ and not self.absolute:  # any byte but 0 and 1 is wrong
             return np.asarray(actual.view(np.uint8) != expected.view(np.uint8))
         broken = np.asarray(actual != expected)
         if not broken.any():
@@ -49,7 +53,8 @@ class Tolerance:
         if expected.dtype.kind in "iu" and not self.absolute:
             return broken
         with np.errstate(invalid="ignore"):
-            return np.asarray((errors > self.allowed(expected)) | np.isinf(errors))
+            too_far = (errors > self.allowed(expected)) | np.isinf(errors)
+        return np.asarray(too_far & math.isfinite(self.absolute))
 
 
 def comparable(nodes: Sequence[Node[Any]], result: Array) -> Array:
@@ -68,25 +73,35 @@ def distance(actual: Array, expected: Array) -> Array:
 
 
 def tolerance_of(
-    nodes: Sequence[Node[Any]], inputs: Sequence[Array], output: Operand, expected: Array
+    nodes: Sequence[Node[Any]],
+    inputs: Sequence[Array],
+    output: Operand,
+    expected: Array,
+    allowance: Allowance,
 ) -> Tolerance:
     """For one output of `nodes`, which were given `inputs` apart from their constants."""
     if isinstance(nodes[-1].attrs, ops.Random):
         return Tolerance(absolute=_RANDOM_ERRORS / math.sqrt(output.size or 1))
-    rounding = [node for node in nodes if not _is_exact(node)]
+    rounding = [node for node in nodes if not is_exact(node, allowance)]
     is_plain_integer = output.dtype.kind in "biu" and output.quantization is None
     if not rounding or is_plain_integer:
         return Tolerance()
     # Each later node may double what it is handed, as a sum of two tensors does.
-    steps = 2 * len(rounding) - 1
+    steps = (2 * min(len(rounding), _MOST_NODES_COUNTED) - 1) * allowance.tolerance_steps
     if output.quantization is not None:
         return Tolerance(absolute=steps)
     results = [y for node in rounding for y in node.outputs]
-    bits = min(np.finfo(y.dtype).bits for y in (output, *results) if y.dtype.kind in "fc")
-    relative = _RELATIVE[bits] * math.sqrt(len(rounding))
+    dtypes = {y.dtype for y in (output, *results) if y.dtype.kind in "fc"}
+    relative = max(relative_tolerance(x, allowance) for x in dtypes) * math.sqrt(len(rounding))
     inner_step = largest(y.quantization.scales for y in results if y.quantization)
     absolute = relative * _magnitude(rounding, inputs, expected) + steps * inner_step
     return Tolerance(absolute, relative)
+
+
+def relative_tolerance(dtype: DType, allowance: Allowance) -> float:
+    """For one node's arithmetic in a float or complex type."""
+    is_half = allowance.is_half and dtype == np.float32
+    return max(_RELATIVE[16 if is_half else np.finfo(dtype).bits], allowance.tolerance)
 
 
 def largest(arrays: Iterable[Array]) -> float:
@@ -95,7 +110,10 @@ def largest(arrays: Iterable[Array]) -> float:
     return max((float(np.max(x, initial=0, where=np.isfinite(x))) for x in magnitudes), default=0)
 
 
-def _is_exact(node: Node[Any]) -> bool:
+def is_exact(node: Node[Any], allowance: Allowance) -> bool:
+    """Whether every backend gives the same bits for `node`."""
+    if allowance.is_half and node.outputs[0].dtype == np.float32:
+        return False  # even a copy is rounded
     attrs = node.attrs
     quantizations: set[Quantization | None] = {x.quantization for x in node.data_operands()}
     is_nearest = isinstance(attrs, ops.Resize) and attrs.mode == "nearest"

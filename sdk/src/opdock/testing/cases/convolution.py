@@ -1,7 +1,7 @@
 """Convolutions, and the geometry that they share with pooling."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from opdock.ir import Operand
 from opdock.ops.window import Pair, extent, same_pads
@@ -16,6 +16,55 @@ _STRIDES = ((1, 1), (1, 1), (1, 1), (1, 2), (2, 1), (2, 2), (2, 2), (3, 2))
 _DILATIONS = ((1, 1), (1, 1), (1, 1), (1, 1), (1, 2), (2, 2), (3, 2))
 _UNEVEN_PADS = ((2, 0), (1, 3))
 _MOST_PRODUCTS = 4_000_000
+
+
+class _Real(NamedTuple):
+    """A layer as real networks have it."""
+
+    image: tuple[int, int, int, int]
+    """Batch, height, width and channels."""
+    outputs: int
+    taps: int
+    stride: int = 1
+    dilation: int = 1
+    groups: int = 1
+
+
+_REAL_LAYERS = {
+    "Conv2D": (
+        _Real((1, 7, 7, 96), 1283, taps=1),
+        _Real((1, 7, 7, 1155), 130, taps=1),
+        _Real((1, 1, 1, 72), 2051, taps=1),
+        _Real((1, 5, 5, 523), 40, taps=3),
+        _Real((1, 7, 7, 24), 523, taps=3),
+        _Real((1, 56, 56, 16), 24, taps=3),
+        _Real((1, 261, 270, 3), 4, taps=3, stride=2),
+        _Real((1, 261, 270, 2), 2, taps=1),
+        _Real((1, 3, 1100, 4), 8, taps=3),
+        _Real((1, 67, 67, 3), 16, taps=11, stride=4),
+        _Real((1, 33, 33, 8), 8, taps=3, dilation=12),
+        _Real((1, 14, 14, 128), 128, taps=3, groups=32),
+        _Real((19, 8, 8, 8), 16, taps=3),
+    ),
+    "DepthwiseConv2D": (
+        _Real((1, 7, 7, 1155), 1155, taps=3),
+        _Real((1, 14, 14, 291), 291, taps=5, stride=2),
+        _Real((1, 56, 56, 24), 24, taps=3),
+        _Real((1, 261, 270, 2), 2, taps=3, stride=2),
+        _Real((1, 3, 1100, 8), 8, taps=3),
+        _Real((1, 19, 19, 16), 16, taps=13),
+        _Real((1, 33, 33, 24), 24, taps=3, dilation=12),
+        _Real((1, 49, 40, 1), 8, taps=8, stride=2),
+        _Real((19, 8, 8, 16), 16, taps=3),
+    ),
+    "TransposeConv2D": (
+        _Real((1, 7, 7, 523), 24, taps=2, stride=2),
+        _Real((1, 5, 5, 16), 523, taps=4, stride=2),
+        _Real((1, 131, 140, 4), 1, taps=2, stride=2),
+        _Real((1, 9, 9, 5), 5, taps=16, stride=8),
+        _Real((19, 4, 4, 8), 8, taps=3, stride=2),
+    ),
+}
 
 
 def window_of(case: Sketch) -> tuple[Pair, dict[str, Any]]:
@@ -70,8 +119,28 @@ def _convolve(
     return case.add(case.attrs(**options, **grouping), *operands, quantization=result)
 
 
+def _convolve_as_real(case: Sketch, real: _Real) -> Sequence[Operand]:
+    _, height, width, channels = real.image
+    if case.op == "TransposeConv2D":
+        height, width = height * real.stride, width * real.stride
+    options: dict[str, Any] = {
+        "strides": (real.stride, real.stride),
+        "dilations": (real.dilation, real.dilation),
+        "pads": tuple(same_pads(n, real.taps, real.stride, real.dilation) for n in (height, width)),
+        "activation": case.activation(),
+    }
+    depth = 1
+    if case.op != "DepthwiseConv2D":
+        depth, options["groups"] = channels // real.groups, real.groups
+    weights_shape = case.image(real.outputs, real.taps, real.taps, depth)
+    *operands, result = layer(case, case.image(*real.image), weights_shape)
+    return case.add(case.attrs(**options), *operands, quantization=result)
+
+
 @cases_of("Conv2D", "DepthwiseConv2D", types=REALS, count=_COUNT)
 def convolution(case: Sketch) -> Sequence[Operand]:
+    if real := case.real_size(_REAL_LAYERS[case.op]):
+        return _convolve_as_real(case, real)
     window, options = window_of(case)
     sizes, pads = image_for(case, window, options)
     return _convolve(case, sizes, window, {**options, "pads": pads})
@@ -79,6 +148,8 @@ def convolution(case: Sketch) -> Sequence[Operand]:
 
 @cases_of("TransposeConv2D", types=REALS, count=_COUNT)
 def transposed_convolution(case: Sketch) -> Sequence[Operand]:
+    if real := case.real_size(_REAL_LAYERS[case.op]):
+        return _convolve_as_real(case, real)
     window, options = window_of(case)
     sizes = (case.size("height"), case.long_size("width", most=17))
     cropping = case.pick("cropping", ("none", "same", "same", "uneven", "extended"))

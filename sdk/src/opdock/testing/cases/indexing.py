@@ -12,6 +12,7 @@ from opdock.testing.cases.values import ANY_TYPE, ANYTHING, NUMBERS, Values
 
 _COUNT = 24
 _RANKS = (1, 2, 3, 4, 4)
+_REAL_TABLES = ((523, 384), (100_003, 2))
 _COMBINED = Values(patterns=(), whole=(-3, 3))
 
 
@@ -48,6 +49,10 @@ def _shape(case: Sketch) -> Shape:
 
 @cases_of("Gather", types=ANY_TYPE, count=_COUNT)
 def gather(case: Sketch) -> Sequence[Operand]:
+    if table := case.real_size(_REAL_TABLES):
+        x = case.tensor("x", table, constant=case.flag("constant table"))
+        rows = case.random.integers(0, table[0], (1, 300), np.int32)
+        return case.add(ops.Gather(0), x, case.given("indices", rows))
     shape = _shape(case)
     axis = case.axis(len(shape))
     batch_axes = min(case.pick("batch axes", (0, 0, 1, 2)), axis)

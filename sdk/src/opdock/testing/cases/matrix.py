@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opdock import ops
-from opdock.ir import Operand
+from opdock.ir import Operand, Shape
 from opdock.testing.cases.catalog import cases_of
 from opdock.testing.cases.sketch import Sketch
 from opdock.testing.cases.values import REALS, Values
@@ -20,19 +20,44 @@ _BATCHES = (
     *(((2, 3), (2, 3)), ((2, 1), (1, 3)), ((0,), (1,))),
 )
 
+# Rows, depth and outputs.
+_REAL_LAYERS = (
+    ((1,), 160, 1001),
+    ((1,), 1280, 131),
+    ((2,), 24, 8209),
+    ((1,), 25_088, 10),
+    ((3,), 70_001, 3),
+    ((1, 77), 384, 291),
+    ((291,), 72, 523),
+    ((70_001,), 4, 2),
+)
+# Outer axes, rows, depth and columns: the products of attention, and larger matrices.
+_REAL_PRODUCTS = (
+    ((1, 12), 77, 64, 77),
+    ((2, 4), 131, 131, 32),
+    ((1, 9), 1, 64, 1100),
+    ((300,), 3, 8, 5),
+    ((), 291, 72, 523),
+    ((), 9, 4611, 17),
+)
+
+
+def _layer_sizes(case: Sketch) -> tuple[Shape, int, int]:
+    if real := case.real_size(_REAL_LAYERS):
+        return real
+    return case.pick("rows", _ROWS), case.long_size("depth", most=1031), case.long_size("outputs")
+
 
 @cases_of("FullyConnected", types=REALS, count=48)
 def fully_connected(case: Sketch) -> Sequence[Operand]:
-    rows = case.pick("rows", _ROWS)
-    depth, outputs = case.long_size("depth", most=1031), case.long_size("outputs")
+    rows, depth, outputs = _layer_sizes(case)
     *operands, result = layer(case, (*rows, depth), (outputs, depth))
     return case.add(ops.FullyConnected(case.activation()), *operands, quantization=result)
 
 
 @cases_of("DynamicFullyConnected", types=("float32",), count=32)
 def dynamic_fully_connected(case: Sketch) -> Sequence[Operand]:
-    rows = case.pick("rows", _ROWS)
-    depth, outputs = case.long_size("depth", most=1031), case.long_size("outputs")
+    rows, depth, outputs = _layer_sizes(case)
     # Values that lie on the steps which they will get, so that no tie is rounded.
     low = case.pick("least step", (-128, -40, 0, -255))
     steps = case.random.integers(low, low + 255, (*rows, depth), endpoint=True)
@@ -47,8 +72,12 @@ def dynamic_fully_connected(case: Sketch) -> Sequence[Operand]:
 @cases_of("BatchMatMul", types=REALS, count=48)
 def batch_matmul(case: Sketch) -> Sequence[Operand]:
     attrs = ops.BatchMatMul(case.flag("transpose a"), case.flag("transpose b"))
-    rows, depth, columns = (case.long_size(name, most=67) for name in ("rows", "depth", "columns"))
-    a_batch, b_batch = case.pick("batches", _BATCHES)
+    if real := case.real_size(_REAL_PRODUCTS):
+        a_batch, rows, depth, columns = real
+        b_batch = a_batch
+    else:
+        rows, depth, columns = (case.long_size(n, most=67) for n in ("rows", "depth", "columns"))
+        a_batch, b_batch = case.pick("batches", _BATCHES)
     a_matrix = (depth, rows) if attrs.transpose_a else (rows, depth)
     b_matrix = (columns, depth) if attrs.transpose_b else (depth, columns)
     constant, reach = case.pick("constant", (None, None, "b", "a")), math.sqrt(3 / depth)

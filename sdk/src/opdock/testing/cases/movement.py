@@ -44,7 +44,8 @@ def concat(case: Sketch) -> Sequence[Operand]:
     shape = case.shape(_RANKS)
     axis = case.axis(len(shape))
     parts = [case.tensor("x", shape, ANYTHING)]
-    for number in range(1, case.pick("parts", (1, 2, 2, 3, 5))):
+    most = max(_MOST_ELEMENTS // (math.prod(resized(shape, axis, 3)) or 1), 2)
+    for number in range(1, min(case.pick("parts", (1, 2, 2, 3, 5, 5, 11, 37)), most)):
         name = f"part{number}"
         kind = case.pick(f"{name} kind", ("input", "input", "input", "constant", "repeated"))
         if kind == "repeated":
@@ -67,7 +68,7 @@ def pad(case: Sketch) -> Sequence[Operand]:
         if math.prod(n + sum(pair) for n, pair in zip(shape, pads, strict=True)) > _MOST_ELEMENTS:
             pads[axis] = (0, 0)
     fills: list[float | None] = [None, None, 1 if case.dtype.kind == "b" else 7]
-    if case.dtype.kind == "f":
+    if case.dtype.kind == "f" and not case.claims.finite_only:
         fills.append(-math.inf)
     value = case.pick("value", fills) if mode == "constant" else None
     return case.add(case.attrs(tuple(pads), mode, value), case.tensor("x", shape, ANYTHING))

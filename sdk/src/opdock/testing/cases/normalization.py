@@ -29,7 +29,8 @@ def softmax(case: Sketch) -> Sequence[Operand]:
         x, usual = case.tensor("x", shape, _LOGITS), Quantization(1 / (most - least + 1), least)
         result = case.result(x, Values(-1, 1)) if case.flag("unusual result", one_in=3) else usual
         return case.add(attrs, x, quantization=result)
-    logits = case.array("x", shape, _LOGITS)
+    # Whatever is added to a whole row cancels, once the greatest has been subtracted.
+    logits = case.array("x", shape, _LOGITS) + case.dtype.type(case.pick("shift", (0, 0, 0, -120)))
     if case.flag("masked", one_in=5) and shape[axis] > 2:  # as attention masks do
         logits[(slice(None),) * axis + (1,)] = -np.inf
     return case.add(attrs, case.given("x", logits))
@@ -39,7 +40,7 @@ def softmax(case: Sketch) -> Sequence[Operand]:
 def layer_norm(case: Sketch) -> Sequence[Operand]:
     *outer, depth = case.shape(_RANKS)
     depth = max(depth, 5)  # fewer values may lie so close that their variance is all rounding
-    x = case.tensor("x", (*outer, depth), Values(patterns=()))
+    x = case.tensor("x", (*outer, depth), Values(patterns=("high",) if depth > 30 else ()))
     vectors = []
     for name in ("scale", "bias"):
         kind = case.pick(name, (None, "constant", "constant", "input"))

@@ -14,6 +14,7 @@ from opdock.testing.cases.sketch import Sketch
 from opdock.testing.cases.values import FLOATS, Values
 
 _COUNT = 32
+_REAL_SIZES = (72, 131)
 _STATE = Values(-1, 1, patterns=())
 _GATES = (Nonlinearity("sigmoid"), Nonlinearity("sigmoid"), Nonlinearity("hard_sigmoid", 0.2, 0.5))
 _SQUASHES = (
@@ -37,7 +38,10 @@ class _Layer:
     def __init__(self, case: Sketch, rows: int, size: int) -> None:
         self._case = case
         time, self.batch = case.pick("time", (1, 2, 3, 5)), case.pick("batch", (1, 1, 2, 3))
-        depth = case.long_size("depth", most=33)
+        if case.is_of_real_size:
+            time, depth = 17, 291
+        else:
+            depth = case.long_size("depth", most=33)
         self.x = case.tensor("x", (time, self.batch, depth), _STATE, quantization=self._unit(-3))
         self.weights = self.matrix("weights", (rows, depth))
         self.recurrent = self.matrix("recurrent", (rows, size))
@@ -76,9 +80,13 @@ class _Layer:
         return Quantization(1 / 120, zero_point) if self._case.is_quantized else None
 
 
+def _width(case: Sketch) -> int:
+    return case.real_size(_REAL_SIZES) or case.long_size("width", most=33)
+
+
 @cases_of("Rnn", types=FLOATS, count=_COUNT)
 def rnn(case: Sketch) -> Sequence[Operand]:
-    size = case.long_size("size", most=33)
+    size = _width(case)
     layer = _Layer(case, size, size)
     attrs = ops.Rnn(nonlinearity=case.pick("nonlinearity", _SQUASHES), **layer.options)
     inputs = layer.x, layer.weights, layer.recurrent, layer.hidden, layer.bias, layer.lengths
@@ -87,7 +95,7 @@ def rnn(case: Sketch) -> Sequence[Operand]:
 
 @cases_of("Gru", types=FLOATS, count=_COUNT)
 def gru(case: Sketch) -> Sequence[Operand]:
-    size = case.long_size("size", most=33)
+    size = _width(case)
     layer = _Layer(case, 3 * size, size)
     attrs = ops.Gru(
         gate=case.pick("gate", _GATES),
@@ -101,7 +109,7 @@ def gru(case: Sketch) -> Sequence[Operand]:
 
 @cases_of("Lstm", types=(*FLOATS, "qint8"), count=_COUNT)
 def lstm(case: Sketch) -> Sequence[Operand]:
-    cells, is_projected = case.long_size("cells", most=33), case.flag("projected", one_in=3)
+    cells, is_projected = _width(case), case.flag("projected", one_in=3)
     size = case.size("size") if is_projected else cells
     layer = _Layer(case, 4 * cells, size)
     options = layer.options | {

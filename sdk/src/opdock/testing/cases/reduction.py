@@ -14,10 +14,19 @@ _RANKS = (1, 2, 3, 4, 4, 4, 4, 5)
 _AXES = ((-1,), (0,), (1,), (2,), (1, 2), (1, 2), (2, 3), (0, 2), (1, 3), (0, 1, 2, 3, 4), ())
 # Small integers: a mean's sum must not wrap around, whatever type a backend sums in.
 _SUMMED = Values(patterns=("ties",), whole=(-5, 5))
+_AVERAGED = Values(patterns=("ties", "high", "high"), whole=(-5, 5))
 _MOST_FACTORS = 24
+# Global pooling in both layouts, rows of a transformer, and a long sum each way.
+_REAL_REDUCTIONS = (
+    *(((1, 7, 7, 1283), (1, 2)), ((1, 1283, 7, 7), (2, 3))),
+    *(((1, 65, 65, 16), (1, 2)), ((1, 16, 65, 65), (2, 3))),
+    *(((1, 77, 768), (2,)), ((1, 291, 384), (1,)), ((2, 70_001), (1,)), ((70_001, 2), (0,))),
+)
 
 
 def _shape_and_axes(case: Sketch) -> tuple[Shape, Axes]:
+    if real := case.real_size(_REAL_REDUCTIONS):
+        return real
     shape = case.shape(_RANKS)
     return shape, tuple(sorted({axis % len(shape) for axis in case.pick("axes", _AXES)}))
 
@@ -33,7 +42,8 @@ def total(case: Sketch) -> Sequence[Operand]:
     if case.op == "Mean":  # the mean of nothing is not defined
         shape = tuple(size or int(axis in axes) for axis, size in enumerate(shape))
     count = math.prod(shape[axis] for axis in axes) if case.op == "Sum" else 1
-    x = case.tensor("x", shape, _SUMMED)
+    # Only where the sum is exact: a plain running sum of many floats of one sign drifts.
+    x = case.tensor("x", shape, _AVERAGED if case.op == "Mean" and case.is_quantized else _SUMMED)
     return case.add(case.attrs(axes), x, quantization=case.result(x, _sum_of(count)))
 
 

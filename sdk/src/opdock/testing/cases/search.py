@@ -16,7 +16,7 @@ _REPEATING = Values(patterns=("ties", "ties"), whole=(-2, 2))
 
 def _along_an_axis(case: Sketch) -> tuple[Operand, int]:
     shape = case.shape(_RANKS)
-    axis = case.axis(len(shape))
+    axis = shape.index(max(shape)) if case.is_of_real_size else case.axis(len(shape))
     return case.tensor("x", resized(shape, axis, shape[axis] or 1), ANYTHING), axis
 
 

@@ -1,7 +1,8 @@
 """What a case is, and the tools with which one is drawn."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder, BuildSetup
-from opdock.ir import Array, Graph, Layout, Operand, Operator, Quantization, Shape
-from opdock.testing.cases.choices import Chooser, Recipe
+from opdock.ir import Array, Graph, Layout, Node, Operand, Operator, Quantization, Shape
+from opdock.testing.cases.choices import REAL_SIZE, Chooser, Recipe, repeating
 from opdock.testing.cases.values import STYLES, USUAL, Values, fill, quantization_for, storage
 
 _Option = TypeVar("_Option")
@@ -20,8 +21,12 @@ _DISTINCT_SIZES = (2, 3, 4, 6, 7)  # so that no axis can pass for another
 # Below, at and above the widths of vectors and tiles; the last ones are worth several threads.
 _LONG_SIZES = (1, 2, 3, 5, 8, 9, 15, 16, 17, 31, 32, 33, 67, 130, 1031, 4099)
 _MOST_ELEMENTS = 40_000
-# By rank. More elements than 16 bits can count, and than a cache or a first block holds.
-_LARGE_SHAPES = {2: (301, 467), 3: (37, 61, 67), 4: (2, 67, 59, 19), 5: (2, 5, 29, 31, 17)}
+# More elements than 16 bits can count, and than a cache or a first block holds. Between them, each
+# axis of an image is longer than 256, and a row is longer than 65,536.
+_REAL_SHAPES = (
+    *((1, 7, 7, 1283), (1, 1283, 7, 7), (1, 261, 270, 3), (1, 3, 270, 261), (19, 13, 14, 24)),
+    *((301, 467), (2, 70_001), (70_001, 2), (37, 61, 67), (2, 5, 29, 31, 17)),
+)
 _ACTIVATIONS = tuple(
     ops.Activation(*bounds) for bounds in [(), (), (0.0,), (0.0, 6.0), (-1.0, 1.0), (-0.3, 0.8)]
 )
@@ -43,6 +48,10 @@ class Claims:
     host_memory: bool
     types: Mapping[str, Collection[str]]
     """The types that it lists for each operator."""
+    takes: Callable[[Node[Any]], bool] = lambda node: True
+    is_half: bool = False
+    """Whether float32 values must fit float16."""
+    finite_only: bool = False
 
 
 class Sketch:
@@ -57,6 +66,7 @@ class Sketch:
         self.dtype = storage(type_name)
         self.is_quantized = type_name.startswith("q")
         self.random = np.random.default_rng(recipe.seed)
+        self.period = recipe.period
         self._given = recipe
         self._choose = choose
         self._picks: dict[str, int] = {}
@@ -79,6 +89,29 @@ class Sketch:
             self._picks[name] = self._choose(name, len(options)) if given is None else given
         return options[min(self._picks[name], len(options) - 1)]
 
+    @contextmanager
+    def unrecorded(self, choose: Chooser) -> Iterator[None]:
+        """Let `choose` make the choices that are too many to be searched or shrunk one by one."""
+        kept = self._choose, self._picks
+        self._choose, self._picks = choose, dict(self._picks)
+        try:
+            yield
+        finally:
+            self._choose, self._picks = kept
+
+    def real_size(self, options: Sequence[_Option]) -> _Option | None:
+        """In the few cases that are as large as a real model's, one of `options`."""
+        return self.pick(REAL_SIZE, [None, *options])
+
+    @property
+    def is_of_real_size(self) -> bool:
+        return bool(self._picks.get(REAL_SIZE))
+
+    def prefer(self, picks: Mapping[str, int]) -> None:
+        """Make these choices now, unless the recipe has others, as after a refusal."""
+        for name, position in picks.items():
+            self._picks[name] = self._given.picks.get(name, position)
+
     def flag(self, name: str, one_in: int = 2) -> bool:
         return self.pick(name, [False] * (one_in - 1) + [True])
 
@@ -94,10 +127,10 @@ class Sketch:
     def shape(
         self, ranks: Sequence[int] = (0, 1, 2, 3, 4, 4, 4, 4, 5), *, may_be_empty: bool = True
     ) -> Shape:
-        """Small sizes, with one long axis and now and then an empty one. A few shapes are large."""
+        """A real size, or small sizes with one long axis and now and then an empty one."""
+        if real := self.real_size([shape for shape in _REAL_SHAPES if len(shape) in ranks]):
+            return real
         rank = self.pick("rank", ranks)
-        if rank in _LARGE_SHAPES and self.flag("large", one_in=12):
-            return _LARGE_SHAPES[rank]
         if not rank:
             return ()
         sizes = [self.size(f"size {axis}") for axis in range(rank)]
@@ -126,10 +159,10 @@ class Sketch:
             return self.pick(name, (ops.Activation(), ops.Activation(0.0, 6.0)))
         return self.pick(name, _ACTIVATIONS)
 
-    def other_type(self, name: str, options: Sequence[str]) -> str:
-        """One of `options` that the backend lists, or the first if it lists none."""
-        listed = [option for option in options if option in self.claims.types.get(self.op, options)]
-        return self.pick(name, listed or options[:1])
+    def other_type(self, name: str, options: Sequence[str], op: str | None = None) -> str:
+        """One of `options` that the backend lists for `op`, or the first if it lists none."""
+        listed = self.claims.types.get(op or self.op, options)
+        return self.pick(name, [option for option in options if option in listed] or options[:1])
 
     def quantization(
         self,
@@ -172,10 +205,11 @@ class Sketch:
         """Values in one of `patterns`, which default to all that `values` allows."""
         dtype = storage(type_name or self.type_name)
         pattern = self.pick(f"{name} values", patterns or ["plain", *values.patterns_for(dtype)])
-        array = fill(self.random, shape, dtype, quantization, values, pattern)
-        if self._given.period and array.size:
-            return np.resize(array.reshape(-1)[: self._given.period], shape)
-        return array
+        if self.claims.is_half and dtype == np.float32 and pattern == "extreme":
+            pattern = "wide"
+        return repeating(
+            fill(self.random, shape, dtype, quantization, values, pattern), self.period
+        )
 
     def given(
         self,
@@ -185,8 +219,12 @@ class Sketch:
         *,
         constant: bool = False,
     ) -> Operand:
-        """An input or a constant with these very values."""
+        """An input or a constant with these values, as far as the backend can take them."""
         array = np.array(array, order="C")
+        if self.claims.is_half and array.dtype == np.float32:
+            array[...] = array.astype(np.float16)
+        if self.claims.finite_only and array.dtype.kind in "fc":
+            array[~np.isfinite(array)] = 1
         array.flags.writeable = False
         data = array if constant else None
         operand = self.builder.operand(Operand(name, array.shape, array.dtype, quantization, data))

@@ -20,9 +20,9 @@ STYLES = ("centred", "offset", "lowest", "highest", "fine", "coarse")
 """Quantizations: by where the zero point lies, and with scales that are far too small or large."""
 
 _PATTERNS_OF_KIND = {
-    "f": ("plain", "ties", "wide", "extreme", "infinite", "nan"),
-    "i": ("plain", "ties", "bounds"),
-    "u": ("plain", "ties", "bounds"),
+    "f": ("plain", "ties", "high", "wide", "extreme", "infinite", "nan"),
+    "i": ("plain", "ties", "high", "bounds"),
+    "u": ("plain", "ties", "high", "bounds"),
 }
 _ON_THE_EDGE = (0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -2.5, 3.0, -3.0, 6.0, 1.0001)
 
@@ -31,9 +31,10 @@ _ON_THE_EDGE = (0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -2.5, 3.0, -3.0, 6.0, 1.000
 class Values:
     """What a tensor may hold. Each case picks `plain` values or one of the other `patterns`.
 
-    `ties` repeat a few values; `wide` floats span five powers of ten, and `extreme` ones most of
-    their type's; integers may lie at their type's `bounds`; `infinite` adds infinities, and `nan`
-    adds those and NaN.
+    `ties` repeat a few values; `high` ones lie in the top quarter of the range, so that their sums
+    do not cancel; `wide` floats span five powers of ten, and `extreme` ones most of their type's;
+    integers may lie at their type's `bounds`; `infinite` adds infinities, and `nan` adds those and
+    NaN.
     """
 
     low: float = -2.0
@@ -118,6 +119,8 @@ def _floats(
     flat = random.uniform(values.low, values.high, size).round(decimals)
     if pattern == "ties":
         flat = random.choice(_ON_THE_EDGE, size)
+    elif pattern == "high":
+        flat = (values.high - (values.high - flat) / 4).round(decimals)
     elif pattern == "wide":
         flat = (np.sign(flat) * 10 ** random.uniform(-3, 2, size)).round(5)
     elif pattern == "extreme":  # no subnormals, which hardware may flush to zero
@@ -142,6 +145,8 @@ def _integers(
     low, high = max(values.whole[0], bounds.min), min(values.whole[1], bounds.max)
     if pattern == "ties":
         low, high = max(low, -1), min(high, 2)
+    elif pattern == "high":
+        low = high - (high - low) // 4
     flat = random.integers(low, high, size, dtype, endpoint=True)
     if pattern == "bounds":
         edges = np.array([bounds.min, bounds.min + 1, bounds.max - 1, bounds.max], dtype)
@@ -162,6 +167,8 @@ def _quantized(
     if values.is_domain:
         least = max(least, math.ceil(values.low / scale) + zero_point)
         most = min(most, math.floor(values.high / scale) + zero_point)
+    if pattern == "high":
+        least = most - (most - least) // 4
     if pattern == "ties":
         flat = (zero_point + random.integers(-3, 4, size)).clip(least, most)
     elif pattern == "bounds":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opdock.ir import Operand, Quantization, Shape
+from opdock.testing.cases.choices import repeating
 from opdock.testing.cases.sketch import Sketch
 from opdock.testing.cases.values import STYLES, Values, storage, stored_range
 
@@ -27,7 +28,14 @@ class Layer(NamedTuple):
 
 
 def layer(case: Sketch, x_shape: Shape, weights_shape: Shape) -> Layer:
-    """The operands of a node that is tested alone, and so meets the extremes too."""
+    """The operands of a node that is tested alone, and so meets the extremes too.
+
+    Cases of real size are few, so each is like a real layer in all that can go wrong with its size:
+    it has a bias, a result that is not saturated, and unless it is uint8 a scale for each channel.
+    """
+    if case.is_of_real_size:
+        case.prefer({"has bias": 1, "weights per channel": int(case.type_name != "quint8")})
+        case.prefer({"regime": 0, "variable": 0, "x quantization": 1, "result quantization": 1})
     regimes = ("usual", "usual", "usual", "bounds", "amplified", "tiny")
     regime = case.pick("regime", regimes) if case.is_quantized else "usual"
     patterns = {"bounds": ("bounds",), "amplified": ("ties",)}.get(regime, ())
@@ -55,6 +63,7 @@ def weights_for(
     *,
     types: tuple[str, ...] = (),
     constant: bool = True,
+    op: str | None = None,
 ) -> Operand:
     """Weights that keep the result about as large as the input, and suit its type unless told."""
     reach = math.sqrt(3 / max(math.prod(shape[1:]), 1))
@@ -63,7 +72,7 @@ def weights_for(
         type_name = case.pick(f"{name} type", types)
     elif case.is_quantized:
         suitable = (*_WEIGHT_TYPES[case.type_name], case.type_name)
-        type_name = case.other_type(f"{name} type", suitable)
+        type_name = case.other_type(f"{name} type", suitable, op)
     else:
         return case.tensor(name, shape, values, constant=constant)
     quantization = case.quantization(name, values, type_name, ("centred", *STYLES[:2]))
@@ -111,4 +120,6 @@ def _per_channel(case: Sketch, whole: Quantization, count: int, type_name: str) 
     zero_points = np.full(count, whole.zero_point)
     if whole.zero_point != (sum(stored_range(storage(type_name))) + 1) // 2:
         zero_points += case.random.integers(-5, 6, count)
-    return Quantization(scales, zero_points, 0)
+    return Quantization(
+        repeating(np.array(scales), case.period), repeating(zero_points, case.period), 0
+    )

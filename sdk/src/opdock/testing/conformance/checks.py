@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from opdock.testing.conformance.buffers import NAN_BYTE, OTHER_BYTE, GuardedBuff
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.harness import Harness, is_permutes
 from opdock.testing.conformance.rig import Rig
-from opdock.testing.conformance.trial import Trial
 from opdock.testing.conformance.variants import at_other_shapes, other_data
 from opdock.testing.subgraphs import excerpt, exposing_all
+from opdock.testing.trial import Trial
 
 
 def check_case(harness: Harness, case: Case) -> None:
@@ -65,6 +66,25 @@ def check_transfers(harness: Harness) -> None:
         )
 
 
+def is_still_working(harness: Harness, passed: Case | None) -> bool:
+    """Whether the backend can still do what it did before, such as run the `passed` case."""
+    context = harness.backend.context
+    # The first sync may only report the queued work that has just failed.
+    with suppress(BackendError), blaming(harness.backend.id, "to sync"):
+        context.sync()
+    try:
+        if not context.host_memory:
+            check_transfers(harness)
+        if passed is not None:
+            with np.errstate(all="ignore"):
+                Rig(harness.plan(harness.unshared(passed.graph))).run(passed.arrays)
+        with blaming(harness.backend.id, "to sync"):
+            context.sync()
+    except (BackendError, FaultError):
+        return False
+    return True
+
+
 class _Examination:
     def __init__(self, harness: Harness, case: Case) -> None:
         self._harness = harness
@@ -98,8 +118,9 @@ class _Examination:
         return self._harness.plan(self._harness.unshared(self._graph))
 
     def _trials(self, graph: Graph, *inputs: Sequence[Array]) -> list[Trial]:
-        reference = Arena(self._harness.plan_reference(graph))
-        return [Trial(graph, arrays, reference.run(arrays)) for arrays in inputs]
+        reference, allowance = self._harness.load_reference, self._harness.allowance(graph)
+        run = reference(graph)
+        return [Trial(graph, arrays, run(arrays), reference, allowance) for arrays in inputs]
 
     def _check_first_run(self, rig: Rig, trial: Trial, poison: int) -> None:
         results = rig.run(trial.arrays, poison)
@@ -109,14 +130,14 @@ class _Examination:
         rig.check_settled()
         other_poison = OTHER_BYTE if poison == NAN_BYTE else NAN_BYTE
         repeated = Rig(self._plan()).run(trial.arrays, other_poison)
-        if Trial(self._graph, trial.arrays, results).mismatch(repeated):
+        if replace(trial, expected=results).mismatch(repeated):
             cause = "an output or scratch buffer is not wholly written before it is read"
             raise FaultError(Check.OUTPUTS, f"{cause}: {problem}")
         if len(self._graph.nodes) == 1 or is_permutes(self._graph):
             raise FaultError(Check.VALUES, problem)
         # Errors that each node may make can add up to any size, so from here on the backend's
         # own nodes say what is expected.
-        trial.expected = self._check_node_by_node(trial.arrays)
+        trial.expected, trial.allows_drift = self._check_node_by_node(trial.arrays), True
         if problem := trial.mismatch(results):
             raise FaultError(Check.PARTITION, f"right node by node, but together {problem}")
 

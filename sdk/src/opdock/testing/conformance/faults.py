@@ -18,6 +18,7 @@ class Check(enum.StrEnum):
     TRANSFER = "transfer"
     INDICES = "indices"
     ERROR = "error"
+    DEVICE = "device"
 
 
 class FaultError(AssertionError):

@@ -1,7 +1,7 @@
 """The backend under test and the reference, each initialized once for any number of graphs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,10 +15,12 @@ from opdock.compiler.pipeline import Compiler, Schedule
 from opdock.compiler.place import UnplacedError, offer
 from opdock.compiler.step import Step
 from opdock.compiler.tasks import TaskMaker
-from opdock.errors import ConfigError
+from opdock.errors import BackendError, ConfigError
 from opdock.formats.source import Signature, SourceGraph, SourceModel
-from opdock.ir import Constants, Graph, Layout, Node
+from opdock.ir import Array, Constants, Graph, Layout, Node
+from opdock.runtime.arena import Arena
 from opdock.settings import ConfigSource, Settings, resolve_settings
+from opdock.testing.allowance import STRICT, Allowance, allowance_of, declarations
 from opdock.testing.conformance.faults import RefusedError
 
 _NO_MODEL = SourceModel("python", Layout.NHWC, Signature(SourceGraph((), (), ()), (), ()))
@@ -33,6 +35,7 @@ class Harness:
         self._compiler = Compiler(_NO_MODEL, settings, Registry())
         self._reference = Compiler(_NO_MODEL, Settings((reference.id,), threads=1), Registry())
         self.backend = self._compiler.backends.preferred[0]
+        self.declarations = declarations(self.backend.plugin)
         self.reference_id = reference.id
         self._serials = itertools.count(1)
 
@@ -47,9 +50,22 @@ class Harness:
                 return outcome
         return None
 
+    def takes(self, node: Node[Any]) -> bool:
+        try:
+            return isinstance(self._offer(node), Step)
+        except BackendError:
+            return True  # a `validate` that raises is a fault, which checking the node reports
+
     def kernel_for(self, node: Node[Any]) -> type[Kernel] | None:
         step = self._offer(node)
         return None if isinstance(step, str) else step.kernel
+
+    def allowance(self, graph: Graph) -> Allowance:
+        """What the backend declares for the nodes of `graph` that it takes."""
+        if not self.declarations:
+            return STRICT
+        steps = (step for step in map(self._offer, graph.nodes) if isinstance(step, Step))
+        return allowance_of((self.backend.plugin, step.node) for step in steps)
 
     def unshared(self, graph: Graph) -> Graph:
         """`graph` under new node names, so that no kernel prepared earlier is used for it."""
@@ -69,11 +85,11 @@ class Harness:
             raise RefusedError("the compiler left no node to run")
         return schedule
 
-    def plan_reference(self, graph: Graph) -> Schedule:
+    def load_reference(self, graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
         if is_permutes(graph):
             nodes = (replace(node, attrs=ops.Transpose(node.attrs.axes)) for node in graph.nodes)
             graph = replace(graph, nodes=tuple(nodes))
-        return self._reference.schedule(graph)
+        return Arena(self._reference.schedule(graph)).run
 
     def _offer(self, node: Node[Any]) -> Step | str:
         if not isinstance(node.attrs, ops.Permute):

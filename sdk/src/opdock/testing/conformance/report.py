@@ -71,6 +71,8 @@ class Report:
     seed: int
     operators: list[OperatorResult] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    allowances: list[str] = field(default_factory=list)
+    """What the backend declares, and was held to in place of the usual tolerances."""
     only_permutes: bool = False
     """Whether nothing else was asked for. Otherwise permutes alone do not make a backend."""
 
@@ -90,12 +92,13 @@ class Report:
             "reference": self.reference,
             "seed": self.seed,
             "conforms": self.conforms,
+            "allowances": self.allowances,
             "operators": operators,
             "failures": list(map(asdict, self.failures)),
         }
 
     def conclusion(self) -> str:
-        """The failures, each with its test, and the verdict."""
+        """The failures, each with its test, then the allowances and the verdict."""
         passed = sum(result.passed.total() for result in self.operators)
         refused = sum(result.refused.total() for result in self.operators)
         failed = sum(len(result.failed) for result in self.operators) or len(self.failures)
@@ -104,7 +107,8 @@ class Report:
             verdict += ", for it ran no node that the kit could check"
         counts = f"{passed} case(s) passed, {refused} refused, {failed} failed"
         last = printable(f"{self.backend} ({self.device}) {verdict}: {counts}")
-        return "\n".join([*map(str, self.failures), last])
+        allowed = [printable(f"Allowed, as it declares: {line}") for line in self.allowances]
+        return "\n".join([*map(str, self.failures), *allowed, last])
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.operators), "", self.conclusion()])

@@ -3,18 +3,31 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from opdock.backend.kernel import Kernel
 from opdock.errors import BackendError
+from opdock.ir import Node
 from opdock.testing.cases import FAMILIES
-from opdock.testing.cases.choices import Chooser, Dealer, Recipe, mostly_simple, simplest
+from opdock.testing.cases.catalog import GRAPHS
+from opdock.testing.cases.choices import (
+    REAL_SIZE,
+    Chooser,
+    Dealer,
+    Recipe,
+    mostly_simple,
+    repeating,
+    simplest,
+)
 from opdock.testing.cases.sketch import Case, Claims, Sketch
 from opdock.testing.conformance.checks import check_case
-from opdock.testing.conformance.faults import FaultError, RefusedError
+from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.harness import Harness
+from opdock.testing.subgraphs import exposing_all, shortest_failing, stretch
 
-_PERIODS = (3, 7, 19)
+_PERIODS = (3, 7, 19, 101)
 _MOST_SHRINKING_TRIALS = 400
 _LARGEST_PRINTED_WHOLE = 32
 
@@ -31,20 +44,27 @@ class Search:
         self.refusals: Counter[str] = Counter()
 
     def draw(self, recipe: Recipe, choose: Chooser = simplest) -> tuple[Case, Recipe]:
-        sketch = Sketch(self._claims, self._op, self._type_name, recipe, choose)
-        return sketch.finish(FAMILIES[self._op].draw(sketch))
+        case, recipe = self._sketched(self._claims, recipe, choose)
+        with suppress(BackendError):
+            if self._harness.allowance(case.graph).finite_only:
+                return self._sketched(replace(self._claims, finite_only=True), recipe, choose)
+        return case, recipe
 
     def accepted(
-        self, count: int, seed: int, hints: Sequence[Recipe], patience: int
+        self, count: int, real_count: int, seed: int, hints: Sequence[Recipe], patience: int
     ) -> Iterator[tuple[Case, Recipe]]:
-        """`count` cases. For each that is refused, the nearest that is not takes its place.
+        """`count` small cases, and then `real_count` of real size if the operator has such.
 
+        For each that is refused, the nearest that is not takes its place.
         If all are refused, `hints` and then `patience` other cases are offered, to find any.
         """
-        dealer = Dealer(f"{seed} {self._op} {self._type_name}")
+        name = f"{seed} {self._op} {self._type_name}"
+        dealers = [Dealer(name)] * count + [Dealer(name, real_sizes=True)] * real_count
         anchor, refused = None, []
-        for number in range(count):
+        for number, dealer in enumerate(dealers):
             case, recipe = self.draw(Recipe(seed * 1_000_003 + number), dealer)
+            if number >= count and not recipe.picks.get(REAL_SIZE):
+                break
             if reason := self._refusal(case):
                 self.refusals[reason] += 1
                 refused.append(recipe)
@@ -56,12 +76,12 @@ class Search:
                 yield self._approach(anchor, recipe)
 
     def reaching(
-        self, kernel: type[Kernel], count: int, seed: int, patience: int
+        self, kernel: type[Kernel], count: int, real_count: int, seed: int, patience: int
     ) -> Iterator[tuple[Case, Recipe]]:
         """`count` cases that go to this one of the backend's kernels, if any is found."""
         search = Search(self._harness, self._claims, self._op, self._type_name)
         search._wanted = kernel
-        return search.accepted(count, seed, (), patience)
+        return search.accepted(count, real_count, seed, (), patience)
 
     def shrink(self, recipe: Recipe, fault: FaultError) -> tuple[Case, FaultError]:
         """The simplest case that was found to have the same kind of fault."""
@@ -74,15 +94,9 @@ class Search:
                 return False
             tried.append(candidate)
             smaller, candidate = self.draw(candidate)
-            try:
-                check_case(self._harness, smaller)
-            except FaultError as error:
-                if error.check is fault.check:
-                    case, recipe, fault = smaller, candidate, error
-                    return True
-            except RefusedError:
-                pass
-            return False
+            if error := self._fault_in(smaller, fault.check):
+                case, recipe, fault = smaller, candidate, error
+            return error is not None
 
         def lower(name: str) -> bool:
             positions = range(recipe.picks.get(name, 0))
@@ -98,7 +112,44 @@ class Search:
             for period in _PERIODS:
                 if adopt(replace(recipe, period=period)):
                     break
+        if self._op == GRAPHS:
+            return self._narrow(case, fault)
         return case, fault
+
+    def _narrow(self, case: Case, fault: FaultError) -> tuple[Case, FaultError]:
+        """The shortest stretch of a graph's nodes that has the fault too."""
+        graph, whole = case.graph, exposing_all(case.graph)
+        results = self._harness.load_reference(whole)(case.arrays)
+        names = (x.name for x in (*whole.inputs, *whole.outputs))
+        values = dict(zip(names, (*case.arrays, *results), strict=True))
+
+        def fails(nodes: Sequence[Node[Any]]) -> bool:
+            nonlocal case, fault
+            part = stretch(graph, nodes)
+            shorter = Case(part, tuple(values[x.name] for x in part.inputs))
+            if error := self._fault_in(shorter, fault.check):
+                case, fault = shorter, error
+            return error is not None
+
+        shortest_failing(graph.nodes, fails)
+        for period in _PERIODS:
+            shorter = Case(case.graph, tuple(repeating(array, period) for array in case.arrays))
+            if error := self._fault_in(shorter, fault.check):
+                return shorter, error
+        return case, fault
+
+    def _sketched(self, claims: Claims, recipe: Recipe, choose: Chooser) -> tuple[Case, Recipe]:
+        sketch = Sketch(claims, self._op, self._type_name, recipe, choose)
+        return sketch.finish(FAMILIES[self._op].draw(sketch))
+
+    def _fault_in(self, case: Case, check: Check) -> FaultError | None:
+        try:
+            check_case(self._harness, case)
+        except FaultError as error:
+            return error if error.check is check else None
+        except RefusedError:
+            pass
+        return None
 
     def _refusal(self, case: Case) -> str | None:
         try:
@@ -120,9 +171,15 @@ class Search:
     def _approach(self, anchor: Recipe, target: Recipe) -> tuple[Case, Recipe]:
         """From `anchor`, take over each of `target`'s choices that the backend accepts."""
         case, recipe = self.draw(replace(anchor, seed=target.seed))
-        for name, position in target.picks.items():
-            if recipe.picks.get(name) != position:
-                nearer = self.draw(recipe.picking(name, position))
-                if self._refusal(nearer[0]) is None:
-                    case, recipe = nearer
+        # Most choices are harmless, so they are tried together, and halved where that is refused.
+        waiting = [list(target.picks.items())]
+        while waiting:
+            picks = [(name, x) for name, x in waiting.pop() if recipe.picks.get(name) != x]
+            if not picks:
+                continue
+            nearer = self.draw(replace(recipe, picks={**recipe.picks, **dict(picks)}))
+            if self._refusal(nearer[0]) is None:
+                case, recipe = nearer
+            elif half := len(picks) // 2:
+                waiting += [picks[half:], picks[:half]]
         return case, recipe

@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from opdock.backend.plugin import blaming
 from opdock.errors import ConfigError, unknown_name
@@ -11,10 +12,10 @@ from opdock.ops.catalog import OPERATORS
 from opdock.testing.cases import FAMILIES
 from opdock.testing.cases.catalog import GRAPHS, PERMUTE
 from opdock.testing.cases.choices import Dealer, Recipe
-from opdock.testing.cases.graphs import layers_among
+from opdock.testing.cases.layers import layers_among
 from opdock.testing.cases.sketch import Case, Claims
-from opdock.testing.conformance.checks import check_case, check_transfers
-from opdock.testing.conformance.faults import FaultError, RefusedError
+from opdock.testing.conformance.checks import check_case, check_transfers, is_still_working
+from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.harness import Harness
 from opdock.testing.conformance.report import Failure, OperatorResult, Report
 from opdock.testing.conformance.search import Search
@@ -26,8 +27,12 @@ _MOST_TYPES_IN_FULL = 4
 _SHARE_OF_OTHERS = 1 / 8
 
 # A backend that claims little has time for more cases of each kind, and so for more combinations.
-_CASES_IN_A_SHORT_RUN = 500
-_ENOUGH_CASES = 200
+_CASES_IN_A_SHORT_RUN = 400
+_ENOUGH_CASES = 160
+
+# Cases of real size come on top of the small ones, and each costs about ten times as much.
+_SHARE_OF_REAL_SIZE = 1 / 4
+_MOST_OF_REAL_SIZE = 16
 
 _GRAPHS_FOR_A_LAYER = 16
 _SHARE_OF_A_SPECIAL_KERNEL = 1 / 4
@@ -49,6 +54,7 @@ def conform(
     backend = harness.backend
     with blaming(backend.id, "to describe its device"):
         report = Report(backend.id, backend.context.describe(), harness.reference_id, seed)
+    report.allowances = harness.declarations
     try:
         if not backend.context.host_memory:
             check_transfers(harness)
@@ -62,6 +68,8 @@ def conform(
     for op in chosen:
         report.operators.append(suite.test(op))
         show(report.operators[-1])
+        if suite.has_lost_device:
+            break
     return report
 
 
@@ -89,7 +97,16 @@ class _Suite:
             for op, entries in self._plugin.entries.items()
             if op not in self._plugin.custom_ops
         }
-        self._claims = Claims(self._plugin.id, harness.backend.context.host_memory, types)
+        self._claims = Claims(
+            self._plugin.id,
+            harness.backend.context.host_memory,
+            types,
+            harness.takes,
+            is_half=self._plugin.precision == "float16",
+        )
+        self._graph_claims = self._claims
+        self._last_passed: Case | None = None
+        self.has_lost_device = False
         # Permutes first, since other cases rest on them, and graphs last.
         self.subjects = [PERMUTE] if self._offers_permutes() else []
         self.subjects += sorted(self._plugin.entries)
@@ -100,15 +117,17 @@ class _Suite:
     def test(self, op: str) -> OperatorResult:
         if op not in FAMILIES or op in self._plugin.custom_ops:
             return OperatorResult(op, note=self._why_untested(op))
-        result, shares = OperatorResult(op), self._shares(op)
-        if op == GRAPHS and self._report.failures:
-            result.note = "graphs are tested once every operator passes on its own"
-            return result
-        if not shares:
+        result = OperatorResult(op)
+        if op == GRAPHS and (failed := self._drop_failed_operators()):
+            result.note = f"without {', '.join(failed)}, which failed alone"
+        shares = self._shares(op)
+        if not shares and op != GRAPHS:
             result.note = f"it is defined for {', '.join(FAMILIES[op].types)}"
         hints: list[Recipe] = []
         for type_name, share in shares.items():
             self._test_type(result, type_name, share, hints)
+            if self.has_lost_device:
+                return result
         if result.status == "refused":
             result.note = "it took none of the kit's cases; check_graph tests one of your own"
         if result.failed and any(x.dtypes is None for x in self._plugin.entries.get(op, ())):
@@ -118,7 +137,8 @@ class _Suite:
     def _test_type(
         self, result: OperatorResult, type_name: str, share: float, hints: list[Recipe]
     ) -> None:
-        search = Search(self._harness, self._claims, result.op, type_name)
+        claims = self._graph_claims if result.op == GRAPHS else self._claims
+        search = Search(self._harness, claims, result.op, type_name)
         for case, recipe in self._cases(search, result.op, type_name, share, tuple(hints)):
             hints[:] = [recipe]
             try:
@@ -126,34 +146,58 @@ class _Suite:
             except RefusedError as refusal:
                 result.refused[str(refusal)] += 1
             except FaultError as fault:
-                if not result.failed:
+                if not self._is_lost(result.op, type_name, fault) and not result.failed:
                     self._record(result.op, type_name, *search.shrink(recipe, fault))
+                    self._is_lost(result.op, type_name, fault)
                 result.failed.append(type_name)
                 break
             else:
                 result.passed[type_name] += 1
+                self._last_passed = case
         result.refused += search.refusals
+
+    def _is_lost(self, op: str, type_name: str, fault: FaultError) -> bool:
+        """After a fault, record it if the device is gone, since all that follows would fail."""
+        if not is_still_working(self._harness, self._last_passed):
+            problem = f"it is lost, so the run stops here. Nothing works since: {fault.problem}"
+            self._report.failures.append(Failure(op, type_name, Check.DEVICE, problem, None))
+            self.has_lost_device = True
+        return self.has_lost_device
+
+    def _drop_failed_operators(self) -> list[str]:
+        """Leave them out of the graphs, in which they would only fail again. Gives their names."""
+        types = self._claims.types
+        failed = {x.op: x.failed for x in self._report.operators if x.failed and x.op in types}
+        kept = {op: set(names).difference(failed.get(op, ())) for op, names in types.items()}
+        self._graph_claims = replace(self._claims, types=kept)
+        return list(failed)
 
     def _cases(
         self, search: Search, op: str, type_name: str, share: float, hints: Sequence[Recipe]
     ) -> Iterator[tuple[Case, Recipe]]:
         usual = FAMILIES[op].count
         if op == GRAPHS:
-            usual = min(usual, _GRAPHS_FOR_A_LAYER * len(layers_among(self._claims, type_name)))
-        count = math.ceil(max(usual, self._least_count) * share * self._effort)
+            usual = min(
+                usual, _GRAPHS_FOR_A_LAYER * len(layers_among(self._graph_claims, type_name))
+            )
+        full = max(usual, self._least_count)
+        count = math.ceil(full * share * self._effort)
+        real_count = round(
+            min(full * _SHARE_OF_REAL_SIZE, _MOST_OF_REAL_SIZE) * share * self._effort
+        )
         patience = round(_PATIENCE * share)
-        yield from search.accepted(count, self._seed, hints, 0 if hints else patience)
+        yield from search.accepted(count, real_count, self._seed, hints, 0 if hints else patience)
         # Beside a general kernel, one for a special case might get no case by chance.
         entries = self._plugin.entries.get(op, ())
         kernels = [x.kernel for x in entries if type_name in (x.dtypes or TYPE_NAMES)]
         for kernel in dict.fromkeys(kernels[:-1]):
             extra = math.ceil(count * _SHARE_OF_A_SPECIAL_KERNEL)
-            yield from search.reaching(kernel, extra, self._seed, patience)
+            real_extra = round(real_count * _SHARE_OF_A_SPECIAL_KERNEL)
+            yield from search.reaching(kernel, extra, real_extra, self._seed, patience)
 
     def _record(self, op: str, type_name: str, case: Case, fault: FaultError) -> None:
-        test = Reproduction(case, self._plugin.id, self._harness.settings).source(
-            f"{op} {type_name}"
-        )
+        reproduction = Reproduction(case, self._plugin.id, self._harness.settings)
+        test = reproduction.source(f"{op} {type_name}")
         self._report.failures.append(Failure(op, type_name, fault.check, fault.problem, test))
 
     def _shares(self, op: str) -> dict[str, float]:
@@ -167,7 +211,7 @@ class _Suite:
         if op == PERMUTE and not self._claims.host_memory:  # no other type gets to the device
             return [name for name in defined if any(name in x for x in self._claims.types.values())]
         if op == GRAPHS:
-            return [name for name in defined if layers_among(self._claims, name)]
+            return [name for name in defined if layers_among(self._graph_claims, name)]
         return [name for name in defined if op == PERMUTE or name in self._claims.types.get(op, ())]
 
     def _offers_permutes(self) -> bool:

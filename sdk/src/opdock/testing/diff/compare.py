@@ -1,22 +1,21 @@
 """Each node's own error and accumulated error, and the first node that is over its tolerance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from opdock.ir import Array, Graph, Node
+from opdock.ir import Array, Node
 from opdock.runtime.model import Model, runner_of
-from opdock.testing.cases.sketch import Case
+from opdock.testing.allowance import declarations
 from opdock.testing.conformance.faults import FaultError
 from opdock.testing.conformance.rig import Rig
-from opdock.testing.conformance.trial import Trial
+from opdock.testing.diff.finding import Finding, trial_of
+from opdock.testing.diff.partitions import wrong_when_compiled
 from opdock.testing.diff.trace import Visit, trace
 from opdock.testing.subgraphs import excerpt
 from opdock.testing.tolerance import comparable, distance
-
-_MOST_NODES_TOGETHER = 5
 
 
 @dataclass(frozen=True)
@@ -32,22 +31,14 @@ class NodeErrors:
     is_over: bool
 
 
-@dataclass(frozen=True)
-class Finding:
-    """A node that is wrong, with the least of the model that shows it."""
-
-    node: Node[Any]
-    backend: str
-    problem: str
-    case: Case
-
-
 @dataclass
 class Comparison:
     nodes: list[NodeErrors] = field(default_factory=list)
     outputs: dict[str, float | None] = field(default_factory=dict)
     """The largest error of each output in a plain run. `None` if the shapes differ."""
     first: Finding | None = None
+    allowances: dict[str, list[str]] = field(default_factory=dict)
+    """What each backend that ran a node declares, if anything."""
 
 
 def compare(model: Model, against: Model, arrays: Sequence[Array]) -> Comparison:
@@ -68,16 +59,21 @@ def compare(model: Model, against: Model, arrays: Sequence[Array]) -> Comparison
                 errors, finding = _judge(model, node, trusted, drifted)
                 comparison.nodes.append(errors)
                 comparison.first = comparison.first or finding
-        fused = (finding for visit in visits for finding in _wrong_when_fused(visit))
-        comparison.first = comparison.first or next(fused, None)
+        for visit in visits:
+            comparison.first = comparison.first or wrong_when_compiled(visit)
+    plugins = {step.backend.plugin for visit in visits for step in visit.stage.schedule.steps}
+    for plugin in sorted(plugins, key=lambda plugin: plugin.id):
+        if lines := declarations(plugin):
+            comparison.allowances[plugin.id] = lines
     return comparison
 
 
 def _judge(
     model: Model, node: Node[Any], trusted: Visit, drifted: Mapping[str, Array] | None
 ) -> tuple[NodeErrors, Finding | None]:
-    trial = _trial(excerpt(trusted.stage.graph, [node]), trusted.values)
-    schedule = runner_of(model).compiler.schedule(trial.graph)
+    graph = excerpt(trusted.stage.graph, [node])
+    schedule = runner_of(model).compiler.schedule(graph)
+    trial = trial_of(graph, trusted.values, schedule.steps, trusted.load)
     own_steps = (step for step in schedule.steps if step.node.name == node.name)
     backend = next((step.backend.id for step in own_steps), "-")
 
@@ -90,52 +86,15 @@ def _judge(
         own, problem = error_of(results), trial.mismatch(results)
     except FaultError as fault:
         own, problem = None, fault.problem
+    if problem and trial.allowance.finite_only and not _are_finite(trial.arrays):
+        problem += "; its inputs are not finite, and its kernel declares that they must be"
     accumulated = None if drifted is None else error_of([drifted[y.name] for y in node.outputs])
-    finding = _finding(trial, backend, problem) if problem else None
+    finding = Finding.of(trial, backend, problem) if problem else None
     return NodeErrors(node, backend, own, accumulated, finding is not None), finding
 
 
-def _wrong_when_fused(visit: Visit) -> Iterator[Finding]:
-    """Short runs of nodes whose compiled partition differs from the same nodes one by one."""
-    graph, values = visit.stage.graph, visit.values
-    pairs = zip(graph.outputs, visit.results, strict=True)
-    if all(y.data is not None or values[y.name].tobytes() == x.tobytes() for y, x in pairs):
-        return
-    for task in visit.stage.schedule.tasks:
-        names = {step.node.name for step in task.steps}
-        members = [node for node in graph.nodes if node.name in names]
-        for end in range(1, len(members) + 1):
-            for nodes in _growing_backwards(members[:end]):
-                trial = _trial(excerpt(graph, nodes), values)
-                try:
-                    schedule = visit.compiler.schedule(trial.graph)
-                    problem = trial.mismatch(Rig(schedule).run(trial.arrays))
-                except FaultError as fault:
-                    problem = fault.problem
-                if problem:
-                    cause = f"it is right alone, but compiled with {nodes[0]}"
-                    yield _finding(trial, task.backend.id, f"{cause}, {problem}")
-
-
-def _growing_backwards(nodes: Sequence[Node[Any]]) -> Iterator[list[Node[Any]]]:
-    """The last node with the nearest one that it depends on, then with the nearest two, and on."""
-    taken = [nodes[-1]]
-    for node in reversed(nodes[:-1]):
-        read = {x.name for reader in taken for x in reader.variable_inputs}
-        if any(y.name in read for y in node.outputs):
-            taken = [node, *taken]
-            yield taken
-            if len(taken) == _MOST_NODES_TOGETHER:
-                return
-
-
-def _trial(graph: Graph, values: Mapping[str, Array]) -> Trial:
-    arrays = [values[x.name] for x in graph.inputs]
-    return Trial(graph, arrays, [values[y.name] for y in graph.outputs])
-
-
-def _finding(trial: Trial, backend: str, problem: str) -> Finding:
-    return Finding(trial.graph.nodes[-1], backend, problem, Case(trial.graph, tuple(trial.arrays)))
+def _are_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays)
 
 
 def _worst(actual: Array, expected: Array) -> float:

@@ -1,11 +1,11 @@
 """One run of a model, recorded so that its nodes can be looked at afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from opdock.compiler.pipeline import Compiler
-from opdock.ir import Array
+from opdock.ir import Array, Graph
 from opdock.runtime.arena import Arena, Watcher
 from opdock.runtime.executor import Executor, Stage
 from opdock.runtime.locks import ForkSafeLock
@@ -26,9 +26,14 @@ class Visit:
     def values(self) -> dict[str, Array]:
         """Every tensor, in the model's layout, when each node runs on its own."""
         graph = exposing_all(self.stage.graph)
-        results = Arena(self.compiler.schedule(graph, fuse=False)).run(_copies(self.arrays))
+        results = self.load(graph)(self.arrays)
         names = (operand.name for operand in (*graph.inputs, *graph.outputs))
         return dict(zip(names, (*self.arrays, *results), strict=True))
+
+    def load(self, graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
+        """Any graph as a function that runs its nodes one by one, on this run's backends."""
+        arena = Arena(self.compiler.schedule(graph, fuse=False))
+        return lambda arrays: arena.run(_copies(arrays))
 
     def resembles(self, other: "Visit") -> bool:
         """Whether both runs are at the same nodes, with the same shapes."""

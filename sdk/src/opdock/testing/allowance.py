@@ -1,0 +1,62 @@
+"""What a backend declares of its arithmetic, and is then held to in place of the defaults."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from opdock.backend.kernel import KernelEntry
+from opdock.backend.plugin import Plugin
+from opdock.ir import Node
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """The widest of what the kernels of some nodes declare."""
+
+    is_half: bool = False
+    """Whether float32 is stored and computed as float16."""
+    tolerance: float = 0.0
+    tolerance_steps: int = 1
+    finite_only: bool = False
+
+    def __or__(self, other: "Allowance") -> "Allowance":
+        return Allowance(
+            self.is_half or other.is_half,
+            max(self.tolerance, other.tolerance),
+            max(self.tolerance_steps, other.tolerance_steps),
+            self.finite_only or other.finite_only,
+        )
+
+
+STRICT = Allowance()
+
+
+def allowance_of(placed: Iterable[tuple[Plugin, Node[Any]]]) -> Allowance:
+    """For nodes as their backends see them."""
+    widest = STRICT
+    for plugin, node in placed:
+        widest |= Allowance(is_half=plugin.precision == "float16")
+        is_declared = any(map(_terms, plugin.entries.get(node.op, ())))
+        if is_declared and isinstance(entry := plugin.find_kernel(node), KernelEntry):
+            widest |= Allowance(False, entry.tolerance, entry.tolerance_steps, entry.finite_only)
+    return widest
+
+
+def declarations(plugin: Plugin) -> list[str]:
+    """All that `plugin` declares, for people to read."""
+    subjects: dict[str, list[str]] = {}
+    for op, entries in sorted(plugin.entries.items()):
+        for entry in filter(_terms, entries):
+            types = f" on {', '.join(entry.dtypes)}" if entry.dtypes else ""
+            subjects.setdefault(f"{types}: {', '.join(_terms(entry))}", []).append(op)
+    lines = ["float32 is computed as float16"] if plugin.precision == "float16" else []
+    return lines + [", ".join(ops) + terms for terms, ops in subjects.items()]
+
+
+def _terms(entry: KernelEntry) -> list[str]:
+    terms = [f"a tolerance of {entry.tolerance:g}"] if entry.tolerance else []
+    if entry.tolerance_steps > 1:
+        terms.append(f"a tolerance of {entry.tolerance_steps} steps")
+    if entry.finite_only:
+        terms.append("finite inputs only")
+    return terms
