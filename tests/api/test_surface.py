@@ -36,6 +36,7 @@ MODULES = [
 ]
 MADE_ONLY_BY_THE_CORE = {"Model", "Node", "Operand", "Partition", "SignatureRunner", "BackendRep"}
 KEYED_BY_DATA = {
+    "allowances",
     "arena_bytes",
     "backends",
     "devices",

@@ -92,7 +92,7 @@ def test_falling_back_is_no_pass():
 
 def nudged(steps):
     def spoil(outputs):
-        signs = np.resize([1, -1], outputs[0].shape)
+        signs = np.random.default_rng(0).choice([1, -1], outputs[0].shape)
         outputs[0][...] = np.clip(outputs[0] + steps * signs, -128, 127)
 
     return mutant(["Conv2D", "Add"], results=spoil, dtypes=["qint8"])

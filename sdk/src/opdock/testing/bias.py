@@ -45,7 +45,8 @@ def bias_of(
     quantization = output.quantization
     if quantization is None or actual.size < _FEWEST_VALUES or len(graph.nodes) > _MOST_NODES:
         return None
-    if any(graph.consumers()[output.name]) or np.mean(actual != expected) < _NEGLIGIBLE_SHARE:
+    is_read = any(x.name == output.name for node in graph.nodes for x in node.variable_inputs)
+    if is_read or np.mean(actual != expected) < _NEGLIGIBLE_SHARE:
         return None
     try:
         finer = reference(_with_finer_output(graph, output, quantization))(arrays)[position]
@@ -67,7 +68,7 @@ def bias_of(
         _, firsts = np.unique(finer[counted], return_index=True)
         if firsts.size < _FEWEST_VALUES:
             continue
-        given, limit = actual[counted][firsts].astype(np.float64), _MOST_BIAS * steps
+        given, limit = actual[counted][firsts].astype(np.float64), _MOST_BIAS + steps - 1
         errors = [given - wanted[counted][firsts] for wanted in (expected, unrounded)]
         if all(_is_beyond(sample, limit) for sample in errors):
             mean = errors[0].mean()

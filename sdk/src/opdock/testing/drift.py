@@ -35,7 +35,7 @@ def drift_of(
             results = call([values[x.name] for x in piece.inputs])
             for y, result in zip(piece.outputs, results, strict=True):
                 if sign and not is_exact(piece.nodes[0], allowance):
-                    noise = sign * random.uniform(-1, 1, result.shape)
+                    noise = np.asarray(sign * random.uniform(-1, 1, result.shape))
                     result = _moved(y, result, noise, allowance)
                 values[y.name] = result
         return [values[y.name] if y.data is None else y.data for y in graph.outputs]
