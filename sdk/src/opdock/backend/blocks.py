@@ -4,8 +4,8 @@ Blocks are placed one at a time, each in the lowest gap that is free for all of 
 that gap without looking at every step or every other block, the steps are the leaves of a segment
 tree. Its nodes stand for periods, and a lifetime is made of a logarithmic number of them. Each
 period keeps the memory that is taken *throughout* it and the memory that is taken *sometime* in it.
-Either is a short list of spans: where one would grow long, its narrowest gap is given up. So a block
-costs a logarithmic time, however fragmented the arena is.
+Either is a short list of spans: where one would grow long, its narrowest gap is given up. So a
+block costs a logarithmic time, however fragmented the arena is.
 """
 
 from bisect import bisect_left, bisect_right

@@ -42,7 +42,8 @@ _REAL_PRODUCTS = (
 )
 
 
-def _layer_sizes(case: Sketch) -> tuple[Shape, int, int]:
+def layer_sizes(case: Sketch) -> tuple[Shape, int, int]:
+    """The outer axes, the depth and the outputs of a fully connected layer."""
     if real := case.real_size(_REAL_LAYERS):
         return real
     return case.pick("rows", _ROWS), case.long_size("depth", most=1031), case.long_size("outputs")
@@ -50,14 +51,14 @@ def _layer_sizes(case: Sketch) -> tuple[Shape, int, int]:
 
 @cases_of("FullyConnected", types=REALS, count=48)
 def fully_connected(case: Sketch) -> Sequence[Operand]:
-    rows, depth, outputs = _layer_sizes(case)
+    rows, depth, outputs = layer_sizes(case)
     *operands, result = layer(case, (*rows, depth), (outputs, depth))
     return case.add(ops.FullyConnected(case.activation()), *operands, quantization=result)
 
 
 @cases_of("DynamicFullyConnected", types=("float32",), count=32)
 def dynamic_fully_connected(case: Sketch) -> Sequence[Operand]:
-    rows, depth, outputs = _layer_sizes(case)
+    rows, depth, outputs = layer_sizes(case)
     # Values that lie on the steps which they will get, so that no tie is rounded.
     low = case.pick("least step", (-128, -40, 0, -255))
     steps = case.random.integers(low, low + 255, (*rows, depth), endpoint=True)

@@ -9,6 +9,7 @@ import numpy as np
 from opdock import ops
 from opdock.ir import Operand, Shape
 from opdock.testing.cases.catalog import cases_of
+from opdock.testing.cases.matrix import layer_sizes
 from opdock.testing.cases.sketch import Sketch
 from opdock.testing.cases.weights import bias_for
 
@@ -51,8 +52,9 @@ def unroundable(case: Sketch, shape: Shape) -> Operand:
 
 @cases_of("PackedFullyConnected", types=("float32",), count=48)
 def packed_fully_connected(case: Sketch) -> Sequence[Operand]:
-    shape = (*case.pick("rows", _ROWS), case.long_size("depth", most=1031))
-    form, weights, terms = _matrix(case, case.long_size("outputs"), shape[-1])
+    rows, depth, outputs = layer_sizes(case)
+    shape = (*rows, depth)
+    form, weights, terms = _matrix(case, outputs, depth)
     may_round = case.flag("may round")
     x = unroundable(case, shape) if may_round else case.tensor("x", shape, patterns=("plain",))
     attrs = ops.PackedFullyConnected(
