@@ -11,7 +11,7 @@ from pathlib import Path
 
 import opdock
 from benchmarks.runtimes import LITERT, ONNXRUNTIME, OPDOCK
-from opdock.cli.output import whole_file
+from opdock.files import whole_file
 from opdock.settings import Settings
 from opdock.text import printable
 

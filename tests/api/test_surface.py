@@ -28,13 +28,26 @@ MODULES = [
     "opdock",
     "opdock.ops",
     "opdock.testing",
+    "opdock.compat",
     "opdock.compat.litert",
     "opdock.compat.onnxruntime",
     "opdock.compat.onnx_backend",
     "opdock_cpu",
     "opdock_neon",
 ]
-MADE_ONLY_BY_THE_CORE = {"Model", "Node", "Operand", "Partition", "SignatureRunner", "BackendRep"}
+MADE_ONLY_BY_THE_CORE = {
+    "CompiledModel",
+    "Environment",
+    "IOBinding",
+    "OrtValue",
+    "TensorBuffer",
+    "Model",
+    "Node",
+    "Operand",
+    "Partition",
+    "SignatureRunner",
+    "BackendRep",
+}
 KEYED_BY_DATA = {
     "allowances",
     "arena_bytes",

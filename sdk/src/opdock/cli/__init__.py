@@ -16,6 +16,7 @@ from opdock.text import printable
 
 COMMANDS = (
     "run",
+    "exec",
     "inspect",
     "explain",
     "backends",

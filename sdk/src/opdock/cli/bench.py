@@ -11,7 +11,8 @@ from opdock.cli.bench_trace import chrome_trace
 from opdock.cli.feeds import Feed, InputOptions
 from opdock.cli.measurement import Measurement
 from opdock.cli.options import FILE, SECONDS, ModelOptions, json_option, with_inputs, with_model
-from opdock.cli.output import note, print_json, refuse_to_overwrite, whole_file
+from opdock.cli.output import note, print_json, refuse_to_overwrite
+from opdock.files import whole_file
 from opdock.runtime.timing import time_in_turns
 
 _FEWEST_RUNS = 5

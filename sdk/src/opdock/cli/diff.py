@@ -18,9 +18,9 @@ from opdock.cli.output import (
     print_line,
     print_table,
     refuse_to_overwrite,
-    whole_file,
 )
 from opdock.errors import OpdockError
+from opdock.files import whole_file
 from opdock.ops import Custom
 from opdock.runtime.model import Model, open_model, runner_of
 from opdock.runtime.runner import Runner

@@ -16,8 +16,9 @@ from opdock.cli.folder import INPUT_SUFFIXES, run_folder
 from opdock.cli.labels import Labels
 from opdock.cli.options import FILE, ModelOptions, json_option, with_inputs, with_model
 from opdock.cli.outcomes import Outcome, arrays_of, outcomes_of
-from opdock.cli.output import note, refuse_to_overwrite, whole_file
+from opdock.cli.output import note, refuse_to_overwrite
 from opdock.cli.results import Interpretation
+from opdock.files import whole_file
 
 _EXAMPLES = """\b
 Examples:

@@ -15,8 +15,8 @@ from opdock.cli.output import (
     print_line,
     print_table,
     refuse_to_overwrite,
-    whole_file,
 )
+from opdock.files import whole_file
 from opdock.runtime.model import runner_of
 from opdock.tuning import tuner
 from opdock.tuning.tuner import Candidate, Outcome

@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from opdock.compat.replacement import replace_runtimes
+
+__all__ = ["replace_runtimes"]
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:

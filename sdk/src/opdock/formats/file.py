@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from opdock.errors import ModelError
 
-ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelFile"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class ModelFile:
 
     @classmethod
     def open(cls, source: ModelSource) -> "ModelFile":
+        if isinstance(source, ModelFile):
+            return source
         if isinstance(source, bytes | bytearray | memoryview):
             return cls("the model's bytes", bytes(source))
         if not isinstance(source, str | os.PathLike):

@@ -4,13 +4,14 @@ import enum
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+from opdock.compat.errors import CompatRuntimeError, CompatValueError
 from opdock.compat.litert.details import Details, details_of
-from opdock.compat.litert.errors import LiteRuntimeError, LiteValueError
 from opdock.compat.litert.tensors import Tensors
+from opdock.compat.replacement import thread_count
 from opdock.errors import ConfigError, ModelError, OpdockError, unknown_name
 from opdock.formats.detect import read_model
 from opdock.formats.file import ModelFile
@@ -33,9 +34,14 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-def load_delegate(library: str, options: Mapping[str, str] | None = None) -> NoReturn:
-    """Raise `ValueError`, as LiteRT does for a delegate that is not there."""
-    raise LiteValueError(f"cannot load {library}: {_NO_DELEGATES}")
+class Delegate:
+    def __init__(self, library: str, options: Mapping[str, str] | None = None) -> None:
+        """Raise `ValueError`, as LiteRT does for a delegate that is not there."""
+        raise CompatValueError(f"cannot load {library}: {_NO_DELEGATES}")
+
+
+def load_delegate(library: str, options: Mapping[str, str] | None = None) -> Delegate:
+    return Delegate(library, options)
 
 
 class _Loan:
@@ -63,14 +69,14 @@ class Interpreter:
             if not name.startswith("experimental_"):
                 raise TypeError(f"Interpreter() got an unexpected keyword argument {name!r}")
         if experimental_delegates:
-            raise LiteValueError(_NO_DELEGATES)
+            raise CompatValueError(_NO_DELEGATES)
         if bool(model_path) == bool(model_content):
-            raise LiteValueError("give one of `model_path` and `model_content`")
+            raise CompatValueError("give one of `model_path` and `model_content`")
         try:
-            settings = resolve_settings(threads=num_threads)
+            settings = resolve_settings(threads=thread_count(num_threads))
             file = ModelFile.open(model_path or model_content or b"")
         except (ConfigError, ModelError) as error:
-            raise LiteValueError(str(error)) from error
+            raise CompatValueError(str(error)) from error
         try:
             source = read_model(file, settings.limits)
             if file.content[4:8] not in FLATBUFFER_IDENTIFIERS:
@@ -78,7 +84,7 @@ class Interpreter:
             self._tables = parse(file.content, settings.limits)
             self._engine = Engine(source, settings)
         except OpdockError as error:
-            raise LiteValueError(f"{file.name}: {error}") from error
+            raise CompatValueError(f"{file.name}: {error}") from error
         self._main = Tensors(self._engine, self._tables.subgraphs[0], source.main)
         self._callable = {0: self._main}
         self._loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
@@ -93,7 +99,7 @@ class Interpreter:
         self._require_no_views()
         sizes = np.array(tensor_size, np.int32)
         if sizes.ndim != 1:
-            raise LiteValueError(f"a shape is a list of sizes, not {tensor_size!r}")
+            raise CompatValueError(f"a shape is a list of sizes, not {tensor_size!r}")
         self._main.resize(input_index, tuple(sizes.tolist()), strict=strict)
 
     def get_input_details(self) -> list[Details]:
@@ -104,7 +110,7 @@ class Interpreter:
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         if not 0 <= subgraph_index < self.num_subgraphs():
-            raise LiteValueError(f"there is no subgraph {subgraph_index}")
+            raise CompatValueError(f"there is no subgraph {subgraph_index}")
         tensors = self._tables.subgraphs[subgraph_index].tensors
         if live := self._callable.get(subgraph_index):
             return list(map(live.details, range(len(tensors))))
@@ -119,7 +125,7 @@ class Interpreter:
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of the tensor's value."""
         if subgraph_index not in self._callable:
-            raise LiteValueError(f"subgraph {subgraph_index} has not been run by a signature")
+            raise CompatValueError(f"subgraph {subgraph_index} has not been run by a signature")
         return self._callable[subgraph_index].get(tensor_index).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
@@ -149,23 +155,38 @@ class Interpreter:
         signatures = self._tables.signatures
         if signature_key is None:
             if len(signatures) != 1:
-                raise LiteValueError(f"the model has {len(signatures)} signatures, so name one")
+                raise CompatValueError(f"the model has {len(signatures)} signatures, so name one")
             (signature_key,) = signatures
         if signature_key not in signatures:
-            raise LiteValueError(unknown_name("signature", signature_key, signatures))
-        ports = signatures[signature_key]
+            raise CompatValueError(unknown_name("signature", signature_key, signatures))
+        return SignatureRunner(self._tensors_of(signature_key), signatures[signature_key])
+
+    def experimental_compress_quantization_zero_points(self) -> None:
+        """Without effect: it saves memory that only LiteRT's tensors take."""
+
+    def _tensors_of(self, signature_key: str) -> Tensors:
+        ports = self._tables.signatures[signature_key]
         if ports.subgraph not in self._callable:
             signature = self._engine.source.signatures[signature_key]
             subgraph = self._tables.subgraphs[ports.subgraph]
             self._callable[ports.subgraph] = Tensors(self._engine, subgraph, signature)
-        return SignatureRunner(self._callable[ports.subgraph], ports)
+        return self._callable[ports.subgraph]
 
     def _require_no_views(self) -> None:
         if self._loans:
-            raise LiteRuntimeError(
+            raise CompatRuntimeError(
                 "there is at least 1 reference to internal data: an array from tensor() is still "
                 "held, and would go stale; keep the function, not the array"
             )
+
+
+class InterpreterWithCustomOps(Interpreter):
+    def __init__(
+        self, custom_op_registerers: Sequence[object] | None = None, **options: Any
+    ) -> None:
+        if custom_op_registerers:
+            raise CompatValueError("cannot register operators: in opdock, a backend defines them")
+        super().__init__(**options)
 
 
 class SignatureRunner:
@@ -178,7 +199,7 @@ class SignatureRunner:
 
     def __call__(self, /, **inputs: Any) -> dict[str, Array]:
         if inputs.keys() != self._inputs.keys():
-            raise LiteValueError(f"the signature takes {list(self._inputs)}, not {list(inputs)}")
+            raise CompatValueError(f"the signature takes {list(self._inputs)}, not {list(inputs)}")
         tensors = self._tensors
         for name, index in self._inputs.items():
             tensors.resize(index, np.shape(inputs[name]), strict=False)

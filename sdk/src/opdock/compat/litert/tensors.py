@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from opdock.compat.errors import CompatRuntimeError, CompatValueError
 from opdock.compat.litert.details import Details, details_of
-from opdock.compat.litert.errors import LiteRuntimeError, LiteValueError
 from opdock.compiler.lower import Cursor, operands_like
 from opdock.errors import ModelError, OpdockError
 from opdock.formats.source import Signature
@@ -49,16 +49,20 @@ class Tensors:
         shape = self._values[index].shape if index in self._values else self._shapes[index]
         return details_of(tensor, index, shape)
 
+    def declared_shape(self, index: int) -> Shape:
+        """With -1 for an open size."""
+        return self._tensor(index).shape_signature
+
     def resize(self, index: int, shape: Shape, *, strict: bool) -> None:
         if index not in self._inputs:
-            raise LiteRuntimeError(f"cannot resize tensor {index}: the inputs are {self._inputs}")
+            raise CompatRuntimeError(f"cannot resize tensor {index}: the inputs are {self._inputs}")
         tensor = self._tensor(index)
         declared = tensor.shape_signature
         is_allowed = len(shape) == len(declared) and all(
             size in (-1, new) for size, new in zip(declared, shape, strict=True)
         )
         if min(shape, default=0) < 0 or (strict and not is_allowed):
-            raise LiteRuntimeError(
+            raise CompatRuntimeError(
                 f"the input {tensor.name!r} is {list(declared)}, and cannot become {list(shape)}"
             )
         if shape != self._shapes[index]:
@@ -73,7 +77,7 @@ class Tensors:
         try:
             stage = engine.plan_for(self._signature, [self._shapes[i] for i in self._inputs])
         except OpdockError as error:
-            raise LiteRuntimeError(str(error)) from error
+            raise CompatRuntimeError(str(error)) from error
         if stage.pause is None:
             for index, output in zip(self._outputs, stage.schedule.outputs, strict=False):
                 self._shapes[index] = output.shape
@@ -87,14 +91,14 @@ class Tensors:
     def set(self, index: int, value: Any) -> None:
         tensor, array = self._tensor(index), np.asarray(value)
         if index not in self._inputs and index not in self._variables:
-            raise LiteValueError(f"cannot set tensor {index} {tensor.name!r}: it is not an input")
+            raise CompatValueError(f"cannot set tensor {index} {tensor.name!r}: it is not an input")
         shape = self._shapes[index]
         if array.shape != shape or array.dtype.newbyteorder("=") != tensor.dtype:
-            raise LiteValueError(
+            raise CompatValueError(
                 f"cannot set the input {index} {tensor.name!r}, which is "
                 f"{tensor.dtype}{list(shape)}, to {array.dtype}{list(array.shape)}"
             )
-        self._require_allocated(LiteValueError)
+        self._require_allocated(CompatValueError)
         if self._is_latest_argument(index):
             self._values[index] = array.astype(tensor.dtype, order="C")
         else:
@@ -115,12 +119,12 @@ class Tensors:
         if tensor.content is not None and not tensor.is_variable:
             constant = ConstantReader(self._engine.settings.limits).operand(tensor, self._subgraph)
             return np.asarray(constant.data)
-        self._require_allocated(LiteValueError)
+        self._require_allocated(CompatValueError)
         if index in self._variables:
             return self._engine.state_of(self._signature)[self._variables[index]]
         self._values = self._intermediates() | self._values
         if index not in self._values:
-            raise LiteValueError(f"tensor {index} {tensor.name!r} has no value; invoke() first")
+            raise CompatValueError(f"tensor {index} {tensor.name!r} has no value; invoke() first")
         return self._values[index]
 
     def writable(self, index: int) -> Array:
@@ -131,21 +135,21 @@ class Tensors:
         return array
 
     def invoke(self) -> None:
-        executor = self._require_allocated(LiteRuntimeError)
+        executor = self._require_allocated(CompatRuntimeError)
         engine, signature = self._engine, self._signature
         arrays = [self._values[index] for index in self._inputs]
         try:
             arguments = arrays + engine.state_of(signature)
             results = engine.run(signature, executor, arrays)
         except OpdockError as error:
-            raise LiteRuntimeError(str(error)) from error
+            raise CompatRuntimeError(str(error)) from error
         self._latest_arguments = arguments
         self._values = dict(zip(self._outputs + self._inputs, results + arrays, strict=True))
 
     def _tensor(self, index: int) -> Tensor:
         tensors = self._subgraph.tensors
         if not 0 <= operator.index(index) < len(tensors):
-            raise LiteValueError(f"there is no tensor {index} among the {len(tensors)}")
+            raise CompatValueError(f"there is no tensor {index} among the {len(tensors)}")
         return tensors[index]
 
     def _require_allocated(self, error: type[OpdockError]) -> Executor:

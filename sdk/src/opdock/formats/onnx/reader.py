@@ -22,7 +22,7 @@ from opdock.ops.checks import require
 
 
 def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
-    model = _parse(file.content)
+    model = parse_onnx(file.content)
     body = decode(model, TensorReader(ExternalData(file, limits), limits), limits)
     wiring = Wiring()
     graph = wiring.graph(body, {})
@@ -44,7 +44,7 @@ def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
     )
 
 
-def _parse(content: bytes) -> onnx.ModelProto:
+def parse_onnx(content: bytes) -> onnx.ModelProto:
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError) as error:
