@@ -132,6 +132,8 @@ HARMLESS = {
     *("output_type", "out_type", "idx_out_type", "quantized_bias_type"),
     # They choose between integer kernels that stand for the same real values.
     *("asymmetric_quantize_inputs", "pot_scale_int16"),
+    # They are promises that a kernel may use.
+    *("indices_are_sorted", "unique_indices"),
     # The decomposition is run, and it defines the result.
     *(f"StableHLOCompositeOptions.{name}" for name in ("name", "version", "composite_attributes")),
     "composite_attributes_format",

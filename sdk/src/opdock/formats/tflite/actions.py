@@ -20,7 +20,8 @@ _PASS_ON = Entry(lambda g, *inputs: inputs, least=0, most=None)
 
 
 class Actions:
-    def __init__(self) -> None:
+    def __init__(self, subgraphs: tuple[Subgraph, ...]) -> None:
+        self._subgraphs = subgraphs
         self.foreign_ops: dict[str, str] = {}
 
     def lowering(self, operation: Operation, subgraph: Subgraph) -> tuple[Lowering, Sequence[int]]:
@@ -34,14 +35,26 @@ class Actions:
             kind = "custom" if operation.is_custom else "builtin"
             reason = refusal or f"no chosen backend implements this {kind} operator"
             self.foreign_ops.setdefault(operation.op, reason)
-            return _Action.of(operation, subgraph, None, refusal), ()
+            return self._action(operation, subgraph, None, refusal), ()
         entry.check_inputs(operation.inputs)
-        action = _Action.of(operation, subgraph, entry)
+        action = self._action(operation, subgraph, entry)
         return action, entry.mutates(len(operation.inputs))
 
     def passing_on(self, operation: Operation, subgraph: Subgraph) -> Lowering:
         """A lowering whose outputs are its inputs."""
-        return _Action.of(operation, subgraph, _PASS_ON)
+        return self._action(operation, subgraph, _PASS_ON)
+
+    def _action(
+        self, operation: Operation, subgraph: Subgraph, entry: Entry | None, refusal: str = ""
+    ) -> "_Action":
+        options: Any = None
+        if operation.is_custom:
+            options = option_map(operation.custom_options)
+        elif entry is not None and entry.options:
+            options = options_of(operation, entry.options)
+        outputs = tuple(subgraph.tensors[index] for index in operation.outputs)
+        intermediates = tuple(subgraph.tensors[index] for index in operation.intermediates)
+        return _Action(operation, entry, options, outputs, intermediates, self._subgraphs, refusal)
 
 
 @dataclass(frozen=True)
@@ -51,26 +64,16 @@ class _Action:
     options: Any
     outputs: tuple[Tensor, ...]
     intermediates: tuple[Tensor, ...]
+    subgraphs: tuple[Subgraph, ...]
     refusal: str
-
-    @classmethod
-    def of(
-        cls, operation: Operation, subgraph: Subgraph, entry: Entry | None, refusal: str = ""
-    ) -> "_Action":
-        options: Any = None
-        if operation.is_custom:
-            options = option_map(operation.custom_options)
-        elif entry is not None and entry.options:
-            options = options_of(operation, entry.options)
-        outputs = tuple(subgraph.tensors[index] for index in operation.outputs)
-        intermediates = tuple(subgraph.tensors[index] for index in operation.intermediates)
-        return cls(operation, entry, options, outputs, intermediates, refusal)
 
     def __call__(self, builder: Builder, inputs: Sequence[Any]) -> Sequence[Operand]:
         if self.entry is None:
             return self._custom(builder, inputs, self.refusal)
         raw_options = self.operation.custom_options
-        g = TfliteWriter(builder, self.options, raw_options, self.outputs, self.intermediates)
+        g = TfliteWriter(
+            builder, self.options, raw_options, self.outputs, self.intermediates, self.subgraphs
+        )
         try:
             results = self.entry.lower(g, *inputs[: self.entry.most])
         except UnsupportedError as refusal:

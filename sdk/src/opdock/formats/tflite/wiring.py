@@ -40,7 +40,7 @@ class Wiring:
     def __init__(self, tables: Tables, limits: Limits) -> None:
         self.tables = tables
         self.limits = limits
-        self.actions = Actions()
+        self.actions = Actions(tables.subgraphs)
         self.constants = ConstantReader(limits)
         self.variables = find_variables(tables)
         self.initializers: dict[int, None] = {}

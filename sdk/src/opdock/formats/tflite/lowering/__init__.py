@@ -19,6 +19,7 @@ from opdock.formats.tflite.lowering import (  # noqa: F401 (importing a family f
     search,
     shapes,
     slicing,
+    stablehlo,
     tensorflow,
     volume,
 )

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from opdock import ops
+from opdock.errors import UnsupportedError
 from opdock.formats.tflite.lowering.curves import curve
 from opdock.formats.tflite.lowering.table import BUILTINS, Lower, builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
@@ -58,10 +59,19 @@ _COMPARISONS: dict[str, Operator] = {
     "NOT_EQUAL": ops.NotEqual(),
 }
 
+# By the ends of the names of StableHLO's directions.
+_DIRECTIONS = {
+    "EQ": "EQUAL",
+    "GE": "GREATER_EQUAL",
+    "GT": "GREATER",
+    "LE": "LESS_EQUAL",
+    "LT": "LESS",
+    "NE": "NOT_EQUAL",
+}
+
 # StableHLO's operators that have no options, and the builtins that they are the same as.
 _STABLEHLO = {
     "ABS": "ABS",
-    "ADD": "ADD",
     "AND": "LOGICAL_AND",
     "CONVERT": "CAST",
     "COSINE": "COS",
@@ -72,7 +82,6 @@ _STABLEHLO = {
     "LOGISTIC": "LOGISTIC",
     "MAXIMUM": "MAXIMUM",
     "MINIMUM": "MINIMUM",
-    "MULTIPLY": "MUL",
     "NEGATE": "NEG",
     "OR": "LOGICAL_OR",
     "POWER": "POW",
@@ -178,6 +187,23 @@ def select(g: TfliteWriter, condition: Operand, a: Operand, b: Operand) -> Opera
     if condition.rank == 1 and a.rank > 1:
         condition = g.reshape(condition, condition.shape + (1,) * (a.rank - 1))
     return select_v2(g, condition, a, b)
+
+
+@builtin("STABLEHLO_ADD")
+def stablehlo_add(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    return g.emit(ops.Or() if a.dtype.kind == "b" else ops.Add(), a, b)
+
+
+@builtin("STABLEHLO_MULTIPLY")
+def stablehlo_multiply(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    return g.emit(ops.And() if a.dtype.kind == "b" else ops.Mul(), a, b)
+
+
+@builtin("STABLEHLO_COMPARE", "StablehloCompareOptions")
+def compare(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
+    if g.options.compare_type.endswith("TOTAL_ORDER"):
+        raise UnsupportedError("a comparison by the total order of floats is not supported")
+    return g.op(_COMPARISONS[_DIRECTIONS[g.options.comparison_direction[-2:]]], a, b)
 
 
 @builtin("STABLEHLO_CLAMP")

@@ -50,11 +50,16 @@ def dilate(g: TfliteWriter, x: Operand, dilations: Operand, fill: Operand) -> Op
 
 
 @builtin("STABLEHLO_PAD", "StablehloPadOptions")
-def pad_and_dilate(g: TfliteWriter, x: Operand, fill: Operand) -> Operand:
-    """A negative pad crops."""
-    options, value = g.options, _stored_fill(g, x, fill)
-    vectors = options.edge_padding_low, options.edge_padding_high, options.interior_padding
-    lows, highs, gaps = (vector.tolist() for vector in vectors)
+def stablehlo_pad(g: TfliteWriter, x: Operand, fill: Operand) -> Operand:
+    vectors = g.options.edge_padding_low, g.options.edge_padding_high, g.options.interior_padding
+    return padded_and_dilated(g, x, fill, *(vector.tolist() for vector in vectors))
+
+
+def padded_and_dilated(
+    g: TfliteWriter, x: Operand, fill: Operand, lows: list[int], highs: list[int], gaps: list[int]
+) -> Operand:
+    """With `gaps` of the fill between the elements, and then pads. A negative pad crops."""
+    value = _stored_fill(g, x, fill)
     fits = len(lows) == len(highs) == len(gaps) == x.rank and min(gaps, default=0) >= 0
     require(fits, f"the pads {lows}, {highs} and {gaps} do not fit {x}")
     for axis, gap in enumerate(gaps):

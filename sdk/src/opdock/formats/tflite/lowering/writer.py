@@ -8,7 +8,7 @@ import numpy as np
 from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.builder import Builder
-from opdock.formats.tflite.tables import Tensor
+from opdock.formats.tflite.tables import Subgraph, Tensor
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import require
@@ -29,12 +29,15 @@ class TfliteWriter(Writer):
         raw_options: bytes,
         outputs: tuple[Tensor, ...],
         intermediates: tuple[Tensor, ...],
+        subgraphs: tuple[Subgraph, ...],
     ) -> None:
         super().__init__(builder)
         self.options = options
         self.raw_options = raw_options
         self.outputs = outputs
         self.intermediates = intermediates
+        self.subgraphs = subgraphs
+        """All of the file's, for an operator whose options name one as a function of scalars."""
 
     @property
     def output(self) -> Tensor:
