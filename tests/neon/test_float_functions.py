@@ -49,6 +49,7 @@ BINARY = {
     "minimum": np.minimum,
     "squared_difference": lambda a, b: (a - b) ** 2,
     "prelu": lambda a, b: np.where(a > 0, a, a * b),
+    "add_product": lambda a, b: a + a * b,
 }
 
 REDUCTIONS = {"sum": np.sum, "max": np.max, "min": np.min}

@@ -40,7 +40,7 @@ def test_a_constant_joins_only_if_it_runs_along_the_channels(attrs, shape, expec
     def build(g, x):
         return g.add(attrs, conv(g, x, 6), g.constant(noise(*shape)))
 
-    assert kernels(build, (1, 6, 6, 6)) == expected
+    assert kernels(build, (1, 6, 6, 6), rewrite=True) == expected
 
 
 def test_sums_that_are_the_slopes_of_a_prelu_stay_apart():
@@ -110,8 +110,9 @@ def test_a_result_that_others_read_is_kept():
 )
 def test_padding_with_zeros_joins_a_convolution_but_never_a_pool(options, expected):
     pad = ops.Pad((NONE, (2, 1), (0, 3), NONE), **options)
-    assert kernels(lambda g, x: depthwise(g, g.add(pad, x))) == [*expected, "depthwise"]
-    assert kernels(lambda g, x: g.add(ops.MaxPool2D((2, 2)), g.add(pad, x))) == ["remap", "pool"]
+    convolved = kernels(lambda g, x: depthwise(g, g.add(pad, x)), rewrite=True)
+    pooled = kernels(lambda g, x: g.add(ops.MaxPool2D((2, 2)), g.add(pad, x)), rewrite=True)
+    assert (convolved, pooled) == ([*expected, "depthwise"], ["remap", "pool"])
 
 
 def test_a_transposed_convolution_takes_its_bias_and_activation():
@@ -121,7 +122,16 @@ def test_a_transposed_convolution_takes_its_bias_and_activation():
             ops.PRelu(), g.add(ops.Add(), y, g.constant(noise(3))), g.constant(noise(1, 3))
         )
 
-    assert kernels(build) == ["conv", "depth_to_space"]
+    assert kernels(build, rewrite=True) == ["conv", "depth_to_space"]
+
+
+def test_a_gated_residual_is_one_pass_and_keeps_its_nans():
+    def build(g, x, gate):
+        return g.add(ops.Add(RELU6), g.add(ops.Mul(), gate, x), x)
+
+    x, gate = noise(2, 5, 5, 6), noise(2, 1, 1, 6)
+    x[0, 0, 0], gate[0, 0, 0, :2] = np.inf, (0, -0.5)
+    assert check_against_cpu(build, [x, gate]) == ["binary"]
 
 
 def test_a_sigmoid_joins_the_product_with_its_own_input():

@@ -13,7 +13,7 @@ from support.native import assert_close
 SAME = ((1, 1), (1, 1))
 
 
-def check_against_cpu(build, inputs, threads=1, layout="NHWC"):
+def check_against_cpu(build, inputs, threads=1, layout="NHWC", rewrite=False):
     """Compare neon with cpu, and give the names of the native kernels that ran."""
     names = []
 
@@ -23,7 +23,8 @@ def check_against_cpu(build, inputs, threads=1, layout="NHWC"):
         return steps
 
     with mock.patch.object(program, "form_chains", form_chains):
-        actual = load_graph(build, inputs, ["neon"], threads, layout=layout).run(*inputs)
+        model = load_graph(build, inputs, ["neon"], threads, layout=layout, rewrite=rewrite)
+        actual = model.run(*inputs)
     expected = load_graph(build, inputs, ["cpu"], layout=layout).run(*inputs)
     for got, wanted in zip(actual.values(), expected.values(), strict=True):
         assert got.dtype == wanted.dtype

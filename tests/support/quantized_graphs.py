@@ -38,7 +38,7 @@ def check_quantized(build, inputs, threads=1, slack=1):
         return steps
 
     with mock.patch.object(program, "form_chains", form_chains):
-        actual = load_graph(build, specs, ["neon"], threads).run(*inputs)
+        actual = load_graph(build, specs, ["neon"], threads, rewrite=True).run(*inputs)
     expected = load_graph(build, specs, ["cpu"]).run(*inputs)
     for got, wanted in zip(actual.values(), expected.values(), strict=True):
         assert_within_steps(got, wanted, slack)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
         OpdockError,
         UnsupportedError,
     )
-    from opdock.ir import Layout, Node, Operand, PermuteFactor, Quantization, TensorSpec
+    from opdock.ir import Layout, Node, Operand, PermuteFactor, Quantization, TensorSpec, Uses
     from opdock.runtime.model import Model, load
 else:
     # Each name is imported on first use. Defining a backend does not need the runtime, and
@@ -39,7 +39,7 @@ else:
         "backend.kernel": "Kernel KernelEntry Partition",
         "cpus": "usable_cpus",
         "errors": "BackendError ConfigError InputError ModelError OpdockError UnsupportedError",
-        "ir": "Layout Node Operand PermuteFactor Quantization TensorSpec",
+        "ir": "Layout Node Operand PermuteFactor Quantization TensorSpec Uses",
         "runtime.model": "Model load",
     }
 
@@ -81,6 +81,7 @@ __all__ = [
     "Quantization",
     "TensorSpec",
     "UnsupportedError",
+    "Uses",
     "__version__",
     "hookimpl",
     "load",

@@ -103,7 +103,9 @@ struct WinogradSums {
 };
 
 // clang-format off
-enum class BinaryOp { add, subtract, multiply, divide, maximum, minimum, squared_difference, prelu };
+enum class BinaryOp {
+  add, subtract, multiply, divide, maximum, minimum, squared_difference, prelu, add_product
+};
 enum class UnaryOp {
   clamp, leaky_relu, hard_swish, sigmoid, tanh, gelu, gelu_tanh, erf, exp, sqrt,
   rsqrt, swish, log, softplus, sin, cos, elu, abs, negate, square, floor, ceil, round

@@ -90,7 +90,7 @@ void bind_float(py::module_& module) {
                                                              "first", "second");
   def_enum<BinaryOp>(module, "BinaryOp",
                      {"add", "subtract", "multiply", "divide", "maximum", "minimum",
-                      "squared_difference", "prelu"});
+                      "squared_difference", "prelu", "add_product"});
   def_kernel<BinaryKernel, BinaryOp, Indices, Indices, Index, float, float>(
       module, "binary", "op", "a_shape", "b_shape", "rows", "low", "high");
   def_enum<Reduction>(module, "Reduction", {"sum", "max", "min"});

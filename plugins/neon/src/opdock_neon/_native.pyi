@@ -214,6 +214,7 @@ class BinaryOp(Enum):
     minimum = 5
     squared_difference = 6
     prelu = 7
+    add_product = 8
 
 class Reduction(Enum):
     sum = 0

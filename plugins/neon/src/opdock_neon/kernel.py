@@ -40,7 +40,7 @@ class NodeKernel(opdock.Kernel):
         """The work for `self.node`."""
         raise NotImplementedError
 
-    def absorb_reader(self, reader: Node[Any]) -> Self | None:
+    def absorb_reader(self, reader: Node[Any]) -> "NodeKernel | None":
         """A kernel that also does `reader`, the only node that reads this one's result."""
         return None
 

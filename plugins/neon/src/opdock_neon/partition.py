@@ -1,6 +1,5 @@
 """A run of neon nodes becomes one program, with neighbours fused."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
@@ -22,13 +21,11 @@ def compile_partition(partition: opdock.Partition, context: opdock.Context) -> o
     return Program(steps, partition.inputs, partition.outputs, context.settings.threads)
 
 
-def _uses(kernels: Sequence[NodeKernel], partition: opdock.Partition) -> Counter[str]:
-    uses = Counter(operand.name for kernel in kernels for operand in kernel.node.variable_inputs)
-    uses.update(operand.name for operand in partition.outputs)
-    return uses
+def _uses(kernels: Sequence[NodeKernel], partition: opdock.Partition) -> opdock.Uses:
+    return opdock.Uses((kernel.node for kernel in kernels), partition.outputs)
 
 
-def _fuse(unfused: Sequence[NodeKernel], uses: Counter[str]) -> list[NodeKernel]:
+def _fuse(unfused: Sequence[NodeKernel], uses: opdock.Uses) -> list[NodeKernel]:
     """Let kernels absorb their neighbours, wherever nothing else reads the tensor between."""
     # By the name of its result. A fused kernel takes the place of the later of its two parts.
     kernels: dict[str, NodeKernel] = {}
@@ -41,12 +38,12 @@ def _fuse(unfused: Sequence[NodeKernel], uses: Counter[str]) -> list[NodeKernel]
 
 
 def _fuse_with_a_writer(
-    kernel: NodeKernel, kernels: dict[str, NodeKernel], uses: Counter[str]
+    kernel: NodeKernel, kernels: dict[str, NodeKernel], uses: opdock.Uses
 ) -> tuple[NodeKernel, str] | None:
     """The fused kernel, and the name of the tensor that it does away with."""
     for operand in kernel.node.variable_inputs:
         writer = kernels.get(operand.name)
-        if writer is None or uses[operand.name] > 1:
+        if writer is None or not uses.private_writer(operand):
             continue
         fused = None if writer.is_fused else kernel.absorb_writer(writer.node)
         if fused is None and not kernel.is_fused:

@@ -13,10 +13,9 @@ class Uses:
 
     def __init__(self, nodes: Iterable[Node[Any]], outputs: Iterable[Operand]) -> None:
         self._writers: dict[str, Node[Any]] = {}
-        self._substitutes: dict[str, Operand] = {}
         self._counts = Counter(y.name for y in outputs)
         for node in nodes:
-            self.add(node)
+            self._note(node)
 
     def writer(self, x: Operand) -> Node[Any] | None:
         """The node that gives `x`, or `None` for an input or a constant."""
@@ -30,35 +29,8 @@ class Uses:
         """The node that gives `x`, if `x` is read only once, so that its reader may absorb it."""
         return self.writer(x) if self.count(x) == 1 else None
 
-    def add(self, node: Node[Any]) -> None:
-        """Take note of another node."""
+    def _note(self, node: Node[Any]) -> None:
         for x in node.variable_inputs:
             self._counts[x.name] += 1
         for y in node.outputs:
             self._writers[y.name] = node
-
-    def remove(self, node: Node[Any]) -> None:
-        """Forget a node."""
-        for x in node.variable_inputs:
-            self._counts[x.name] -= 1
-        for y in node.outputs:
-            del self._writers[y.name]
-
-    def substitute(self, old: Operand, new: Operand) -> None:
-        """Turn the readers of `old` to `new`. Each shows the change once it is `updated`."""
-        self._substitutes[old.name] = new
-        self._counts[new.name] += self._counts.pop(old.name, 0)
-
-    def resolved(self, x: Operand) -> Operand:
-        """`x`, or what has been substituted for it."""
-        while x.name in self._substitutes:
-            x = self._substitutes[x.name]
-        return x
-
-    def updated(self, node: Node[Any]) -> Node[Any]:
-        """`node`, reading the substitutes of its inputs."""
-        if not any(x and x.name in self._substitutes for x in node.inputs):
-            return node
-        node = node.with_inputs(self.resolved)
-        self._writers |= {y.name: node for y in node.outputs}
-        return node

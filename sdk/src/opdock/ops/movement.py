@@ -100,6 +100,11 @@ class Pad(Operator):
             return self
         return replace(self, value=first.quantization.zero_point if first.quantization else 0)
 
+    def fills_with_zeros(self, x: Operand) -> bool:
+        """Whether what is added to `x` stands for the real number zero."""
+        zero = x.quantization.zero_point if x.quantization else 0
+        return self.mode == "constant" and self.value == zero
+
     def infer(self, x: Operand) -> Operand:
         require(len(self.pads) == x.rank, f"{len(self.pads)} pairs of pads do not fit {x}")
         if x.dtype.kind in "iu" and self.value is not None:

@@ -122,6 +122,8 @@ OPDOCK_INLINE void with_binary_op(BinaryOp op, Apply apply) {
       return apply([](Floats a, Floats b) { return (a - b) * (a - b); });
     case BinaryOp::prelu:
       return apply([](Floats a, Floats b) { return prelu(a, b); });
+    case BinaryOp::add_product:
+      return apply([](Floats a, Floats b) { return a + a * b; });
   }
 }
 

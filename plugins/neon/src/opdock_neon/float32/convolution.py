@@ -13,13 +13,7 @@ from opdock_neon.plugin import backend
 from opdock_neon.sizes import always_same_shape, is_unpadded
 from opdock_neon.steps import Array, Step, image_shape
 from opdock_neon.transposed import block_filters, block_steps, transposed_refusal
-from opdock_neon.windows import (
-    folded_padding,
-    geometry,
-    pads_with_zeros,
-    weights_refusal,
-    window_refusal,
-)
+from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
 _MOST_WINOGRAD_FILTERS = 256 * 256
 """Winograd's weights are four times as large. Beyond this, fetching them eats up the gain."""
@@ -86,7 +80,9 @@ class WeightedSum(NodeKernel):
         """A residual that was padded with channels of zeros is read as it was."""
         if self.residual is None or self.residual.name != writer.outputs[0].name:
             return None
-        if not pads_with_zeros(writer):
+        if not isinstance(writer.attrs, ops.Pad) or not writer.attrs.fills_with_zeros(
+            self.residual
+        ):
             return None
         *outer, (before, _) = writer.attrs.pads
         if not is_unpadded([*outer, [before]]):
@@ -138,10 +134,6 @@ class Convolution(WeightedSum):
                 self._parts[key] = _native.ConvWeights(self.node.inputs[1].data[..., channels])
             kernel.weights = self._parts[key]
         return kernel
-
-    def absorb_writer(self, writer: Node[Any]) -> Self | None:
-        fields = folded_padding(self.node, writer)
-        return self.fused(**fields) if fields else super().absorb_writer(writer)
 
     def steps(self) -> list[Step]:
         shapes = geometry(self.node, self.node.inputs[1].shape[1:3])

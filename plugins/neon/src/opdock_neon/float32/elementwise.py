@@ -82,6 +82,16 @@ class Unary(NodeKernel):
 
 @backend.kernel(*_BINARY, dtypes=["float32"])
 class Binary(NodeKernel):
+    def absorb_reader(self, reader: Node[Any]) -> "GatedResidual | None":
+        (product,) = self.node.outputs
+        is_plain = self.node.attrs == ops.Mul() and product.quantization is None
+        if not is_plain or not isinstance(reader.attrs, ops.Add):
+            return None
+        for x, gate in self.node.inputs, self.node.inputs[::-1]:
+            if {term.name for term in reader.variable_inputs} == {x.name, product.name}:
+                return GatedResidual.of(reader).fused(inputs=(x, gate))
+        return None
+
     def steps(self) -> list[Step]:
         (result,) = self.node.outputs
         low, high = getattr(self.node.attrs, "activation", ops.Activation())
@@ -92,6 +102,13 @@ class Binary(NodeKernel):
         (result,) = self.node.outputs
         a_shape, b_shape = (at_rank(x.shape, result.rank) for x in self.node.inputs)
         return _BINARY[self.node.op], a_shape, b_shape, math.prod(image_shape(result.shape)[:2])
+
+
+class GatedResidual(Binary):
+    """x + x * gate, as squeeze-and-excite blocks have it. Its node is an Add of x and the gate."""
+
+    def _function(self) -> tuple[BinaryOp, Shape, Shape, int]:
+        return BinaryOp.add_product, *super()._function()[1:]
 
 
 @backend.kernel("Pow", dtypes=["float32"])

@@ -54,8 +54,6 @@ class Epilogue:
                 )
             case ops.PRelu() if values is not None and node.inputs[0].data is None:
                 return replace(self, kind=ActivationKind.prelu, slopes=values)
-            case ops.Add(activation=bounds) if values is not None:
-                return replace(self, bias=self.bias + values).clamped(bounds)
         return None
 
     def _rescaled(self, node: Node[Any]) -> Self | None:

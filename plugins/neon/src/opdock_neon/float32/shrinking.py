@@ -5,14 +5,13 @@ enlarged image is one part of a Concat, its share of the sums is moved, and adde
 """
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand, ops
+from opdock import Node, Operand, Uses, ops
 from opdock_neon.float32.convolution import Convolution
 from opdock_neon.float32.elementwise import Binary, Unary
 from opdock_neon.kernel import NodeKernel
@@ -27,13 +26,11 @@ _Rewrite = tuple[list[NodeKernel], list[NodeKernel]]
 """The writers that are no longer needed, and what takes the convolution's place."""
 
 
-def convolve_before_enlarging(
-    kernels: Sequence[NodeKernel], uses: Counter[str]
-) -> list[NodeKernel]:
+def convolve_before_enlarging(kernels: Sequence[NodeKernel], uses: Uses) -> list[NodeKernel]:
     by_result: dict[str, NodeKernel] = {}
 
     def sole_writer(x: Operand) -> NodeKernel | None:
-        return by_result.get(x.name) if x.data is None and uses[x.name] == 1 else None
+        return by_result.get(x.name) if uses.private_writer(x) else None
 
     for kernel in kernels:
         dropped, added = _rewritten(kernel, sole_writer) or ([], [kernel])

@@ -19,7 +19,7 @@ from opdock_neon.quantized.encoding import (
 from opdock_neon.quantized.weights import bias_of, centred, multipliers, overflow_refusal
 from opdock_neon.steps import Array, Step, image_shape, temporary
 from opdock_neon.transposed import block_filters, block_steps, transposed_refusal
-from opdock_neon.windows import folded_padding, geometry, weights_refusal, window_refusal
+from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
 
 def _sums_refusal(node: Node[Any]) -> str | None:
@@ -103,10 +103,6 @@ class Convolution(_IntegerProduct):
             self.weights = _native.SlidingWeights(weights)
         else:
             self.weights = _native.QuantizedDepthwiseWeights(weights)
-
-    def absorb_writer(self, writer: Node[Any]) -> Self | None:
-        fields = folded_padding(self.node, writer)
-        return self.fused(**fields) if fields else super().absorb_writer(writer)
 
     def steps(self) -> list[Step]:
         (x, *constants), (result,) = self.node.inputs, self.node.outputs

@@ -15,8 +15,7 @@ from opdock.ir import Layout, Node, Operand, permuted
 def fold_padding(graph: Editor, node: Node[Any]) -> Operand | None:
     padded, weights, bias = node.inputs
     pad = graph.producer(padded, ops.Pad)
-    zero = padded.quantization.zero_point if padded.quantization else 0
-    if pad is None or pad.attrs.mode != "constant" or pad.attrs.value != zero:
+    if pad is None or not pad.attrs.fills_with_zeros(padded):
         return None
     batch, channels, *spatial = permuted(pad.attrs.pads, graph.layout.axes_to(Layout.NCHW))
     if not same_shape((*batch, *channels), (0, 0, 0, 0)):

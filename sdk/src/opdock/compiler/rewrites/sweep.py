@@ -20,7 +20,7 @@ def sweep(
     graph: Graph, builder: Builder, rewrites: Sequence[Rewrite], veto: Veto | None = None
 ) -> Graph:
     by_kind: dict[type[Operator], list[Rewrite]] = {}
-    uses = Uses(graph.nodes, graph.outputs)
+    uses = _ChangingUses(graph)
     editor = Editor(builder, uses)
     pending, visited = list(reversed(graph.nodes)), []
     written: list[Node[Any]] = []
@@ -45,11 +45,47 @@ def sweep(
     return replace(graph, nodes=nodes, outputs=tuple(map(uses.resolved, graph.outputs)))
 
 
+class _ChangingUses(Uses):
+    """An index that follows the edits."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph.nodes, graph.outputs)
+        self._substitutes: dict[str, Operand] = {}
+
+    def add(self, node: Node[Any]) -> None:
+        self._note(node)
+
+    def remove(self, node: Node[Any]) -> None:
+        for x in node.variable_inputs:
+            self._counts[x.name] -= 1
+        for y in node.outputs:
+            del self._writers[y.name]
+
+    def substitute(self, old: Operand, new: Operand) -> None:
+        """Turn the readers of `old` to `new`. Each shows the change once it is `updated`."""
+        self._substitutes[old.name] = new
+        self._counts[new.name] += self._counts.pop(old.name, 0)
+
+    def resolved(self, x: Operand) -> Operand:
+        """`x`, or what has been substituted for it."""
+        while x.name in self._substitutes:
+            x = self._substitutes[x.name]
+        return x
+
+    def updated(self, node: Node[Any]) -> Node[Any]:
+        """`node`, reading the substitutes of its inputs."""
+        if not any(x and x.name in self._substitutes for x in node.inputs):
+            return node
+        node = node.with_inputs(self.resolved)
+        self._writers |= {y.name: node for y in node.outputs}
+        return node
+
+
 class _Edit:
     """What it takes for `results`, which the nodes in `written` give, to replace a node."""
 
     def __init__(
-        self, uses: Uses, node: Node[Any], results: list[Operand], written: list[Node[Any]]
+        self, uses: _ChangingUses, node: Node[Any], results: list[Operand], written: list[Node[Any]]
     ) -> None:
         self._uses = uses
         self.added = _needed(written, results)
