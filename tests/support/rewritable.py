@@ -71,6 +71,13 @@ def scaling_after_moves(d, x):
     return d.arithmetic(d(ops.Transpose((0, 1, 3, 2)), y), d.values(3, 1))
 
 
+def packed_scaling(d, x):
+    attrs = ops.PackedFullyConnected(depth=4, bits=8, block_size=2)
+    codes = d.graph.constant(d.rng.integers(-9, 9, (3, 4)), np.int8)
+    y = d(attrs, x, codes, d.choice(None, d.values(3)), d.values(3, 2))
+    return d.arithmetic(y, d.values(3))
+
+
 def there_and_back(d, x):
     """As some exporters round, and as a factor and its reciprocal overflow."""
     there, back = d.choice((ops.Add(), ops.Sub()), (ops.Mul(), ops.Div()))
@@ -167,5 +174,5 @@ def requantization(d, x):
 PATTERNS = [
     *(output_scaling, scaling_after_moves, there_and_back, input_scaling, padding, attention),
     *(softmax, layer_norm, gelu, hard_swish, neutral_arithmetic, repeated_work, broadcast),
-    *(one_dimensional, requantization),
+    *(packed_scaling, one_dimensional, requantization),
 ]

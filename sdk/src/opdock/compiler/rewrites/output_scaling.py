@@ -23,7 +23,7 @@ from opdock.ir import Array, LayoutRule, Node, Operand
 from opdock.ops.catalog import LAYERS
 from opdock.ops.movement import axis_after_reshape
 
-_WEIGHTED = (*LAYERS, ops.DynamicFullyConnected, ops.LayerNorm)
+_WEIGHTED = (*LAYERS, ops.DynamicFullyConnected, ops.PackedFullyConnected, ops.LayerNorm)
 
 
 @rewriting(ops.Add, ops.Sub, ops.Mul, ops.Div)
@@ -90,11 +90,11 @@ def _channel_axis(graph: Editor, layer: Node[Any]) -> int:
 
 def _folded(
     graph: Editor, layer: Node[Any], node: Node[Any], values: Array
-) -> tuple[Operand | None, Operand | None] | None:
-    """The weights and the bias that also do `node`, if all the constants are modest."""
+) -> list[Operand | None] | None:
+    """The layer's constants, so that they also do `node`, if all the constants are modest."""
     if not has_constant_parameters(layer):
         return None
-    _, weights, bias = layer.inputs
+    _, weights, bias, *packing = layer.inputs
     channels = layer.outputs[0].shape[_channel_axis(graph, layer)]
     values = np.broadcast_to(values, channels)
     if not channels or not is_modest(values) or (bias and not is_modest(bias.data)):
@@ -102,12 +102,15 @@ def _folded(
     if isinstance(node.attrs, ops.Add | ops.Sub):
         shift = np.add if isinstance(node.attrs, ops.Add) else np.subtract
         old_bias = np.zeros_like(values) if bias is None else bias.data
-        return weights, graph.derive(shift, shift, old_bias, values)
+        return [weights, graph.derive(shift, shift, old_bias, values), *packing]
     if isinstance(node.attrs, ops.Div):
         if abs(values).min() < 1 / MODEST:
             return None
         values = 1 / values
+    bias = bias and graph.derive(np.multiply, np.multiply, bias.data, values)
+    if packing:
+        scales, zero_points = packing
+        scales = scales and scaled_rows(graph, scales, values)
+        return [weights, bias, scales, zero_points] if scales else None
     weights = scaled_rows(graph, weights or graph.constant(np.ones_like(values)), values)
-    if weights is None:
-        return None
-    return weights, bias and graph.derive(np.multiply, np.multiply, bias.data, values)
+    return [weights, bias] if weights else None

@@ -14,7 +14,7 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.backends import Backends
-from opdock.compiler.place import offer
+from opdock.compiler.expand import can_run
 from opdock.compiler.rules import Rules
 from opdock.ir import Graph, Node
 from opdock.settings import Rule
@@ -26,6 +26,7 @@ class PlacementVeto:
     def __init__(self, graph: Graph, backends: Backends, rules: Rules) -> None:
         self._backends = backends
         self._rules = rules
+        self._layout = graph.layout
         covered: dict[Rule, list[Node[Any]]] = defaultdict(list)
         for node in graph.nodes:
             if rule := rules.naming(node):
@@ -66,7 +67,7 @@ class PlacementVeto:
     def _backend_of(self, node: Node[Any]) -> str | None:
         rule = self._rules.find(node)
         candidates = [self._backends.by_id[rule.backend]] if rule else self._backends.preferred
-        takers = (backend for backend in candidates if not isinstance(offer(node, backend), str))
+        takers = (backend for backend in candidates if can_run(backend, node, self._layout))
         return next((backend.id for backend in takers), None)
 
     def _rank(self, node: Node[Any]) -> float:
