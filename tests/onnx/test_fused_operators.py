@@ -76,8 +76,40 @@ def test_a_cache_of_keys_is_refused():
         'FusedConv<activation = "HardSigmoid", activation_params = [0.3, 0.4]>(x, w)',
         'FusedGemm<activation = "LeakyRelu", activation_alpha = 0.2, transB = 1>(rows, dense, row)',
         'FusedGemm<activation = "Tanh">(rows, dense)',
+        'FusedConv<activation = "HardSwish">(x, w)',
+        "FusedConv(x, w, row)",
     ],
 )
 def test_a_layer_with_its_activation(call):
     text = f"(float[1,4,5,5] x, float[3,4] rows) => (float[] y) {{ y = com.microsoft.{call} }}"
     assert_agrees(model(text, w=noise(4, 4, 3, 3), row=noise(4), dense=noise(4, 4)))
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        *("Celu", "Elu", "HardSigmoid", "ParametricSoftplus", "Relu", "ScaledTanh", "Selu"),
+        *("Sigmoid", "Softplus", "Softsign", "ThresholdedRelu"),
+    ],
+)
+def test_each_activation_of_a_fused_gemm(activation):
+    parameters = "activation_alpha = 0.7, activation_beta = 0.4, activation_gamma = 1.3"
+    call = f'com.microsoft.FusedGemm<activation = "{activation}", {parameters}>(x, w)'
+    assert_agrees(model(f"(float[3,4] x) => (float[] y) {{ y = {call} }}", w=noise(4, 4)))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "dtype"),
+    [
+        ("y = com.microsoft.BiasGelu(x, b)", "float32"),
+        ("a = com.microsoft.BiasGelu(x, b) y = Greater(a, b)", "bool"),
+        ("a = com.microsoft.QuantizeLinear(x, s) y = Identity(a)", "uint8"),
+        ("a = QuantizeLinear(x, s) y = com.microsoft.DequantizeLinear(a, s)", "float32"),
+        ("a = SimplifiedLayerNormalization(x, b) y = ArgMax(a)", "int64"),
+    ],
+)
+def test_an_output_without_a_type(nodes, dtype):
+    proto = model(f"(float[N,4] x) => (float[] y) {{ {nodes} }}", b=noise(4), s=0.1)
+    proto.graph.output[0].ClearField("type")
+    loaded = load(proto)
+    assert loaded.outputs[0].dtype == loaded.run(noise(2, 4))["y"].dtype == dtype

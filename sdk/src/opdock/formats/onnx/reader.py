@@ -14,6 +14,7 @@ from opdock.formats.file import ModelFile
 from opdock.formats.onnx.calls import Body
 from opdock.formats.onnx.decode import decode
 from opdock.formats.onnx.external import ExternalData
+from opdock.formats.onnx.output_types import inferred_outputs
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.formats.onnx.wiring import Wiring
 from opdock.formats.source import Branch, Loop, Lowering, Signature, SourceModel, SourceNode
@@ -64,7 +65,7 @@ def _output_specs(model: onnx.ModelProto, body: Body, limits: Limits) -> tuple[T
     names = UniqueNames()
     described = model.graph.output
     if not all(info.type.WhichOneof("value") for info in described):  # graph editors leave it out
-        described = _inferred_outputs(model)
+        described = inferred_outputs(model)
     specs = []
     for name, info in zip(body.outputs, described, strict=True):
         spec = _spec("output", info, limits)
@@ -72,13 +73,6 @@ def _output_specs(model: onnx.ModelProto, body: Body, limits: Limits) -> tuple[T
         _require_type(name, spec.dtype, known.dtype)
         specs.append(replace(spec, name=names.claim(name)))
     return tuple(specs)
-
-
-def _inferred_outputs(model: onnx.ModelProto) -> Any:
-    try:
-        return onnx.shape_inference.infer_shapes(model).graph.output
-    except Exception as error:  # its C++ exceptions have no common base
-        raise ModelError(f"an output has no type, and none can be inferred: {error}") from error
 
 
 def _require_type(name: str, declared: DType, actual: DType) -> None:

@@ -8,6 +8,7 @@ from opdock.formats.onnx.lowering import (  # noqa: F401
     dynamic_quantization,
     einsum,
     elementwise,
+    experimental,
     fused,
     generators,
     identity,

@@ -1,20 +1,26 @@
 """The operators that ONNX Runtime's optimizer fuses others into."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from opdock import ops
-from opdock.formats.onnx.lowering.activation import hard_sigmoid
+from opdock.errors import UnsupportedError, unknown_name
+from opdock.formats.onnx.lowering.activation import elu, hard_sigmoid, leaky_relu, selu, softsign
 from opdock.formats.onnx.lowering.convolution import conv
+from opdock.formats.onnx.lowering.experimental import (
+    parametric_softplus,
+    scaled_tanh,
+    thresholded_relu,
+)
 from opdock.formats.onnx.lowering.matrix import gemm, matmul
 from opdock.formats.onnx.lowering.normalization import layer_normalization
-from opdock.formats.onnx.lowering.table import lowers
+from opdock.formats.onnx.lowering.table import Lower, lowers, lowers_without_schema
 from opdock.formats.onnx.lowering.window import Geometry
 from opdock.formats.onnx.lowering.writer import OnnxWriter
-from opdock.ir import Operand
-from opdock.ops.catalog import OPERATORS
+from opdock.ir import Operand, Operator
 from opdock.ops.checks import checked_axis, require, require_rank
 
 
@@ -33,15 +39,43 @@ def quick_gelu(g: OnnxWriter, x: Operand, *, alpha: float = 1.702) -> Operand:
     return g.mul(x, g.op(ops.Sigmoid(), g.scaled(x, alpha)))
 
 
-def _activated(g: OnnxWriter, y: Operand, activation: str, *parameters: float) -> Operand:
-    match activation:
-        case "Clip":
-            return g.op(ops.Clip(*parameters), y)
-        case "HardSigmoid":
-            return hard_sigmoid(g, y, alpha=parameters[0], beta=parameters[1])
-        case "LeakyRelu":
-            return g.op(ops.LeakyRelu(parameters[0]), y)
-    return g.op(OPERATORS[activation](), y)
+def _celu(g: OnnxWriter, x: Operand, *, alpha: float = 1.0) -> Operand:
+    return g.mul(g.op(ops.Elu(), g.div(x, alpha)), alpha)
+
+
+def _clip(g: OnnxWriter, x: Operand, *, low: float = -math.inf, high: float = math.inf) -> Operand:
+    return g.op(ops.Clip(low, high), x)
+
+
+def _plain(attrs: Operator) -> Lower:
+    return lambda g, x: g.op(attrs, x)
+
+
+# Each with the names of its parameters, in the order in which a convolution lists them.
+_ACTIVATIONS: dict[str, tuple[Lower, tuple[str, ...]]] = {
+    "": (lambda g, x: x, ()),
+    "Celu": (_celu, ("alpha",)),
+    "Clip": (_clip, ("low", "high")),
+    "Elu": (elu, ("alpha",)),
+    "HardSigmoid": (hard_sigmoid, ("alpha", "beta")),
+    "HardSwish": (_plain(ops.HardSwish()), ()),
+    "LeakyRelu": (leaky_relu, ("alpha",)),
+    "ParametricSoftplus": (parametric_softplus, ("alpha", "beta")),
+    "Relu": (_plain(ops.Relu()), ()),
+    "ScaledTanh": (scaled_tanh, ("alpha", "beta")),
+    "Selu": (selu, ("alpha", "gamma")),
+    "Sigmoid": (_plain(ops.Sigmoid()), ()),
+    "Softplus": (_plain(ops.Softplus()), ()),
+    "Softsign": (softsign, ()),
+    "Tanh": (_plain(ops.Tanh()), ()),
+    "ThresholdedRelu": (thresholded_relu, ("alpha",)),
+}
+
+
+def _activation(name: str) -> tuple[Lower, tuple[str, ...]]:
+    if name not in _ACTIVATIONS:
+        raise UnsupportedError(unknown_name("activation", name, filter(None, _ACTIVATIONS)))
+    return _ACTIVATIONS[name]
 
 
 @lowers("com.microsoft.FusedConv")
@@ -52,30 +86,39 @@ def fused_conv(
     bias: Operand | None = None,
     residual: Operand | None = None,
     *,
-    activation: Literal["Clip", "HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Tanh"],
+    activation: str = "",
     activation_params: Sequence[float] = (),
     group: int = 1,
     **geometry: Unpack[Geometry],
-) -> Operand:
-    y = conv(g, x, weights, bias, group=group, **geometry)
-    require(activation != "Clip" or len(activation_params) == 2, "Clip must have two bounds")
-    return _activated(g, g.biased(y, residual), activation, *activation_params)
+) -> Any:
+    activate, names = _activation(activation)
+    fits = not names or len(activation_params) == len(names)
+    require(fits, f"{activation} takes {len(names)} parameter(s), not {len(activation_params)}")
+    y = g.biased(conv(g, x, weights, bias, group=group, **geometry), residual)
+    return activate(g, y, **dict(zip(names, activation_params, strict=False)))
+
+
+class _Parameters(TypedDict, total=False):
+    activation_alpha: float
+    activation_beta: float
+    activation_gamma: float
 
 
 @lowers("com.microsoft.FusedGemm")
 def fused_gemm(
     g: OnnxWriter,
     *inputs: Any,
-    activation: Literal["HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Tanh"],
-    activation_alpha: float = 0.0,
-    activation_beta: float = 0.0,
+    activation: str = "",
     alpha: float = 1.0,
     beta: float = 1.0,
     trans_a: int = 0,
     trans_b: int = 0,
-) -> Operand:
+    **parameters: Unpack[_Parameters],
+) -> Any:
+    activate, names = _activation(activation)
+    given = {name.removeprefix("activation_"): value for name, value in parameters.items()}
     y = gemm(g, *inputs, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b)
-    return _activated(g, y, activation, activation_alpha, activation_beta)
+    return activate(g, y, **{name: given[name] for name in names if name in given})
 
 
 @lowers("com.microsoft.FusedMatMul")
@@ -98,7 +141,7 @@ def fused_matmul(
     return g.scaled(matmul(g, a, b), alpha)
 
 
-@lowers("SimplifiedLayerNormalization")
+@lowers_without_schema("SimplifiedLayerNormalization")
 def root_mean_square_norm(
     g: OnnxWriter,
     x: Operand,

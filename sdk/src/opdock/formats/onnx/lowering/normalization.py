@@ -8,7 +8,7 @@ import numpy as np
 from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.onnx.lowering.reduction import norm
-from opdock.formats.onnx.lowering.table import Ints, lowers
+from opdock.formats.onnx.lowering.table import Ints, lowers, lowers_without_schema
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
@@ -34,20 +34,27 @@ def batch_normalization(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
-    spatial: Literal[1] = 1,
+    spatial: Literal[0, 1] = 1,
     is_test: int = 1,
 ) -> list[Operand]:
     if any(g.wanted[1:]) and not training_mode:
         raise UnsupportedError("the outputs for training are not supported")
     wide = g.widened(x)
-    running = [_by_channel(g, vector, wide) for vector in (mean, variance)]
+
+    def spread(values: Operand) -> Operand:
+        """Without `spatial` there may be a value for each element of a sample."""
+        if not spatial and values.shape == x.shape[1:]:
+            return g.cast(values, wide.dtype)
+        return _by_channel(g, values, wide)
+
+    running = [spread(mean), spread(variance)]
     used = running
     if training_mode:
         over_batch = ops.Mean((0, *range(2, x.rank)))
         centre = g.op(over_batch, wide)
         used = [centre, g.op(over_batch, g.op(ops.SquaredDifference(), wide, centre))]
-    gain = g.div(_by_channel(g, scale, wide), g.op(ops.Sqrt(), g.add(used[1], epsilon)))
-    offset = g.sub(_by_channel(g, bias, wide), g.mul(used[0], gain))
+    gain = g.div(spread(scale), g.op(ops.Sqrt(), g.add(used[1], epsilon)))
+    offset = g.sub(spread(bias), g.mul(used[0], gain))
     results = [g.cast(g.add(g.mul(wide, gain), offset), x.dtype)]
     if training_mode:
         for old, new in zip(running, used, strict=True):
@@ -88,6 +95,7 @@ def group_normalization(
 
 
 @lowers("LayerNormalization")
+@lowers_without_schema("LayerNormalization")  # ONNX Runtime's optimizer writes it in any opset
 def layer_normalization(
     g: OnnxWriter,
     x: Operand,

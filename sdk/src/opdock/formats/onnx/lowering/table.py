@@ -28,28 +28,41 @@ _Lower = TypeVar("_Lower", bound=Lower)
 LOWERINGS: dict[str, Lower] = {}
 """By operator, with the domain in front unless it is ONNX's own."""
 
-# ONNX Runtime's optimizer writes these in ONNX's own domain, whatever the opset.
-_IN_ANY_OPSET = ("LayerNormalization", "SimplifiedLayerNormalization")
+_WITHOUT_SCHEMA: dict[str, Lower] = {}
+"""Operators that files have in ONNX's own domain, in opsets that do not define them."""
+
 _KINDS: dict[Any, Any] = {int: int, float: int | float, str: str, DType: int, DType | None: int}
 _WITHOUT_MEANING = "consumed_inputs"  # opset 1's hint for working in place
 
 
 def lowers(*names: str) -> Callable[[_Lower], _Lower]:
+    return _registering(LOWERINGS, names)
+
+
+def lowers_without_schema(*names: str) -> Callable[[_Lower], _Lower]:
+    return _registering(_WITHOUT_SCHEMA, names)
+
+
+def _registering(table: dict[str, Lower], names: Sequence[str]) -> Callable[[_Lower], _Lower]:
     def register(lower: _Lower) -> _Lower:
-        LOWERINGS.update(dict.fromkeys(names, lower))
+        table.update(dict.fromkeys(names, lower))
         return lower
 
     return register
 
 
 def is_lowered(call: Call) -> bool:
-    """Whether the table has the operator as the call's opset defines it."""
+    """Whether a table has the operator as the call's opset defines it."""
+    return _lowering_of(call) is not None
+
+
+def _lowering_of(call: Call) -> Lower | None:
     if call.domain:
-        return call.full_op in LOWERINGS
+        return LOWERINGS.get(call.full_op)
     schema = find_schema("", call.op, call.opset)
     if schema is None:
-        return call.op in _IN_ANY_OPSET
-    return call.op in LOWERINGS and schema.since_version <= NEWEST_OPSET
+        return _WITHOUT_SCHEMA.get(call.op)
+    return LOWERINGS.get(call.op) if schema.since_version <= NEWEST_OPSET else None
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,8 @@ class Bound:
 
 
 def bind(call: Call) -> Bound:
-    lower = LOWERINGS[call.full_op]
+    lower = _lowering_of(call)
+    assert lower is not None
     input_names, types = _parameters(lower)
     attributes, former_inputs = {}, {}
     for name, value in call.attributes.items():

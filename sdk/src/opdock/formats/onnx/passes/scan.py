@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.errors import UnsupportedError, locating
+from opdock.errors import locating
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.writer import Writer
@@ -29,7 +29,7 @@ def scans_as_loops(body: Body) -> Body:
 
 def _as_loop(scan: Call) -> list[Call]:
     if scan.opset < 9:
-        raise UnsupportedError(f"opset {scan.opset}'s form, with a batch axis, is not supported")
+        scan = _over_the_batch(scan)
     body: Body = scan.attributes["body"]
     states = len(scan.inputs) - scan.attributes["num_scan_inputs"]
     fits = len(body.inputs) == len(scan.inputs) and 0 <= states < len(scan.inputs)
@@ -56,6 +56,51 @@ def _as_loop(scan: Call) -> list[Call]:
     measuring = scan.helper(partial(_length, ways_in), scanned, [length])
     arranging = scan.helper(partial(_arrange, ways_out), stacked, results)
     return [measuring, loop, arranging] if results else [measuring, loop]
+
+
+def _over_the_batch(scan: Call) -> Call:
+    """In opset 8 every tensor has a batch axis, so that is a scan around the scan of one sample."""
+    lengths, *given = scan.inputs
+    count: int = scan.attributes["num_scan_inputs"]
+    states = len(given) - count
+    require(0 <= states < len(given) and states <= len(scan.outputs), "its inputs do not fit it")
+
+    def names(role: str, count: int) -> list[str]:
+        return [scan.private(f"{role}/{position}") for position in range(count)]
+
+    sample, results = names("sample", len(given)), names("result", len(scan.outputs))
+    attributes = {"body": scan.attributes["body"], "num_scan_inputs": count}
+    attributes["scan_input_directions"] = scan.attributes.get("directions")
+    inner = replace(scan, opset=9, index=None, attributes=attributes)
+    if lengths is None:
+        calls = [replace(inner, inputs=tuple(sample), outputs=tuple(results))]
+    else:
+        length, cut, short = (
+            scan.private("sample/length"),
+            names("cut", count),
+            names("short", len(results) - states),
+        )
+        calls = [
+            inner.helper(_cut, [length, *sample[states:]], cut),
+            replace(inner, inputs=(*sample[:states], *cut), outputs=(*results[:states], *short)),
+            inner.helper(_filled_up, [sample[states], *short], results[states:]),
+        ]
+        given, sample = [*given, lengths], [*sample, length]
+    body = Body(tuple(sample), tuple(calls), tuple(results))
+    attributes = {"body": body, "num_scan_inputs": len(given)}
+    return replace(scan, opset=9, inputs=tuple(given), attributes=attributes)
+
+
+def _cut(builder: Builder, inputs: Sequence[Any]) -> list[Operand]:
+    g = Writer(builder)
+    length, *sequences = inputs
+    return [g.slice(x, {0: range(g.integer(length))}) for x in sequences]
+
+
+def _filled_up(builder: Builder, inputs: Sequence[Any]) -> list[Operand]:
+    """Scanned results with zeros after them, to the length of the first input."""
+    whole, *results = inputs
+    return [Writer(builder).pad(x, {0: (0, whole.shape[0] - x.shape[0])}) for x in results]
 
 
 def _ways(scan: Call, side: str, count: int) -> _Ways:
