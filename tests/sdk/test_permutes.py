@@ -126,3 +126,29 @@ def test_without_any_permute_kernel_the_reference_is_used_or_missed():
     else:
         with pytest.raises(opdock.BackendError, match="needs the reference backend"):
             load()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_chain_of_reshapes_and_transposes_keeps_every_element_s_place(seed):
+    rng = np.random.default_rng(seed)
+    x = expected = np.arange(24, dtype=np.float32).reshape(2, 1, 3, 4)
+    chain = []
+    for _ in range(5):
+        if rng.random() < 0.4:
+            owners = rng.integers(rng.integers(2, 6), size=5)
+            sizes = np.array([2, 2, 2, 3, 1])
+            shape = tuple(int(sizes[owners == axis].prod()) for axis in range(owners.max() + 1))
+            chain.append(ops.Reshape(shape))
+            expected = expected.reshape(shape)
+        else:
+            chain.append(ops.Transpose(tuple(rng.permutation(expected.ndim).tolist())))
+            expected = expected.transpose(chain[-1].axes)
+
+    def build(graph, y):
+        y = relu(graph, y)
+        for attrs in chain:
+            y = graph.add(attrs, y)
+        return relu(graph, y)
+
+    model = load_graph(build, [x], [toy_backend("first", "NCHW")])
+    np.testing.assert_array_equal(only(model.run(x)), expected, strict=True)

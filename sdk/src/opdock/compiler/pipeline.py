@@ -6,7 +6,7 @@ from functools import partial
 
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import Backends
-from opdock.compiler.compose import compose_transposes
+from opdock.compiler.compose import compose_moves
 from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
 from opdock.compiler.lower import Cursor, Pause, lower
@@ -19,7 +19,6 @@ from opdock.compiler.rewrites.placement import PlacementVeto
 from opdock.compiler.rules import Rules
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
-from opdock.compiler.views import compose_views
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.source import SourceGraph, SourceModel
 from opdock.ir import Constants, Graph, Operand
@@ -75,8 +74,7 @@ class Compiler:
         graph = expand(graph, backends, self._rules, self._setup)
         placed = place(graph, backends, self._rules)
         placed = insert_permutes(placed, backends)
-        placed = compose_transposes(placed)
-        return compose_views(placed)
+        return compose_moves(placed)
 
     def schedule(self, graph: Graph, *, fuse: bool = True) -> Schedule:
         placed = self.route(graph, self.backends)
