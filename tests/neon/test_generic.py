@@ -165,9 +165,10 @@ def test_searches(dtype, axis):
 
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float32"])
 @pytest.mark.parametrize("axis", [0, 2])
-def test_running_sums(dtype, axis):
-    sums = [ops.CumSum(axis, exclusive, reverse) for exclusive in (0, 1) for reverse in (0, 1)]
-    check(sums, numbers(dtype, 5, 3, 7))
+@pytest.mark.parametrize("kind", [ops.CumSum, ops.CumProd])
+def test_running_totals(kind, dtype, axis):
+    totals = [kind(axis, exclusive, reverse) for exclusive in (0, 1) for reverse in (0, 1)]
+    check(totals, numbers(dtype, 5, 3, 7))
 
 
 def indices(dtype, size, *shape):

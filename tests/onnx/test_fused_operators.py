@@ -12,6 +12,9 @@ MASKS = {
     "flags": np.array([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1]], np.int32),
     "ends": np.array([3, 5], np.int32),
     "spans": np.array([3, 5, 0, 2], np.int32),
+    "offsets": np.array([3, 5, 0, 5, 10, 0, 5, 10], np.int32),
+    "signed": np.array([[1, -1, 2, 0, 1], [0] * 5], np.int32),
+    "absent": np.zeros((2, 1), np.int32),
     "grid": np.tril(np.ones((2, 5, 5), np.int32)),
 }
 
@@ -61,6 +64,32 @@ def test_embeddings():
     proto = model(text, words=noise(10, 8), places=noise(7, 8), kinds=noise(2, 8), row=noise(8))
     mask = np.array([[1, 1, 1, 0, 0], [1] * 5], np.int32)
     assert_agrees(proto, [np.arange(10, dtype=np.int32).reshape(2, 5), mask])
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 5), (3, 5), (5, 3), (4, 4)])
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("filter_value", [-1.0, -np.inf])
+def test_masks_of_any_strength_over_any_lengths(queries, keys, unidirectional, filter_value):
+    text = f"""(float[2,{queries},8] q, float[2,{keys},8] k, int32[2,{keys}] mask) => (float[] y) {{
+        y = com.microsoft.MultiHeadAttention<
+            num_heads = 2, unidirectional = {unidirectional}, mask_filter_value = 0.0
+        >(q, k, k, "", mask)
+    }}"""
+    proto = model(text)
+    proto.graph.node[0].attribute[2].f = filter_value
+    q, k = noise(2, queries, 8), noise(2, keys, 8, seed=1)
+    mask = np.arange(2 * keys, dtype=np.int32).reshape(2, keys) % 3
+    spoiled = k.copy()
+    spoiled[0, -1, 0] = np.nan
+    assert_agrees(proto, [q, k, mask], [q, k, 0 * mask], [q, spoiled, mask])
+
+
+@pytest.mark.parametrize("bias", ['""', "b"])
+def test_keys_and_values_that_are_in_heads_already(bias):
+    text = f"""(float[2,3,8] q, float[2,2,5,4] k, float[2,2,5,4] v) => (float[] y) {{
+        y = com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, v, {bias})
+    }}"""
+    assert_agrees(model(text, b=noise(24)))
 
 
 def test_a_cache_of_keys_is_refused():

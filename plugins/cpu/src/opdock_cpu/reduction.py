@@ -40,11 +40,12 @@ def least(node: Node[ops.ReduceMin], x: Array) -> Any:
     return x.min(node.attrs.axes, keepdims=True, initial=extremes(x.dtype)[1])
 
 
-@on_real("CumSum")
-def running_sum(node: Node[ops.CumSum], x: Array) -> Array:
+@on_real("CumSum", "CumProd")
+def running_total(node: Node[Any], x: Array) -> Array:
     attrs = node.attrs
+    combine = np.add if node.op == "CumSum" else np.multiply
     direction = -1 if attrs.reverse else 1
-    sums = x.swapaxes(0, attrs.axis)[::direction].cumsum(0, x.dtype)
+    totals = combine.accumulate(x.swapaxes(0, attrs.axis)[::direction], 0, x.dtype)
     if attrs.exclusive:
-        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-    return np.swapaxes(sums[::direction], 0, attrs.axis)
+        totals = np.concatenate([np.full_like(totals[:1], combine.identity), totals[:-1]])
+    return np.swapaxes(totals[::direction], 0, attrs.axis)

@@ -45,7 +45,7 @@ from opdock.ops.permute import Permute
 from opdock.ops.pooling import AveragePool2D, MaxPool2D
 from opdock.ops.random import Random
 from opdock.ops.recurrent import Gru, Lstm, Nonlinearity, Rnn
-from opdock.ops.reduction import CumSum, Mean, ReduceMax, ReduceMin, ReduceProd, Sum
+from opdock.ops.reduction import CumProd, CumSum, Mean, ReduceMax, ReduceMin, ReduceProd, Sum
 from opdock.ops.regions import RoiAlign
 from opdock.ops.resize import Resize
 from opdock.ops.search import ArgMax, ArgMin, NonMaxSuppression, NonZero, TopK, Unique
@@ -110,6 +110,7 @@ __all__ = [
     "Conv2D",
     "Cos",
     "Cosh",
+    "CumProd",
     "CumSum",
     "Custom",
     "DepthwiseConv2D",

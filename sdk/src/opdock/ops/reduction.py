@@ -1,4 +1,4 @@
-"""Reductions, whose axes stay with size 1, and running sums."""
+"""Reductions, whose axes stay with size 1, and running totals."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -52,12 +52,18 @@ class ReduceMin(Reduction):
 
 
 @dataclass(frozen=True)
-class CumSum(AlongAxis):
-    """Running sums, from the end if `reverse`, and without each element itself if `exclusive`."""
-
+class Cumulative(AlongAxis):
     exclusive: bool = False
     reverse: bool = False
 
     def infer(self, x: Operand) -> Operand:
         require_per_tensor(x)
         return x.result()
+
+
+class CumSum(Cumulative):
+    """Running sums, from the end if `reverse`, and without each element itself if `exclusive`."""
+
+
+class CumProd(Cumulative):
+    """Running products, with `CumSum`'s attributes. The factors are taken in order."""

@@ -79,19 +79,19 @@ void find_extreme(const T* input, const Walk& walk, std::int64_t* output) {
   }
 }
 
-template <class T>
-void running_sum(const T* input, const Walk& arguments, T* output) {
+template <class T, T (*combine)(T, T), int kIdentity>
+void running_total(const T* input, const Walk& arguments, T* output) {
   const Walk walk = arguments;
   const Index back = walk.reverse ? walk.inner : -walk.inner;
   const Index lag = walk.exclusive ? back : 0;
   const Index first = row_at(walk, 0) * walk.inner;
   for (Index at = first + walk.columns.begin; at < first + walk.columns.end; ++at) {
-    output[at] = walk.exclusive ? T{0} : input[at];
+    output[at] = walk.exclusive ? T{kIdentity} : input[at];
   }
   for (Index step = 1; step < walk.length; ++step) {
     const Index start = row_at(walk, step) * walk.inner;
     for (Index at = start + walk.columns.begin; at < start + walk.columns.end; ++at) {
-      output[at] = add(output[at + back], input[at + lag]);
+      output[at] = combine(output[at + back], input[at + lag]);
     }
   }
 }
@@ -118,7 +118,8 @@ AxisLoop typed_loop(const std::string& op) {
   if (op == "ReduceMin") return loop<least<T>>();
   if (op == "ArgMax") return loop<find_extreme<T, more>>();
   if (op == "ArgMin") return loop<find_extreme<T, less>>();
-  if (op == "CumSum") return loop<running_sum<T>>(true);
+  if (op == "CumSum") return loop<running_total<T, add, 0>>(true);
+  if (op == "CumProd") return loop<running_total<T, multiply, 1>>(true);
   throw std::invalid_argument("there is no loop for " + op);
 }
 

@@ -79,9 +79,10 @@ class ArgExtreme(NodeKernel):
         return [search, casting(positions, result)]
 
 
-@backend.kernel("CumSum", dtypes=NUMBERS)
-class CumSum(NodeKernel):
+@backend.kernel("CumSum", "CumProd", dtypes=NUMBERS)
+class Cumulative(NodeKernel):
     def steps(self) -> list[Step]:
         (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
         axes = range(attrs.axis, attrs.axis + 1)
-        return [_along("CumSum", x, axes, result, reverse=attrs.reverse, exclusive=attrs.exclusive)]
+        step = _along(attrs.name, x, axes, result, reverse=attrs.reverse, exclusive=attrs.exclusive)
+        return [step]

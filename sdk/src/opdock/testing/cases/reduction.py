@@ -15,6 +15,7 @@ _AXES = ((-1,), (0,), (1,), (2,), (1, 2), (1, 2), (2, 3), (0, 2), (1, 3), (0, 1,
 # Small integers: a mean's sum must not wrap around, whatever type a backend sums in.
 _SUMMED = Values(patterns=("ties",), whole=(-5, 5))
 _AVERAGED = Values(patterns=("ties", "high", "high"), whole=(-5, 5))
+_FACTORS = Values(-1.5, 1.5, (), whole=(-2, 2), is_domain=True)
 _MOST_FACTORS = 24
 # Global pooling in both layouts, rows of a transformer, and a long sum each way.
 _REAL_REDUCTIONS = (
@@ -54,7 +55,7 @@ def product(case: Sketch) -> Sequence[Operand]:
     for axis in axes:
         if math.prod(sizes[each] for each in axes) > _MOST_FACTORS:
             sizes[axis] = min(sizes[axis], 2)
-    x = case.tensor("x", tuple(sizes), Values(-1.5, 1.5, (), whole=(-2, 2), is_domain=True))
+    x = case.tensor("x", tuple(sizes), _FACTORS)
     return case.add(ops.ReduceProd(axes), x, quantization=case.result(x))
 
 
@@ -70,3 +71,11 @@ def running_sum(case: Sketch) -> Sequence[Operand]:
     attrs = ops.CumSum(case.axis(len(shape)), case.flag("exclusive"), case.flag("reverse"))
     x = case.tensor("x", shape, _SUMMED)
     return case.add(attrs, x, quantization=case.result(x, _sum_of(shape[attrs.axis])))
+
+
+@cases_of("CumProd", types=NUMBERS, count=24)
+def running_product(case: Sketch) -> Sequence[Operand]:
+    shape = tuple(min(size, _MOST_FACTORS) for size in case.shape(_RANKS))
+    attrs = ops.CumProd(case.axis(len(shape)), case.flag("exclusive"), case.flag("reverse"))
+    x = case.tensor("x", shape, _FACTORS)
+    return case.add(attrs, x, quantization=case.result(x))

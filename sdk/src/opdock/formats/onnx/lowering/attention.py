@@ -33,6 +33,8 @@ def attention(
     past_present_share_buffer: Literal[0] = 0,
 ) -> Operand:
     require_rank(weights, 2, "weights")
+    if mask is not None and mask.shape != x.shape[:2] and mask.shape[1:] == (1,):
+        mask = None  # exporters' way to give none
     sizes = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
     query, key, value = (matmul(g, x, part) for part in parts_of(g, weights, 1, sizes))
     others = (bias, mask, attention_bias, past, *caches)
@@ -64,35 +66,51 @@ def multi_head_attention(
     scale: float = 0.0,
     mask_filter_value: float = -10000.0,
 ) -> Operand:
-    parts = [x for x in (query, key, value) if x and x.rank == 3]
-    if len(parts) < 3 or any(caches) or any(g.wanted[1:]):
+    if key is None or value is None or query.rank != 3 or any(caches) or any(g.wanted[1:]):
         raise UnsupportedError("packed inputs and caches of keys and values are not supported")
+    # Keys and values of rank 4 are in heads already, as cross-attention keeps them, and biased.
+    flat = [query] if key.rank == value.rank == 4 else [query, key, value]
+    require(all(x.rank == 3 for x in flat), f"the keys {key} do not fit the values {value}")
     if bias is not None:
-        biases = parts_of(g, bias, 0, [x.shape[2] for x in parts])
-        parts = [g.add(*pair) for pair in zip(parts, biases, strict=True)]
-    q, k, v = (g.move_axis(g.reshape(x, (*x.shape[:2], num_heads, -1)), 2, 1) for x in parts)
+        sizes = [x.shape[2] if x.rank == 3 else num_heads * x.shape[3] for x in (query, key, value)]
+        flat = [g.add(*pair) for pair in zip(flat, parts_of(g, bias, 0, sizes), strict=False)]
+    heads = [g.move_axis(g.reshape(x, (*x.shape[:2], num_heads, -1)), 2, 1) for x in flat]
+    q, k, v = (*heads, key, value)[:3]
     scores = g.op(ops.BatchMatMul(transpose_b=True), g.scaled(q, scale or q.shape[3] ** -0.5), k)
     scores = g.biased(scores, attention_bias)
-    rows, columns = scores.shape[2:]
-    if mask is not None:
-        hidden = g.cast(_hidden_keys(g, mask, scores), scores.dtype)
-        scores = g.add(scores, g.mul(hidden, mask_filter_value))
-    if unidirectional:
-        is_later = g.less(g.positions(rows, 0, 2), g.positions(columns, 1, 2))
-        scores = g.where(is_later, float(np.finfo(scores.dtype).min), scores)
+    if mask is not None or unidirectional:
+        scores = g.add(scores, _penalties(g, scores, mask, mask_filter_value, unidirectional))
     mixed = g.op(ops.BatchMatMul(), g.op(ops.Softmax(), scores), v)
     return g.reshape(g.move_axis(mixed, 1, 2), (*query.shape[:2], -1))
+
+
+def _penalties(
+    g: OnnxWriter, scores: Operand, mask: Operand | None, filter_value: float, unidirectional: int
+) -> Operand:
+    """What is added to the scores. So, as in ONNX Runtime, a mask does not hide a NaN."""
+    penalties = g.constant(0, scores.dtype)
+    if mask is not None:
+        penalties = g.where(_hidden_keys(g, mask, scores), filter_value, penalties)
+    if unidirectional:
+        queries, keys = (g.positions(scores.shape[2 + axis], axis, 2) for axis in range(2))
+        # The last query sees every key, also where there are more keys than queries.
+        is_later = g.op(ops.And(), g.less(queries, keys), g.less(queries, scores.shape[2] - 1))
+        penalties = g.where(is_later, float(np.finfo(scores.dtype).min), penalties)
+    return penalties
 
 
 def _hidden_keys(g: OnnxWriter, mask: Operand, scores: Operand) -> Operand:
     """From a flag for each key or each score, or from each sequence's end and perhaps start."""
     batch, _, _, keys = scores.shape
     if mask.rank > 1:
-        return g.equal(g.reshape(mask, (batch, 1, -1, keys)), 0)
-    require(mask.size in (batch, 2 * batch), f"the mask {mask} does not fit a batch of {batch}")
-    bounds = g.reshape(mask, (-1, batch, 1, 1, 1))
+        return g.less(g.reshape(mask, (batch, 1, -1, keys)), 1)
+    # The longest form goes on to offsets, which only kernels for GPUs read.
+    fits = mask.size in (batch, 2 * batch, 3 * batch + 2)
+    require(fits, f"the mask {mask} does not fit a batch of {batch}")
     positions = g.positions(keys, 3, 4, mask.dtype)
-    is_past_end = g.op(ops.GreaterEqual(), positions, g.pick(bounds, 0, 0))
-    if mask.size == batch:
+    ends = g.along(g.slice(mask, {0: range(batch)}), 0, 4)
+    is_past_end = g.op(ops.GreaterEqual(), positions, ends)
+    if mask.size != 2 * batch:
         return is_past_end
-    return g.op(ops.Or(), is_past_end, g.less(positions, g.pick(bounds, 0, 1)))
+    starts = g.along(g.slice(mask, {0: range(batch, 2 * batch)}), 0, 4)
+    return g.op(ops.Or(), is_past_end, g.less(positions, starts))

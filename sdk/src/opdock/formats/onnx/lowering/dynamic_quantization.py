@@ -16,7 +16,7 @@ from opdock.formats.onnx.lowering.recurrent import Options, lstm
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.window import Geometry, Slide, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
-from opdock.ir import Operand, Quantization
+from opdock.ir import Operand
 
 
 @lowers("com.microsoft.DynamicQuantizeMatMul")
@@ -62,15 +62,13 @@ def dynamic_conv(
 
 def _rounded(g: OnnxWriter, x: Operand) -> Operand:
     """The real values of `x` once it is quantized, by operators that keep to floats."""
-
-    def nearest_byte(y: Operand) -> Operand:
-        return g.op(ops.Dequantize(), g.op(ops.Quantize(np.dtype(np.uint8), Quantization(1)), y))
-
     low, high = range_with_zero(g, x)
     tiny = float(np.finfo(np.float32).tiny)
     scale = g.binary(ops.Maximum(), g.div(g.sub(high, low), 255), tiny)
-    zero_point = nearest_byte(g.div(g.op(ops.Neg(), low), scale))
-    return g.mul(g.sub(nearest_byte(g.add(g.div(x, scale), zero_point)), zero_point), scale)
+    zero_point = g.op(ops.Round(), g.div(g.op(ops.Neg(), low), scale))
+    # No step is below the zero point's opposite, since the least value rounds to that.
+    steps = g.op(ops.Minimum(), g.op(ops.Round(), g.div(x, scale)), g.sub(255, zero_point))
+    return g.mul(steps, scale)
 
 
 @lowers("com.microsoft.DynamicQuantizeLSTM")

@@ -15,7 +15,7 @@ from opdock.formats.onnx.lowering.table import Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
-from opdock.ops.checks import require
+from opdock.ops.checks import broadcast, require
 
 
 def _exact_type(depth: int) -> Any:
@@ -59,10 +59,12 @@ def conv_integer(
     group: int = 1,
     **geometry: Unpack[Geometry],
 ) -> Operand:
-    exact = _exact_type(math.prod(weights.shape[1:]))
+    # Over a window, a backend's fast method may be off by more than the last bits of a float32.
+    is_pointwise = math.prod(weights.shape[2:]) == 1
+    exact = _exact_type(math.prod(weights.shape[1:])) if is_pointwise else np.float64
     x, weights = _centred(g, x, x_zero, 1, exact), _centred(g, weights, weights_zero, 0, exact)
     sums = conv(g, x, weights, group=group, **geometry)
-    return g.cast(g.op(ops.Round(), sums), np.int32)  # a backend's fast method may be a little off
+    return g.cast(g.op(ops.Round(), sums), np.int32)
 
 
 def scaled(x: Operand, scale: Operand, zero_point: Operand | None = None, axis: int = 1) -> Scaled:
@@ -70,7 +72,10 @@ def scaled(x: Operand, scale: Operand, zero_point: Operand | None = None, axis: 
 
 
 def scaled_bias(g: OnnxWriter, bias: Operand | None, x: Scaled, weights: Scaled) -> Scaled | None:
-    return scaled(bias, g.mul(x.scaling.scale, weights.scaling.scale), axis=-1) if bias else None
+    if bias is None:
+        return None
+    units = g.mul(x.scaling.scale, weights.scaling.scale)
+    return scaled(g.expand(bias, broadcast(bias.shape, units.shape)), units, axis=-1)
 
 
 def qlinear(

@@ -1,7 +1,8 @@
 """The operators of the domain com.microsoft that ONNX Runtime's quantizers leave in files."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from opdock.formats.onnx.lowering.integer import qlinear, scaled, scaled_bias
 from opdock.formats.onnx.lowering.matrix import gemm
@@ -42,22 +43,28 @@ def softmax(g: OnnxWriter, *inputs: Any, axis: int = -1, opset: int) -> Operand:
     return _unary(OnnxWriter(g.builder, opset), partial(LOWERINGS["Softmax"], axis=axis), inputs)
 
 
+def _pooling(pool: Callable[[OnnxWriter, Operand], Operand], channels_last: int) -> Lower:
+    if not channels_last:
+        return pool
+    return lambda g, x: g.move_axis(pool(g, g.move_axis(x, -1, 1)), 1, -1)
+
+
 @lowers("com.microsoft.QLinearGlobalAveragePool")
-def global_average(g: OnnxWriter, *inputs: Any, channels_last: Literal[0] = 0) -> Operand:
-    return _unary(g, global_average_pool, inputs)
+def global_average(g: OnnxWriter, *inputs: Any, channels_last: int = 0) -> Operand:
+    return _unary(g, _pooling(global_average_pool, channels_last), inputs)
 
 
 @lowers("com.microsoft.QLinearAveragePool")
 def average(
     g: OnnxWriter,
     *inputs: Any,
-    channels_last: Literal[0] = 0,
+    channels_last: int = 0,
     ceil_mode: int = 0,
     count_include_pad: int = 0,
     **geometry: Unpack[Geometry],
 ) -> Operand:
     options: dict[str, Any] = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
-    return _unary(g, partial(average_pool, **options, **geometry), inputs)
+    return _unary(g, _pooling(partial(average_pool, **options, **geometry), channels_last), inputs)
 
 
 @lowers("com.microsoft.QLinearConcat")

@@ -9,7 +9,7 @@ from opdock import ops
 from opdock.formats.onnx.lowering.table import Lower, lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Axes, Operand
-from opdock.ops.checks import checked_axis, require
+from opdock.ops.checks import require
 from opdock.ops.reduction import Reduction
 
 _Reduce: TypeAlias = Callable[[Writer, Operand, Axes], Operand]
@@ -113,15 +113,4 @@ def cumsum(
 def cumprod(
     g: Writer, x: Operand, axis: Operand, *, exclusive: int = 0, reverse: int = 0
 ) -> Operand:
-    """By doubling: after each step, an element is the product of twice as many."""
-    along = checked_axis(g.integer(axis), x.rank)
-    size = x.shape[along]
-
-    def delayed(y: Operand, steps: int) -> Operand:
-        padded = g.pad(y, {along: (0, steps) if reverse else (steps, 0)}, 1)
-        return g.slice(padded, {along: range(steps, steps + size) if reverse else range(size)})
-
-    y = delayed(g.widened(x), 1) if exclusive else g.widened(x)
-    for step in range(max(size - 1, 0).bit_length()):
-        y = g.mul(y, delayed(y, 1 << step))
-    return g.cast(y, x.dtype)
+    return g.op(ops.CumProd(g.integer(axis), bool(exclusive), bool(reverse)), x)

@@ -86,7 +86,8 @@ class Filter:
             weights *= (indices >= 0) & (indices < stretch.size)
         totals = weights.sum(axis=1, keepdims=True)
         weights /= np.where(totals == 0, 1, totals)
-        return np.clip(indices, 0, stretch.size - 1).astype(np.int64), weights
+        inside = np.clip(indices, 0, stretch.size - 1).astype(np.int64)
+        return _evened(inside, weights, stretch.size) if self.antialias else (inside, weights)
 
     def _narrowing(self, stretch: Stretch) -> float:
         return min(stretch.scale, 1.0) if self.antialias else 1.0
@@ -96,6 +97,20 @@ class Filter:
             return np.asarray(np.maximum(1 - distances, 0))
         near, far = (np.polyval(piece, distances) for piece in cubic_pieces(self.a))
         return np.select([distances <= 1, distances < 2], [near, far], 0.0)
+
+
+def _evened(indices: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    """The same sums, with no weight of zero and no element that is weighed with both signs.
+
+    Either would make NaN of an infinite element. An idle tap reads its row's strongest element
+    instead, and the taps that read one element share its weight evenly.
+    """
+    rows = np.arange(len(indices))[:, None]
+    strongest = indices[rows, abs(weights).argmax(axis=1)[:, None]]
+    indices = np.where(weights == 0, strongest, indices)
+    _, groups = np.unique((rows * size + indices).ravel(), return_inverse=True)
+    shares = np.bincount(groups, weights.ravel()) / np.bincount(groups)
+    return indices, shares[groups].reshape(weights.shape)
 
 
 def cubic_pieces(a: float) -> tuple[list[float], list[float]]:

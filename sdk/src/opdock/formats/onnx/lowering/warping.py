@@ -43,7 +43,7 @@ def _taps(g: Writer, positions: Operand, mode: str) -> list[tuple[Operand, Opera
 def _inside(
     g: Writer, whole: Operand, weight: Operand, size: int, outside: _Outside, align_corners: int
 ) -> tuple[Operand, Operand]:
-    """A tap as a valid index, and its weight."""
+    """A tap as a valid index, and its weight. The index `size` stands for a zero outside."""
     if outside == "reflection":
         period = max(2 * (size - 1), 1) if align_corners else 2 * size
         phase = g.binary(ops.Mod(), whole, period)
@@ -51,7 +51,8 @@ def _inside(
         whole = g.binary(ops.Minimum(), phase, mirrored)
     clamped = g.op(ops.Clip(0, size - 1), whole)
     if outside == "zeros":
-        weight = g.where(g.equal(clamped, whole), weight, 0)
+        is_inside = g.equal(clamped, whole)
+        return g.cast(g.where(is_inside, clamped, size), np.int64), g.where(is_inside, weight, 0)
     is_number = g.equal(clamped, clamped)  # NaN has no index
     return g.cast(g.where(is_number, clamped, 0), np.int64), weight
 
@@ -67,12 +68,14 @@ def _sample(
     """[batch, channels, points], from positions [batch, points] along each spatial axis."""
     sizes = x.shape[2:]
     require(all(sizes), f"there is nothing to sample in {x}")
+    if outside == "zeros":  # a weight of zero alone would let in the NaN of a pixel at the edge
+        x = g.pad(x, dict.fromkeys(range(2, x.rank), (0, 1)))
     by_axis = []
     for axis, (along, size) in enumerate(zip(positions, sizes, strict=True)):
         taps = [_inside(g, *tap, size, outside, align_corners) for tap in _taps(g, along, mode)]
-        stride = math.prod(sizes[axis + 1 :])
+        stride = math.prod(x.shape[axis + 3 :])
         by_axis.append([(g.scaled(index, stride), weight) for index, weight in taps])
-    flat = g.reshape(x, (*x.shape[:2], math.prod(sizes)))
+    flat = g.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
     g.unroll(math.prod(map(len, by_axis)))
     terms = []
     for corner in product(*by_axis):

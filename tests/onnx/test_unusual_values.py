@@ -1,0 +1,104 @@
+"""Operators that are written as formulas of others hold for NaN, infinities, ties and extremes."""
+
+import numpy as np
+import pytest
+
+from support.arrays import noise
+from support.onnx_oracle import BACKENDS, assert_agrees, load, model
+
+ODD = pytest.mark.parametrize("odd", [np.nan, np.inf])
+
+
+def spoiled(x, odd):
+    """With `odd` in a corner, and in the middle."""
+    x.flat[[0, x.size // 2 + 10]] = odd
+    return x
+
+
+def random_bytes(*shape):
+    return np.random.default_rng(shape).integers(0, 256, shape).astype(np.uint8)
+
+
+@ODD
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_sample_outside_the_image_is_zero_whatever_its_edge_holds(mode, odd):
+    text = f"""(float[1,2,6,7] x, float[1,9,9,2] grid) => (float[] y) {{
+        y = GridSample<mode = "{mode}">(x, grid)
+    }}"""
+    assert_agrees(model(text, opset=20), [spoiled(noise(1, 2, 6, 7), odd), noise(1, 9, 9, 2)])
+
+
+@ODD
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("scales", [[1, 1, 0.5, 0.5], [1, 1, 1, 0.4]])
+def test_an_antialiased_resize_reads_only_what_it_weighs(mode, scales, odd):
+    text = f"""(float[1,2,6,7] x) => (float[] y) {{
+        y = Resize<mode = "{mode}", antialias = 1>(x, "", scales)
+    }}"""
+    assert_agrees(model(text, scales=scales), [spoiled(noise(1, 2, 6, 7), odd)])
+
+
+@pytest.mark.parametrize("backends", BACKENDS, ids=",".join)
+def test_a_running_product_takes_its_factors_in_order(backends):
+    proto = model("(float[7] x) => (float[] y) { y = CumProd(x, axis) }", opset=26, axis=0)
+    x = np.float32([1e-30, 1e30, 1e30, 1e-30, 0, 1e30, 1e30])
+    np.testing.assert_allclose(
+        load(proto, backends).run(x)["y"], [1e-30, 1, 1e30, 1, 0, 0, 0], 1e-6
+    )
+
+
+def test_the_sums_of_an_integer_convolution_are_exact():
+    text = "(uint8[1,24,24,24] x) => (int32[] y) { y = ConvInteger<pads = [1, 1, 1, 1]>(x, w) }"
+    proto, x = model(text, w=random_bytes(24, 24, 3, 3) | 240), random_bytes(1, 24, 24, 24) | 240
+    slow, *others = (load(proto, backends).run(x)["y"] for backends in BACKENDS)
+    assert_agrees(proto, [x])
+    for fast in others:
+        np.testing.assert_array_equal(fast, slow)
+
+
+def test_a_dynamically_quantized_convolution_rounds_ties_before_adding_the_zero_point():
+    text = """(float[1,2,4,4] x) => (float[] y) {
+        stored, scale, zero = DynamicQuantizeLinear(x)
+        sums = ConvInteger(stored, w, zero)
+        real = Cast<to = 1>(sums)
+        both = Mul(scale, weights_scale)
+        y = Mul(real, both)
+    }"""
+    x = np.arange(32, dtype=np.float32).reshape(1, 2, 4, 4)
+    x.flat[:2] = -2, 508  # so the scale is 2, and the zero point is odd
+    assert_agrees(model(text, w=random_bytes(2, 2, 3, 3), weights_scale=0.01), [x])
+
+
+def test_a_float_bias_that_is_finer_than_the_integer_sums_keeps_its_value():
+    text = """(uint8[1,3] x) => (uint8[] y) {
+        a = DequantizeLinear(x, one, zero)
+        b = DequantizeLinear(w, one, zero)
+        sums = Gemm(a, b, bias)
+        y = QuantizeLinear(sums, step, zero)
+    }"""
+    constants = {"one": 1.0, "step": 0.01, "zero": np.uint8(128), "bias": [0.4, -0.3]}
+    proto = model(text, w=np.full((3, 2), 128, np.uint8), **constants)
+    assert_agrees(proto, [np.uint8([[128, 129, 128]])])
+
+
+SCALES = {"xs": 0.05, "xz": np.uint8(100), "ys": 0.02, "yz": np.uint8(120)}
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        "QLinearGlobalAveragePool<channels_last = 1>",
+        "QLinearAveragePool<channels_last = 1, kernel_shape = [2, 3], pads = [1, 1, 0, 1]>",
+    ],
+)
+def test_a_quantized_pool_with_its_channels_last(pool):
+    text = f"(uint8[2,3,4,5] x) => (uint8[] y) {{ y = com.microsoft.{pool}(x, xs, xz, ys, yz) }}"
+    assert_agrees(model(text, **SCALES), [random_bytes(2, 3, 4, 5)], atol=1)
+
+
+@pytest.mark.parametrize("shape", [(), (3, 1), (4,), (3, 4)])
+def test_a_quantized_product_broadcasts_its_bias_over_the_scales(shape):
+    text = "(uint8[3,5] x) => (float[] y) { y = com.microsoft.QGemm(x, xs, xz, w, ws, wz, bias) }"
+    weights = {"w": random_bytes(5, 4), "ws": [0.001, 0.002, 0.003, 0.004], "wz": random_bytes(4)}
+    bias = np.asarray(noise(*shape) * 1000, np.int32)
+    assert_agrees(model(text, bias=bias, **weights, **SCALES), [random_bytes(3, 5)])
