@@ -65,6 +65,10 @@ def test_a_zip_with_or_without_a_folder_around_the_package(package, folder, tmp_
     assert_runs(opdock.load((tmp_path / "archive.zip").read_bytes()))
 
 
+def test_the_first_of_several_models_is_the_default(package):
+    assert_runs(opdock.load(package(models=["net.tflite", "for_an_npu.bin"])))
+
+
 def test_a_pickled_model_needs_no_folder(package):
     pickled = pickle.dumps(opdock.load(root := package()))
     shutil.rmtree(root)
@@ -179,7 +183,6 @@ def test_what_does_not_apply_is_a_warning(package, config, warning):
 @pytest.mark.parametrize(
     ("manifest", "problem"),
     [
-        ({"models": ["net.tflite", "other.tflite"]}, "holds 2 models"),
         ({"models": []}, "lists no models"),
         ({"models": [7]}, "must list names"),
         ({"models": ["missing.tflite"]}, "not in the package"),

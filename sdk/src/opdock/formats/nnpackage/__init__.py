@@ -1,1 +1,1 @@
-"""The reader of nnpackages: a folder or zip with a model, a manifest, and perhaps settings."""
+"""The reader of nnpackages: a folder or zip with models, a manifest, and perhaps settings."""

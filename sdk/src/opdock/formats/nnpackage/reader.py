@@ -1,4 +1,4 @@
-"""From a package to its one model, with the package's settings attached."""
+"""From a package to one model, with the package's settings attached."""
 
 import json
 import warnings
@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from opdock.errors import ModelError, UnsupportedError, locating
+from opdock.errors import ModelError, locating
 from opdock.formats.file import ModelFile
 from opdock.formats.magic import FLATBUFFER_IDENTIFIERS, what_it_is
 from opdock.formats.nnpackage.config import parse_config, settings_table
+from opdock.formats.nnpackage.connections import CONNECTION_KEYS, read_connections
 from opdock.formats.nnpackage.files import MANIFEST, Archive, Files, Folder
+from opdock.formats.nnpackage.join import join
 from opdock.formats.source import SourceModel
 from opdock.formats.tflite.reader import read_tflite
 from opdock.ir import Limits
@@ -29,12 +31,12 @@ def read_nnpackage(file: ModelFile, limits: Limits) -> SourceModel:
     manifest = _manifest(files)
     names = _names(manifest, "models")
     require(names, f"{MANIFEST} lists no models")
-    if len(names) > 1:
-        raise UnsupportedError(
-            f"the package holds {len(names)} models ({', '.join(map(repr, names))}), "
-            "and only a package of one can be run; load each model's file on its own"
-        )
-    model = _model(files, names[0], limits)
+    if len(names) > 1 and any(map(manifest.get, CONNECTION_KEYS)):
+        models = _models(files, names, limits)
+        with locating(MANIFEST):
+            model = join(models, read_connections(manifest, len(names)))
+    else:
+        model = _model(files, names[0], limits)
     entries = _config(files, _names(manifest, "configs"))
     return replace(model, package_settings=partial(settings_table, entries, model))
 
@@ -56,6 +58,15 @@ def _names(manifest: Mapping[str, Any], key: str) -> list[str]:
     names = names if isinstance(names, list) else [names]
     require(all(isinstance(name, str) for name in names), f'{MANIFEST}: "{key}" must list names')
     return [name for name in names if name]
+
+
+def _models(files: Files, names: list[str], limits: Limits) -> list[SourceModel]:
+    """A file that is listed again is read once, and yet counts towards the limit each time."""
+    by_name = {name: _model(files, name, limits) for name in dict.fromkeys(names)}
+    models = [by_name[name] for name in names]
+    size = sum(len(x.main.graph.nodes) + len(x.main.graph.inputs) for x in models)
+    limits.check("nodes", size, "the number of operators and inputs in the package")
+    return models
 
 
 def _model(files: Files, name: str, limits: Limits) -> SourceModel:
