@@ -136,6 +136,40 @@ def test_winograd_tiles_and_their_edges(float_isa, shape, outputs, pad):
     check("winograd", shape, (outputs, 3, 3, shape[3]), pad=pad)
 
 
+def winograd_errors(x, weights):
+    """Each output's error, over the root of the sum of the squares of its own products."""
+    slide, outputs = _native.Slide(3, padding=1), len(weights)
+    geometry = _native.Geometry(x.shape, (*x.shape[:3], outputs), slide, slide)
+    kernel = make_kernel("winograd", weights, 1, geometry, _native.Epilogue(np.zeros(outputs)))
+    expected = convolve(x, weights, 1, 1, 1)
+    sizes = np.sqrt(convolve(np.square(x, dtype=float), np.square(weights, dtype=float), 1, 1, 1))
+    return np.abs(run_kernel(kernel, [x], expected.shape) - expected) / np.maximum(sizes, 1e-45)
+
+
+@pytest.mark.parametrize("outlier", [30, 300, -9999, 1e6, 1e20])
+@pytest.mark.parametrize("channels", [slice(None), 5], ids=["all", "one"])
+def test_winograd_keeps_an_outlier_to_its_own_windows(float_isa, outlier, channels):
+    x = noise(1, 13, 30, 19)
+    for at in range(6):
+        x[0, 2 * at + at % 2, 5 * at, channels] = outlier
+    assert winograd_errors(x, noise(8, 3, 3, 19)).max() < 1e-4
+
+
+@pytest.mark.parametrize(("ordinary", "small"), [(1, 1e-5), (1, 0), (1e-22, 1e-28)])
+def test_winograd_keeps_the_digits_of_small_values_beside_others(float_isa, ordinary, small):
+    x = noise(1, 12, 12, 8) * np.float32(ordinary)
+    x[0, 3:6, 2:9] *= small / ordinary
+    assert winograd_errors(x, noise(8, 3, 3, 8)).max() < 1e-4
+
+
+def test_a_large_channel_with_small_weights_hides_no_outlier(float_isa):
+    x, weights = noise(1, 8, 8, 8), noise(8, 3, 3, 8)
+    x[..., 0] *= 1e4
+    weights[..., 0] *= 1e-4
+    x[0, 2, 2, 1] = -9999
+    assert winograd_errors(x, weights).max() < 1e-4
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_winograd_keeps_what_is_not_finite_to_its_own_windows(float_isa, value):
     weights, residual = noise(8, 3, 3, 8), noise(1, 5, 4, 8)

@@ -11,7 +11,7 @@ namespace opdock {
 struct Epilogue {
   std::vector<float> bias;
   Activation activation;
-  /// One for each channel, for a PRelu.
+  /// A finite one for each channel, for a PRelu.
   std::vector<float> slopes;
   /// If not 0, input 1 is a residual with so many channels, added to the output's first ones.
   Index residual_channels = 0;

@@ -90,6 +90,16 @@ constexpr Index kWinogradSpan = 6;
 /// The nodes ±1/√2 and ±√2 round less than the usual ±1 and ±2, at the same cost.
 constexpr float kWinogradNode = 0.70710678f;
 
+/// The 6x6 pixels that one tile reads, and how many of its outputs are wanted.
+struct WinogradPixels {
+  const float* data;
+  Index row_stride;
+  /// At least a vector of them.
+  Index channels;
+  Index height;
+  Index width;
+};
+
 /// The 36 points of one tile's sums, and the part of the tile that is inside the output.
 struct WinogradSums {
   const float* data;
@@ -131,8 +141,10 @@ struct FloatMicrokernels {
 
   void (*gemm)(const GemmInput&, const GemmPanel&, const FloatOutput&);
   void (*depthwise)(const DepthwiseRow&, const FloatOutput&);
-  /// From 6x6 pixels of at least a vector of channels to [36][channels].
-  void (*winograd_input)(const float* input, Index row_stride, Index channels, float* output);
+  /// Whether the energy of the pixels is finite, and each wanted window has `least_share` of it.
+  bool (*winograd_is_even)(const WinogradPixels&, const float* gains, float least_share);
+  /// Writes the points, as [36][channels].
+  void (*winograd_input)(const WinogradPixels&, float* output);
   /// Returns whether the sums were finite.
   bool (*winograd_output)(const WinogradSums&, const FloatOutput&);
   /// A sum or a maximum.

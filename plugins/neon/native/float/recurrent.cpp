@@ -1,33 +1,37 @@
 #include "float/recurrent.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "float/subnormals.hpp"
 
 namespace opdock {
 
-Status RecurrentKernel::validate_sequence(const Sequence& sequence) {
+Status RecurrentKernel::validate_sequence(Index times, Index batch, const Layer& layer) {
   constexpr Index kMostGates = 4;
-  return validate_sizes({sequence.times, sequence.batch, kMostGates, sequence.size});
+  OPDOCK_CHECK(validate_sizes({batch, layer.size}));
+  return validate_counts({times, batch, kMostGates, layer.size});
 }
 
-ConvKernel::Config RecurrentKernel::product(const Sequence& sequence,
-                                            std::shared_ptr<const ConvWeights> weights, Index gates,
-                                            std::vector<float> bias, bool adds) {
-  const Index channels = gates * sequence.size;
-  const Geometry geometry{
-      {1, sequence.batch, 1, sequence.size}, {1, sequence.batch, 1, channels}, {}, {}};
+ConvKernel::Config RecurrentKernel::product(Index batch, const Layer& layer, Weights weights,
+                                            Index gates, std::vector<float> bias, bool adds) {
+  const Index channels = gates * layer.size;
+  const Geometry geometry{{1, batch, 1, layer.size}, {1, batch, 1, channels}, {}, {}};
   if (weights && bias.empty()) bias.resize(weights->shape().batch);
   return {std::move(weights), geometry, {std::move(bias), {}, {}, adds ? channels : 0}};
 }
 
-void RecurrentKernel::configure_sequence(const Sequence& sequence, Index gates, Index states) {
-  sequence_ = sequence;
+void RecurrentKernel::configure_sequence(Index times, Index batch, const Layer& layer, Index gates,
+                                         Index states) {
+  times_ = times;
+  batch_ = batch;
+  layer_ = layer;
   gates_ = gates;
-  micro_ = &float_microkernels();
-  const auto [times, batch, size, reverse] = sequence;
+  states_ = states;
+  const Index size = layer.size;
   inputs_ = {ImageShape{times, batch, gates, size}.extent<float>()};
   inputs_.resize(1 + states, ImageShape{1, batch, 1, size}.extent<float>());
+  if (layer.has_lengths) inputs_.push_back(ImageShape{1, batch, 1, 1}.extent<std::int64_t>());
   output_ = ImageShape{times + states, batch, 1, size}.extent<float>();
   workload_.window = {{0, batch}};
   workload_.cycles = 1.0 * times * batch * gates * size * (size + 20) / micro_->lanes;
@@ -38,24 +42,38 @@ void RecurrentKernel::configure_sequence(const Sequence& sequence, Index gates, 
 void RecurrentKernel::run(const Operands& operands, const Window& window,
                           const ThreadInfo& thread) const {
   [[maybe_unused]] const FlushedSubnormals flushed;
-  const auto [times, batch, size, reverse] = sequence_;
-  const Index state_size = batch * size;
-  const Index first = window.rows.begin * size, count = window.rows.size() * size;
-  float* output = operands.output<float>();
-  Moment moment{window.rows, nullptr, operands.input<float>(1),
-                nullptr,     nullptr, thread.workspace_as<float>()};
-  if (length(inputs_) > 2) {
-    moment.cell = output + (times + 1) * state_size;
-    std::copy_n(operands.input<float>(2) + first, count, moment.cell + first);
+  const Index size = layer_.size, state_size = batch_ * size;
+  const auto copy_rows = [size](const float* source, Range rows, float* target) {
+    std::copy_n(source + rows.begin * size, rows.size() * size, target + rows.begin * size);
+  };
+  const auto length_of = [&](Index row) -> Index {
+    return layer_.has_lengths ? operands.input<std::int64_t>(1 + states_)[row] : times_;
+  };
+  for (Index row = window.rows.begin; row < window.rows.end; ++row) {
+    if (length_of(row) < 0 || length_of(row) > times_) {
+      return thread.fault->store("a sequence length is not between 0 and the number of steps");
+    }
   }
-  for (Index step = 0; step < times; ++step) {
-    const Index time = reverse ? times - 1 - step : step;
-    moment.driven = operands.input<float>() + time * gates_ * state_size;
-    moment.hidden = output + time * state_size;
-    advance(moment);
-    moment.previous = moment.hidden;
+
+  // The states live where they will end up.
+  float* states = operands.output<float>() + times_ * state_size;
+  for (Index state = 0; state < states_; ++state) {
+    copy_rows(operands.input<float>(1 + state), window.rows, states + state * state_size);
   }
-  std::copy_n(moment.hidden + first, count, output + times * state_size + first);
+  for (Index step = 0; step < times_; ++step) {
+    const Index time = layer_.reverse ? times_ - 1 - step : step;
+    const float* driven = operands.input<float>() + time * gates_ * state_size;
+    float* hidden = operands.output<float>() + time * state_size;
+    // Each turn takes the neighbouring rows that are still running, and then one that has ended.
+    for (Index row = window.rows.begin; row < window.rows.end; ++row) {
+      Range rows{row, row};
+      while (row < window.rows.end && time < length_of(row)) rows.end = ++row;
+      if (row < window.rows.end) std::fill_n(hidden + row * size, size, 0.0f);
+      if (rows.empty()) continue;
+      advance({rows, driven, states, hidden, states + state_size, thread.workspace_as<float>()});
+      copy_rows(hidden, rows, states);
+    }
+  }
 }
 
 void RecurrentKernel::multiply(const ConvKernel& product, Range rows, const float* input,
@@ -64,89 +82,110 @@ void RecurrentKernel::multiply(const ConvKernel& product, Range rows, const floa
   product.run({inputs, output}, {rows, product.workload().window.columns}, {});
 }
 
-void RecurrentKernel::apply(UnaryOp op, const float* input, float* output) const {
-  micro_->unary({op, 0, 0}, input, sequence_.size, output);
+void RecurrentKernel::apply(UnaryFunction function, float* values, Index count) const {
+  micro_->unary(function, values, count * layer_.size, values);
 }
 
 void RecurrentKernel::combine(BinaryOp op, const float* a, const float* b, float* output,
                               float bound) const {
-  micro_->binary(op, {{a, 0, false}, {b, 0, false}, 1, sequence_.size}, -bound, bound, output);
+  micro_->binary(op, {{a, 0, false}, {b, 0, false}, 1, layer_.size}, -bound, bound, output);
+}
+
+ConvKernel::Config RnnKernel::recall(const Config& config) {
+  return product(config.batch, config.layer, config.weights, 1, {}, true);
+}
+
+Status RnnKernel::validate(const Config& config) {
+  OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
+  return ConvKernel::validate(recall(config));
+}
+
+void RnnKernel::configure(const Config& config) {
+  configure_sequence(config.times, config.batch, config.layer, 1, 1);
+  recall_.configure(recall(config));
+  nonlinearity_ = config.nonlinearity;
+}
+
+void RnnKernel::advance(const Moment& moment) const {
+  multiply(recall_, moment.rows, moment.previous, moment.driven, moment.hidden);
+  apply(nonlinearity_, moment.hidden + moment.rows.begin * layer_.size, moment.rows.size());
 }
 
 ConvKernel::Config LstmKernel::recall(const Config& config) {
-  return product(config.sequence, config.weights, 4, {}, true);
+  return product(config.batch, config.layer, config.weights, 4, {}, true);
 }
 
 Status LstmKernel::validate(const Config& config) {
-  OPDOCK_CHECK(validate_sequence(config.sequence));
+  OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
   return ConvKernel::validate(recall(config));
 }
 
 void LstmKernel::configure(Config config) {
-  configure_sequence(config.sequence, 4, 2);
+  configure_sequence(config.times, config.batch, config.layer, 4, 2);
   recall_.configure(recall(config));
-  cell_clip_ = config.cell_clip;
+  config_ = std::move(config);
 }
 
 void LstmKernel::advance(const Moment& moment) const {
-  const Index size = sequence_.size;
+  const Index size = layer_.size;
   multiply(recall_, moment.rows, moment.previous, moment.driven, moment.gates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
     float *admit = moment.gates + row * 4 * size, *forget = admit + size;
     float *candidate = forget + size, *emit = candidate + size, *cell = moment.cell + row * size;
-    for (float* gate : {admit, forget, emit}) apply(UnaryOp::sigmoid, gate, gate);
-    apply(UnaryOp::tanh, candidate, candidate);
+    apply(config_.gate, admit, 2);
+    apply(config_.candidate, candidate);
+    apply(config_.gate, emit);
     combine(BinaryOp::multiply, admit, candidate, admit);
     combine(BinaryOp::multiply, forget, cell, forget);
-    combine(BinaryOp::add, admit, forget, cell, cell_clip_);
-    apply(UnaryOp::tanh, cell, candidate);
+    combine(BinaryOp::add, admit, forget, cell, config_.cell_clip);
+    micro_->unary(config_.squash, cell, size, candidate);
     combine(BinaryOp::multiply, emit, candidate, moment.hidden + row * size);
   }
 }
 
 ConvKernel::Config GruKernel::gate_recall(const Config& config) {
-  return product(config.sequence, config.gate_weights, 2, {}, false);
+  return product(config.batch, config.layer, config.gate_weights, 2, {}, false);
 }
 
 ConvKernel::Config GruKernel::candidate_recall(const Config& config) {
-  return product(config.sequence, config.candidate_weights, 1, config.candidate_bias, false);
+  return product(config.batch, config.layer, config.candidate_weights, 1, config.candidate_bias,
+                 false);
 }
 
 Status GruKernel::validate(const Config& config) {
-  OPDOCK_CHECK(validate_sequence(config.sequence));
+  OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
   OPDOCK_CHECK(ConvKernel::validate(gate_recall(config)));
   return ConvKernel::validate(candidate_recall(config));
 }
 
 void GruKernel::configure(Config config) {
-  configure_sequence(config.sequence, 3, 1);
+  configure_sequence(config.times, config.batch, config.layer, 3, 1);
   gate_recall_.configure(gate_recall(config));
   candidate_recall_.configure(candidate_recall(config));
-  reset_after_ = config.reset_after;
+  config_ = std::move(config);
 }
 
 void GruKernel::advance(const Moment& moment) const {
-  const Index size = sequence_.size;
-  float* candidates = moment.gates + sequence_.batch * 2 * size;
+  const Index size = layer_.size;
+  const bool reset_after = config_.reset_after;
+  float* candidates = moment.gates + batch_ * 2 * size;
   multiply(gate_recall_, moment.rows, moment.previous, nullptr, moment.gates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
-    for (Index index = 0; index < 2; ++index) {
-      float* gate = moment.gates + (row * 2 + index) * size;
-      combine(BinaryOp::add, gate, moment.driven + (row * 3 + index) * size, gate);
-      apply(UnaryOp::sigmoid, gate, gate);
-    }
-    if (reset_after_) continue;
-    const float* reset = moment.gates + (row * 2 + 1) * size;
+    float *update = moment.gates + row * 2 * size, *reset = update + size;
+    combine(BinaryOp::add, update, moment.driven + row * 3 * size, update);
+    combine(BinaryOp::add, reset, moment.driven + (row * 3 + 1) * size, reset);
+    apply(config_.gate, update, 2);
+    if (reset_after) continue;
     combine(BinaryOp::multiply, reset, moment.previous + row * size, moment.hidden + row * size);
   }
-  multiply(candidate_recall_, moment.rows, reset_after_ ? moment.previous : moment.hidden, nullptr,
+  multiply(candidate_recall_, moment.rows, reset_after ? moment.previous : moment.hidden, nullptr,
            candidates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
     const float *update = moment.gates + row * 2 * size, *reset = update + size;
     float *candidate = candidates + row * size, *hidden = moment.hidden + row * size;
-    if (reset_after_) combine(BinaryOp::multiply, reset, candidate, candidate);
+    if (reset_after) combine(BinaryOp::multiply, reset, candidate, candidate);
     combine(BinaryOp::add, candidate, moment.driven + (row * 3 + 2) * size, candidate);
-    apply(UnaryOp::tanh, candidate, candidate);
+    apply(config_.candidate, candidate);
     // hidden = candidate + update * (previous - candidate)
     combine(BinaryOp::subtract, moment.previous + row * size, candidate, hidden);
     combine(BinaryOp::multiply, update, hidden, hidden);

@@ -6,20 +6,22 @@
 namespace opdock {
 
 /// Inputs: the input's part of the gates [times, batch, gates * size], then the states, each
-/// [batch, size]. Output: [times + states, batch, size], the hidden state at each time and then the
-/// last states. Window: the batch.
+/// [batch, size], then any lengths as int64 [batch]. Output: [times + states, batch, size], the
+/// hidden state at each time and then the last states. Window: the batch.
 class RecurrentKernel : public Kernel {
  public:
-  struct Sequence {
-    Index times;
-    Index batch;
+  struct Layer {
     Index size;
     bool reverse;
+    /// Past its length, a sequence keeps its state and gives zeros.
+    bool has_lengths;
   };
 
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  protected:
+  using Weights = std::shared_ptr<const ConvWeights>;
+
   /// One time. Every array starts at the first row of the batch.
   struct Moment {
     Range rows;
@@ -32,33 +34,65 @@ class RecurrentKernel : public Kernel {
   };
 
   /// hidden @ weights.T + bias, for `gates` gates; plus a residual if `adds`.
-  static ConvKernel::Config product(const Sequence& sequence,
-                                    std::shared_ptr<const ConvWeights> weights, Index gates,
+  static ConvKernel::Config product(Index batch, const Layer& layer, Weights weights, Index gates,
                                     std::vector<float> bias, bool adds);
-  static Status validate_sequence(const Sequence& sequence);
-  void configure_sequence(const Sequence& sequence, Index gates, Index states);
+  static Status validate_sequence(Index times, Index batch, const Layer& layer);
+  void configure_sequence(Index times, Index batch, const Layer& layer, Index gates, Index states);
   virtual void advance(const Moment& moment) const = 0;
 
   static void multiply(const ConvKernel& product, Range rows, const float* input,
                        const float* residual, float* output);
-  /// On `size` values.
-  void apply(UnaryOp op, const float* input, float* output) const;
+  /// On the values of so many neighbouring gates or states, in place.
+  void apply(UnaryFunction function, float* values, Index count = 1) const;
+  /// On those of one.
   void combine(BinaryOp op, const float* a, const float* b, float* output,
                float bound = __builtin_inff()) const;
 
-  Sequence sequence_;
+  const FloatMicrokernels* micro_ = &float_microkernels();
+  Index batch_ = 0;
+  Layer layer_{};
 
  private:
-  const FloatMicrokernels* micro_ = nullptr;
+  Index times_ = 0;
   Index gates_ = 0;
+  Index states_ = 0;
+};
+
+/// hidden = nonlinearity(the one gate)
+class RnnKernel final : public RecurrentKernel {
+ public:
+  struct Config {
+    Index times;
+    Index batch;
+    Layer layer;
+    Weights weights;
+    UnaryFunction nonlinearity;
+  };
+
+  static Status validate(const Config& config);
+  void configure(const Config& config);
+  const char* name() const override { return "rnn"; }
+
+ private:
+  static ConvKernel::Config recall(const Config& config);
+  void advance(const Moment& moment) const override;
+
+  ConvKernel recall_;
+  UnaryFunction nonlinearity_{};
 };
 
 /// The gates are input, forget, candidate and output; the states are hidden and cell.
 class LstmKernel final : public RecurrentKernel {
  public:
   struct Config {
-    Sequence sequence;
-    std::shared_ptr<const ConvWeights> weights;
+    Index times;
+    Index batch;
+    Layer layer;
+    Weights weights;
+    /// The nonlinearities of the gates, of the candidate, and of the cell on its way out.
+    UnaryFunction gate;
+    UnaryFunction candidate;
+    UnaryFunction squash;
     float cell_clip;
   };
 
@@ -70,19 +104,23 @@ class LstmKernel final : public RecurrentKernel {
   static ConvKernel::Config recall(const Config& config);
   void advance(const Moment& moment) const override;
 
+  Config config_;
   ConvKernel recall_;
-  float cell_clip_ = 0;
 };
 
 /// The gates are update, reset and candidate.
 class GruKernel final : public RecurrentKernel {
  public:
   struct Config {
-    Sequence sequence;
+    Index times;
+    Index batch;
+    Layer layer;
     /// Of the first two gates, and of the candidate.
-    std::shared_ptr<const ConvWeights> gate_weights;
-    std::shared_ptr<const ConvWeights> candidate_weights;
+    Weights gate_weights;
+    Weights candidate_weights;
     std::vector<float> candidate_bias;
+    UnaryFunction gate;
+    UnaryFunction candidate;
     /// Whether the reset gate scales the candidate's product, and not the state that goes into it.
     bool reset_after;
   };
@@ -96,9 +134,9 @@ class GruKernel final : public RecurrentKernel {
   static ConvKernel::Config candidate_recall(const Config& config);
   void advance(const Moment& moment) const override;
 
+  Config config_;
   ConvKernel gate_recall_;
   ConvKernel candidate_recall_;
-  bool reset_after_ = false;
 };
 
 }  // namespace opdock

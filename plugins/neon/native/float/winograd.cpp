@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "float/subnormals.hpp"
 
@@ -13,6 +14,10 @@ constexpr Index kPoints = kWinogradSpan * kWinogradSpan;
 /// The points and sums of a batch of tiles take about this much, if the weights stay in the cache.
 constexpr Index kBatchBytes = 64 * 1024;
 constexpr Index kResidentWeightBytes = 192 * 1024;
+
+/// A window usually holds a quarter of its tile's energy. At this share, its result is rounded 16
+/// times as coarsely as usual.
+constexpr float kLeastShare = 1.0f / 1024;
 
 /// Three taps as a polynomial, at each node, over the product of that node's distances.
 std::array<double, kWinogradSpan> at_nodes(double g0, double g1, double g2) {
@@ -52,9 +57,26 @@ ConvWeights pack_points(const Filters& filters) {
   return {{points.data(), {kPoints * outputs, 1, 1, depth}}, kPoints};
 }
 
+/// Each input channel's share of the squares of a filter, averaged over the filters.
+std::vector<float> channel_gains(const Filters& filters) {
+  const Index outputs = filters.shape.batch, depth = filters.shape.channels;
+  std::vector<float> gains(depth);
+  for (Index output = 0; output < outputs; ++output) {
+    std::vector<double> squares(depth);
+    for (Index tap = 0; tap < 9; ++tap) {
+      const float* weights = filters.data + (output * 9 + tap) * depth;
+      for (Index at = 0; at < depth; ++at) squares[at] += double{weights[at]} * weights[at];
+    }
+    const double total = std::accumulate(squares.begin(), squares.end(), 0.0) * outputs;
+    for (Index at = 0; at < depth && total > 0; ++at) gains[at] += squares[at] / total;
+  }
+  return gains;
+}
+
 }  // namespace
 
-WinogradWeights::WinogradWeights(const Filters& filters) : points_(pack_points(filters)) {}
+WinogradWeights::WinogradWeights(const Filters& filters)
+    : points_(pack_points(filters)), gains_(channel_gains(filters)) {}
 
 Status WinogradKernel::validate(const Config& config) {
   const auto& [weights, direct_weights, geometry, epilogue] = config;
@@ -67,18 +89,18 @@ Status WinogradKernel::validate(const Config& config) {
   const ConvWeights& points = weights->points();
   OPDOCK_REQUIRE(points.shape().batch == kPoints * geometry.output.channels &&
                      points.shape().channels == geometry.input.channels &&
-                     direct_weights->groups() == 1 && &points.micro() == &direct_weights->micro(),
+                     direct_weights->runs_in_row() == 1 &&
+                     &points.micro() == &direct_weights->micro(),
                  "the two sets of weights do not match");
   return {};
 }
 
 void WinogradKernel::configure(Config config) {
-  direct_.configure({config.direct_weights, config.geometry, config.epilogue});
   config_ = std::move(config);
   const ImageShape &input = config_.geometry.input, &output = config_.geometry.output;
   const ConvWeights& points = config_.weights->points();
-  inputs_ = {direct_.inputs()[0]};
-  output_ = direct_.output();
+  inputs_ = {input.extent<float>()};
+  output_ = output.extent<float>();
   config_.epilogue.configure(output, inputs_);
   input_micro_ = &float_microkernels(input.channels);
   output_micro_ = &float_microkernels(lesser(output.channels, points.micro().lanes));
@@ -88,13 +110,16 @@ void WinogradKernel::configure(Config config) {
   tiles_across_ = divide_up(output.width, kWinogradTile);
   const Index tile_bytes = bytes_of<float>(kPoints * (input.channels + output.channels));
   const bool resident = points.bytes() <= kResidentWeightBytes;
-  batch_tiles_ = resident ? clamped(kBatchBytes / tile_bytes, 12, 24) : 24;
+  batch_tiles_ =
+      resident ? clamped(kBatchBytes / tile_bytes, 12, kMostBatchTiles) : kMostBatchTiles;
   batch_tiles_ = lesser(batch_tiles_, tiles_down_ * tiles_across_);
   depth_ = DepthOrder({0}, input.channels, points.micro());
   tile_offsets_ = evenly_spaced(batch_tiles_, kPoints * input.channels);
-  workload_.workspace_bytes =
-      greater(batch_tiles_ * tile_bytes + bytes_of<float>(kPoints * input.channels),
-              direct_.workload().workspace_bytes);
+  const ConvWeights& direct = *config_.direct_weights;
+  direct_depth_ = DepthOrder(evenly_spaced(3, kWinogradSpan * input.channels), direct.run_length(),
+                             direct.micro());
+  pixel_offsets_ = evenly_spaced(kWinogradTile, input.channels);
+  workload_.workspace_bytes = batch_tiles_ * tile_bytes + bytes_of<float>(kPoints * input.channels);
 
   const Index tiles = output.batch * tiles_down_ * tiles_across_;
   const double vectors = 1.0 * points.bytes() / bytes_of<float>(points.micro().lanes);
@@ -103,65 +128,76 @@ void WinogradKernel::configure(Config config) {
   // Fetching weights from outside a core's own cache costs about as much as several tiles.
   const Index fetches = resident ? 1 : 4 * divide_up(tiles, batch_tiles_);
   workload_.cycles = vectors * (tiles + fetches) / 2 + transforms * tiles;
-  workload_.window = {{0, output.batch * tiles_down_}, direct_.workload().window.columns};
+  workload_.window = {{0, output.batch * tiles_down_}, {0, length(direct.panels())}};
   workload_.split_columns = tiles <= batch_tiles_ && !resident;
 }
 
 void WinogradKernel::run(const Operands& operands, const Window& window,
                          const ThreadInfo& thread) const {
   [[maybe_unused]] const FlushedSubnormals flushed;
-  const ImageShape &input = config_.geometry.input, &output = config_.geometry.output;
-  float* points = thread.workspace_as<float>();
-  float* sums = points + (batch_tiles_ + 1) * kPoints * input.channels;
-  for_each_image(window.rows, tiles_down_, [&](Index image, Range rows) {
-    bool is_finite = true;
-    const Range all_tiles{rows.begin * tiles_across_, rows.end * tiles_across_};
-    for_each_piece(all_tiles, batch_tiles_, [&](Range tiles) {
-      const Batch batch{image, tiles, points, sums};
-      transform_input(operands, batch);
-      multiply(batch, window.columns);
-      is_finite &= transform_output(operands, batch, window.columns);
-    });
-    if (is_finite) return;
-    const Index top = image * output.height;
-    const Range pixel_rows{top + rows.begin * kWinogradTile,
-                           top + lesser(rows.end * kWinogradTile, output.height)};
-    direct_.run(operands, {pixel_rows, window.columns}, thread);
+  const Index tile_size = kPoints * config_.geometry.input.channels;
+  const float* gains = config_.weights->gains().data();
+  Batch batch;
+  batch.spare = thread.workspace_as<float>();
+  batch.points = batch.spare + tile_size;
+  batch.sums = batch.points + batch_tiles_ * tile_size;
+  const Range all_tiles{window.rows.begin * tiles_across_, window.rows.end * tiles_across_};
+  for_each_piece(all_tiles, batch_tiles_, [&](Range tiles) {
+    batch.count = 0;
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+      const Place place = place_of(tile);
+      const WinogradPixels pixels = pixels_at(operands, place, batch.spare);
+      if (input_micro_->winograd_is_even(pixels, gains, kLeastShare)) {
+        input_micro_->winograd_input(pixels, batch.points + batch.count * tile_size);
+        batch.places[batch.count++] = place;
+      } else {
+        convolve_directly(operands, place, window.columns, batch.spare);
+      }
+    }
+    if (batch.count == 0) return;
+    multiply(batch, window.columns);
+    transform_output(operands, batch, window.columns);
   });
 }
 
-void WinogradKernel::transform_input(const Operands& operands, const Batch& batch) const {
-  const ImageShape& input = config_.geometry.input;
-  const Slide &y = config_.geometry.y, &x = config_.geometry.x;
-  const Index channels = input.channels, tile_size = kPoints * channels;
-  const float* image = operands.input<float>() + batch.image * input.height * input.row_size();
-  float* spare_tile = batch.sums - tile_size;
-  float* target = batch.points;
-  for (Index tile = batch.tiles.begin; tile < batch.tiles.end; ++tile, target += tile_size) {
-    const Index top = y.start(tile / tiles_across_ * kWinogradTile);
-    const Index left = x.start(tile % tiles_across_ * kWinogradTile);
-    const Range rows{greater(top, 0), lesser(top + kWinogradSpan, input.height)};
-    const Range columns{greater(left, 0), lesser(left + kWinogradSpan, input.width)};
-    const auto pixel = [&](Index row) {
-      return image + row * input.row_size() + columns.begin * channels;
-    };
-    if (rows.size() == kWinogradSpan && columns.size() == kWinogradSpan) {
-      input_micro_->winograd_input(pixel(top), input.row_size(), channels, target);
-      continue;
-    }
-    std::fill_n(spare_tile, tile_size, 0.0f);
-    for (Index row = rows.begin; row < rows.end && !columns.empty(); ++row) {
-      const Index place = (row - top) * kWinogradSpan + columns.begin - left;
-      std::copy_n(pixel(row), columns.size() * channels, spare_tile + place * channels);
-    }
-    input_micro_->winograd_input(spare_tile, kWinogradSpan * channels, channels, target);
+WinogradKernel::Place WinogradKernel::place_of(Index tile) const {
+  const Index row = tile / tiles_across_;
+  return {row / tiles_down_, row % tiles_down_ * kWinogradTile,
+          tile % tiles_across_ * kWinogradTile};
+}
+
+WinogradPixels WinogradKernel::pixels_at(const Operands& operands, Place place, float* spare,
+                                         bool always_copy) const {
+  const auto& [input, output, y, x] = config_.geometry;
+  const Index channels = input.channels, top = y.start(place.top), left = x.start(place.left);
+  const Index height = lesser(output.height - place.top, kWinogradTile);
+  const Index width = lesser(output.width - place.left, kWinogradTile);
+  const Range rows{greater(top, 0), lesser(top + kWinogradSpan, input.height)};
+  const Range columns{greater(left, 0), lesser(left + kWinogradSpan, input.width)};
+  const float* image = operands.input<float>() + place.image * input.height * input.row_size();
+  if (!always_copy && rows.size() == kWinogradSpan && columns.size() == kWinogradSpan) {
+    return {image + top * input.row_size() + left * channels, input.row_size(), channels, height,
+            width};
   }
+  std::fill_n(spare, kPoints * channels, 0.0f);
+  for (Index row = rows.begin; row < rows.end && !columns.empty(); ++row) {
+    std::copy_n(image + row * input.row_size() + columns.begin * channels,
+                columns.size() * channels,
+                spare + ((row - top) * kWinogradSpan + columns.begin - left) * channels);
+  }
+  return {spare, kWinogradSpan * channels, channels, height, width};
+}
+
+FloatOutput WinogradKernel::output_at(const Operands& operands, Place place, Index row) const {
+  const ImageShape& output = config_.geometry.output;
+  const Index pixel = (place.image * output.height + place.top + row) * output.width + place.left;
+  return config_.epilogue.output_at(operands, output.channels, pixel);
 }
 
 void WinogradKernel::multiply(const Batch& batch, Range panels) const {
   const ConvWeights& weights = config_.weights->points();
   const Index depth = weights.shape().channels;
-  GemmInput input{nullptr, tile_offsets_.data(), batch.tiles.size(), depth_.view()};
+  GemmInput input{nullptr, tile_offsets_.data(), batch.count, depth_.view()};
   FloatOutput output{};
   output.data = batch.sums;
   output.pixel_stride = weights.shape().batch;
@@ -177,37 +213,43 @@ void WinogradKernel::multiply(const Batch& batch, Range panels) const {
   }
 }
 
-bool WinogradKernel::transform_output(const Operands& operands, const Batch& batch,
+void WinogradKernel::transform_output(const Operands& operands, const Batch& batch,
                                       Range panels) const {
   const ImageShape& output = config_.geometry.output;
   const auto& cuts = config_.direct_weights->panels();
-  WinogradSums sums{batch.sums,
-                    output.channels,
-                    cuts[panels.begin].channels.begin,
-                    cuts[panels.end - 1].channels.end,
-                    output.width,
-                    0,
-                    0};
-  bool is_finite = true;
-  for (Index tile = batch.tiles.begin; tile < batch.tiles.end; ++tile) {
-    const Index top = tile / tiles_across_ * kWinogradTile,
-                left = tile % tiles_across_ * kWinogradTile;
-    sums.height = lesser(output.height - top, kWinogradTile);
-    sums.width = lesser(output.width - left, kWinogradTile);
-    const Index pixel = (batch.image * output.height + top) * output.width + left;
-    is_finite &= output_micro_->winograd_output(
-        sums, config_.epilogue.output_at(operands, output.channels, pixel));
-    sums.data += kPoints * output.channels;
+  for (Index tile = 0; tile < batch.count; ++tile) {
+    const Place place = batch.places[tile];
+    const WinogradSums sums{batch.sums + tile * kPoints * output.channels,
+                            output.channels,
+                            cuts[panels.begin].channels.begin,
+                            cuts[panels.end - 1].channels.end,
+                            output.width,
+                            lesser(output.height - place.top, kWinogradTile),
+                            lesser(output.width - place.left, kWinogradTile)};
+    const bool is_finite = output_micro_->winograd_output(sums, output_at(operands, place));
+    if (!is_finite) convolve_directly(operands, place, panels, batch.spare);
   }
-  return is_finite;
 }
 
-void CheaperConvKernel::configure(Config config) {
+void WinogradKernel::convolve_directly(const Operands& operands, Place place, Range panels,
+                                       float* spare) const {
+  const ConvWeights& weights = *config_.direct_weights;
+  const WinogradPixels pixels = pixels_at(operands, place, spare, true);
+  for (Index panel = panels.begin; panel < panels.end; ++panel) {
+    for (Index row = 0; row < pixels.height; ++row) {
+      const GemmInput input{spare + row * pixels.row_stride, pixel_offsets_.data(), pixels.width,
+                            direct_depth_.view()};
+      weights.micro().gemm(input, weights.gemm_panel(panel, panel),
+                           output_at(operands, place, row));
+    }
+  }
+}
+
+void CheaperConvKernel::configure(const Config& config) {
   const auto winograd = std::make_shared<WinogradKernel>();
-  winograd->configure(std::move(config));
-  const Kernel& direct = winograd->direct();
-  const bool pays = winograd->workload().cycles < direct.workload().cycles;
-  choose({winograd, pays ? winograd.get() : &direct});
+  winograd->configure(config);
+  choose<ConvKernel>({config.direct_weights, config.geometry, config.epilogue});
+  if (winograd->workload().cycles < workload_.cycles) choose(winograd);
 }
 
 }  // namespace opdock

@@ -63,16 +63,23 @@ void bind_float_convolutions(py::module_& module) {
 }
 
 void bind_recurrent(py::module_& module) {
-  using Sequence = RecurrentKernel::Sequence;
+  using Layer = RecurrentKernel::Layer;
   using Weights = std::shared_ptr<ConvWeights>;
-  py::class_<Sequence>(module, "TimeSequence")
-      .def(py::init<Index, Index, Index, bool>(), py::arg("times"), py::arg("batch"),
-           py::arg("size"), py::arg("reverse"));
-  def_kernel<LstmKernel, Sequence, Weights, float>(module, "lstm", "sequence", "weights",
-                                                   "cell_clip");
-  def_kernel<GruKernel, Sequence, Weights, Weights, std::vector<float>, bool>(
-      module, "gru", "sequence", "gate_weights", "candidate_weights", "candidate_bias",
-      "reset_after");
+  using Function = UnaryFunction;
+  py::class_<Layer>(module, "RecurrentLayer")
+      .def(py::init<Index, bool, bool>(), py::arg("size"), py::arg("reverse"),
+           py::arg("has_lengths"));
+  py::class_<Function>(module, "UnaryFunction")
+      .def(py::init<UnaryOp, float, float>(), py::arg("op"), py::arg("first"), py::arg("second"));
+  def_kernel<RnnKernel, Index, Index, Layer, Weights, Function>(module, "rnn", "times", "batch",
+                                                                "layer", "weights", "nonlinearity");
+  def_kernel<LstmKernel, Index, Index, Layer, Weights, Function, Function, Function, float>(
+      module, "lstm", "times", "batch", "layer", "weights", "gate", "candidate", "squash",
+      "cell_clip");
+  def_kernel<GruKernel, Index, Index, Layer, Weights, Weights, std::vector<float>, Function,
+             Function, bool>(module, "gru", "times", "batch", "layer", "gate_weights",
+                             "candidate_weights", "candidate_bias", "gate", "candidate",
+                             "reset_after");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "quantized/depthwise.hpp"
 #include "quantized/dynamic.hpp"
 #include "quantized/elementwise.hpp"
+#include "quantized/lstm.hpp"
 #include "quantized/pool.hpp"
 #include "quantized/resize.hpp"
 #include "quantized/sliding.hpp"
@@ -62,6 +63,20 @@ void bind_quantized_products(py::module_& module) {
       module, "sliding_depthwise", "weights", "geometry", "requantization");
 }
 
+void bind_integer_lstm(py::module_& module) {
+  using Scaling = IntegerLstmKernel::Scaling;
+  using Factors = std::vector<float>;
+  using Bounds = std::array<Index, 2>;
+  py::class_<Scaling, std::shared_ptr<Scaling>>(module, "LstmScaling")
+      .def(py::init<std::vector<std::int32_t>, Factors, Factors, int, Bounds, float, Bounds>(),
+           py::arg("bias"), py::arg("input_factors"), py::arg("hidden_factors"),
+           py::arg("cell_bits"), py::arg("cell_bounds"), py::arg("output_factor"),
+           py::arg("hidden_bounds"));
+  def_kernel<IntegerLstmKernel, Index, Index, RecurrentKernel::Layer, std::shared_ptr<ConvWeights>,
+             std::shared_ptr<Scaling>>(module, "integer_lstm", "times", "batch", "layer", "weights",
+                                       "scaling");
+}
+
 }  // namespace
 
 void bind_quantized(py::module_& module) {
@@ -71,6 +86,7 @@ void bind_quantized(py::module_& module) {
   module.def("integer_lanes", [] { return quantized_microkernels().lanes; });
   module.def("multiplies_signed_values", [] { return quantized_microkernels().signed_values; });
   bind_quantized_products(module);
+  bind_integer_lstm(module);
 
   def_kernel<QuantizeKernel, ImageShape, Encoding>(module, "quantize", "shape", "output");
   def_kernel<DequantizeKernel, ImageShape, Encoding>(module, "dequantize", "shape", "input");

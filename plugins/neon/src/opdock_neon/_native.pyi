@@ -250,15 +250,34 @@ def cheaper_conv(
 ) -> Kernel: ...
 def depthwise(weights: DepthwiseWeights, geometry: Geometry, epilogue: Epilogue) -> Kernel: ...
 
-class TimeSequence:
-    def __init__(self, times: int, batch: int, size: int, reverse: bool) -> None: ...
+class RecurrentLayer:
+    def __init__(self, size: int, reverse: bool, has_lengths: bool) -> None: ...
 
-def lstm(sequence: TimeSequence, weights: ConvWeights, cell_clip: float) -> Kernel: ...
+class UnaryFunction:
+    def __init__(self, op: UnaryOp, first: float, second: float) -> None: ...
+
+def rnn(
+    times: int, batch: int, layer: RecurrentLayer, weights: ConvWeights, nonlinearity: UnaryFunction
+) -> Kernel: ...
+def lstm(
+    times: int,
+    batch: int,
+    layer: RecurrentLayer,
+    weights: ConvWeights,
+    gate: UnaryFunction,
+    candidate: UnaryFunction,
+    squash: UnaryFunction,
+    cell_clip: float,
+) -> Kernel: ...
 def gru(
-    sequence: TimeSequence,
+    times: int,
+    batch: int,
+    layer: RecurrentLayer,
     gate_weights: ConvWeights,
     candidate_weights: ConvWeights,
     candidate_bias: Sequence[float],
+    gate: UnaryFunction,
+    candidate: UnaryFunction,
     reset_after: bool,
 ) -> Kernel: ...
 def unary(shape: _Ints, op: UnaryOp, first: float, second: float) -> Kernel: ...
@@ -300,6 +319,21 @@ class QuantizedDepthwiseWeights:
 class SlidingWeights:
     def __init__(self, weights: _Array) -> None: ...
 
+class LstmScaling:
+    def __init__(
+        self,
+        bias: _Ints,
+        input_factors: Sequence[float],
+        hidden_factors: Sequence[float],
+        cell_bits: int,
+        cell_bounds: _Pair,
+        output_factor: float,
+        hidden_bounds: _Pair,
+    ) -> None: ...
+
+def integer_lstm(
+    times: int, batch: int, layer: RecurrentLayer, weights: ConvWeights, scaling: LstmScaling
+) -> Kernel: ...
 def quantized_conv(
     weights: QuantizedConvWeights, geometry: Geometry, requantization: Requantization
 ) -> Kernel: ...

@@ -6,7 +6,7 @@ from typing import Any
 from opdock import Node
 from opdock_neon import _native
 
-_MOST_PADDING = 1024
+MOST_PADDING = 1024
 
 
 def geometry(node: Node[Any], window: Sequence[int]) -> _native.Geometry:
@@ -20,8 +20,8 @@ def geometry(node: Node[Any], window: Sequence[int]) -> _native.Geometry:
 
 def window_refusal(node: Node[Any]) -> str | None:
     """Padding is stored in full, so a window that lies mostly outside the image is not worth it."""
-    if any(size > _MOST_PADDING for pair in node.attrs.pads for size in pair):
-        return f"it pads by more than {_MOST_PADDING}"
+    if any(size > MOST_PADDING for pair in node.attrs.pads for size in pair):
+        return f"it pads by more than {MOST_PADDING}"
     return None
 
 

@@ -37,6 +37,8 @@ class Weighted(RealKernel):
             return f"the weights {weights} are too large to index"
         if weights.quantization is not None and _may_overflow(weights):
             return "its sums may not fit in 32 bits"
+        if weights.rank == 4 and not np.isfinite(weights.data).all():
+            return "a weight is not finite, and would turn the padding into NaN"
         reason = window_refusal(node, weights.shape[2:]) if weights.rank == 4 else None
         return reason or RealKernel.validate(node)
 

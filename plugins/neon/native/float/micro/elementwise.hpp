@@ -102,6 +102,8 @@ OPDOCK_FLATTEN void binary_runs(const BinaryRuns<float>& arguments, float least,
   }
 }
 
+constexpr float kNegativeZero = -0.0f;
+
 /// Calls `apply(combine)` with the function of two vectors that `op` names.
 template <class Apply>
 OPDOCK_INLINE void with_binary_op(BinaryOp op, Apply apply) {
@@ -123,7 +125,11 @@ OPDOCK_INLINE void with_binary_op(BinaryOp op, Apply apply) {
     case BinaryOp::prelu:
       return apply([](Floats a, Floats b) { return prelu(a, b); });
     case BinaryOp::add_product:
-      return apply([](Floats a, Floats b) { return a + a * b; });
+      // The product is rounded, and overflows, by itself: the compiler cannot see that it could
+      // drop this zero and fuse the sum.
+      return apply([zero = splat(afresh(kNegativeZero))](Floats a, Floats b) {
+        return a + multiply_add(a, b, zero);
+      });
   }
 }
 

@@ -69,8 +69,10 @@ struct Tile {
       for_each([&](Floats& sum, int, int) { sum = at_most(sum, high); });
     } else if (activation.kind == ActivationKind::prelu) {
       const float* slopes = output.slopes + first_channel;
-      for_each(
-          [&](Floats& sum, int, int vector) { sum = prelu(sum, load(slopes + vector * kLanes)); });
+      // These slopes are finite, so it does not matter which way a zero goes.
+      for_each([&](Floats& sum, int, int vector) {
+        sum = where_negative(sum, sum * load(slopes + vector * kLanes), sum);
+      });
     } else {
       const HardSwishTerms& terms = afresh(kHardSwishTerms);
       // With no registers to hold the terms, a sum would live on the stack from its start.

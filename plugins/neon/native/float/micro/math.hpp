@@ -32,7 +32,7 @@ OPDOCK_INLINE Floats floor(Floats x) {
   return nearest > x ? nearest - 1 : nearest;
 }
 
-OPDOCK_INLINE Floats prelu(Floats x, Floats slope) { return where_negative(x, x * slope, x); }
+OPDOCK_INLINE Floats prelu(Floats x, Floats slope) { return x > 0 ? x : x * slope; }
 
 struct HardSwishTerms {
   float sixth = 1.0f / 6, half = 0.5f, zero = 0, one = 1;

@@ -9,10 +9,10 @@
 namespace opdock::OPDOCK_ISA {
 
 const FloatMicrokernels kFloatMicrokernels = {
-    kLanes,      kPanelVectors, kWidestPanelVectors, kStrideDepth,    kHasPairs,
-    gemm,        depthwise,     winograd_input,      winograd_output, pool,
-    unary,       binary,        reduce_rows,         reduce_run,      softmax,
-    log_softmax, layer_norm,    blend_pixels,        blend_rows,
+    kLanes,       kPanelVectors,    kWidestPanelVectors, kStrideDepth,    kHasPairs,   gemm,
+    depthwise,    winograd_is_even, winograd_input,      winograd_output, pool,        unary,
+    binary,       reduce_rows,      reduce_run,          softmax,         log_softmax, layer_norm,
+    blend_pixels, blend_rows,
 };
 
 }  // namespace opdock::OPDOCK_ISA

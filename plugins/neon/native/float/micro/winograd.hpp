@@ -2,6 +2,7 @@
 #pragma once
 
 #include "float/micro/epilogue.hpp"
+#include "float/micro/reduce.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -41,8 +42,54 @@ OPDOCK_INLINE void load_points(const float* source, Index stride, Points& points
   }
 }
 
-OPDOCK_FLATTEN inline void winograd_input(const float* input, Index row_stride, Index channels,
-                                          float* output) {
+/// The sum of the squares of `Side` by `Side` pixels, each channel's times its gain.
+template <int Side>
+OPDOCK_INLINE float energy(const WinogradPixels& pixels, const float* gains, Index top,
+                           Index left) {
+  const Index channels = pixels.channels;
+  const float* corner = pixels.data + top * pixels.row_stride + left * channels;
+  Floats total = splat(0);
+  for (Index next = 0; next < channels; next += kLanes) {
+    const Index channel = lesser(next, channels - kLanes);
+    Floats squares[Side] = {};
+    OPDOCK_UNROLL
+    for (int y = 0; y < Side; ++y) {
+      OPDOCK_UNROLL
+      for (int x = 0; x < Side; ++x) {
+        const Floats value = load(corner + y * pixels.row_stride + x * channels + channel);
+        squares[x] = multiply_add(value, value, squares[x]);
+      }
+    }
+    OPDOCK_UNROLL
+    for (int x = 1; x < Side; ++x) squares[0] += squares[x];
+    total = multiply_add(squares[0], load(gains + channel), total);
+  }
+  return fold_lanes<Sum>(total, std::make_integer_sequence<int, kLanes>{})[0];
+}
+
+OPDOCK_FLATTEN inline bool winograd_is_even(const WinogradPixels& pixels, const float* gains,
+                                            float least_share) {
+  // Below this, squares that were flushed to zero could matter.
+  constexpr float kLeastEnergy = 0x1p-100f;
+  const float least = least_share * energy<kWinogradSpan>(pixels, gains, 0, 0);
+  if (!(least > kLeastEnergy && least < kInfinity)) return false;
+  // Four neighbouring windows have 2x2 pixels in common, which are nearly always enough.
+  for (Index top = 0; top < pixels.height; top += 2) {
+    for (Index left = 0; left < pixels.width; left += 2) {
+      if (energy<2>(pixels, gains, top + 1, left + 1) >= least) continue;
+      for (Index y = top; y < lesser(top + 2, pixels.height); ++y) {
+        for (Index x = left; x < lesser(left + 2, pixels.width); ++x) {
+          if (energy<3>(pixels, gains, y, x) < least) return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
+OPDOCK_FLATTEN inline void winograd_input(const WinogradPixels& pixels, float* output) {
+  const float* input = pixels.data;
+  const Index row_stride = pixels.row_stride, channels = pixels.channels;
   for (Index next = 0; next < channels; next += kLanes) {
     const Index channel = lesser(next, channels - kLanes);
     Points rows[kWinogradSpan], values, points;
@@ -86,11 +133,7 @@ OPDOCK_FLATTEN inline bool winograd_output(const WinogradSums& sums, const Float
       row.finish(output, y * sums.output_width, sums.width, channel, kLanes);
     }
   }
-  const Ints is_finite = witness - witness == 0;
-  int all = -1;
-  OPDOCK_UNROLL
-  for (Index lane = 0; lane < kLanes; ++lane) all &= is_finite[lane];
-  return all != 0;
+  return !any(witness - witness != 0);
 }
 
 }  // namespace opdock::OPDOCK_ISA

@@ -7,16 +7,21 @@ import numpy as np
 
 from opdock import Node, Operand, ops
 from opdock_neon import _native
-from opdock_neon.float32.epilogue import Epilogue
+from opdock_neon.float32.epilogue import Epilogue, is_moderate
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import always_same_shape, is_unpadded
 from opdock_neon.steps import Array, Step, image_shape
-from opdock_neon.transposed import block_filters, block_steps, transposed_refusal
+from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
 _MOST_WINOGRAD_FILTERS = 256 * 256
 """Winograd's weights are four times as large. Beyond this, fetching them eats up the gain."""
+
+
+def _infinity_refusal(node: Node[Any]) -> str | None:
+    """Windows are padded with zeros, which such a weight would turn into NaN."""
+    return None if np.isfinite(node.inputs[1].data).all() else "a weight is not finite"
 
 
 class WeightedSum(NodeKernel):
@@ -31,7 +36,7 @@ class WeightedSum(NodeKernel):
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        return weights_refusal(node) or window_refusal(node)
+        return weights_refusal(node) or window_refusal(node) or _infinity_refusal(node)
 
     def pack(self, node: Node[Any]) -> None:
         _, weights, bias, *_ = *node.inputs, None
@@ -123,6 +128,12 @@ class Convolution(WeightedSum):
         is_dense = weights.shape[1:] == (1, 1, x.shape[3])
         return is_dense and self.node.attrs.strides == (1, 1) and is_unpadded(self.node.attrs.pads)
 
+    @property
+    def may_regroup(self) -> bool:
+        """Whether its sums may be split, or blended, with no change but in their rounding."""
+        largest_weight = np.abs(self.node.inputs[1].data).max()
+        return is_moderate(largest_weight) and is_moderate(np.abs(self.epilogue.bias).max())
+
     def linear(self, channels: Array | None = None, biased: bool = True) -> Self:
         """A copy with no activation, which reads only the input `channels` that are true."""
         kernel = copy.copy(self)
@@ -164,13 +175,16 @@ class FullyConnected(WeightedSum):
 @backend.kernel("TransposeConv2D", dtypes=["float32"])
 class TransposeConvolution(WeightedSum):
     takes_residual = False
-    refusal = staticmethod(transposed_refusal)
+
+    @staticmethod
+    def refusal(node: Node[Any]) -> str | None:
+        return transposed_refusal(node) or _infinity_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
-        self.weights = _native.ConvWeights(block_filters(self.node, weights))
+        self.phases = PhaseConvolutions(self.node, weights, Convolution)
 
     def steps(self) -> list[Step]:
-        return block_steps(self.node, self._convolution)
+        return self.phases.steps(self.node, self._finish)
 
-    def _convolution(self, shapes: _native.Geometry, pixels: int) -> _native.Kernel:
-        return _native.conv(self.weights, shapes, self.epilogue.native(repeats=pixels))
+    def _finish(self, kernel: Convolution, pixels: int) -> None:
+        kernel.epilogue = self.epilogue.repeated(pixels)

@@ -74,7 +74,7 @@ class Unary(NodeKernel):
             case ops.LeakyRelu(alpha=alpha):
                 return UnaryOp.leaky_relu, alpha, 0
             case ops.HardSwish():
-                return UnaryOp.hard_swish, 1, 0
+                return UnaryOp.hard_swish, 1, -0.0  # the shift that leaves even a zero's sign
             case ops.Gelu(approximate=approximate):
                 return UnaryOp.gelu_tanh if approximate else UnaryOp.gelu, 0, 0
         return _PLAIN_UNARY[self.node.op], 0, 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from opdock import Node, Operand, ops
 from opdock_neon import _native
@@ -12,6 +13,19 @@ from opdock_neon.sizes import always_same_shape
 from opdock_neon.steps import Array
 
 _UNBOUNDED = ops.Activation()
+
+_LARGEST_MODERATE = 1024
+_LEAST_NORMAL = np.finfo(np.float32).tiny
+
+
+def is_moderate(constants: ArrayLike) -> bool:
+    """Whether arithmetic with these may be regrouped, at no more cost than its rounding.
+
+    Larger constants could overflow, or round the data away, in one order and not in the other.
+    A convolution takes subnormal ones as zero.
+    """
+    sizes = np.abs(constants)
+    return bool(np.all((sizes == 0) | ((sizes >= _LEAST_NORMAL) & (sizes <= _LARGEST_MODERATE))))
 
 
 @dataclass(frozen=True)
@@ -49,30 +63,38 @@ class Epilogue:
             case ops.HardSwish():
                 return replace(self, kind=ActivationKind.hard_swish, parameters=(1.0, 0.0))
             case ops.LeakyRelu(alpha=alpha):
-                return replace(
-                    self, kind=ActivationKind.prelu, slopes=np.full(self.bias.size, alpha)
-                )
+                return self._with_slopes(np.full(self.bias.size, alpha))
             case ops.PRelu() if values is not None and node.inputs[0].data is None:
-                return replace(self, kind=ActivationKind.prelu, slopes=values)
+                return self._with_slopes(values)
         return None
+
+    def _with_slopes(self, slopes: Array) -> Self | None:
+        if not is_moderate(slopes):
+            return None
+        return replace(self, kind=ActivationKind.prelu, slopes=slopes)
 
     def _rescaled(self, node: Node[Any]) -> Self | None:
         values = _per_channel_constant(node, 1)
         if values is None or getattr(node.attrs, "activation", None) != _UNBOUNDED:
             return None
         (scale, shift), value = self.parameters, float(values[0])
-        if isinstance(node.attrs, ops.Mul) and np.isfinite(value):
-            return replace(self, parameters=(scale * value, shift * value))
-        if isinstance(node.attrs, ops.Add):
-            return replace(self, parameters=(scale, shift + value))
-        return None
+        # Only one factor, since a second could bring back what the first has overflowed.
+        if isinstance(node.attrs, ops.Mul) and scale == 1:
+            parameters = value, shift * value
+        elif isinstance(node.attrs, ops.Add):
+            parameters = scale, shift + value
+        else:
+            return None
+        return replace(self, parameters=parameters) if is_moderate(parameters) else None
 
-    def native(self, residual: Operand | None = None, repeats: int = 1) -> _native.Epilogue:
-        """With `repeats`, for sums whose channels are those of so many output pixels."""
-        bias = np.tile(self.bias, repeats)
-        slopes = None if self.slopes is None else np.tile(self.slopes, repeats)
-        residual_channels = 0 if residual is None else residual.shape[-1]
-        return _native.Epilogue(bias, self.kind, *self.parameters, slopes, residual_channels)
+    def repeated(self, pixels: int) -> Self:
+        """For sums whose channels are those of so many output pixels."""
+        slopes = None if self.slopes is None else np.tile(self.slopes, pixels)
+        return replace(self, bias=np.tile(self.bias, pixels), slopes=slopes)
+
+    def native(self, residual: Operand | None = None) -> _native.Epilogue:
+        channels = 0 if residual is None else residual.shape[-1]
+        return _native.Epilogue(self.bias, self.kind, *self.parameters, self.slopes, channels)
 
 
 def _per_channel_constant(node: Node[Any], channels: int) -> Array | None:

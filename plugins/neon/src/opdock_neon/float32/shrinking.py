@@ -46,27 +46,24 @@ def _rewritten(kernel: NodeKernel, sole_writer: _SoleWriter) -> _Rewrite | None:
     writer = sole_writer(kernel.node.inputs[0])
     if writer is None:
         return None
-    if _is_worth_passing(writer.node, kernel.node):
+    if _is_worth_passing(writer.node, kernel):
         return [writer], _whole(kernel, writer)
     if isinstance(writer.node.attrs, ops.Concat) and writer.node.attrs.axis == 3:
         for position, part in enumerate(writer.node.inputs):
             resize = sole_writer(part)
-            if (
-                resize
-                and len(writer.node.inputs) > 1
-                and _is_worth_passing(resize.node, kernel.node)
-            ):
+            if resize and len(writer.node.inputs) > 1 and _is_worth_passing(resize.node, kernel):
                 return [writer, resize], _in_parts(kernel, writer, position, resize)
     return None
 
 
-def _is_worth_passing(writer: Node[Any], convolution: Node[Any]) -> bool:
+def _is_worth_passing(writer: Node[Any], convolution: Convolution) -> bool:
     """Whether `writer` enlarges an image, and would have no more channels to enlarge."""
     if not isinstance(writer.attrs, ops.Resize):
         return False
     small, large = writer.inputs[0], writer.outputs[0]
-    is_enlarged = large.size >= _LEAST_ENLARGEMENT * small.size
-    return is_enlarged and convolution.outputs[0].shape[3] <= large.shape[3]
+    if convolution.node.outputs[0].shape[3] > large.shape[3]:
+        return False
+    return large.size >= _LEAST_ENLARGEMENT * small.size and convolution.may_regroup
 
 
 def _whole(convolution: Convolution, resize: NodeKernel) -> list[NodeKernel]:

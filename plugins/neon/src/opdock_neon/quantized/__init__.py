@@ -4,6 +4,7 @@ from opdock_neon.quantized import (  # noqa: F401
     convolution,
     dynamic,
     elementwise,
+    lstm,
     reduction,
     tables,
 )

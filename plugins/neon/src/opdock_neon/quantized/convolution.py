@@ -18,7 +18,7 @@ from opdock_neon.quantized.encoding import (
 )
 from opdock_neon.quantized.weights import bias_of, centred, multipliers, overflow_refusal
 from opdock_neon.steps import Array, Step, image_shape, temporary
-from opdock_neon.transposed import block_filters, block_steps, transposed_refusal
+from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
 
@@ -48,11 +48,9 @@ class _IntegerProduct(ByteKernel):
     def pack_weights(self, weights: Array) -> None:
         raise NotImplementedError
 
-    def requantization(self, repeats: int = 1) -> _native.Requantization:
-        """With `repeats`, for sums whose channels are those of so many output pixels."""
-        bias, scales = np.tile(self.bias, repeats), np.tile(self.multipliers, repeats)
-        x = encoding(self.node.inputs[0])
-        return _native.Requantization(x, bias, scales, output_encoding(self.node))
+    def requantization(self) -> _native.Requantization:
+        x, result = encoding(self.node.inputs[0]), output_encoding(self.node)
+        return _native.Requantization(x, self.bias, self.multipliers, result)
 
     def absorb_reader(self, reader: Node[Any]) -> Self | None:
         """A clamp, or a change of sign, that leaves the steps as they are."""
@@ -67,6 +65,11 @@ class _IntegerProduct(ByteKernel):
                 return None
         if not _same_steps(self.node.outputs[0], reader.outputs[0]):
             return None
+        # On whole steps, so that a bound halfway between two falls as in the reader's table.
+        steps, dtype = parameters(reader.outputs[0]), reader.outputs[0].dtype
+        with np.errstate(over="ignore"):
+            stored = steps.quantize(np.array([low, high], np.float32), dtype)
+        low, high = steps.dequantize(stored).tolist()
         bounds = (min(max(bound, low), high) for bound in self.node.attrs.activation)
         attrs = replace(self.node.attrs, activation=ops.Activation(*bounds))
         return self.fused(attrs=attrs, outputs=reader.outputs)
@@ -159,10 +162,11 @@ class TransposeConvolution(_IntegerProduct):
         return transposed_refusal(node) or _sums_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
-        self.weights = _native.QuantizedConvWeights(block_filters(self.node, weights))
+        self.phases = PhaseConvolutions(self.node, weights, Convolution)
 
     def steps(self) -> list[Step]:
-        return block_steps(self.node, self._convolution)
+        return self.phases.steps(self.node, self._finish)
 
-    def _convolution(self, shapes: _native.Geometry, pixels: int) -> _native.Kernel:
-        return _native.quantized_conv(self.weights, shapes, self.requantization(pixels))
+    def _finish(self, kernel: Convolution, pixels: int) -> None:
+        kernel.bias = np.tile(self.bias, pixels)
+        kernel.multipliers = np.tile(self.multipliers, pixels)
