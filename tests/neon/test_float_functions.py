@@ -126,13 +126,14 @@ def test_reductions(lanes, name):
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("max", np.int64), ("min", np.int32)])
-def test_the_first_extreme_or_nan_is_found(lanes, name, dtype):
+def test_the_first_extreme_is_found_and_a_nan_only_if_it_leads(lanes, name, dtype):
     for channels in 1, 2, 2 * lanes + 5:
         x = noise(2, 3, 4, channels).round()
         x[0, 0, 0, channels // 2 :] = np.nan
         kernel = _native.arg_extreme(getattr(Reduction, name), x.shape, np.dtype(dtype).itemsize)
         actual = run_kernel(kernel, [x], x.shape[:3], dtype)
-        np.testing.assert_array_equal(actual, getattr(np, f"arg{name}")(x, axis=3))
+        ranked = np.where(np.isnan(x[..., :1]), 0, x)
+        np.testing.assert_array_equal(actual, getattr(np, f"nanarg{name}")(ranked, axis=3))
 
 
 @pytest.mark.parametrize("average", [False, True])
