@@ -71,7 +71,8 @@ class Builder:
     def operand(self, operand: Operand) -> Operand:
         """Check an operand from outside, and give it a name that is unique in this graph."""
         if operand.dtype not in DTYPES:
-            raise UnsupportedError(f"tensors of type {operand.dtype} are not supported")
+            name = "".join(operand.dtype.names or ()) or operand.dtype
+            raise UnsupportedError(f"tensors of type {name} are not supported")
         require(min(operand.shape, default=0) >= 0, f"{operand} has a negative size")
         self.setup.limits.check("rank", operand.rank, "a tensor's rank")
         # Without its empty axes, since kernels multiply the others together all the same.

@@ -22,13 +22,13 @@ def read_model(file: ModelFile, limits: Limits) -> SourceModel:
 
         return read_nnpackage(file, limits)
     if content.startswith(ONNX_START):
-        require_onnx_package()
+        require_protobuf()
         from opdock.formats.onnx.reader import read_onnx
 
         return read_onnx(file, limits)
     raise ModelError(what_it_is(content, "TFLite, Circle, nnpackage or ONNX"))
 
 
-def require_onnx_package() -> None:
-    if find_spec("onnx") is None:
-        raise UnsupportedError("ONNX models need the onnx package: pip install 'opdock[onnx]'")
+def require_protobuf() -> None:
+    if find_spec("google") is None or find_spec("google.protobuf") is None:
+        raise UnsupportedError("ONNX models need protobuf: pip install 'opdock[onnx]'")

@@ -22,7 +22,7 @@ def replace_initializers(proto: Any, values: Mapping[str, OrtValue]) -> None:
             new = numpy_helper.from_array(values[tensor.name].numpy(), tensor.name)
             if (new.data_type, list(new.dims)) != (tensor.data_type, list(tensor.dims)):
                 raise InvalidArgument(f"the initializer {tensor.name!r} has another type or shape")
-            tensor.CopyFrom(new)
+            tensor.ParseFromString(new.SerializeToString())
 
 
 def remove_initializers(proto: Any, names: Collection[str]) -> None:
@@ -35,13 +35,11 @@ def remove_initializers(proto: Any, names: Collection[str]) -> None:
 
 def seed_random_nodes(proto: Any, seed: int) -> None:
     """Each that has no seed gets one of its own, so that no two draw the same numbers."""
-    from onnx import helper
-
     nodes = [node for body in (proto.graph, *proto.functions) for node in _nodes(body)]
     for index, node in enumerate(nodes):
         if node.op_type in _RANDOM_OPERATORS and all(x.name != "seed" for x in node.attribute):
             own = (seed * len(nodes) + index) % _SEEDS
-            node.attribute.append(helper.make_attribute("seed", float(own)))
+            node.attribute.add(name="seed", type="FLOAT", f=own)
 
 
 def _nodes(body: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from opdock.compat.onnxruntime.header import Header
 from opdock.compat.onnxruntime.options import SessionOptions
 from opdock.errors import BackendError, ModelError, OpdockError, UnsupportedError, located
 from opdock.files import whole_file
-from opdock.formats.detect import require_onnx_package
+from opdock.formats.detect import require_protobuf
 from opdock.formats.file import ModelFile, ModelSource
 from opdock.formats.magic import FLATBUFFER_IDENTIFIERS, ONNX_START, what_it_is
 from opdock.runtime.model import Model, load
@@ -30,12 +30,13 @@ def open_file(source: ModelSource, options: SessionOptions) -> tuple[ModelFile, 
     file.attachments.update(options._files)
     if file.path is None and (folder := options._entries.get(_WEIGHTS_FOLDER)):
         file = replace(file, path=Path(folder, "model.onnx").absolute())
-    proto = _parse(file)
+    is_edited = bool(options._initializers) or environment.seed is not None
+    proto = _parse(file, with_weights=is_edited)
     if options._initializers:
         edits.replace_initializers(proto, options._initializers)
     if environment.seed is not None:
         edits.seed_random_nodes(proto, environment.seed)
-    if options._initializers or environment.seed is not None:
+    if is_edited:
         file = replace(file, content=proto.SerializeToString())
     return file, Header(proto, options)
 
@@ -43,7 +44,7 @@ def open_file(source: ModelSource, options: SessionOptions) -> tuple[ModelFile, 
 def load_feeding(file: ModelFile, threads: int | None, initializers: Collection[str]) -> Model:
     """The model, with these initializers among its inputs."""
     if initializers:
-        proto = _parse(file)
+        proto = _parse(file, with_weights=True)
         edits.remove_initializers(proto, initializers)
         file = replace(file, content=proto.SerializeToString())
     try:
@@ -73,16 +74,17 @@ def save_copy(file: ModelFile, path: Path) -> None:
             raise errors.Fail(str(error)) from error
 
 
-def _parse(file: ModelFile) -> Any:
+def _parse(file: ModelFile, *, with_weights: bool) -> Any:
     content = file.content
     if content[4:8] in FLATBUFFER_IDENTIFIERS:
         raise errors.InvalidProtobuf(f"{file.name} is not an ONNX model; use opdock.load")
     if not content.startswith(ONNX_START):
         raise errors.InvalidProtobuf(f"{file.name}: {what_it_is(content, 'ONNX')}")
     try:
-        require_onnx_package()
-        from opdock.formats.onnx.reader import parse_onnx
+        require_protobuf()
+        from opdock.formats.onnx.in_place import without_large_data
+        from opdock.formats.onnx.messages import parse_model
 
-        return parse_onnx(content)
+        return parse_model(content if with_weights else without_large_data(content))
     except ModelError as error:
         raise translated(located(file.name, error), errors.InvalidProtobuf) from error

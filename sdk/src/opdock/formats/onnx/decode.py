@@ -7,17 +7,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
 
 from opdock.errors import ModelError, UnsupportedError, locating
 from opdock.formats.onnx import schemas
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.functions import Functions, domain_of
+from opdock.formats.onnx.messages import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+)
+from opdock.formats.onnx.package import function_of
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.ir import Array, Limits, Operand, TensorSpec
 from opdock.ops.checks import require
 
-_Attribute = onnx.AttributeProto
 _CONSTANT_TYPES = {"float": np.float32, "floats": np.float32, "int": np.int64, "ints": np.int64}
 
 
@@ -27,7 +33,7 @@ class _Scope:
 
     opsets: Mapping[str, int]
     rename: Callable[[str], str | None] = str
-    arguments: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
     label: str = ""
     depth: int = 0
 
@@ -40,14 +46,14 @@ class _Scope:
         return tuple(filter(None, renamed))
 
 
-def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
     opsets = {domain_of(entry.domain): entry.version for entry in owner.opset_import}
     if "" in opsets:
         schemas.check_opset(opsets[""])
     return opsets
 
 
-def decode(model: onnx.ModelProto, tensors: TensorReader, limits: Limits) -> Body:
+def decode(model: ModelProto, tensors: TensorReader, limits: Limits) -> Body:
     functions = Functions(model.functions, limits)
     limits.check("nodes", functions.inlined_size(model.graph.node), "the number of nodes")
     return _Decoder(tensors, limits, functions).graph(model.graph, _Scope(opsets_of(model)))
@@ -60,7 +66,7 @@ class _Decoder:
         self._functions = functions
         self._node_count = self._inlined_bytes = 0
 
-    def graph(self, graph: onnx.GraphProto, scope: _Scope) -> Body:
+    def graph(self, graph: GraphProto, scope: _Scope) -> Body:
         constants: dict[str, Operand] = {}
         stored: list[tuple[str, Any]] = [(tensor.name, tensor) for tensor in graph.initializer]
         stored += [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]
@@ -78,7 +84,7 @@ class _Decoder:
         return Body(inputs, tuple(calls), outputs, constants, declared)
 
     def _calls(
-        self, nodes: Iterable[onnx.NodeProto], scope: _Scope, constants: dict[str, Operand]
+        self, nodes: Iterable[NodeProto], scope: _Scope, constants: dict[str, Operand]
     ) -> list[Call]:
         self._limits.check("nesting", scope.depth, "the depth of subgraphs and functions")
         calls = []
@@ -94,7 +100,7 @@ class _Decoder:
         return calls
 
     def _node(
-        self, node: onnx.NodeProto, call: Call, scope: _Scope, constants: dict[str, Operand]
+        self, node: NodeProto, call: Call, scope: _Scope, constants: dict[str, Operand]
     ) -> list[Call]:
         require(any(call.outputs), "it has no output")
         if function := self._functions.called_by(node):
@@ -112,30 +118,43 @@ class _Decoder:
         if call.full_op == "Constant":
             _define(constants, scope.present(node.output)[0], _constant(attributes))
             return []
-        if schema is not None and schemas.has_function(schema):
+        if schema is not None and schema.has_function:
             serialized = node.SerializeToString()
             definition = partial(self._definition, schema, call, scope, serialized)
             call = replace(call, definition=definition)
         return [replace(call, attributes=attributes)]
 
-    def _attribute(self, attribute: onnx.AttributeProto, scope: _Scope) -> Any:
+    def _attribute(self, attribute: AttributeProto, scope: _Scope) -> Any:
         match attribute.type:
-            case _Attribute.GRAPH:
+            case AttributeProto.INT:
+                return attribute.i
+            case AttributeProto.FLOAT:
+                return attribute.f
+            case AttributeProto.GRAPH:
                 return self.graph(attribute.g, replace(scope, depth=scope.depth + 1))
-            case _Attribute.TENSOR | _Attribute.SPARSE_TENSOR:
-                return self._tensors.read(onnx.helper.get_attribute_value(attribute))
-            case _Attribute.STRING:
+            case AttributeProto.TENSOR:
+                return self._tensors.read(attribute.t)
+            case AttributeProto.SPARSE_TENSOR:
+                return self._tensors.read(attribute.sparse_tensor)
+            case AttributeProto.STRING:
                 return text(attribute.s)
-            case _Attribute.STRINGS:
+            case AttributeProto.STRINGS:
                 return tuple(map(text, attribute.strings))
-            case _Attribute.INTS | _Attribute.FLOATS:
+            case AttributeProto.INTS | AttributeProto.FLOATS:
                 return (*attribute.ints, *attribute.floats)
-        return onnx.helper.get_attribute_value(attribute)
+            case AttributeProto.TYPE_PROTO:
+                return attribute.tp
+        return [
+            *attribute.tensors,
+            *attribute.sparse_tensors,
+            *attribute.graphs,
+            *attribute.type_protos,
+        ] or None
 
     def _inlined(
         self,
-        function: onnx.FunctionProto,
-        node: onnx.NodeProto,
+        function: FunctionProto,
+        node: NodeProto,
         call: Call,
         outer: _Scope,
         constants: dict[str, Operand],
@@ -160,14 +179,15 @@ class _Decoder:
 
     def _definition(
         self,
-        schema: Any,
+        schema: schemas.Schema,
         call: Call,
         scope: _Scope,
         serialized: bytes,
         inputs: Sequence[Operand | None],
     ) -> Body:
-        function = schemas.function_of(schema, call.opset, serialized, inputs)
-        node = onnx.NodeProto.FromString(serialized)
+        key = call.domain, call.op, call.opset
+        function = function_of(key, schema.since_version, serialized, inputs)
+        node = NodeProto.FromString(serialized)
         # An input may be given twice, so the body has its own name for each.
         formals = tuple(name and call.private(f"input/{n}") for n, name in enumerate(call.inputs))
         constants: dict[str, Operand] = {}
@@ -179,7 +199,7 @@ class _Decoder:
         return Body(inputs_named, tuple(calls), outputs, constants)
 
 
-def _outline(node: onnx.NodeProto, scope: _Scope, position: int) -> Call:
+def _outline(node: NodeProto, scope: _Scope, position: int) -> Call:
     """The call without its attributes."""
     op, domain = text(node.op_type), domain_of(node.domain)
     name = scope.label + text(node.name or next(filter(None, node.output), op))
@@ -188,12 +208,12 @@ def _outline(node: onnx.NodeProto, scope: _Scope, position: int) -> Call:
     return Call(name, op, inputs, outputs, {}, domain, scope.opsets.get(domain, 0), index)
 
 
-def _with_arguments(node: onnx.NodeProto, scope: _Scope) -> onnx.NodeProto:
+def _with_arguments(node: NodeProto, scope: _Scope) -> NodeProto:
     """A function's node as one call sees it: with its attributes, without what it leaves out."""
     if not scope.label:
         require(not any(a.ref_attr_name for a in node.attribute), "an attribute has no value")
         return node
-    bound = onnx.NodeProto()
+    bound = NodeProto()
     bound.CopyFrom(node)
     del bound.attribute[:]
     for attribute in node.attribute:

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from opdock.errors import ModelError
 from opdock.formats.file import ModelFile
 from opdock.formats.magic import GIT_LFS_START
+from opdock.formats.onnx.in_place import OWN_FILE
 from opdock.ir import Limits
 from opdock.ops.checks import require
 
@@ -19,9 +20,7 @@ class ExternalData:
     def read(self, place: Mapping[str, str]) -> memoryview:
         """The bytes that a tensor's `location`, `offset` and `length` stand for."""
         location = str(PurePosixPath(place.get("location", "")))
-        if location not in self._file.attachments:
-            self._file.attachments[location] = self._load(location)
-        content = memoryview(self._file.attachments[location])
+        content = memoryview(self._content(location))
         offset = _count(place, "offset", 0)
         length = _count(place, "length", max(len(content) - offset, 0))
         require(
@@ -29,6 +28,13 @@ class ExternalData:
             f"its data end at byte {offset + length:,} of {location!r}, which has {len(content):,}",
         )
         return content[offset : offset + length]
+
+    def _content(self, location: str) -> bytes:
+        if location == OWN_FILE:
+            return self._file.content
+        if location not in self._file.attachments:
+            self._file.attachments[location] = self._load(location)
+        return self._file.attachments[location]
 
     def _load(self, location: str) -> bytes:
         try:

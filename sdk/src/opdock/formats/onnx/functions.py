@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeAlias
 
-import onnx
-
+from opdock.formats.onnx.messages import FunctionProto, NodeProto
 from opdock.formats.onnx.tensors import text
 from opdock.ir import Limits
 
@@ -16,15 +15,15 @@ def domain_of(name: str) -> str:
 
 
 class Functions:
-    def __init__(self, functions: Iterable[onnx.FunctionProto], limits: Limits) -> None:
+    def __init__(self, functions: Iterable[FunctionProto], limits: Limits) -> None:
         self._by_key = {(domain_of(f.domain), f.name, f.overload): f for f in functions}
         self._limits = limits
         self._sizes: dict[_Key, int] = {}
 
-    def called_by(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
+    def called_by(self, node: NodeProto) -> FunctionProto | None:
         return self._by_key.get(_key(node))
 
-    def inlined_size(self, nodes: Iterable[onnx.NodeProto], depth: int = 0) -> int:
+    def inlined_size(self, nodes: Iterable[NodeProto], depth: int = 0) -> int:
         """How many nodes these will be, found without inlining: calls can double at each level."""
         self._limits.check("nesting", depth, "the depth of subgraphs and functions")
         size = 0
@@ -37,5 +36,5 @@ class Functions:
         return size
 
 
-def _key(node: onnx.NodeProto) -> _Key:
+def _key(node: NodeProto) -> _Key:
     return domain_of(node.domain), node.op_type, node.overload

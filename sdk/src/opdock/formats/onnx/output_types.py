@@ -7,12 +7,11 @@ is first replaced by one that gives the same type, and a shape of which nothing 
 from collections.abc import Iterator
 from typing import Any
 
-import onnx
-from onnx import TensorProto, helper
-
 from opdock.errors import ModelError
 from opdock.formats.onnx.decode import opsets_of
 from opdock.formats.onnx.functions import domain_of
+from opdock.formats.onnx.messages import GraphProto, ModelProto, NodeProto, TensorProto
+from opdock.formats.onnx.package import import_onnx
 from opdock.formats.onnx.schemas import find_schema
 from opdock.formats.onnx.tensors import text
 
@@ -31,28 +30,30 @@ _TYPED_AS: dict[str, tuple[tuple[int, ...], str]] = {
 }
 
 
-def inferred_outputs(model: onnx.ModelProto) -> Any:
+def inferred_outputs(model: ModelProto) -> Any:
     """The graph's outputs with their types. This changes `model`."""
     _replace_unknown(model.graph, opsets_of(model).get("", 0))
+    onnx = import_onnx("an output that has no type")
+    theirs = onnx.ModelProto.FromString(model.SerializeToString())
     for name, dtype, shape in (
         (_SHAPE, TensorProto.INT64, [None]),
         (_FLOATS, TensorProto.FLOAT, None),
         (_BYTES, TensorProto.UINT8, None),
     ):
-        model.graph.input.append(helper.make_tensor_value_info(name, dtype, shape))
+        theirs.graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, shape))
     try:
-        return onnx.shape_inference.infer_shapes(model).graph.output
+        return onnx.shape_inference.infer_shapes(theirs).graph.output
     except Exception as error:  # its C++ exceptions have no common base
         raise ModelError(f"an output has no type, and none can be inferred: {error}") from error
 
 
-def _replace_unknown(graph: onnx.GraphProto, opset: int) -> None:
+def _replace_unknown(graph: GraphProto, opset: int) -> None:
     nodes = [stand_in for node in graph.node for stand_in in _stand_ins(node, opset)]
     graph.ClearField("node")
     graph.node.extend(nodes)
 
 
-def _stand_ins(node: onnx.NodeProto, opset: int) -> Iterator[onnx.NodeProto]:
+def _stand_ins(node: NodeProto, opset: int) -> Iterator[NodeProto]:
     domain, op = domain_of(node.domain), text(node.op_type)
     if domain != "com.microsoft" and (domain or find_schema("", op, opset)):
         for attribute in node.attribute:
@@ -64,4 +65,5 @@ def _stand_ins(node: onnx.NodeProto, opset: int) -> Iterator[onnx.NodeProto]:
     for output, position in zip(node.output, positions, strict=False):
         source = node.input[position] if position < len(node.input) else ""
         if output:
-            yield helper.make_node("Reshape", [text(source) or otherwise, _SHAPE], [text(output)])
+            inputs = [text(source) or otherwise, _SHAPE]
+            yield NodeProto(op_type="Reshape", input=inputs, output=[text(output)])

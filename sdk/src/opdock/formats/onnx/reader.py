@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-
 from opdock.errors import ModelError, locating
 from opdock.formats.builder import Builder
 from opdock.formats.file import ModelFile
 from opdock.formats.onnx.calls import Body
 from opdock.formats.onnx.decode import decode
 from opdock.formats.onnx.external import ExternalData
+from opdock.formats.onnx.in_place import without_large_data
+from opdock.formats.onnx.messages import ModelProto, ValueInfoProto, parse_model
 from opdock.formats.onnx.output_types import inferred_outputs
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.formats.onnx.wiring import Wiring
@@ -23,7 +22,7 @@ from opdock.ops.checks import require
 
 
 def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
-    model = parse_onnx(file.content)
+    model = parse_model(without_large_data(file.content))
     body = decode(model, TensorReader(ExternalData(file, limits), limits), limits)
     wiring = Wiring()
     graph = wiring.graph(body, {})
@@ -45,23 +44,14 @@ def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
     )
 
 
-def parse_onnx(content: bytes) -> onnx.ModelProto:
-    try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(content)
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise ModelError(f"this ONNX model is cut short or damaged: {error}") from error
-    require(model.graph.output, "this ONNX model has no graph with outputs; is it cut short?")
-    return model
-
-
-def _spec(role: str, info: onnx.ValueInfoProto, limits: Limits) -> TensorSpec:
+def _spec(role: str, info: ValueInfoProto, limits: Limits) -> TensorSpec:
     with locating(f"the {role} {text(info.name)!r}"):
         spec = tensor_spec(info)
         limits.check("rank", len(spec.shape or ()), "its rank")
     return spec
 
 
-def _output_specs(model: onnx.ModelProto, body: Body, limits: Limits) -> tuple[TensorSpec, ...]:
+def _output_specs(model: ModelProto, body: Body, limits: Limits) -> tuple[TensorSpec, ...]:
     names = UniqueNames()
     described = model.graph.output
     if not all(info.type.WhichOneof("value") for info in described):  # graph editors leave it out

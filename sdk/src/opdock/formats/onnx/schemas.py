@@ -1,14 +1,14 @@
 """What ONNX's own definitions say of a node."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
-
-import onnx
+import json
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from opdock.errors import ModelError, UnsupportedError, unknown_name
+from opdock.formats.onnx import tables
+from opdock.formats.onnx.messages import AttributeProto, NodeProto
+from opdock.formats.onnx.package import import_onnx
 from opdock.formats.onnx.tensors import text
-from opdock.ir import Operand
 from opdock.ops.checks import require
 
 NEWEST_OPSET = 29
@@ -22,78 +22,84 @@ _FLAGS = {
 }
 
 
+class Schema(NamedTuple):
+    """One version of an operator."""
+
+    since_version: int
+    attributes: dict[str, int]
+    """The type of each."""
+    required_attributes: list[str]
+    required_inputs: list[str]
+    """The name of each input, or nothing for one that may be absent."""
+    least_inputs: int
+    most_inputs: int
+    most_outputs: int
+    has_function: bool
+
+    @classmethod
+    def of(cls, schema: Any) -> "Schema":
+        """From the onnx package's `OpSchema`."""
+        attributes = sorted(schema.attributes.items())
+        return cls(
+            schema.since_version,
+            {name: int(attribute.type) for name, attribute in attributes},
+            [name for name, attribute in attributes if attribute.required],
+            ["" if formal.option.name == "Optional" else formal.name for formal in schema.inputs],
+            schema.min_input,
+            schema.max_input,
+            schema.max_output,
+            schema.has_function or schema.has_context_dependent_function,
+        )
+
+
+@cache
+def _table() -> dict[str, Any]:
+    table: dict[str, Any] = json.loads(tables.SCHEMAS.read_bytes())
+    return table
+
+
 def check_opset(version: int) -> None:
     require(version > 0, f"there is no opset {version}")
-    if version > (known := onnx.defs.onnx_opset_version()):
+    if version <= _table()["opset"]:
+        return
+    onnx = import_onnx(f"opset {version}")
+    if version > (known := max(onnx.defs.onnx_opset_version(), _table()["opset"])):
         raise UnsupportedError(
-            f"opset {version} is not supported: onnx {onnx.__version__} defines opsets up to "
-            f"{known}; upgrade it, or export the model for an older opset"
+            f"opset {version} is not supported: opdock and onnx {onnx.__version__} define opsets "
+            f"up to {known}; upgrade onnx, or export the model for an older opset"
         )
 
 
 @lru_cache(maxsize=1024)
-def find_schema(domain: str, op: str, opset: int) -> Any:
-    if not 0 < opset < 2**31 or not onnx.defs.has(op, opset, domain):
-        return None
-    return onnx.defs.get_schema(op, opset, domain)
+def find_schema(domain: str, op: str, opset: int) -> Schema | None:
+    """An opset that is newer than the table is one that `check_opset` has let pass."""
+    if not domain and opset > _table()["opset"]:
+        known = import_onnx(f"opset {opset}").defs
+        return Schema.of(known.get_schema(op, opset)) if known.has(op, opset) else None
+    versions = map(Schema._make, _table().get(f"{domain}:{op}", ()))
+    return next((schema for schema in versions if schema.since_version <= opset), None)
 
 
-def check_node(schema: Any, node: onnx.NodeProto) -> None:
+def check_node(schema: Schema, node: NodeProto) -> None:
     """Check the attributes' names and types, and which inputs and outputs there are."""
-    defined = schema.attributes
-    given = {text(attribute.name): attribute.type for attribute in node.attribute}
-    for name, kind in given.items():
+    given = {text(attribute.name): attribute for attribute in node.attribute}
+    for name, attribute in given.items():
         if name.startswith("__"):  # reserved for tools' own notes
             continue
-        if name not in defined:
-            raise UnsupportedError(unknown_name("attribute", name, defined))
-        if kind != int(defined[name].type):
-            raise ModelError(f"the attribute {name!r} must be of type {defined[name].type.name}")
-    for flag in (attribute for attribute in node.attribute if attribute.name in _FLAGS):
-        require(flag.i in (0, 1), f"the attribute {flag.name!r} must be 0 or 1, not {flag.i}")
-    for name, attribute in defined.items():
-        require(name in given or not attribute.required, f"the attribute {name!r} is missing")
+        if name not in schema.attributes:
+            raise UnsupportedError(unknown_name("attribute", name, schema.attributes))
+        if attribute.type != schema.attributes[name]:
+            kind = AttributeProto.AttributeType.Name(schema.attributes[name])
+            raise ModelError(f"the attribute {name!r} must be of type {kind}")
+        if name in _FLAGS and attribute.i not in (0, 1):
+            raise ModelError(f"the attribute {name!r} must be 0 or 1, not {attribute.i}")
+    for name in schema.required_attributes:
+        require(name in given, f"the attribute {name!r} is missing")
     inputs, outputs = len(node.input), len(node.output)
-    require(schema.min_input <= inputs <= schema.max_input, f"it cannot have {inputs} input(s)")
-    require(0 < outputs <= schema.max_output, f"it cannot have {outputs} output(s)")
-    for formal, actual in zip(schema.inputs, node.input, strict=False):
-        is_optional = formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional
-        # Exporters leave out Resize's roi and scales even in the opsets that require them.
-        require(actual or is_optional or schema.name == "Resize", f"{formal.name!r} is absent")
-
-
-def has_function(schema: Any) -> bool:
-    return bool(schema.has_function or schema.has_context_dependent_function)
-
-
-def function_of(
-    schema: Any, opset: int, node: bytes, inputs: Sequence[Operand | None]
-) -> onnx.FunctionProto:
-    """The body that defines a serialized node for these inputs, with its attributes' defaults."""
-    if schema.has_context_dependent_function:
-        version = _nearest(schema.context_dependent_function_opset_versions, opset)
-        types = [_type_of(x).SerializeToString() for x in inputs]
-        try:
-            body = schema.get_context_dependent_function_with_opset_version(version, node, types)
-        except Exception as error:  # its C++ exceptions have no common base
-            raise ModelError(f"its attributes do not fit its inputs: {error}") from error
-    else:
-        version = _nearest(schema.function_opset_versions, opset)
-        body = schema.get_function_with_opset_version(version)
-    if not body:
-        raise UnsupportedError("ONNX does not define it for these attributes and types")
-    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
-    defaults = (attribute.default_value for attribute in schema.attributes.values())
-    function.attribute_proto.extend(default for default in defaults if default.type)
-    return function
-
-
-def _nearest(versions: Sequence[int], opset: int) -> int:
-    return max((version for version in versions if version <= opset), default=min(versions))
-
-
-def _type_of(operand: Operand | None) -> onnx.TypeProto:
-    if operand is None:
-        return onnx.TypeProto()
-    code = onnx.helper.np_dtype_to_tensor_dtype(operand.dtype)
-    return onnx.helper.make_tensor_type_proto(code, operand.shape)
+    fits = schema.least_inputs <= inputs <= schema.most_inputs
+    require(fits, f"it cannot have {inputs} input(s)")
+    require(0 < outputs <= schema.most_outputs, f"it cannot have {outputs} output(s)")
+    # Exporters leave out Resize's roi and scales even in the opsets that require them.
+    for name, actual in zip(schema.required_inputs, node.input, strict=False):
+        if name and not actual and node.op_type != "Resize":
+            raise ModelError(f"{name!r} is absent")

@@ -4,12 +4,40 @@ import math
 from typing import Any
 
 import numpy as np
-import onnx
 
 from opdock.errors import ModelError, UnsupportedError, located
 from opdock.formats.onnx.external import ExternalData
+from opdock.formats.onnx.in_place import OWN_FILE
+from opdock.formats.onnx.messages import SparseTensorProto, TensorProto, ValueInfoProto
+from opdock.formats.onnx.package import narrow_floats
 from opdock.ir import DTYPES, Array, DType, Limits, Shape, TensorSpec
 from opdock.ops.checks import require
+from opdock.ops.packed import unpack_codes
+
+_PLAIN_TYPES: dict[int, DType] = {
+    TensorProto.DataType.Value(
+        {"float32": "FLOAT", "float64": "DOUBLE"}.get(name, name.upper())
+    ): dtype
+    for dtype, name in DTYPES.items()
+}
+_WITHOUT_NUMBERS = (TensorProto.UNDEFINED, TensorProto.STRING)
+_PACKED_INTEGERS: dict[int, tuple[int, type]] = {
+    TensorProto.INT2: (2, np.int8),
+    TensorProto.INT4: (4, np.int8),
+    TensorProto.UINT2: (2, np.uint8),
+    TensorProto.UINT4: (4, np.uint8),
+}
+
+# Without raw data, the values are in a field of numbers: one of these, or else `int32_data`.
+_FIELDS: dict[int, tuple[str, type]] = {
+    TensorProto.COMPLEX64: ("float_data", np.float32),
+    TensorProto.COMPLEX128: ("double_data", np.float64),
+    TensorProto.DOUBLE: ("double_data", np.float64),
+    TensorProto.FLOAT: ("float_data", np.float32),
+    TensorProto.INT64: ("int64_data", np.int64),
+    TensorProto.UINT32: ("uint64_data", np.uint64),
+    TensorProto.UINT64: ("uint64_data", np.uint64),
+}
 
 
 def text(value: str | bytes) -> str:
@@ -19,25 +47,28 @@ def text(value: str | bytes) -> str:
 
 def element_type(code: int) -> DType:
     """The type with this number, if the IR has it."""
-    dtype = _stored_type(code)
-    if dtype not in DTYPES:
+    if code not in _PLAIN_TYPES:
         raise _unsupported(code)
-    return dtype
+    return _PLAIN_TYPES[code]
 
 
 def _stored_type(code: int) -> DType:
-    if code == onnx.TensorProto.STRING or code not in onnx.helper.get_all_tensor_dtypes():
+    """A type that the IR lacks is a record of one field, with its name and its widened values."""
+    if code in _PLAIN_TYPES:
+        return _PLAIN_TYPES[code]
+    if code not in TensorProto.DataType.values() or code in _WITHOUT_NUMBERS:
         raise _unsupported(code)
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    name = TensorProto.DataType.Name(code).lower()
+    return np.dtype([(name, np.int8 if code in _PACKED_INTEGERS else np.float32)])
 
 
 def _unsupported(code: int) -> UnsupportedError:
-    names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+    names = {number: name for name, number in TensorProto.DataType.items()}
     name = f"{names[code].lower()} ({names[code]})" if code in names else f"number {code}"
     return UnsupportedError(f"tensors of type {name} are not supported")
 
 
-def tensor_spec(info: onnx.ValueInfoProto) -> TensorSpec:
+def tensor_spec(info: ValueInfoProto) -> TensorSpec:
     """A size that is a name, empty or negative is open."""
     kind = info.type.WhichOneof("value")
     require(kind, "it has no type")
@@ -60,9 +91,9 @@ class TensorReader:
         self._limits = limits
         self._unpacked_bytes = 0
 
-    def read(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
+    def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
         """A read-only array. Its type may be one that only a pass can make use of."""
-        is_dense = isinstance(tensor, onnx.TensorProto)
+        is_dense = isinstance(tensor, TensorProto)
         described: Any = tensor
         name = text(described.name if is_dense else described.values.name)
         try:
@@ -83,23 +114,47 @@ class TensorReader:
         self._limits.check("tensor_bytes", nbytes, "its size in bytes")
         return shape
 
-    def _dense(self, tensor: onnx.TensorProto) -> Array:
+    def _dense(self, tensor: TensorProto) -> Array:
         dtype = _stored_type(tensor.data_type)
         shape = self._shape(tensor.dims, dtype)
-        if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            array = onnx.numpy_helper.to_array(tensor)
+        if tensor.HasField("segment"):
+            raise UnsupportedError("tensors in segments are not supported")
+        count = math.prod(shape)
+        if tensor.data_type in _PACKED_INTEGERS:
+            bits, packed = _PACKED_INTEGERS[tensor.data_type]
+            stored = self._values(tensor, np.dtype(packed), -(-count * bits // 8))
+            values = unpack_codes(stored, bits)[:count]
+        elif dtype.names:
+            values = narrow_floats(self._with_raw_data(tensor, count))
         else:
-            place = {text(entry.key): text(entry.value) for entry in tensor.external_data}
-            stored = self._external.read(place)
-            if dtype in DTYPES:
-                array = np.frombuffer(stored, dtype, math.prod(shape)).reshape(shape)
-            else:
-                packed = onnx.TensorProto(dims=shape, data_type=tensor.data_type)
-                packed.raw_data = bytes(stored[: math.prod(shape) * dtype.itemsize])
-                array = onnx.numpy_helper.to_array(packed)
-        return np.asarray(array.view(np.uint8) != 0 if dtype == np.bool_ else array)
+            values = self._values(tensor, dtype, count)
+        if dtype == np.bool_:
+            values = values.view(np.uint8) != 0
+        return values.view(dtype).reshape(shape)
 
-    def _sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+    def _values(self, tensor: TensorProto, dtype: DType, count: int) -> Array:
+        """A vector. It has another length than `count` if the data do not fit the shape."""
+        if tensor.data_location == TensorProto.EXTERNAL:
+            place = _place(tensor)
+            # Another file's data may run on to its end.
+            is_exact = place.get("location") == OWN_FILE
+            return np.frombuffer(self._external.read(place), dtype, -1 if is_exact else count)
+        if tensor.HasField("raw_data"):
+            return np.frombuffer(tensor.raw_data, dtype)
+        field, number = _FIELDS.get(tensor.data_type, ("int32_data", np.int32))
+        numbers: Array = np.array(getattr(tensor, field), number)
+        if numbers.dtype.kind != "f":  # the lowest bits of each, whatever they stand for
+            numbers = numbers.astype(f"u{dtype.itemsize}")
+        return numbers.view(dtype)
+
+    def _with_raw_data(self, tensor: TensorProto, count: int) -> TensorProto:
+        if tensor.data_location != TensorProto.EXTERNAL:
+            return tensor
+        width = 2 if tensor.data_type == TensorProto.BFLOAT16 else 1
+        stored = bytes(self._external.read(_place(tensor))[: count * width])
+        return TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=stored)
+
+    def _sparse(self, tensor: SparseTensorProto) -> Array:
         values, indices = self._dense(tensor.values), self._dense(tensor.indices)
         shape = self._shape(tensor.dims, values.dtype)
         self._unpacked_bytes += math.prod(shape) * values.itemsize
@@ -111,3 +166,7 @@ class TensorReader:
         array = np.zeros(shape, values.dtype)
         array.reshape(-1)[indices] = values
         return array
+
+
+def _place(tensor: TensorProto) -> dict[str, str]:
+    return {text(entry.key): text(entry.value) for entry in tensor.external_data}

@@ -7,12 +7,11 @@ y = Cast(MatMulInteger(stored, weights, zero_point, ...)) * (scale * weights_sca
 from dataclasses import replace
 from itertools import permutations
 
-from onnx import TensorProto
-
 from opdock.errors import locating
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.lowering import bind, is_lowered
 from opdock.formats.onnx.lowering.dynamic_quantization import dynamic_conv, dynamic_matmul
+from opdock.formats.onnx.messages import TensorProto
 
 
 def fuse_dynamic_quantization(body: Body) -> Body:

@@ -32,7 +32,6 @@ def widen_constants(body: Body) -> Body:
 
 
 def _widened(narrow: Operand) -> Operand:
-    dtype = np.dtype(np.int8 if "int" in narrow.dtype.name else np.float32)
-    data = np.asarray(narrow.data).astype(dtype)
-    data.flags.writeable = False
-    return replace(narrow, dtype=dtype, data=data)
+    """The reader has widened the values already, and wrapped them in a record."""
+    dtype = narrow.dtype[0]
+    return replace(narrow, dtype=dtype, data=np.asarray(narrow.data).view(dtype))

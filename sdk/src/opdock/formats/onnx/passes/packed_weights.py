@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
 from opdock.errors import locating
 from opdock.formats.builder import Builder
@@ -17,6 +16,7 @@ from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.lowering import bind, is_lowered, packed
 from opdock.formats.onnx.lowering.quantization import Scaling
 from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.onnx.messages import TensorProto
 from opdock.formats.packed import is_large_matrix
 from opdock.ir import Operand
 

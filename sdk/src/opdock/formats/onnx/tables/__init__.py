@@ -1,0 +1,12 @@
+"""ONNX's definitions as data, since importing the `onnx` package takes longer than most loads.
+
+`tools/onnx_tables.py` writes both files from that package, which is under the Apache License 2.0.
+"""
+
+from pathlib import Path
+
+DESCRIPTOR = Path(__file__).with_name("onnx.desc")
+"""The format's protocol buffer messages, as a serialized `FileDescriptorProto`."""
+
+SCHEMAS = Path(__file__).with_name("schemas.json")
+"""The newest opset, and the fields of a `Schema` for each version of each operator."""
