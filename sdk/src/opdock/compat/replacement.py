@@ -31,7 +31,8 @@ def replace_runtimes(
     The arguments become the settings of every model, and `threads` wins over the program's own.
     """
     for name in RUNTIMES:
-        if name in sys.modules and Path(sys.modules[name].__file__ or "").parent != SITE:
+        origin = getattr(sys.modules.get(name), "__file__", None)
+        if origin and Path(origin).parent != SITE:
             raise ConfigError(f"{name} is imported already; call replace_runtimes() before that")
     if (backends, threads, config) != (None, None, None):
         os.environ.update(_variables(backends, threads, config))

@@ -105,7 +105,8 @@ def _normalized(pixels: Array, wanted: TensorMetadata, steps: list[str]) -> Arra
     channels = pixels.shape[2]
     for flag, values in (("--mean", mean), ("--std", std)):
         if len(values) not in (1, channels):
-            raise InputError(f"{flag} has {len(values)} values for {channels} channel(s)")
+            problem = f"{flag} has {len(values)} values for {channels} channel(s)"
+            raise InputError(f"{problem}, as given or as the model's metadata states it")
     if not math.prod(std):
         raise InputError("--std cannot be 0")
     steps.append(f"scaled as {normalization_text(mean, std)}")

@@ -1,12 +1,14 @@
 """What a command line says about a model's inputs."""
 
-import itertools
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from opdock.formats.metadata import TensorMetadata
 from opdock.ir import TensorSpec
+
+_MOST_STEPS_APART = 1.5
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,9 @@ def _takes_plain_pixels(spec: TensorSpec, stated: TensorMetadata) -> bool:
     if spec.dtype.itemsize > 1 or spec.quantization.axis is not None:
         return False
     lowest, quantization = np.iinfo(spec.dtype).min, spec.quantization
-    for mean, std in itertools.product(stated.mean or [0.0], stated.std or [1.0]):
-        for pixel in (0, 255):
-            stored = (pixel - mean) / std / quantization.scale + quantization.zero_point
-            if abs(stored - (lowest + pixel)) > 1.5:
-                return False
+    means, stds = stated.mean or [0.0], stated.std or [1.0]
+    for pixel, mean, std in product((0, 255), (min(means), max(means)), (min(stds), max(stds))):
+        stored = (pixel - mean) / std / quantization.scale + quantization.zero_point
+        if abs(stored - (lowest + pixel)) > _MOST_STEPS_APART:
+            return False
     return True

@@ -17,6 +17,7 @@ from opdock.ops.checks import require
 
 _IDENTIFIER = b"M001"
 _HIGHEST_RATE = 768_000
+_MOST_CHANNELS = 1024
 
 # Only as much of the published schema as is used. `-` stands for a field that is passed over.
 _SCHEMA = Schema(
@@ -88,6 +89,7 @@ class _TensorReader:
         )
         if tensor.content and (audio := tensor.content.content_properties):
             require(audio.sample_rate <= _HIGHEST_RATE, f"its rate is {audio.sample_rate:,} Hz")
+            require(audio.channels <= _MOST_CHANNELS, f"it has {audio.channels:,} channels")
             rate, channels = audio.sample_rate or None, audio.channels or None
             stated = replace(stated, sample_rate=rate, channels=channels)
         for scaling in filter(None, tensor.process_units.each("unit", lambda unit: unit.options)):
