@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from opdock.backend.contract import Context, IFunction
-from opdock.errors import BackendError, unknown_name
+from opdock.errors import BackendError, UnsupportedError, unknown_name
 from opdock.ir import TYPE_NAMES, Node, Operand
 
 
@@ -108,6 +109,20 @@ class Partition:
     """What the nodes read from outside, constants aside, in the order that `bind` gets them."""
     outputs: tuple[Operand, ...]
     """What is read outside. Every other operand is the backend's to store, or to fuse away."""
+
+    def to_onnx(self) -> bytes:
+        """An ONNX file with these inputs and outputs. Quantized nodes are in the QDQ form."""
+        if find_spec("onnx") is None:
+            raise UnsupportedError("to_onnx needs the onnx package: pip install 'opdock[onnx]'")
+        from opdock.export.onnx.writer import to_onnx
+
+        return to_onnx(self.inputs, self.nodes, self.outputs)
+
+    def to_tflite(self) -> bytes:
+        """A TFLite file with these inputs and outputs."""
+        from opdock.export.tflite.writer import to_tflite
+
+        return to_tflite(self.inputs, self.nodes, self.outputs)
 
 
 def instantiate(kernel_type: type[Kernel], node: Node[Any], context: Context) -> Kernel:

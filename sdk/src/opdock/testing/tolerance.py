@@ -22,6 +22,9 @@ _POINTWISE_MAGNITUDE = 0.25
 # Beyond a few nodes a bound from the count says nothing, and the drift is measured instead.
 _MOST_NODES_COUNTED = 4
 
+# A position in an image is rounded too, by as much as the tolerance at this distance from the edge.
+_PIXELS = 128
+
 _DECILES = np.linspace(0.1, 0.9, 9)
 _RANDOM_ERRORS = 20  # eight standard errors of a normal sample's outer deciles, times its root size
 
@@ -142,6 +145,8 @@ def _magnitude(nodes: Sequence[Node[Any]], inputs: Sequence[Array], expected: Ar
     term = largest(array for array in inputs if array.dtype.kind in "fc")
     if isinstance(attrs, LAYERS) and (weights := nodes[0].inputs[1].data) is not None:
         term *= largest([weights])
+    if isinstance(attrs, ops.Resize):
+        term *= 1 + max(nodes[0].inputs[0].shape[nodes[0].layout.index(x)] for x in "HW") / _PIXELS
     if isinstance(attrs, ops.Sum):
         term *= math.sqrt(nodes[0].inputs[0].size / max(expected.size, 1))
     return max(term, largest([expected]))

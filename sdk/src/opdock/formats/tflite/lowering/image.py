@@ -43,7 +43,7 @@ def _size(g: TfliteWriter, size: Operand) -> Pair:
     return height, width
 
 
-def _in_fixed_point(x: Operand, size: Pair, aligns: bool, centres: bool) -> ops.Resize:
+def resize_in_fixed_point(x: Operand, size: Pair, aligns: bool, centres: bool) -> ops.Resize:
     """For signed integers the format steps in 1024ths, and the error adds up along the image."""
     require_rank(x, 4, "input")
 
@@ -61,7 +61,7 @@ def resize_bilinear(g: TfliteWriter, x: Operand, size: Operand) -> Operand:
     aligns, centres = g.options.align_corners, g.options.half_pixel_centers
     require(not (aligns and centres), "align_corners and half_pixel_centers exclude each other")
     if x.dtype.kind == "i":
-        return g.op(_in_fixed_point(x, _size(g, size), aligns, centres), x)
+        return g.op(resize_in_fixed_point(x, _size(g, size), aligns, centres), x)
     coordinates: Any = "align_corners" if aligns else "half_pixel" if centres else "asymmetric"
     return g.op(ops.Resize(_size(g, size), "linear", coordinates), x)
 
