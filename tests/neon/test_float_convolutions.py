@@ -162,6 +162,20 @@ def test_winograd_keeps_the_digits_of_small_values_beside_others(float_isa, ordi
     assert winograd_errors(x, noise(8, 3, 3, 8)).max() < 1e-4
 
 
+def test_ordinary_tiles_go_winograds_way(float_isa):
+    """The two ways round differently, so a tile that equals the direct result went that way."""
+    x, weights = np.maximum(noise(1, 16, 16, 8), 0), noise(8, 3, 3, 8)
+    x[0, 5, 5] = -9999
+    slide, epilogue = _native.Slide(3, padding=1), _native.Epilogue(np.zeros(8))
+    geometry = _native.Geometry(x.shape, x.shape, slide, slide)
+    fast, direct = (
+        run_kernel(make_kernel(kind, weights, 1, geometry, epilogue), [x], x.shape)
+        for kind in ("winograd", "conv")
+    )
+    is_direct = (fast == direct).reshape(4, 4, 4, 4, 8).all((1, 3, 4))
+    assert np.argwhere(is_direct).tolist() == [[1, 1]]
+
+
 def test_a_large_channel_with_small_weights_hides_no_outlier(float_isa):
     x, weights = noise(1, 8, 8, 8), noise(8, 3, 3, 8)
     x[..., 0] *= 1e4

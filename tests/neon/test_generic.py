@@ -171,6 +171,21 @@ def test_running_totals(kind, dtype, axis):
     check(totals, numbers(dtype, 5, 3, 7))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int64", "float32"])
+def test_non_zero(dtype):
+    for x in numbers(dtype, 3, 1, 20), np.zeros(4, dtype), np.ones((2, 2), dtype):
+        check_against_cpu(lambda graph, x: graph.add_multiple(ops.NonZero(), x), [x])
+
+
+def test_sums_of_32_bits_become_reals_and_bytes():
+    def build(graph, x):
+        sums = graph.add(ops.Bitcast(np.int32, opdock.Quantization(0.37, 0)), x)
+        to_bytes = ops.Quantize(np.uint8, opdock.Quantization(0.2, 100))
+        return graph.add(ops.Dequantize(), sums), graph.add(to_bytes, sums)
+
+    check_against_cpu(build, [corners("int32")])
+
+
 def indices(dtype, size, *shape):
     return np.random.default_rng(0).integers(-size, size, shape).astype(dtype)
 

@@ -122,3 +122,17 @@ def test_sums_that_could_wrap_are_refused():
     assert load(100).plan.steps[1].backend == "opencl"
     with pytest.raises(opdock.UnsupportedError, match="32 bits"):
         load(127)
+
+
+@pytest.mark.parametrize("kind", [ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv2D])
+@pytest.mark.parametrize("is_in_weights", [False, True])
+def test_an_infinity_reaches_only_its_own_windows(kind, is_in_weights):
+    x, weights = np.ones((1, 5, 21, 1), np.float32), np.ones((1, 3, 3, 1), np.float32)
+    (weights[0, 0, 0] if is_in_weights else x[0, 2, 7])[0] = np.inf
+
+    def build(graph, x):
+        return graph.add(kind(strides=(2, 2), pads=((1, 1), (1, 1))), x, graph.constant(weights))
+
+    actual, expected = (load_graph(build, [x], ids).run(x) for ids in (["opencl", "cpu"], ["cpu"]))
+    assert not np.isnan(expected["output0"]).any()
+    np.testing.assert_array_equal(actual["output0"], expected["output0"])

@@ -1,4 +1,5 @@
 #include "generic/along_axis.hpp"
+#include "generic/coordinates.hpp"
 #include "generic/elementwise.hpp"
 #include "generic/random.hpp"
 #include "generic/scatter.hpp"
@@ -18,6 +19,7 @@ void bind_generic(py::module_& module) {
       .def(py::init(&axis_loop), py::arg("op"), py::arg("type"));
   def_kernel<AlongAxisKernel, AxisLoop, Index, Index, Index, bool, bool>(
       module, "along_axis", "loop", "outer", "length", "inner", "reverse", "exclusive");
+  def_kernel<CoordinatesKernel, Indices>(module, "coordinates", "shape");
 
   using Combine = std::optional<ElementLoop>;
   def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index, bool>(

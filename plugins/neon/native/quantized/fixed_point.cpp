@@ -1,6 +1,7 @@
 #include "quantized/fixed_point.hpp"
 
 #include <cmath>
+#include <limits>
 #include <mutex>
 #include <vector>
 
@@ -75,8 +76,9 @@ class Table {
 }  // namespace
 
 Multiplier::Multiplier(float factor) {
+  const double finite = std::isfinite(factor) ? factor : std::numeric_limits<float>::max();
   int exponent = 0;
-  fraction_ = std::lrint(std::ldexp(std::frexp(double{factor}, &exponent), 31));
+  fraction_ = std::lrint(std::ldexp(std::frexp(finite, &exponent), 31));
   up_ = static_cast<int>(clamped(exponent, 0, 31));
   down_ = static_cast<int>(clamped(-exponent, 0, 62));
 }

@@ -150,6 +150,7 @@ def elementwise(loop: ElementLoop, shape: _Ints, input_shapes: _Ints) -> Kernel:
 def along_axis(
     loop: AxisLoop, outer: int, length: int, inner: int, reverse: bool, exclusive: bool
 ) -> Kernel: ...
+def coordinates(shape: _Ints) -> Kernel: ...
 def scatter(
     combine: ElementLoop | None,
     element_size: int,

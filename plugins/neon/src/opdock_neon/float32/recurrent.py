@@ -1,7 +1,7 @@
 """Recurrent layers."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from opdock import Node, Operand, ops
 from opdock_neon import _native
 from opdock_neon._native import UnaryOp
 from opdock_neon.generic.indexing import indices_refusal
-from opdock_neon.generic.loops import casting
+from opdock_neon.generic.loops import casting, retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Array, Step, image_shape, temporary
@@ -96,7 +96,7 @@ class Recurrent(NodeKernel):
         inputs = [driven, *(self.node.inputs[position] for position in self.states)]
         lengths = optional_input(self.node, self.lengths)
         if lengths is not None:
-            inputs.append(replace(temporary(first, "lengths", (batch,)), dtype=np.dtype(np.int64)))
+            inputs.append(retyped(first, "lengths", lengths, np.int64))
             steps.append(casting(lengths, inputs[-1]))
         layer = _native.RecurrentLayer(int(size), self.node.attrs.reverse, lengths is not None)
         history = temporary(first, "history", (times + len(self.states), batch, size))

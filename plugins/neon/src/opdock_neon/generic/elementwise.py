@@ -7,10 +7,19 @@ import numpy as np
 
 from opdock import Node, Operand, ops
 from opdock_neon import _native
-from opdock_neon.generic.loops import FLOATS, INTEGERS, NUMBERS, STORED, applying, casting, looping
+from opdock_neon.generic.loops import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    STORED,
+    applying,
+    casting,
+    looping,
+    scalar,
+)
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Step, constant, temporary
+from opdock_neon.steps import Step, temporary
 
 COMPARISONS = ("Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual")
 
@@ -18,15 +27,11 @@ _WITHOUT_MICROKERNELS = (*INTEGERS, "float64")
 _LIBRARY_FUNCTIONS = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Cosh", "Sinh")
 
 
-def _scalar(value: float, like: Operand) -> Operand:
-    return constant(np.array(value).astype(like.dtype))
-
-
 def _clamping(x: Operand, bounds: tuple[float, float], result: Operand) -> list[Step]:
     least, most = -math.inf, math.inf
     if x.dtype.kind != "f":
         least, most = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-    low, high = (_scalar(min(max(least, bound), most), x) for bound in bounds)
+    low, high = (scalar(min(max(least, bound), most), x) for bound in bounds)
     raised = temporary(result, "raised", result.shape)
     return [applying("Maximum", (x, low), raised), applying("Minimum", (raised, high), result)]
 
@@ -45,7 +50,7 @@ class Function(NodeKernel):
             case ops.Mod(truncated=True):
                 return [applying("TruncatedMod", inputs, result)]
             case ops.Not() if result.dtype.kind == "b":
-                return [applying("Equal", (*inputs, _scalar(False, result)), result)]
+                return [applying("Equal", (*inputs, scalar(False, result)), result)]
         return [applying(self.node.op, inputs, result)]
 
 
@@ -71,10 +76,7 @@ class Clamp(NodeKernel):
 @backend.kernel("Cast", dtypes=STORED)
 class Cast(NodeKernel):
     def steps(self) -> list[Step]:
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        if result.dtype.kind == "b":
-            return [applying("NotEqual", (x, _scalar(0, x)), result)]
-        return [casting(x, result)]
+        return [casting(self.node.inputs[0], self.node.outputs[0])]
 
 
 @backend.kernel("Select")

@@ -1,11 +1,15 @@
 """The types that the native loops know, and the steps that run a loop over elements."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from opdock import Operand
 from opdock_neon import _native
 from opdock_neon.sizes import at_rank
-from opdock_neon.steps import Step
+from opdock_neon.steps import Step, constant, temporary
 
 INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
 FLOATS = ("float32", "float64")
@@ -18,6 +22,16 @@ def loop_type(x: Operand) -> str:
     return "uint8" if x.dtype.kind == "b" else x.dtype.name
 
 
+def scalar(value: float, like: Operand) -> Operand:
+    return constant(np.array(value).astype(like.dtype))
+
+
+def retyped(result: Operand, purpose: str, like: Operand, dtype: DTypeLike) -> Operand:
+    """A tensor on the way to `result`, with the shape of `like` and a plain type."""
+    values = temporary(result, purpose, like.shape)
+    return replace(values, dtype=np.dtype(dtype), quantization=None)
+
+
 def looping(loop: _native.ElementLoop, inputs: Sequence[Operand], result: Operand) -> Step:
     sizes = [size for x in inputs for size in at_rank(x.shape, result.rank)]
     return Step(_native.elementwise(loop, result.shape, sizes), tuple(inputs), result)
@@ -28,7 +42,8 @@ def applying(op: str, inputs: Sequence[Operand], result: Operand) -> Step:
 
 
 def casting(x: Operand, result: Operand) -> Step:
-    """To any type but bool."""
+    if result.dtype.kind == "b" and x.dtype.kind != "b":
+        return applying("NotEqual", (x, scalar(0, x)), result)
     if loop_type(x) == loop_type(result):
         return Step(None, (x,), result)
     return looping(_native.ElementLoop.cast(loop_type(x), loop_type(result)), (x,), result)

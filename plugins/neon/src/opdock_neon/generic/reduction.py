@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.generic.indexing import indices_refusal
-from opdock_neon.generic.loops import INTEGERS, NUMBERS, casting, loop_type
+from opdock_neon.generic.loops import INTEGERS, NUMBERS, casting, loop_type, retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
@@ -73,10 +72,23 @@ class ArgExtreme(NodeKernel):
 
     def steps(self) -> list[Step]:
         (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
-        positions = replace(temporary(result, "positions", result.shape), dtype=np.dtype(np.int64))
+        positions = retyped(result, "positions", result, np.int64)
         axes = range(attrs.axis, attrs.axis + 1)
         search = _along(self.node.op, x, axes, positions, reverse=attrs.last)
         return [search, casting(positions, result)]
+
+
+@backend.kernel("NonZero", dtypes=["bool", *NUMBERS])
+class NonZero(NodeKernel):
+    def steps(self) -> list[Step]:
+        (x,), (rows, count) = self.node.inputs, self.node.outputs
+        flags, ones = retyped(rows, "flags", x, np.bool_), retyped(rows, "ones", x, np.int64)
+        return [
+            casting(x, flags),
+            Step(_native.coordinates(x.shape), (flags,), rows),
+            casting(flags, ones),
+            _along("Sum", ones, range(x.rank), count),
+        ]
 
 
 @backend.kernel("CumSum", "CumProd", dtypes=NUMBERS)

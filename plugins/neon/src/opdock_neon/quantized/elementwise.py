@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from opdock import Node
+import numpy as np
+
+from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.float32 import elementwise as floats
 from opdock_neon.generic.elementwise import COMPARISONS
-from opdock_neon.generic.loops import applying
+from opdock_neon.generic.loops import applying, casting, retyped, scalar
+from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
@@ -16,6 +19,7 @@ from opdock_neon.quantized.encoding import (
     encoding,
     output_encoding,
     parameters,
+    per_tensor_refusal,
     quantizing,
     through_floats,
     with_real_inputs,
@@ -37,6 +41,35 @@ class Quantize(ByteKernel):
 class Dequantize(ByteKernel):
     def steps(self) -> list[Step]:
         return [dequantizing(self.node.inputs[0], self.node.outputs[0])]
+
+
+def _from_sums(node: Node[Any]) -> bool:
+    return bool(node.inputs[0].type_name == "qint32" and node.outputs[0].type_name != "qint32")
+
+
+@backend.kernel("Dequantize", dtypes=["qint32"])
+@backend.kernel("Quantize", dtypes=["qint32", *BYTE_TYPES], when=_from_sums)
+class FromSums(NodeKernel):
+    """From the 32-bit sums that an integer product leaves."""
+
+    @staticmethod
+    def refusal(node: Node[Any]) -> str | None:
+        if parameters(node.inputs[0]).zero_points.any():
+            return "its sums have a zero point"
+        return per_tensor_refusal(node)
+
+    def steps(self) -> list[Step]:
+        (x,), (result,) = self.node.inputs, self.node.outputs
+        if result.quantization is None:
+            return _scaling(x, result)
+        reals = retyped(result, "reals", x, np.float32)
+        return [*_scaling(x, reals), quantizing(reals, result)]
+
+
+def _scaling(sums: Operand, reals: Operand) -> list[Step]:
+    unscaled = retyped(reals, "unscaled", sums, np.float32)
+    factors = unscaled, scalar(parameters(sums).scale, unscaled)
+    return [casting(sums, unscaled), applying("Mul", factors, reals)]
 
 
 @backend.kernel(

@@ -7,6 +7,7 @@ import numpy as np
 
 from opdock import Node, Operand, Quantization, ops
 from opdock_neon import _native
+from opdock_neon.generic.loops import retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.steps import Step, constant, image_shape
 
@@ -54,10 +55,6 @@ def dequantizing(x: Operand, result: Operand) -> Step:
     return Step(_native.dequantize(image_shape(x.shape), encoding(x)), (x,), result)
 
 
-def _real(result: Operand, purpose: str, like: Operand) -> Operand:
-    return Operand(f"{result.name}\0real {purpose}", like.shape, np.dtype(np.float32))
-
-
 def with_real_inputs(node: Node[Any]) -> tuple[list[Step], Node[Any]]:
     """The steps that turn a node's inputs into float32, and the node that reads those."""
     steps: list[Step] = []
@@ -65,8 +62,9 @@ def with_real_inputs(node: Node[Any]) -> tuple[list[Step], Node[Any]]:
     def real_input(x: Operand) -> Operand:
         if x.data is not None:
             return constant(parameters(x).dequantize(x.data))
-        steps.append(dequantizing(x, _real(node.outputs[0], f"input {len(steps)}", x)))
-        return steps[-1].output
+        reals = retyped(node.outputs[0], f"real input {len(steps)}", x, np.float32)
+        steps.append(dequantizing(x, reals))
+        return reals
 
     return steps, node.with_inputs(real_input)
 
@@ -75,6 +73,6 @@ def through_floats(kernel_type: type[NodeKernel], node: Node[Any]) -> list[Step]
     """A quantized node as its float32 kernel between conversions."""
     (result,) = node.outputs
     steps, on_reals = with_real_inputs(node)
-    reals = _real(result, "result", result)
+    reals = retyped(result, "real result", result, np.float32)
     on_reals = replace(on_reals, outputs=(reals,))
     return [*steps, *kernel_type.of(on_reals).steps(), quantizing(reals, result)]

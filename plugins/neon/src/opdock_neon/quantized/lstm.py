@@ -10,7 +10,7 @@ import numpy as np
 from opdock import Node, Operand, Quantization
 from opdock_neon import _native
 from opdock_neon.float32.recurrent import Lstm, packed
-from opdock_neon.generic.loops import casting
+from opdock_neon.generic.loops import casting, retyped
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import dequantizing, parameters, quantizing
 from opdock_neon.quantized.weights import channel_scales
@@ -78,7 +78,7 @@ class IntegerLstm(Lstm):
         x, weights, recurrent, hidden, cell, *rest = self.node.inputs
         sequence, last_hidden, last_cell = self.node.outputs
         floats = [
-            Operand(f"{sequence.name}\0whole {at}", operand.shape, np.dtype(np.float32))
+            retyped(sequence, f"whole {at}", operand, np.float32)
             for at, operand in enumerate((x, hidden, cell, *self.node.outputs))
         ]
         on_floats = copy.copy(self)
