@@ -1,6 +1,5 @@
 """The errors that opdock raises on purpose."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -34,6 +33,8 @@ _MOST_NAMES_LISTED = 12
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and offer the nearest name or a short list."""
+    import difflib  # only an error needs it
+
     by_folded = {candidate.casefold(): candidate for candidate in known}
     is_short = len(by_folded) <= _MOST_NAMES_LISTED
     message = f"unknown {kind} {name!r}"

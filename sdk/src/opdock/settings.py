@@ -1,9 +1,7 @@
 """Settings from arguments, the environment, a TOML file and a package, strongest first."""
 
-import difflib
 import operator
 import os
-import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -105,12 +103,16 @@ def _check_variable_names() -> None:
     """Plugins have variables of their own, so only a near miss of ours is an error."""
     for name in os.environ:
         if name.startswith("OPDOCK_") and name not in _VARIABLES:
+            import difflib
+
             near = difflib.get_close_matches(name, _VARIABLES, n=1, cutoff=0.9)
             if near:
                 raise ConfigError(unknown_name("environment variable", name, near))
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib  # most loads have no config file
+
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

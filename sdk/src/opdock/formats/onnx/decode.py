@@ -38,7 +38,7 @@ class _Scope:
     depth: int = 0
 
     def names(self, names: Iterable[str]) -> tuple[str | None, ...]:
-        return tuple(self.rename(text(name)) if name else None for name in names)
+        return tuple([self.rename(text(name)) if name else None for name in names])
 
     def present(self, names: Iterable[str]) -> tuple[str, ...]:
         renamed = self.names(names)
@@ -55,7 +55,9 @@ def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
 
 def decode(model: ModelProto, tensors: TensorReader, limits: Limits) -> Body:
     functions = Functions(model.functions, limits)
-    limits.check("nodes", functions.inlined_size(model.graph.node), "the number of nodes")
+    nodes = model.graph.node
+    size = functions.inlined_size(nodes) if model.functions else len(nodes)
+    limits.check("nodes", size, "the number of nodes")
     return _Decoder(tensors, limits, functions).graph(model.graph, _Scope(opsets_of(model)))
 
 
@@ -93,36 +95,39 @@ class _Decoder:
             self._limits.check("nodes", self._node_count, "the number of nodes")
             call = _outline(node, scope, position)
             with locating(call):
-                bound = _with_arguments(node, scope)
-                self._inlined_bytes += bound.ByteSize() if scope.label else 0
-                self._limits.check("unpacked_bytes", self._inlined_bytes, "the inlined size")
-                calls += self._node(bound, call, scope, constants)
+                if scope.label:
+                    node = _with_arguments(node, scope)
+                    self._inlined_bytes += node.ByteSize()
+                    self._limits.check("unpacked_bytes", self._inlined_bytes, "the inlined size")
+                calls += self._node(node, call, scope, constants)
         return calls
 
     def _node(
         self, node: NodeProto, call: Call, scope: _Scope, constants: dict[str, Operand]
     ) -> list[Call]:
         require(any(call.outputs), "it has no output")
+        named = {text(attribute.name): attribute for attribute in node.attribute}
+        if not scope.label and any(attribute.ref_attr_name for attribute in named.values()):
+            raise ModelError("an attribute has no value")
         if function := self._functions.called_by(node):
             return self._inlined(function, node, call, scope, constants)
         require(call.domain or call.opset, "the model does not say which opset it uses")
         schema = schemas.find_schema(call.domain, call.op, call.opset)
         if schema is not None:
-            schemas.check_node(schema, node)
-        named = {text(attribute.name): attribute for attribute in node.attribute}
+            schemas.check_node(schema, call, named)
         attributes = {
             name: self._attribute(attribute, scope)
             for name, attribute in named.items()
             if not name.startswith("__")
         }
         if call.full_op == "Constant":
-            _define(constants, scope.present(node.output)[0], _constant(attributes))
+            _define(constants, next(filter(None, call.outputs)), _constant(attributes))
             return []
         if schema is not None and schema.has_function:
             serialized = node.SerializeToString()
             definition = partial(self._definition, schema, call, scope, serialized)
             call = replace(call, definition=definition)
-        return [replace(call, attributes=attributes)]
+        return [replace(call, attributes=attributes) if attributes else call]
 
     def _attribute(self, attribute: AttributeProto, scope: _Scope) -> Any:
         match attribute.type:
@@ -210,9 +215,6 @@ def _outline(node: NodeProto, scope: _Scope, position: int) -> Call:
 
 def _with_arguments(node: NodeProto, scope: _Scope) -> NodeProto:
     """A function's node as one call sees it: with its attributes, without what it leaves out."""
-    if not scope.label:
-        require(not any(a.ref_attr_name for a in node.attribute), "an attribute has no value")
-        return node
     bound = NodeProto()
     bound.CopyFrom(node)
     del bound.attribute[:]

@@ -21,7 +21,7 @@ class Functions:
         self._sizes: dict[_Key, int] = {}
 
     def called_by(self, node: NodeProto) -> FunctionProto | None:
-        return self._by_key.get(_key(node))
+        return self._by_key.get(_key(node)) if self._by_key else None
 
     def inlined_size(self, nodes: Iterable[NodeProto], depth: int = 0) -> int:
         """How many nodes these will be, found without inlining: calls can double at each level."""

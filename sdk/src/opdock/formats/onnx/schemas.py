@@ -1,14 +1,15 @@
 """What ONNX's own definitions say of a node."""
 
 import json
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from opdock.errors import ModelError, UnsupportedError, unknown_name
 from opdock.formats.onnx import tables
-from opdock.formats.onnx.messages import AttributeProto, NodeProto
+from opdock.formats.onnx.calls import Call
+from opdock.formats.onnx.messages import AttributeProto
 from opdock.formats.onnx.package import import_onnx
-from opdock.formats.onnx.tensors import text
 from opdock.ops.checks import require
 
 NEWEST_OPSET = 29
@@ -80,9 +81,8 @@ def find_schema(domain: str, op: str, opset: int) -> Schema | None:
     return next((schema for schema in versions if schema.since_version <= opset), None)
 
 
-def check_node(schema: Schema, node: NodeProto) -> None:
+def check_node(schema: Schema, call: Call, given: Mapping[str, AttributeProto]) -> None:
     """Check the attributes' names and types, and which inputs and outputs there are."""
-    given = {text(attribute.name): attribute for attribute in node.attribute}
     for name, attribute in given.items():
         if name.startswith("__"):  # reserved for tools' own notes
             continue
@@ -95,11 +95,11 @@ def check_node(schema: Schema, node: NodeProto) -> None:
             raise ModelError(f"the attribute {name!r} must be 0 or 1, not {attribute.i}")
     for name in schema.required_attributes:
         require(name in given, f"the attribute {name!r} is missing")
-    inputs, outputs = len(node.input), len(node.output)
-    fits = schema.least_inputs <= inputs <= schema.most_inputs
-    require(fits, f"it cannot have {inputs} input(s)")
-    require(0 < outputs <= schema.most_outputs, f"it cannot have {outputs} output(s)")
+    if not schema.least_inputs <= len(call.inputs) <= schema.most_inputs:
+        raise ModelError(f"it cannot have {len(call.inputs)} input(s)")
+    if len(call.outputs) > schema.most_outputs:
+        raise ModelError(f"it cannot have {len(call.outputs)} output(s)")
     # Exporters leave out Resize's roi and scales even in the opsets that require them.
-    for name, actual in zip(schema.required_inputs, node.input, strict=False):
-        if name and not actual and node.op_type != "Resize":
+    for name, actual in zip(schema.required_inputs, call.inputs, strict=False):
+        if name and not actual and call.op != "Resize":
             raise ModelError(f"{name!r} is absent")

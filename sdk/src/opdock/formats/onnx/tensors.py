@@ -108,7 +108,8 @@ class TensorReader:
 
     def _shape(self, sizes: Any, dtype: DType) -> Shape:
         shape = tuple(sizes)
-        require(min(shape, default=0) >= 0, f"its shape {list(shape)} has a negative size")
+        if min(shape, default=0) < 0:
+            raise ModelError(f"its shape {list(shape)} has a negative size")
         self._limits.check("rank", len(shape), "its rank")
         nbytes = math.prod(filter(None, shape)) * dtype.itemsize
         self._limits.check("tensor_bytes", nbytes, "its size in bytes")

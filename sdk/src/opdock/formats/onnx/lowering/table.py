@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_t
 
 from opdock.errors import UnsupportedError
 from opdock.formats.builder import Builder
+from opdock.formats.families import FamilyTable
 from opdock.formats.onnx.calls import Call
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.onnx.schemas import NEWEST_OPSET, find_schema
@@ -25,10 +26,42 @@ Lower: TypeAlias = Callable[..., Operand | Sequence[Operand | None]]
 Ints: TypeAlias = Sequence[int]
 _Lower = TypeVar("_Lower", bound=Lower)
 
-LOWERINGS: dict[str, Lower] = {}
+# In the order of their import, with the most used first.
+_FAMILIES = (
+    "elementwise",
+    "shapes",
+    "matrix",
+    "convolution",
+    "activation",
+    "slicing",
+    "indexing",
+    "reduction",
+    "softmax",
+    "normalization",
+    "identity",
+    "generators",
+    "pooling",
+    "resize",
+    "quantization",
+    "recurrent",
+    "packed",
+    "attention",
+    "dynamic_quantization",
+    "einsum",
+    "experimental",
+    "fused",
+    "integer",
+    "microsoft_quantized",
+    "random",
+    "search",
+    "signal",
+    "warping",
+)
+
+LOWERINGS: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
 """By operator, with the domain in front unless it is ONNX's own."""
 
-_WITHOUT_SCHEMA: dict[str, Lower] = {}
+_WITHOUT_SCHEMA: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
 """Operators that files have in ONNX's own domain, in opsets that do not define them."""
 
 _KINDS: dict[Any, Any] = {int: int, float: int | float, str: str, DType: int, DType | None: int}
@@ -43,9 +76,10 @@ def lowers_without_schema(*names: str) -> Callable[[_Lower], _Lower]:
     return _registering(_WITHOUT_SCHEMA, names)
 
 
-def _registering(table: dict[str, Lower], names: Sequence[str]) -> Callable[[_Lower], _Lower]:
+def _registering(table: FamilyTable[Lower], names: Sequence[str]) -> Callable[[_Lower], _Lower]:
     def register(lower: _Lower) -> _Lower:
-        table.update(dict.fromkeys(names, lower))
+        for name in names:
+            table[name] = lower
         return lower
 
     return register
@@ -89,7 +123,7 @@ def bind(call: Call) -> Bound:
     input_names, types = _parameters(lower)
     attributes, former_inputs = {}, {}
     for name, value in call.attributes.items():
-        parameter = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        parameter = name if name.islower() else re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
         if parameter in types:
             attributes[parameter] = _checked(name, value, types[parameter])
         elif parameter in input_names:

@@ -18,6 +18,8 @@ _POSITIONS = {
 
 
 def widen_constants(body: Body) -> Body:
+    if all(x.dtype in DTYPES for x in body.constants.values()):
+        return body
     constants, calls = dict(body.constants), []
     for call in body.calls:
         inputs = list(call.inputs)

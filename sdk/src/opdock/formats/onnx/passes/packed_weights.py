@@ -13,8 +13,7 @@ import numpy as np
 from opdock.errors import locating
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
-from opdock.formats.onnx.lowering import bind, is_lowered, packed
-from opdock.formats.onnx.lowering.quantization import Scaling
+from opdock.formats.onnx.lowering import bind, is_lowered
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.onnx.messages import TensorProto
 from opdock.formats.packed import is_large_matrix
@@ -64,6 +63,8 @@ def _lower(
     inputs: Sequence[Any],
 ) -> Operand:
     """`options` are the attributes of a DequantizeLinear, or `None` for a Cast."""
+    from opdock.formats.onnx.lowering import packed, quantization  # few models come here
+
     g = OnnxWriter(builder, call.opset)
     other, weights = inputs[:2]
     if options is None:
@@ -71,7 +72,9 @@ def _lower(
             return packed.matmul_widened(g, weights, other)
         return packed.gather_widened(g, weights, other, axis)
     zero_point = inputs[3] if len(inputs) > 3 else None
-    scaling = Scaling(inputs[2], zero_point, options.get("axis", 1), options.get("block_size", 0))
+    scaling = quantization.Scaling(
+        inputs[2], zero_point, options.get("axis", 1), options.get("block_size", 0)
+    )
     if call.op == "MatMul":
         return packed.matmul_dequantized(g, scaling, weights, other)
     return packed.gather_dequantized(g, scaling, weights, other, axis)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from opdock.formats.families import FamilyTable
 from opdock.formats.tflite.flatbuffer import Table
 from opdock.formats.tflite.schema import CIRCLE
 from opdock.formats.tflite.tables import Operation
@@ -40,8 +41,33 @@ class Entry(NamedTuple):
         return [position for position in self.state if position < count]
 
 
-BUILTINS: dict[str, Entry] = {}
-CUSTOMS: dict[str, Entry] = {}
+# In the order of their import, with the most used first.
+_FAMILIES = (
+    "elementwise",
+    "convolution",
+    "shapes",
+    "matrix",
+    "image",
+    "normalization",
+    "reduction",
+    "padding",
+    "slicing",
+    "audio",
+    "detection",
+    "filling",
+    "indexing",
+    "lstm",
+    "mediapipe",
+    "random",
+    "recurrent",
+    "search",
+    "stablehlo",
+    "tensorflow",
+    "volume",
+)
+
+BUILTINS: FamilyTable[Entry] = FamilyTable(__package__, _FAMILIES)
+CUSTOMS: FamilyTable[Entry] = FamilyTable(__package__, _FAMILIES)
 
 
 def builtin(
@@ -62,7 +88,7 @@ def options_of(operation: Operation, kind: str) -> Table:
 
 
 def _registering(
-    table: dict[str, Entry], name: str, options: str, state: tuple[int, ...]
+    table: FamilyTable[Entry], name: str, options: str, state: tuple[int, ...]
 ) -> Callable[[_Lower], _Lower]:
     def register(lower: _Lower) -> _Lower:
         code = lower.__code__
