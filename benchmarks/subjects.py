@@ -12,8 +12,10 @@ import opdock
 from benchmarks.runtimes import LITERT, ONNXRUNTIME, Arrays, Runtime
 from opdock.cli.feeds.arrays import noise
 from opdock.cli.feeds.shapes import narrowed
-from opdock.runtime.model import runner_of
+from opdock.formats.file import ModelFile
+from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.open_sizes import is_open
+from opdock.settings import resolve_settings
 
 _FOLDER = Path(__file__).parent
 _WITH_SHAPE = re.compile(r"(.+)@([\d,]+)")
@@ -44,11 +46,12 @@ def subject_of(argument: str) -> Subject:
     """`argument` is a path. A shape after an `@` goes to each input that has open sizes."""
     match = _WITH_SHAPE.fullmatch(argument)
     path = Path(match[1] if match else argument)
-    with opdock.load(path, threads=1) as model:
+    loaded = LoadedModel.open(ModelFile.open(path), resolve_settings(threads=1))
+    with opdock.Model(loaded) as model:
         open_inputs = [x for x in model.inputs if is_open(x)]
         shape_options = [match[2]] * max(1, len(open_inputs)) if match else []
         specs = narrowed(model.inputs, shape_options)
-        shapes = runner_of(model).default_shapes(specs)
+        shapes = loaded.default_shapes(specs)
         generator = np.random.default_rng(0)
         arrays = [noise(spec, shape, generator) for spec, shape in zip(specs, shapes, strict=True)]
         model.run(*arrays)

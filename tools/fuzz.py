@@ -28,7 +28,7 @@ import pytest
 
 import opdock
 from opdock.formats.magic import FLATBUFFER_IDENTIFIERS, ZIP_START
-from opdock.runtime.runner import Runner
+from opdock.runtime.loaded import LoadedModel
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 sys.path.insert(0, str(TESTS))
@@ -56,9 +56,9 @@ class SeedRecorder:
         initialize = opdock.Model.__init__
         folder = self._folder / request.path.parent.name / request.node.originalname
 
-        def initialize_and_save(model: opdock.Model, runner: Runner) -> None:
-            initialize(model, runner)
-            content = runner.file.content or tflite_mutation.zipped(runner.file.attachments)
+        def initialize_and_save(model: opdock.Model, loaded: LoadedModel) -> None:
+            initialize(model, loaded)
+            content = loaded.file.content or tflite_mutation.zipped(loaded.file.attachments)
             if len(content) <= LARGEST_SEED_BYTES:
                 save(folder, content)
 

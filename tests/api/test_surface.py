@@ -27,6 +27,7 @@ PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
 MODULES = [
     "opdock",
     "opdock.ops",
+    "opdock.sizes",
     "opdock.testing",
     "opdock.compat",
     "opdock.compat.litert",
@@ -45,6 +46,8 @@ MADE_ONLY_BY_THE_CORE = {
     "Node",
     "Operand",
     "Partition",
+    "Size",
+    "Stream",
     "SignatureRunner",
     "BackendRep",
 }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opdock import ops
-from opdock_neon import chains
+from opdock_neon import program
 from support.arrays import noise
 from support.neon_graphs import SAME, check_against_cpu, conv, depthwise
 
@@ -206,17 +206,21 @@ def over_time(g, x):
     return y
 
 
+def chain_by(monkeypatch, **rules):
+    for name, value in rules.items():
+        monkeypatch.setattr(program.CHAINING, name, value)
+
+
 @pytest.mark.parametrize("build", [inverted_residuals, decoder, over_time])
 @pytest.mark.parametrize(("band_bytes", "threads"), [(30_000, 1), (45_000, 3), (10**6, 2)])
 def test_chains_over_bands_images_and_threads(monkeypatch, build, band_bytes, threads):
-    limits = {
-        "LARGE_BYTES": 0,
-        "BAND_BYTES": band_bytes,
-        "FEWEST_BAND_PIXELS": 1,
-        "MOST_REPEATED_WORK": 9,
-    }
-    for name, value in limits.items():
-        monkeypatch.setattr(chains, f"_{name}", value)
+    chain_by(
+        monkeypatch,
+        large_bytes=0,
+        band_bytes=band_bytes,
+        fewest_band_pixels=1,
+        most_repeated_work=9,
+    )
     assert kernels(build, (2, 34, 22, 5), threads=threads) == ["chain"]
 
 
@@ -235,6 +239,5 @@ def test_a_full_chain_starts_at_a_narrow_tensor(monkeypatch):
             x = conv(g, depthwise(g, conv(g, x, 48)), 4)
         return x
 
-    monkeypatch.setattr(chains, "_LARGE_BYTES", 0)
-    monkeypatch.setattr(chains._native, "MOST_STAGES", 5)
+    chain_by(monkeypatch, large_bytes=0, most_stages=5)
     assert kernels(build, (1, 12, 12, 4)) == ["chain", "chain"]

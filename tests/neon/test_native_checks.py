@@ -17,6 +17,15 @@ HUGE = 2**62
 POINTWISE = Geometry(SHAPE, SHAPE)
 
 
+def program(
+    kernel, formulas=(("number", 96, 0),), sizes=(), inputs=(0,), outputs=(1,), constants=()
+):
+    """One step from the first buffer to the second. Its every size is the first formula."""
+    step = kernel, sizes, inputs, outputs, [0], 0, 0
+    whole = _native.Program(formulas, [step], 2, constants, 1, _native.ChainingRules())
+    return _native.SizedProgram(whole, [])
+
+
 def negate(shape=SHAPE):
     return _native.unary(shape, UnaryOp.negate, 0, 0)
 
@@ -105,11 +114,15 @@ def integer_conv(geometry=POINTWISE, channels=4):
             "row-wise",
         ),
         (lambda: _native.chain([(negate(), [-1])], 0), "band"),
-        (lambda: _native.Program([(None, [], (0, 0))], 1), "no kernel"),
-        (lambda: _native.Program([(negate(), [], (0, 0))], 1), "number of inputs"),
-        (lambda: _native.Program([(negate(), [(-1, 0)], (0, 0))], 1), "no such buffer"),
-        (lambda: _native.Program([(negate(), [(1, -4)], (0, 0))], 1), "out of range"),
-        (lambda: _native.Program([(negate(), [(1, 2)], (0, 0))], 1), "aligned"),
+        (lambda: program(None), "no kernel"),
+        (lambda: program(negate(), inputs=[]), "number of inputs"),
+        (lambda: program(negate(), inputs=[-1]), "no such tensor"),
+        (lambda: program(negate(), sizes=[0]), "number of sizes"),
+        (lambda: program(negate(), formulas=[]), "no such size"),
+        (lambda: program(negate(), formulas=[("add", 0, 0)]), "does not come before"),
+        (lambda: program(negate(), formulas=[("symbol", 0, 0)]), "too few symbols"),
+        (lambda: program(negate(), inputs=[2], constants=[noise(23)]), "too small"),
+        (lambda: program(negate(), outputs=[2], constants=[noise(24)]), "writes a constant"),
         (lambda: negate().input_rows(1, (0, 1)), "no such input"),
         (lambda: negate().run([noise(24)], noise(24), window=((0, 3), (0, 1))), "window"),
     ],
@@ -131,16 +144,15 @@ def test_arguments_that_make_no_sense(make, reason):
     ],
 )
 def test_buffers_that_do_not_fit(output, reason):
-    program = _native.Program([(negate(), [(0, 0)], (1, 0))], 1)
     with pytest.raises((ValueError, TypeError), match=reason):
-        program.bind([noise(24), output])
+        program(negate()).bind(np.empty(0), [noise(24), output])
     with pytest.raises((ValueError, TypeError), match=reason):
         negate().run([noise(24)], output)
 
 
 def test_a_bound_program_keeps_its_buffers_alive():
     output, buffers = noise(24), [np.ones(24, np.float32)]
-    bound = _native.Program([(negate(), [(0, 0)], (1, 0))], 1).bind([buffers.pop(), output])
+    bound = program(negate()).bind(np.empty(0), [buffers.pop(), output])
     buffers += [np.zeros(24, np.float32) for _ in range(8)]
     bound.run()
     assert np.all(output == -1)

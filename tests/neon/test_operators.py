@@ -189,7 +189,7 @@ def test_what_neon_refuses_goes_to_the_next_backend_with_the_reason():
         return step.refusals["neon"]
 
     assert "not constant" in refusal(ops.Conv2D(), noise(1, 3, 3, 2), noise(4, 1, 1, 2))
-    assert "empty" in refusal(ops.Sum((0,)), noise(0, 3))
+    assert "empty" in refusal(ops.Softmax(), noise(0, 3))
 
 
 @pytest.mark.parametrize(("exponent", "expected"), [(2, ["unary"]), (3, ["unary", "binary"])])

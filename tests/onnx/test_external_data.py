@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import opdock
-from opdock.runtime.model import runner_of
 from support.arrays import noise
 from support.onnx_oracle import model, onnx
 
@@ -62,7 +61,7 @@ def test_a_pickled_model_takes_its_data_along(tmp_path):
 def test_a_config_for_one_model_is_refused_with_other_weights(tmp_path):
     path = save(tmp_path / "m.onnx", "w")
     (tmp_path / "w").write_bytes(WEIGHTS.tobytes())
-    config = {"model": runner_of(opdock.load(path)).source.fingerprint()}
+    config = {"model": opdock.load(path)._loaded.source.fingerprint()}
     assert len(config["model"]) == 16
     assert_has_the_weights(pickle.loads(pickle.dumps(opdock.load(path, config=config))))
     (tmp_path / "w").write_bytes((2 * WEIGHTS).tobytes())

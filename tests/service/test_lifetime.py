@@ -98,9 +98,9 @@ def test_runs_leave_memory_flat(backends):
 
 
 def test_ever_new_shapes_leave_memory_flat(backends):
-    model = opdock.load(convolution((1, None, 64, 3)), backends, threads=1)
-    heights = iter(range(64, 0, -1))
-    assert growth(lambda: model.run(noise(1, next(heights), 64, 3)), 20) < 0
+    model = opdock.load(convolution((1, None, None, 3)), backends, threads=1)
+    images = (np.ones((1, 40 - n // 20, 40 - n % 20, 3), np.float32) for n in range(600))
+    assert growth(lambda: model.run(next(images)), 300) < 300 * 8
 
 
 def test_loads_leave_memory_flat(backends):

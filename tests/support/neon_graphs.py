@@ -1,28 +1,39 @@
 """Graphs that run on neon alone and are judged by cpu."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 
 from opdock import ops
 from opdock.testing import load_graph
-from opdock_neon import program
+from opdock_neon import partition
 from support.arrays import noise
 from support.native import assert_close
 
 SAME = ((1, 1), (1, 1))
 
 
+@contextmanager
+def recorded_programs():
+    """Gives a list, which gets the steps and the program of each partition that is compiled."""
+    programs = []
+
+    def record(steps, *arguments, original=partition.Program):
+        programs.append((steps, original(steps, *arguments)))
+        return programs[-1][1]
+
+    with mock.patch.object(partition, "Program", record):
+        yield programs
+
+
+def launch_names(programs):
+    return [name for _, program in programs for name in program.sized.launch_names]
+
+
 def check_against_cpu(build, inputs, threads=1, layout="NHWC", rewrite=False):
     """Compare neon with cpu, and give the names of the native kernels that ran."""
-    names = []
-
-    def form_chains(*arguments, original=program.form_chains):
-        steps = original(*arguments)
-        names.extend(step.kernel.name for step in steps)
-        return steps
-
-    with mock.patch.object(program, "form_chains", form_chains):
+    with recorded_programs() as programs:
         model = load_graph(build, inputs, ["neon"], threads, layout=layout, rewrite=rewrite)
         actual = model.run(*inputs)
     expected = load_graph(build, inputs, ["cpu"], layout=layout).run(*inputs)
@@ -32,7 +43,7 @@ def check_against_cpu(build, inputs, threads=1, layout="NHWC", rewrite=False):
             assert_close(got, wanted)
         else:
             np.testing.assert_array_equal(got, wanted)
-    return names
+    return launch_names(programs)
 
 
 def conv(graph, x, outputs, size=1, kind=ops.Conv2D, **attrs):

@@ -1,13 +1,11 @@
 """Quantized graphs that run on neon alone, between guard pages, and are judged by cpu."""
 
-from unittest import mock
-
 import numpy as np
 
 from opdock import Quantization, TensorSpec, ops
 from opdock.testing import load_graph
-from opdock_neon import program
 from support.native import run_kernel
+from support.neon_graphs import launch_names, recorded_programs
 
 
 def stored(dtype, *shape):
@@ -31,21 +29,15 @@ def check_quantized(build, inputs, threads=1, slack=1):
         else x
         for at, x in enumerate(inputs)
     ]
-    steps = []
-
-    def form_chains(*arguments, original=program.form_chains):
-        steps.extend(original(*arguments))
-        return steps
-
-    with mock.patch.object(program, "form_chains", form_chains):
+    with recorded_programs() as programs:
         actual = load_graph(build, specs, ["neon"], threads, rewrite=True).run(*inputs)
     expected = load_graph(build, specs, ["cpu"]).run(*inputs)
     for got, wanted in zip(actual.values(), expected.values(), strict=True):
         assert_within_steps(got, wanted, slack)
-    for kernel, operands, output in steps:
+    for kernel, operands, output, *_ in (x for steps, _ in programs for x in steps if x.kernel):
         arrays = [np.ones(x.shape, x.dtype) if x.data is None else x.data for x in operands]
         run_kernel(kernel, arrays, output.shape, output.dtype)
-    return [step.kernel.name for step in steps]
+    return launch_names(programs)
 
 
 def assert_within_steps(got, wanted, slack):

@@ -124,7 +124,7 @@ def test_an_operator_that_is_refused_only_once_its_branch_is_taken():
     branch.outputs(branch.op("ADD", [branch.input(()), 1.0], fusedActivationFunction="SIGN_BIT"))
     inputs = [model.input((), "bool"), model.input(())]
     y = model.op("IF", inputs, Out("float32"), thenSubgraphIndex=1, elseSubgraphIndex=1)
-    with pytest.raises(opdock.OpdockError, match=r"\(IF\): no backend takes ADD"):
+    with pytest.raises(opdock.OpdockError, match=r"no backend takes ADD.*\n.*SIGN_BIT"):
         opdock.load(model.finish(y)).run(True, 1.0)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import opdock
+from support.plans import counted_plans
 from support.tflite_oracle import Draw, assert_model_agrees, assert_runs_as
 from support.tflite_writer import ModelWriter, Out
 
@@ -115,7 +116,7 @@ def test_while_with_a_growing_tensor():
 
 
 @pytest.mark.parametrize(("skipped", "rows"), [(1, [0, 2, 1]), (2, [0, 2])])
-def test_the_way_keras_stores_a_step_needs_one_plan_for_all_positions(skipped, rows):
+def test_slices_at_a_computed_position_need_one_plan_for_all_positions(skipped, rows):
     model = ModelWriter()
     x, step, position = model.input((3, 3)), model.input((1, 3)), model.input((), "int32")
 
@@ -125,10 +126,11 @@ def test_the_way_keras_stores_a_step_needs_one_plan_for_all_positions(skipped, r
     head = model.op("SLICE", [x, [0, 0], vector(position, -1)])
     tail = model.op("SLICE", [x, vector(model.op("ADD", [position, skipped]), 0), [-1, -1]])
     loaded = opdock.load(model.finish(model.op("CONCATENATION", [head, step, tail])))
-    steps_at_load = len(loaded.plan.steps)
     table = np.arange(9, dtype=np.float32).reshape(3, 3)
-    assert only(loaded.run(table[[0, 0, 1]], table[2:], 1)) == table[rows].tolist()
-    assert (len(loaded.plan.steps) == steps_at_load) == (skipped == 1)
+    with counted_plans() as plans:
+        assert only(loaded.run(table[[0, 0, 1]], table[2:], 1)) == table[rows].tolist()
+        assert only(loaded.run(table, table[2:], 0)) == table[[2, *range(skipped, 3)]].tolist()
+    assert plans.lowerings == 1
 
 
 def test_a_composite_runs_its_decomposition():

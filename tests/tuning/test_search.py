@@ -10,7 +10,7 @@ import pytest
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import Backends
 from opdock.compiler.permute import insert_permutes
-from opdock.compiler.place import place
+from opdock.compiler.place import Placer
 from opdock.errors import ConfigError
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.ir import Graph, Layout, Operand
@@ -79,7 +79,7 @@ def rules_of(choices):
 
 def compiled_cost(graph, backends, choices):
     try:
-        placed = place(graph, backends, rules_of(choices))
+        placed = Placer(backends, rules_of(choices)).place(graph)
     except ConfigError:
         return np.inf
     return sum(

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import opdock
-from opdock.runtime.model import runner_of
+from opdock.formats.file import ModelFile
+from opdock.runtime.loaded import LoadedModel
+from opdock.settings import resolve_settings
 from opdock.tuning.tuner import tune
 from support.tflite_writer import ModelWriter, Out
 from support.toy_backends import FORMULAS
@@ -57,10 +59,10 @@ def chain(*operators, name=None):
 
 
 def tuned(content, backends, inputs=(X,), **settings):
-    with opdock.load(content, backends, **settings) as model:
+    with LoadedModel.open(ModelFile.open(content), resolve_settings(backends, **settings)) as model:
         outcome = tune(model, inputs, seconds=0, progress=lambda message: None)
-        runner, placement = runner_of(model), outcome.chosen.placement
-        return outcome, placement.to_toml(runner.source, runner.settings, ["two\nlines"])
+        placement = outcome.chosen.placement
+        return outcome, placement.to_toml(model.source, model.settings, ["two\nlines"])
 
 
 def test_a_mixed_plan_wins_and_its_file_reproduces_it(priced, clock, tmp_path):

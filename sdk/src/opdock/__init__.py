@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opdock import ops
+    from opdock import ops, sizes
     from opdock.backend.blocks import pack_blocks
     from opdock.backend.contract import (
         API_VERSION,
@@ -27,10 +27,11 @@ if TYPE_CHECKING:
     )
     from opdock.ir import Layout, Node, Operand, PermuteFactor, Quantization, TensorSpec, Uses
     from opdock.runtime.model import Model, load
+    from opdock.runtime.stream import Stream
 else:
     # Each name is imported on first use. Defining a backend does not need the runtime, and
     # `opdock exec` hands over to its program without so much as NumPy.
-    _SUBPACKAGES = ("compat", "ops", "testing")
+    _SUBPACKAGES = ("compat", "ops", "sizes", "testing")
     _NAMES_BY_MODULE = {
         "backend.blocks": "pack_blocks",
         "backend.contract": "API_VERSION BackendSettings Context IBackendConfig IFunction",
@@ -41,6 +42,7 @@ else:
         "errors": "BackendError ConfigError InputError ModelError OpdockError UnsupportedError",
         "ir": "Layout Node Operand PermuteFactor Quantization TensorSpec Uses",
         "runtime.model": "Model load",
+        "runtime.stream": "Stream",
     }
 
     def __getattr__(name: str) -> object:
@@ -79,6 +81,7 @@ __all__ = [
     "Partition",
     "PermuteFactor",
     "Quantization",
+    "Stream",
     "TensorSpec",
     "UnsupportedError",
     "Uses",
@@ -87,5 +90,6 @@ __all__ = [
     "load",
     "ops",
     "pack_blocks",
+    "sizes",
     "usable_cpus",
 ]

@@ -19,6 +19,7 @@ from opdock_cpu import (  # noqa: F401
     regions,
     resize,
     search,
+    sizes,
 )
 from opdock_cpu.plugin import backend
 

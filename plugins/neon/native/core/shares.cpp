@@ -62,7 +62,8 @@ std::vector<Share> share_out(const Kernel& kernel, const Window& window, Index t
   if (parts == 1) return {{window}};
 
   // Each piece of rows reads the weights again, and each piece of columns the input.
-  const bool weights_are_larger = workload.weight_bytes * parts > kernel.inputs()[0].bytes();
+  const Index input_bytes = kernel.inputs().empty() ? 0 : kernel.inputs()[0].bytes();
+  const bool weights_are_larger = workload.weight_bytes * parts > input_bytes;
   const Cut within = by_columns || weights_are_larger ? columns : rows;
   std::vector<Share> shares;
   for (Index part = 0; part < parts; ++part) {

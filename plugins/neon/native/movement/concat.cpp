@@ -32,7 +32,8 @@ void ConcatKernel::run(const Operands& operands, const Window& window, const Thr
   for_each_piece(pixels, divide_up(kPieceBytes, pixel_bytes), [&](Range piece) {
     for (Index part = window.columns.begin; part < window.columns.end; ++part) {
       const Index bytes = config_.part_bytes[part];
-      if (bytes == 0) continue;
+      const bool is_in_place = part == 0 && operands.inputs[0] == operands.result;
+      if (bytes == 0 || is_in_place) continue;
       copy_runs(operands.input<std::byte>(part) + piece.begin * bytes,
                 operands.output<std::byte>() + piece.begin * pixel_bytes + offsets_[part],
                 {piece.size(), bytes, pixel_bytes}, bytes);

@@ -12,6 +12,7 @@
 #include "python/binding.hpp"
 
 namespace opdock {
+
 namespace {
 
 Filters as_filters(const Array<float>& weights) { return {weights.data(), image_shape(weights)}; }

@@ -3,6 +3,7 @@
 #include "generic/elementwise.hpp"
 #include "generic/random.hpp"
 #include "generic/scatter.hpp"
+#include "generic/sizes.hpp"
 #include "python/binding.hpp"
 
 namespace opdock {
@@ -28,6 +29,9 @@ void bind_generic(py::module_& module) {
   def_kernel<ScatterElementsKernel, Combine, Index, Indices, Indices, Index, Index>(
       module, "scatter_elements", "combine", "element_size", "shape", "index_shape", "axis",
       "index_size");
+
+  def_kernel<SizesKernel, Index, Indices>(module, "sizes", "element_size", "values");
+  def_kernel<RangeKernel, Index, Index>(module, "range", "element_size", "count");
 
   using Series = std::shared_ptr<RandomSeries>;
   py::class_<RandomSeries, Series>(module, "RandomSeries")

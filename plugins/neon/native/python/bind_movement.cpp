@@ -13,7 +13,7 @@ namespace {
 void bind_remappings(py::module_& module) {
   def_enum<PadKernel::Mode>(module, "PadMode",
                             {"constant", "reflect", "symmetric", "edge", "wrap"});
-  def_kernel<PadKernel, Indices, Indices, Indices, PadKernel::Mode, py::bytes>(
+  def_kernel<PadKernel, Indices, Indices, Indices, PadKernel::Mode, std::string>(
       module, "pad", "shape", "before", "after", "mode", "fill");
 
   using Pair = std::array<float, 2>;

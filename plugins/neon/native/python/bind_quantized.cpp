@@ -90,7 +90,7 @@ void bind_quantized(py::module_& module) {
 
   def_kernel<QuantizeKernel, ImageShape, Encoding>(module, "quantize", "shape", "output");
   def_kernel<DequantizeKernel, ImageShape, Encoding>(module, "dequantize", "shape", "input");
-  def_kernel<LookUpKernel, ImageShape, py::bytes>(module, "look_up", "shape", "table");
+  def_kernel<LookUpKernel, ImageShape, std::string>(module, "look_up", "shape", "table");
   def_kernel<QuantizedBinaryKernel, BinaryOp, Indices, Indices, Index, Encoding, Encoding,
              Encoding>(module, "quantized_binary", "op", "a_shape", "b_shape", "rows", "a", "b",
                        "output");

@@ -6,8 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "core/shape.hpp"
-
-namespace py = pybind11;
+#include "python/recipes.hpp"
 
 /// An ImageShape comes from Python as a sequence of four sizes.
 template <>
@@ -37,15 +36,6 @@ inline ImageShape image_shape(const py::array& array) {
   return {array.shape(0), array.shape(1), array.shape(2), array.shape(3)};
 }
 
-/// Defines `name(fields...)`, which makes a kernel from the fields of its Config, in their order.
-template <class ConcreteKernel, class... Fields, class... Names>
-void def_kernel(py::module_& module, const char* name, Names... field_names) {
-  const auto make = [](Fields... fields) {
-    return make_kernel<ConcreteKernel>({std::move(fields)...});
-  };
-  module.def(name, make, py::arg(field_names)...);
-}
-
 /// Binds an enumeration whose values are, in order, `names`.
 template <class Enum>
 void def_enum(py::module_& module, const char* name, std::initializer_list<const char*> names) {
@@ -64,6 +54,7 @@ void bind_float(py::module_& module);
 void bind_generic(py::module_& module);
 void bind_movement(py::module_& module);
 void bind_packed(py::module_& module);
+void bind_program(py::module_& module);
 void bind_quantized(py::module_& module);
 
 }  // namespace opdock

@@ -9,17 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opdock import InputError
+from opdock import InputError, ModelError
 
 _Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _Ints: TypeAlias = Sequence[int]
 _Pair: TypeAlias = tuple[int, int]
 
-CORE_CACHE_BYTES: int
-MOST_STAGES: int
-MOST_STAGE_INPUTS: int
-
 class FaultError(InputError): ...
+class LimitError(ModelError): ...
 
 def active_isa() -> str: ...
 def select_isa(name: str) -> None: ...
@@ -57,17 +54,62 @@ class Kernel:
         window: tuple[_Pair, _Pair] | None = None,
     ) -> None: ...
 
-class BoundProgram:
-    def run(self) -> None: ...
+class Recipe:
+    """What a function that makes a kernel gives instead, if one of the sizes is open."""
+
+    @property
+    def sizes(self) -> list[int]: ...
+
+class ChainingRules:
+    large_bytes: int
+    band_bytes: int
+    most_stages: int
+    fewest_band_pixels: int
+    most_repeated_work: float
 
 class Program:
     def __init__(
-        self, steps: Sequence[tuple[Kernel | None, Sequence[_Pair], _Pair]], threads: int
+        self,
+        formulas: Sequence[tuple[str, int, int]],
+        steps: Sequence[tuple[Kernel | Recipe | None, _Ints, _Ints, _Ints, _Ints, int, int]],
+        buffer_count: int,
+        constants: Sequence[_Array],
+        threads: int,
+        chaining: ChainingRules,
     ) -> None: ...
+
+class BoundProgram:
+    def run(self) -> None: ...
+
+class SizedProgram:
+    def __init__(self, program: Program, symbols: _Ints) -> None: ...
     @property
     def scratch_bytes(self) -> int: ...
-    def bind(self, buffers: Sequence[_Array]) -> BoundProgram: ...
+    @property
+    def launch_names(self) -> list[str]: ...
+    def resized(self, symbols: _Ints) -> SizedProgram: ...
+    def bind(self, scratch: _Array, buffers: Sequence[_Array]) -> BoundProgram: ...
 
+class SizedLoop:
+    def __init__(self, recipe: Recipe, sizes: _Ints) -> None: ...
+    def run(self, inputs: Sequence[_Array]) -> tuple[list[_Array], list[int]]: ...
+
+def branch(
+    if_true: Program, true_symbols: _Ints, if_false: Program, false_symbols: _Ints
+) -> Recipe: ...
+def loop(
+    body: Program,
+    symbols: _Ints,
+    next_sizes: _Ints,
+    output_bytes: _Ints,
+    first_bytes: _Ints,
+    is_in_place: Sequence[bool],
+    turns: int,
+    turn_limit: tuple[int, str],
+    byte_limit: tuple[int, str],
+) -> Recipe: ...
+def sizes(element_size: int, values: _Ints) -> Kernel: ...
+def range(element_size: int, count: int) -> Kernel: ...
 def chain(stages: Sequence[tuple[Kernel, _Ints]], band_rows: int) -> Kernel: ...
 
 # Data movement

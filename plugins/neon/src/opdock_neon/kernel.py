@@ -1,13 +1,14 @@
 """The base of the kernels for single nodes."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import opdock
 from opdock import Node, Operand
+from opdock.sizes import greatest, is_positive, same
 from opdock_neon.program import Program
 from opdock_neon.steps import Step
 
@@ -20,6 +21,8 @@ class NodeKernel(opdock.Kernel):
     """Whether the kernel does more than its node says, so that no other may absorb that node."""
     takes_either_sign = False
     """Whether any 8-bit operand may turn from int8 to uint8 or back, with its zero point."""
+    takes_empty_inputs = False
+    """Whether an input may be empty while an output is not."""
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
@@ -57,8 +60,10 @@ class NodeKernel(opdock.Kernel):
 
     @classmethod
     def validate(cls, node: Node[Any]) -> str | None:
-        operands: list[Operand] = [*filter(None, node.inputs), *node.outputs]
-        if any(operand.size == 0 for operand in operands):
+        # A step whose output turns out to be empty is left out, so that takes no guard.
+        has_result = greatest(*(is_positive(y.size) for y in node.outputs))
+        inputs: list[Operand] = [] if cls.takes_empty_inputs else [*filter(None, node.inputs)]
+        if same(has_result, 0) or any(is_positive(x.size) < has_result for x in inputs):
             return "a tensor is empty"
         return cls.refusal(node)
 
@@ -74,6 +79,9 @@ class NodeKernel(opdock.Kernel):
     @cached_property
     def scratch_bytes(self) -> int:  # type: ignore[override]
         return self._program.scratch_bytes
+
+    def resized(self, value_of: Callable[[int], int]) -> Any:
+        return self._program.resized(value_of)
 
     def bind(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> opdock.IFunction:
         return self._program.bind(inputs, outputs)

@@ -66,12 +66,15 @@ class Tile(NodeKernel):
 
 @backend.kernel("Concat")
 class Concat(NodeKernel):
+    takes_empty_inputs = True
+
     def steps(self) -> list[Step]:
         parts, (result,) = self.node.inputs, self.node.outputs
         outer = result.shape[: self.node.attrs.axis]
         rows, width = math.prod(outer[:2]), math.prod(outer[2:])
         part_bytes = [math.prod(x.shape[len(outer) :]) * x.dtype.itemsize for x in parts]
-        return [Step(_native.concat(rows, width, part_bytes), parts, result)]
+        appends = always_equal(rows * width, 1)
+        return [Step(_native.concat(rows, width, part_bytes), parts, result, updates_input=appends)]
 
 
 def _only_picks(node: Node[Any]) -> bool:

@@ -1,53 +1,16 @@
-"""A run of neon nodes becomes one program, with neighbours fused."""
-
-from collections.abc import Sequence
-from typing import cast
+"""A run of neon nodes becomes one program."""
 
 import opdock
-from opdock_neon.float32.shrinking import convolve_before_enlarging
-from opdock_neon.kernel import NodeKernel
+from opdock_neon.control import OpenEndedLoop, While
+from opdock_neon.fusion import fused_steps
 from opdock_neon.plugin import backend
 from opdock_neon.program import Program
-from opdock_neon.quantized.signs import with_native_signs
 
 
 @backend.partition
 def compile_partition(partition: opdock.Partition, context: opdock.Context) -> opdock.Kernel:
-    kernels = cast(Sequence[NodeKernel], partition.kernels)
-    kernels = convolve_before_enlarging(kernels, _uses(kernels, partition))
-    kernels = _fuse(kernels, _uses(kernels, partition))
-    kernels = with_native_signs(kernels, partition.outputs)
-    steps = [step for kernel in kernels for step in kernel.steps()]
+    first = partition.kernels[0]
+    if isinstance(first, While) and first.node.attrs.defines:
+        return OpenEndedLoop(first, partition.inputs)
+    steps = fused_steps(partition)
     return Program(steps, partition.inputs, partition.outputs, context.settings.threads)
-
-
-def _uses(kernels: Sequence[NodeKernel], partition: opdock.Partition) -> opdock.Uses:
-    return opdock.Uses((kernel.node for kernel in kernels), partition.outputs)
-
-
-def _fuse(unfused: Sequence[NodeKernel], uses: opdock.Uses) -> list[NodeKernel]:
-    """Let kernels absorb their neighbours, wherever nothing else reads the tensor between."""
-    # By the name of its result. A fused kernel takes the place of the later of its two parts.
-    kernels: dict[str, NodeKernel] = {}
-    for kernel in unfused:
-        while fusion := _fuse_with_a_writer(kernel, kernels, uses):
-            kernel, between = fusion
-            del kernels[between]
-        kernels[kernel.node.outputs[0].name] = kernel
-    return list(kernels.values())
-
-
-def _fuse_with_a_writer(
-    kernel: NodeKernel, kernels: dict[str, NodeKernel], uses: opdock.Uses
-) -> tuple[NodeKernel, str] | None:
-    """The fused kernel, and the name of the tensor that it does away with."""
-    for operand in kernel.node.variable_inputs:
-        writer = kernels.get(operand.name)
-        if writer is None or not uses.private_writer(operand):
-            continue
-        fused = None if writer.is_fused else kernel.absorb_writer(writer.node)
-        if fused is None and not kernel.is_fused:
-            fused = writer.absorb_reader(kernel.node)
-        if fused is not None:
-            return fused, operand.name
-    return None

@@ -3,4 +3,6 @@
 import opdock
 from opdock_neon.context import NeonContext
 
-backend = opdock.Backend("neon", layout="NHWC", context=NeonContext, flexible_layout=True)
+backend = opdock.Backend(
+    "neon", layout="NHWC", context=NeonContext, flexible_layout=True, open_sizes=True
+)

@@ -1,27 +1,46 @@
-"""From steps to one native call: every tensor gets a place in a buffer."""
+"""From steps to one native call, which is described once and resized for each shape."""
 
-from collections.abc import Sequence
-from typing import Any
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 import opdock
 from opdock import Operand
+from opdock.sizes import Formulas
 from opdock_neon import _native
-from opdock_neon.chains import form_chains
-from opdock_neon.scratch import scratch_offsets
-from opdock_neon.steps import Array, Step
+from opdock_neon.steps import Step, image_shape
+from opdock_neon.tensors import Tensors, number_tensors
 
-Place = tuple[int, int]
-"""A buffer, and a byte offset into it."""
+CHAINING = _native.ChainingRules()
 
-_SCRATCH = 0
 _NO_SCRATCH = np.empty(0, np.uint8)
+_LARGEST_NUMBER = np.iinfo(np.intp).max
+
+
+def native_program(
+    tensors: Tensors, buffer_count: int, formulas: Formulas, threads: int
+) -> _native.Program:
+    """`formulas` gains the steps' sizes, and its symbols are then the program's."""
+    entry, steps = formulas.entry, []
+    for step, inputs, outputs in tensors.steps:
+        sizes = step.kernel.sizes if isinstance(step.kernel, _native.Recipe) else ()
+        nbytes = [entry(y.nbytes) for y in (step.output, *step.more_outputs)]
+        _, height, width, _ = image_shape(step.output.shape)
+        open_sizes = [*map(entry, sizes)]
+        steps.append(
+            (step.kernel, open_sizes, inputs, outputs, nbytes, entry(height), entry(width))
+        )
+    instructions = [(name, saturated(a), b) for name, a, b in formulas.instructions]
+    return _native.Program(instructions, steps, buffer_count, tensors.constants, threads, CHAINING)
+
+
+def saturated(number: int) -> int:
+    return max(-_LARGEST_NUMBER, min(number, _LARGEST_NUMBER))
 
 
 class Program(opdock.Kernel):
-    """Its buffers are the scratch memory, the variable inputs, the outputs and the constants."""
-
     def __init__(
         self,
         steps: Sequence[Step],
@@ -29,57 +48,28 @@ class Program(opdock.Kernel):
         outputs: Sequence[Operand],
         threads: int,
     ) -> None:
-        variables = {at: x for at, x in enumerate(inputs) if x is not None and x.data is None}
-        bound = [*variables.values(), *outputs]
-        self._input_positions = list(variables)
+        # One operand may be two of a node's inputs.
+        variables = {x.name: (at, x) for at, x in enumerate(inputs) if x and x.data is None}
+        self._input_positions = [at for at, _ in variables.values()]
         self._output_count = len(outputs)
-        self._constants: list[Array] = []
+        tensors = number_tensors(steps, [x for _, x in variables.values()], outputs)
+        formulas = Formulas()
+        self._native = native_program(tensors, len(variables) + len(outputs), formulas, threads)
+        self._symbols = formulas.symbols
+        self.sized = None if self._symbols else _native.SizedProgram(self._native, [])
+        """For the latest shape. The next one starts from it, and configures only what changes."""
+        self.scratch_bytes = self.sized.scratch_bytes if self.sized else 0
 
-        steps = _without_reshapes(steps, [x.name for x in outputs])
-        self.steps = form_chains(steps, {x.name for x in outputs}, threads)
-        places = {x.name: (buffer, 0) for buffer, x in enumerate(bound, start=_SCRATCH + 1)}
-        offsets = scratch_offsets(self.steps, steps, places, threads)
-        places |= {name: (_SCRATCH, offset) for name, offset in offsets.items()}
-
-        def place(operand: Operand) -> Place:
-            if operand.data is None:
-                return places[operand.name]
-            self._constants.append(np.require(operand.data, requirements=["C", "A"]))
-            return len(bound) + len(self._constants), 0
-
-        placed = [(s.kernel, [*map(place, s.inputs)], place(s.output)) for s in self.steps]
-        self._native = _native.Program(placed, threads)
-        self.scratch_bytes = self._native.scratch_bytes
+    def resized(self, value_of: Callable[[int], int]) -> Self:
+        values = [saturated(value_of(symbol)) for symbol in self._symbols]
+        kernel, latest = copy.copy(self), self.sized
+        sized = latest.resized(values) if latest else _native.SizedProgram(self._native, values)
+        self.sized = kernel.sized = sized
+        kernel.scratch_bytes = sized.scratch_bytes
+        return kernel
 
     def bind(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> opdock.IFunction:
+        assert self.sized is not None
         scratch = outputs[-1] if self.scratch_bytes else _NO_SCRATCH
-        variables = [inputs[at] for at in self._input_positions]
-        results = outputs[: self._output_count]
-        return self._native.bind((scratch, *variables, *results, *self._constants))
-
-
-def _without_reshapes(steps: Sequence[Step], outputs: Sequence[str]) -> list[Step]:
-    """Give both sides of a reshape one name. It is a copy only between two of the caller's."""
-    inner = {step.output.name for step in steps if step.kernel}.difference(outputs)
-    aliases: dict[str, str] = {}
-
-    def resolved(operand: Operand) -> Operand:
-        name = operand.name
-        while name in aliases:
-            name = aliases[name]
-        return operand if name == operand.name else operand.renamed(name)
-
-    kept = []
-    for step in steps:
-        if step.kernel is not None:
-            kept.append(step)
-            continue
-        source, result = resolved(step.inputs[0]), step.output
-        if result.name not in outputs and source.data is None:
-            aliases[result.name] = source.name
-        elif source.name in inner:
-            aliases[source.name] = result.name
-        else:
-            copy = _native.strided_copy(1, result.nbytes, 0, [result.nbytes], [1])
-            kept.append(step._replace(kernel=copy))
-    return [Step(s.kernel, tuple(map(resolved, s.inputs)), resolved(s.output)) for s in kept]
+        variables = map(inputs.__getitem__, self._input_positions)
+        return self.sized.bind(scratch, (*variables, *outputs[: self._output_count]))

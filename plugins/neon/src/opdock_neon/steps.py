@@ -1,13 +1,13 @@
 """Steps: native kernels with their operands, which is what nodes are lowered to."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opdock import Operand
+from opdock.sizes import same
 from opdock_neon import _native
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -17,9 +17,13 @@ Shape: TypeAlias = tuple[int, ...]
 class Step(NamedTuple):
     """With no kernel, the output is the one input under another shape."""
 
-    kernel: _native.Kernel | None
+    kernel: _native.Kernel | _native.Recipe | None
     inputs: tuple[Operand, ...]
     output: Operand
+    more_outputs: tuple[Operand, ...] = ()
+    """Only a branch or a loop has any."""
+    updates_input: bool = False
+    """Whether the output may have the first input's address, and is then cheaper."""
 
 
 def image_shape(shape: Shape) -> Shape:
@@ -27,7 +31,7 @@ def image_shape(shape: Shape) -> Shape:
     if len(shape) == 4:
         batch, height, width, channels = shape
         # Threads share out rows, so a single row stands as a column.
-        return shape if height > 1 else (batch, width, 1, channels)
+        return (batch, width, 1, channels) if same(height, 1) else shape
     return 1, math.prod(shape[:-1]), 1, math.prod(shape[-1:])
 
 
@@ -38,13 +42,3 @@ def temporary(result: Operand, purpose: str, shape: Sequence[int]) -> Operand:
 
 def constant(values: Array) -> Operand:
     return Operand("", values.shape, values.dtype, data=values)
-
-
-def readers(steps: Iterable[Step]) -> defaultdict[str, set[int]]:
-    """The positions of the steps that read each variable operand."""
-    positions: defaultdict[str, set[int]] = defaultdict(set)
-    for position, step in enumerate(steps):
-        for operand in step.inputs:
-            if operand.data is None:
-                positions[operand.name].add(position)
-    return positions

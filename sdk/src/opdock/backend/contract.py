@@ -75,6 +75,8 @@ class IBackendConfig(Protocol):
     A config may also have `flexible_layout = True`. It promises that every kernel but the
     spatial ones works in any axis order, so the core need not permute an operand just for them.
     With `precision = "float16"` it says that float32 operands are stored and computed as float16.
+
+    With `open_sizes = True`, its nodes' sizes may be expressions, and it is asked only once.
     """
 
     @property
@@ -100,5 +102,5 @@ class IFunction(Protocol):
     calls it, and defaults to `run()` and then the context's `sync()`.
     """
 
-    def run(self) -> None:
+    def run(self) -> object:
         """Do the work or queue it. A device's function is done reading host arrays on return."""

@@ -40,12 +40,14 @@ class Backend:
         options: Collection[str] = (),
         flexible_layout: bool = False,
         precision: str = "float32",
+        open_sizes: bool = False,
     ) -> None:
         if layout not in list(Layout):
             raise BackendError(unknown_name("layout", str(layout), map(str, Layout)))
         self.id = id
         self.flexible_layout = flexible_layout
         self.precision = precision
+        self.open_sizes = open_sizes
         self._layout = Layout(layout)
         self._make_context = context
         self._options = options
@@ -53,6 +55,10 @@ class Backend:
         self._shape_rules: dict[str, ShapeRule] = {}
         self._compile_partition: PartitionCompiler | None = None
         self._permute: type[Kernel] | None = None
+
+    @property
+    def has_compiler(self) -> bool:
+        return self._compile_partition is not None
 
     def get_operand_layout(self) -> Layout:
         return self._layout

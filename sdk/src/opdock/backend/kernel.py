@@ -1,10 +1,11 @@
 """Kernels: what a backend supplies for a node, a partition or a permute."""
 
+import copy
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Self
 
 from opdock.backend.contract import Context, IFunction
 from opdock.errors import BackendError, UnsupportedError, unknown_name
@@ -27,6 +28,9 @@ class Kernel:
     prepared_inputs: Collection[int] = ()
     """Positions of constants that `prepare` has packed. They are bound as `None`."""
 
+    bodies: "tuple[Partition, ...]" = ()
+    """For an `If` or a `While`, its subgraphs. Set by the core before `configure`."""
+
     @staticmethod
     def validate(node: Node[Any]) -> str | None:
         """The reason for refusing `node`, or `None` to take it. Has no side effect."""
@@ -38,11 +42,17 @@ class Kernel:
     def configure(self, node: Node[Any]) -> None:
         """Pick tiles and windows, once a shape."""
 
+    def resized(self, value_of: Callable[[int], int]) -> Self:
+        """Under `open_sizes`, the kernel to bind at the shape where sizes have these values."""
+        kernel = copy.copy(self)
+        kernel.scratch_bytes = value_of(self.scratch_bytes)
+        return kernel
+
     def bind(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> IFunction:
         """Give the work for these buffers. Cheap: it may be called for every run."""
         return BoundCall(self.run, inputs, outputs)
 
-    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> object:
         """Write every element of the outputs. Only the default `bind` calls this."""
         raise BackendError("its kernel has neither run nor bind, and no partition took its place")
 

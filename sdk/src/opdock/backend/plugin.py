@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +61,9 @@ class Plugin:
         self.precision: str = getattr(self.config, "precision", "float32")
         if self.precision not in _PRECISIONS:
             raise BackendError(unknown_name("precision", str(self.precision), _PRECISIONS))
+        self.open_sizes: bool = getattr(self.config, "open_sizes", False)
+        has_hook = bool(self.hooks.opdock_compile_partition.get_hookimpls())
+        self.has_compiler: bool = getattr(implementation, "has_compiler", has_hook)
         self.custom_ops: Mapping[str, ShapeRule] = {
             name: partial(self._apply_rule, name, rule)
             for name, rule in (self.hooks.opdock_custom_ops() or {}).items()
@@ -106,6 +110,8 @@ class Plugin:
     def _apply_rule(
         self, op: str, rule: ShapeRule, inputs: Sequence[Any], options: Mapping[str, Any]
     ) -> Sequence[Operand]:
+        if not self.open_sizes:  # each `int` is a guard, so the rule is asked again for each shape
+            inputs = [x and replace(x, shape=tuple(map(int, x.shape))) for x in inputs]
         with blaming(self.id, f"in the shape rule of {op}"):
             given = rule(inputs, options)
             outputs = list(given) if isinstance(given, Iterable) else [given]

@@ -9,7 +9,6 @@ from opdock.cli.measurement import Measurement
 from opdock.cli.output import print_line, print_table
 from opdock.compiler.step import Step
 from opdock.ops.cost import multiply_adds
-from opdock.runtime.model import runner_of
 from opdock.runtime.plan import PlanStep
 from opdock.runtime.profile import StepTime
 
@@ -22,8 +21,7 @@ _MILLI, _GIGA, _MEBI = 1e3, 1e9, 1 << 20
 def report_of(measurement: Measurement, *, with_profile: bool) -> Report:
     latencies = np.array(measurement.latencies) * _MILLI
     percentiles = np.percentile(latencies, list(_PERCENTILES.values())).tolist()
-    runner = runner_of(measurement.model)
-    steps, plan = runner.latest_steps(), runner.latest_plan()
+    steps, plan = measurement.model.latest_steps(), measurement.model.latest_plan()
     report = {
         "backends": measurement.backends,
         "devices": plan.backends,

@@ -10,9 +10,9 @@ from opdock.backend.registry import Registry
 from opdock.cli.labels import Labels
 from opdock.compiler.backends import Backends
 from opdock.compiler.fold import fold
-from opdock.compiler.lower import Cursor, lower
+from opdock.compiler.lower import lower
 from opdock.errors import OpdockError
-from opdock.formats.builder import Builder, BuildSetup
+from opdock.formats.builder import BuildSetup
 from opdock.formats.metadata import TensorMetadata
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Limits, Operand, Shape, TensorSpec
@@ -101,15 +101,20 @@ def _multiply_adds(
     setup = _setup(source, limits)
     try:
         if signature.state and (initial := source.initial_state):
-            values = lower(initial.graph, Cursor(()), Builder(setup))[0].outputs
+            values = lower(initial.graph, (), setup, {}).graph.outputs
             state = {spec.name: x for spec, x in zip(initial.outputs, values, strict=True)}
             names = zip(graph.inputs[len(operands) :], signature.state, strict=True)
             operands += [state[variable].result().renamed(name) for name, variable in names]
-        lowered, pause = lower(graph, Cursor(tuple(operands)), Builder(setup))
+        lowered = lower(graph, operands, setup, {})
     except OpdockError as error:
         return None, str(error)
-    gap = f"from {pause.node} on, the work depends on values" if pause else None
-    return sum(map(multiply_adds, lowered.nodes)), gap
+    work, end = 0, lowered.pending
+    for node in lowered.graph.nodes:
+        if node.attrs.subgraphs or node.attrs.decides:
+            end = str(node)
+            break
+        work += multiply_adds(node)
+    return work, end and f"from {end} on, the work depends on values"
 
 
 def _setup(source: SourceModel, limits: Limits) -> BuildSetup:

@@ -22,8 +22,7 @@ from opdock.cli.output import (
 from opdock.errors import OpdockError
 from opdock.files import whole_file
 from opdock.ops import Custom
-from opdock.runtime.model import Model, open_model, runner_of
-from opdock.runtime.runner import Runner
+from opdock.runtime.loaded import LoadedModel
 from opdock.settings import Settings, resolve_settings
 from opdock.testing.diff import Comparison, Finding, NodeErrors, compare
 from opdock.testing.reproduce import Reproduction
@@ -59,7 +58,7 @@ def diff(
     with (
         redirect_stdout(sys.stderr),  # a plugin that prints must not spoil the report
         model_options.load() as model,
-        _trusted(runner_of(model), against) as trusted,
+        _trusted(model, against) as trusted,
     ):
         feed = Feed(model, input_options)
         for path in [save, save.with_suffix(".npz")] if save else []:
@@ -70,18 +69,18 @@ def diff(
     else:
         _print(comparison)
     if save and comparison.first:
-        _save(save, comparison.first, runner_of(model).settings)
+        _save(save, comparison.first, model.settings)
     return 1 if comparison.first else 0
 
 
-def _trusted(runner: Runner, against: str | None) -> Model:
+def _trusted(model: LoadedModel, against: str | None) -> LoadedModel:
     """No placement rule applies. What the reference lacks stays where it is."""
-    active = runner.compiler.backends
+    active = model.compiler.backends
     if against is None:
         against = ",".join([active.reference("diff without --against").id, *active.by_id])
     backends = resolve_settings(against, config={}).backends
-    settings = replace(runner.settings, backends=backends, op_rules={}, node_rules={})
-    return open_model(runner.file, settings, runner.signature_name)
+    settings = replace(model.settings, backends=backends, op_rules={}, node_rules={})
+    return LoadedModel.open(model.file, settings, model.signature_name)
 
 
 def _print(comparison: Comparison) -> None:

@@ -6,7 +6,6 @@ from opdock.cli.drawing import as_dot
 from opdock.cli.feeds import Feed, InputOptions
 from opdock.cli.options import ModelOptions, json_option, with_inputs, with_model
 from opdock.cli.output import print_json
-from opdock.runtime.model import runner_of
 from opdock.runtime.plan import Plan
 
 _EXAMPLES = """\b
@@ -45,7 +44,7 @@ def _plan(model_options: ModelOptions, input_options: InputOptions) -> Plan:
         feed = Feed(model, input_options)
         if input_options.arguments or input_options.random:
             with feed.suggesting_shapes():
-                model.run(*feed.arrays())
+                model.run(feed.arrays())
         elif input_options.shapes:
-            runner_of(model).plan_for(feed.shapes.values())
-        return model.plan
+            model.plan_for(feed.shapes.values())
+        return model.latest_plan()

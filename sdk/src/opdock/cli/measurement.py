@@ -9,7 +9,6 @@ from pathlib import Path
 
 from opdock.cli.options import ModelOptions
 from opdock.ir import Array
-from opdock.runtime.model import runner_of
 from opdock.runtime.profile import Profile, profile
 from opdock.runtime.timing import time_calls
 
@@ -21,9 +20,8 @@ class Measurement:
         start = time.perf_counter()
         self.model = self._load()
         self.load_seconds = time.perf_counter() - start
-        runner = runner_of(self.model)
-        self.backends = [backend.id for backend in runner.compiler.backends.preferred]
-        self.threads = runner.settings.thread_count
+        self.backends = [backend.id for backend in self.model.compiler.backends.preferred]
+        self.threads = self.model.settings.thread_count
         self.latencies: list[float] = []
         self.profile: Profile | None = None
 
@@ -35,7 +33,7 @@ class Measurement:
         self.reload_seconds = time_calls(lambda: self._load().close(), least=1)[0]
 
     def run(self) -> None:
-        self.model.run(*self._arrays)
+        self.model.run(self._arrays)
 
     def take_profile(self, least: int, seconds: float) -> None:
         self.profile = profile(self.model, self._arrays, least=least, seconds=seconds)

@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 import click
 
 from opdock.cli.feeds import InputOptions
-from opdock.runtime.model import Model, load
+from opdock.formats.file import ModelFile
+from opdock.runtime.loaded import LoadedModel
+from opdock.settings import resolve_settings
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -38,12 +40,12 @@ class ModelOptions:
         """The files that loading reads."""
         return [self.path] if self.config is None else [self.path, self.config]
 
-    def load(self, backends: str | None = None) -> Model:
+    def load(self, backends: str | None = None) -> LoadedModel:
         """The model, on `backends` if they are given and else as the options say."""
         chosen = self.backends if backends is None else backends
         with redirect_stdout(sys.stderr):  # a plugin's banner must not spoil the report
-            model = load(self.path, chosen, self.threads, self.config)
-        return model if self.signature is None else model.signature(self.signature)
+            settings = resolve_settings(chosen, self.threads, self.config)
+            return LoadedModel.open(ModelFile.open(self.path), settings, self.signature)
 
 
 class _Numbers(click.ParamType):  # type: ignore[type-arg,unused-ignore]

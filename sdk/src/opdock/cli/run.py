@@ -19,6 +19,7 @@ from opdock.cli.outcomes import Outcome, arrays_of, outcomes_of
 from opdock.cli.output import note, refuse_to_overwrite
 from opdock.cli.results import Interpretation
 from opdock.files import whole_file
+from opdock.runtime.model import Model
 
 _EXAMPLES = """\b
 Examples:
@@ -53,8 +54,8 @@ def run(
     window by window, and an animation frame by frame.
     """
     labels = Labels.read(labels_path) if labels_path else None
-    with model_options.load() as model:
-        feed = Feed(model, input_options)
+    with model_options.load() as loaded:
+        feed, model = Feed(loaded, input_options), Model(loaded)
         label_paths = [labels_path] if labels_path else []
         refuse_to_overwrite(output, model_options.paths + feed.paths + label_paths)
         _check_suffix(output, feed.folder, len(model.outputs))

@@ -17,7 +17,6 @@ from opdock.cli.output import (
     refuse_to_overwrite,
 )
 from opdock.files import whole_file
-from opdock.runtime.model import runner_of
 from opdock.tuning import tuner
 from opdock.tuning.tuner import Candidate, Outcome
 
@@ -56,9 +55,8 @@ def tune(
         feed = Feed(model, input_options)
         refuse_to_overwrite(output, model_options.paths + feed.paths)
         outcome = tuner.tune(model, feed.arrays(random=True), seconds=seconds, progress=note)
-        runner = runner_of(model)
-        remarks = _remarks(model_options.path, outcome, runner.settings.thread_count)
-        config = outcome.chosen.placement.to_toml(runner.source, runner.settings, remarks)
+        remarks = _remarks(model_options.path, outcome, model.settings.thread_count)
+        config = outcome.chosen.placement.to_toml(model.source, model.settings, remarks)
         stream.write(config.encode())
     note(f"wrote {output}; use it with --config")
     if as_json:

@@ -1,16 +1,19 @@
 """The backends that one model uses, each initialized for it."""
 
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
-from opdock.backend.contract import BackendSettings, Context
+from opdock.backend.contract import HOST_CONTEXT, BackendSettings, Context
+from opdock.backend.helper import Backend
 from opdock.backend.kernel import Kernel
 from opdock.backend.plugin import Plugin, blaming
 from opdock.backend.registry import Registry
 from opdock.errors import BackendError, ConfigError
 from opdock.ir import HOST, Node
+from opdock.ir.sizes import Evaluation
+from opdock.ops import Permute
 from opdock.ops.custom import ShapeRule
 from opdock.settings import DEFAULT_BACKENDS, Settings
 
@@ -23,8 +26,24 @@ class ActiveBackend:
         self.memory = HOST if context.host_memory else plugin.id
         self.queues_work = getattr(context.sync, "__func__", None) is not Context.sync
 
-    def permute_kernel(self, node: Node[Any]) -> type[Kernel] | str:
-        """This backend's kernel for a `Permute` node, or why it has none."""
+    def kernel_for(self, node: Node[Any]) -> type[Kernel] | str:
+        """This backend's kernel for a node in its layout, or why it has none.
+
+        Unless it takes open sizes, it is asked about the example's.
+        """
+        if self.must_be_asked_again(node):
+            node = node.at(Evaluation.of_example())
+        if isinstance(node.attrs, Permute):
+            return self._permute_kernel(node)
+        entry = self.plugin.find_kernel(node)
+        return entry if isinstance(entry, str) else entry.kernel
+
+    def must_be_asked_again(self, node: Node[Any]) -> bool:
+        """Whether its answer may be another at another shape, though no guard says so."""
+        may_take = node.op in self.plugin.entries or isinstance(node.attrs, Permute)
+        return not self.plugin.open_sizes and may_take and node.is_open
+
+    def _permute_kernel(self, node: Node[Any]) -> type[Kernel] | str:
         with blaming(self.id, f"to offer a kernel for {node}"):
             kernel: type[Kernel] | None = self.plugin.hooks.opdock_permute(
                 node=node, context=self.context
@@ -41,7 +60,7 @@ class Backends:
         self._active: dict[Plugin, ActiveBackend] = {}
         finalizer = weakref.finalize(self, _close_all, self._active)
         finalizer.atexit = False  # runs may be in flight on other threads
-        self.close: Callable[[], object] = finalizer
+        self.close = finalizer
 
         plugins = [
             registry.get(choice) if isinstance(choice, str) else registry.add(choice)
@@ -61,6 +80,11 @@ class Backends:
             self.custom_ops |= backend.plugin.custom_ops
         for backend in self.by_id.values():
             backend.plugin.check_operator_names(self.custom_ops)
+
+    @cached_property
+    def core(self) -> ActiveBackend:
+        """Has the branches and loops that no backend takes. The runtime runs them itself."""
+        return ActiveBackend(Plugin(Backend("core", open_sizes=True)), HOST_CONTEXT)
 
     def reference(self, purpose: str) -> ActiveBackend:
         return self._activate(self._registry.require_reference(purpose))

@@ -17,6 +17,7 @@ from opdock import ops
 from opdock.compiler.place import offer
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.ir import Axes, Layout, Operand, Shape, UniqueNames, inverse, moves_elements, permuted
+from opdock.ir.sizes import quotient, same
 
 
 class _Axis(NamedTuple):
@@ -38,7 +39,7 @@ class _View:
     def transposed(self, step: Step) -> "_View | None":
         """The view of what `step` gives, unless its axes cut across this one's."""
         shape = step.node.inputs[0].shape
-        if shape == tuple(axis.size for axis in self.axes):
+        if same(shape, tuple(axis.size for axis in self.axes)):
             groups: list[list[_Axis]] | None = [[axis] for axis in self.axes]
         else:
             groups = _grouped(self.joined(), shape)
@@ -49,7 +50,7 @@ class _View:
 
     def joined(self) -> list[_Axis]:
         """As few axes as can be: none of size 1, and no two that are neighbours in the origin."""
-        long_axes = [axis for axis in self.axes if axis.size != 1]
+        long_axes = [axis for axis in self.axes if not same(axis.size, 1)]
         joined: list[_Axis] = []
         previous = None
         for axis, place in zip(long_axes, _as_transposition(long_axes)[1], strict=True):
@@ -96,7 +97,7 @@ def _only_rearranges(step: Step) -> bool:
 
 def _reshapes_freely(x: Operand) -> bool:
     """An axis with its own scales must stay whole, and an empty tensor's axes are not divided."""
-    return (x.quantization is None or x.quantization.axis is None) and x.size > 0
+    return (x.quantization is None or x.quantization.axis is None) and not same(x.size, 0)
 
 
 def _as_transposition(axes: list[_Axis]) -> tuple[Shape, Axes]:
@@ -110,17 +111,19 @@ def _grouped(axes: list[_Axis], shape: Shape) -> list[list[_Axis]] | None:
     pending, groups = list(reversed(axes)), []
     for size in shape:
         group: list[_Axis] = []
-        while size != 1:
+        while not same(size, 1):
+            if not pending:
+                return None
             axis = pending.pop()
-            if size % axis.size:
-                if axis.size % size:
+            if (rest := quotient(size, axis.size)) is None:
+                if (inner := quotient(axis.size, size)) is None:
                     return None
-                pending.append(_Axis(axis.size // size, (*axis.place, 1)))
-                axis = _Axis(size, (*axis.place, 0))
+                pending.append(_Axis(inner, (*axis.place, 1)))
+                axis, rest = _Axis(size, (*axis.place, 0)), 1
             group.append(axis)
-            size //= axis.size
+            size = rest
         groups.append(group)
-    return groups
+    return None if pending else groups
 
 
 def _shortcut(view: _View, y: Operand, names: UniqueNames) -> list[Step] | None:
@@ -144,7 +147,7 @@ def _shortcut(view: _View, y: Operand, names: UniqueNames) -> list[Step] | None:
 
 def _way(view: _View, y: Operand) -> Iterator[ops.Reshape | ops.Transpose]:
     shape, axes = _as_transposition(list(view.axes))
-    if shape == view.origin.shape and permuted(shape, axes) == y.shape:
+    if same(shape, view.origin.shape) and same(permuted(shape, axes), y.shape):
         if axes != tuple(range(y.rank)):
             yield ops.Transpose(axes)
         return

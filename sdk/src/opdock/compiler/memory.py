@@ -12,6 +12,7 @@ from opdock.ir import HOST, Operand
 
 # Copying this much takes about as long as binding a function again.
 _SMALLEST_USED_IN_PLACE = 64 << 10
+_MOST_COPIED = 24
 
 
 @dataclass(frozen=True)
@@ -46,29 +47,37 @@ def plan_memory(
         for task in tasks
         if task.kernel.scratch_bytes
     }
-    blocks = {operand: _Block(HOST, 0, 0) for operand in inputs}
+    in_place = _used_in_place([x for x in (*inputs, *outputs) if x.data is None], tasks)
+    blocks = {operand: _Block(HOST, 0, 0) for operand in inputs if operand not in in_place}
     for time, task in enumerate(tasks):
         for operand in task.inputs:
-            if operand is not None and operand.data is None:
+            if operand in blocks:
                 blocks[operand].last = time
         for operand in task.outputs:
-            blocks[operand] = _Block(task.steps[-1].output_memory, time, time)
+            if operand not in in_place:
+                blocks[operand] = _Block(task.placed[-1].output_memory, time, time)
         if task in scratch:
             blocks[scratch[task]] = _Block(task.backend.memory, time, time)
     for operand in outputs:
-        if operand.data is None:
+        if operand in blocks:
             blocks[operand].last = len(tasks)
 
-    edges = [operand for operand in (*inputs, *outputs) if operand.data is None]
-    in_place = frozenset(x for x in edges if x.nbytes >= _SMALLEST_USED_IN_PLACE)
     arenas = {}
     for memory, context in contexts.items():
-        held = {
-            operand: block
-            for operand, block in blocks.items()
-            if block.memory == memory and operand not in in_place
-        }
+        held = {operand: block for operand, block in blocks.items() if block.memory == memory}
         lifetimes = [(operand.nbytes, block.first, block.last) for operand, block in held.items()]
         offsets, nbytes = pack_blocks(lifetimes, context.alignment)
         arenas[memory] = ArenaLayout(context, nbytes, list(zip(held, offsets, strict=True)))
     return MemoryPlan(arenas, in_place, scratch)
+
+
+def _used_in_place(edges: Sequence[Operand], tasks: Sequence[Task]) -> frozenset[Operand]:
+    """The large ones, and those whose sizes only their kernel can tell."""
+
+    def is_large(x: Operand) -> bool:
+        return x.is_open or x.nbytes >= _SMALLEST_USED_IN_PLACE
+
+    # A sole task that is bound in every run anyway may as well be bound to them all.
+    if len(tasks) == 1 and (len(edges) > _MOST_COPIED or any(map(is_large, edges))):
+        return frozenset(edges)
+    return frozenset(filter(is_large, edges))

@@ -35,7 +35,7 @@ class _Site:
         return PermuteFactor(self.backend.id if self.backend else HOST, self.order)
 
 
-class _Transfer(Kernel):
+class Transfer(Kernel):
     """A plain copy between a device and the host, which every device's context can do."""
 
     def prepare(self, node: Node[ops.Permute], context: Context) -> None:
@@ -125,18 +125,18 @@ class _Router:
         if memories == {HOST}:
             return self._host_step(node, able)
         for backend in able:
-            if not isinstance(kernel := backend.permute_kernel(node), str):
+            if not isinstance(kernel := backend.kernel_for(node), str):
                 return Step(node, backend, kernel)
         if able and HOST in memories and source.order is destination.order:
-            return Step(node, able[0], _Transfer)
+            return Step(node, able[0], Transfer)
         return None
 
     def _host_step(self, node: Node[Any], able: list[ActiveBackend]) -> Step:
         for backend in able:
-            if not isinstance(kernel := backend.permute_kernel(node), str):
+            if not isinstance(kernel := backend.kernel_for(node), str):
                 return Step(node, backend, kernel)
         task = f"permuting {node.inputs[0].name!r} from {node.attrs.source}"
         reference = self._backends.reference(task)
-        if isinstance(kernel := reference.permute_kernel(node), str):
+        if isinstance(kernel := reference.kernel_for(node), str):
             raise UnsupportedError(f"no backend takes {task}; {reference.id}: {kernel}")
         return Step(node, reference, kernel)

@@ -1,44 +1,38 @@
 """The passes in order."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import Backends
 from opdock.compiler.compose import compose_moves
+from opdock.compiler.control import offer_control
 from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
-from opdock.compiler.lower import Cursor, Pause, lower
-from opdock.compiler.memory import MemoryPlan, plan_memory
+from opdock.compiler.lower import Lowered, lower
 from opdock.compiler.partition import partition
 from opdock.compiler.permute import insert_permutes
-from opdock.compiler.place import place
+from opdock.compiler.place import Placer
 from opdock.compiler.rewrites import rewrite, simplify
 from opdock.compiler.rewrites.placement import PlacementVeto
 from opdock.compiler.rules import Rules
-from opdock.compiler.step import PlacedGraph, Step
-from opdock.compiler.tasks import Task, TaskMaker
+from opdock.compiler.schedule import Outline, Schedule
+from opdock.compiler.step import PlacedGraph
+from opdock.compiler.tasks import DeclinedError, TaskMaker
+from opdock.errors import BackendError
 from opdock.formats.builder import Builder, BuildSetup
+from opdock.formats.example_run import RunGraph
 from opdock.formats.source import SourceGraph, SourceModel
-from opdock.ir import Constants, Graph, Operand
+from opdock.ir import Array, Constants, Graph, Operand
+from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.settings import Settings
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class Schedule:
-    """All that is needed to bind and run one graph at one shape."""
-
-    inputs: tuple[Operand, ...]
-    tasks: tuple[Task, ...]
-    outputs: tuple[Operand, ...]
-    memory: MemoryPlan
-
-    @property
-    def steps(self) -> list[Step]:
-        return [step for task in self.tasks for step in task.steps]
+_DECLINED = "it declined the node's partition, and has no kernel for the node alone"
 
 
 class Compiler:
@@ -59,10 +53,17 @@ class Compiler:
             partial(fold, self.backends, constants),
         )
 
-    def lower(self, source: SourceGraph, cursor: Cursor) -> tuple[Graph, Pause | None]:
-        builder = Builder(self._setup)
-        graph, pause = lower(source, cursor, builder)
-        return self.rewrite(graph, builder), pause
+    def lower(
+        self,
+        source: SourceGraph,
+        inputs: Sequence[Operand],
+        sizes: Values,
+        arrays: Sequence[Array] | None = None,
+        run_graph: RunGraph | None = None,
+    ) -> Lowered:
+        """`sizes` and `arrays` are the example. Without arrays, it stops where it needs a value."""
+        setup = replace(self._setup, run_graph=run_graph, rewrite=self.rewrite)
+        return lower(source, inputs, setup, sizes, arrays)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:
@@ -71,19 +72,44 @@ class Compiler:
 
     def route(self, graph: Graph, backends: Backends) -> PlacedGraph:
         """Each node on its backend, with the permutes between them. Nothing is prepared yet."""
-        graph = expand(graph, backends, self._rules, self._setup)
-        placed = place(graph, backends, self._rules)
-        placed = insert_permutes(placed, backends)
-        return compose_moves(placed)
+        return self._route(Placer(backends, self._rules), graph)
 
     def schedule(self, graph: Graph, *, fuse: bool = True) -> Schedule:
-        placed = self.route(graph, self.backends)
-        runs = partition(placed, fuse=fuse)
-        tasks = tuple(task for run in runs for task in self._task_maker.make(run))
-        memory = plan_memory(placed.inputs, tasks, placed.outputs)
-        for arena in memory.arenas.values():
-            self.limits.check("tensor_bytes", arena.nbytes, "the arena's size in bytes")
-        results_bytes = sum(y.nbytes for y in placed.outputs)
-        self.limits.check("tensor_bytes", results_bytes, "the outputs' size in bytes")
-        _log.debug("planned %d steps in %d tasks", len(placed.steps), len(tasks))
-        return Schedule(placed.inputs, tasks, placed.outputs, memory)
+        """For a graph of fixed shapes."""
+        return self.outline(graph, {}, fuse=fuse)[1]
+
+    def outline(
+        self, graph: Graph, sizes: Values, *, fuse: bool = True, offers_control: bool = False
+    ) -> tuple[Outline, Schedule]:
+        """Place a graph as these sizes call for, and give its schedule for them too."""
+        declined: dict[tuple[str, str], str] = {}
+        offer = partial(offer_control, self._route, self._task_maker) if offers_control else None
+        placer = Placer(self.backends, self._rules, declined, offer)
+        while True:
+            try:
+                outline = self._outline(placer, graph, sizes, fuse=fuse)
+                schedule = outline.at(Evaluation(sizes))
+            except DeclinedError as error:
+                declined |= {(step.backend.id, step.node.name): _DECLINED for step in error.steps}
+                continue
+            if schedule is None:
+                raise BackendError("a backend gave two answers to whether it takes one node")
+            tasks = schedule.tasks
+            _log.debug(
+                "planned %d steps in %d tasks", sum(len(x.placed) for x in tasks), len(tasks)
+            )
+            return outline, schedule
+
+    def _outline(self, placer: Placer, graph: Graph, sizes: Values, *, fuse: bool) -> Outline:
+        with recording(sizes) as decided, np.errstate(all="ignore"):
+            placed = self._route(placer, graph)
+            outline = Outline(placed, partition(placed, fuse=fuse), self._task_maker, self.limits)
+            for symbol in sizes if placer.declined else ():  # at other sizes, it may not decline
+                int(size_of(symbol))
+        outline.guards = decided.guards
+        return outline
+
+    def _route(self, placer: Placer, graph: Graph) -> PlacedGraph:
+        graph = expand(graph, placer.backends, self._rules, self._setup)
+        placed = insert_permutes(placer.place(graph), placer.backends)
+        return compose_moves(placed)

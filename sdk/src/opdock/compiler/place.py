@@ -1,17 +1,20 @@
 """Placement: each node goes to its rule's backend, or to the first that takes it."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from opdock.backend.kernel import Kernel
 from opdock.compiler.arrivals import transposed_images
 from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.rules import Rules
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.errors import ConfigError, UnsupportedError
-from opdock.ir import Graph, Layout, Node
+from opdock.ir import HOST, Graph, Layout, Node
 from opdock.ops import Custom
+from opdock.ops.control import Control
+from opdock.settings import Rule
 
 _MOST_NODES_NAMED = 3
 
@@ -28,60 +31,97 @@ class UnplacedError(UnsupportedError):
         return "\n".join([f"no backend takes {', '.join(self.problems)}", *lines])
 
 
-def place(graph: Graph, backends: Backends, rules: Rules) -> PlacedGraph:
-    steps: list[Step] = []
-    layouts = transposed_images(graph)
-    unplaced: dict[tuple[str, str], list[Node[Any]]] = {}
-    for node in graph.nodes:
-        arriving = [layouts.get(x.name, graph.layout) for x in node.variable_inputs]
-        outcome = _choose(node, arriving, backends, rules)
-        if isinstance(outcome, str):
-            unplaced.setdefault((node.op, outcome), []).append(node)
-            continue
-        steps.append(outcome)
-        if outcome.node.layout is not Layout.UNKNOWN:
-            layouts |= {output.name: outcome.node.layout for output in node.outputs}
-    if unplaced:
-        problems: dict[str, list[str]] = {}
-        for (op, reasons), nodes in unplaced.items():
-            problems.setdefault(op, []).append(f"{reasons} ({_name_some(nodes)})")
-        raise UnplacedError(problems)
-    return PlacedGraph(graph.inputs, tuple(steps), graph.outputs, graph.layout)
+@dataclass(frozen=True)
+class Placer:
+    backends: Backends
+    rules: Rules
+    declined: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By a backend's id and a node's name, why a node that it accepts cannot go there."""
+    offer_control: "Callable[[Placer, Node[Any], ActiveBackend], Step | str] | None" = None
+    """Without it, the core runs every branch and loop."""
+
+    def place(self, graph: Graph) -> PlacedGraph:
+        steps: list[Step] = []
+        layouts = transposed_images(graph)
+        unplaced: dict[tuple[str, str], list[Node[Any]]] = {}
+        for node in graph.nodes:
+            arriving = [layouts.get(x.name, graph.layout) for x in node.variable_inputs]
+            outcome = self._choose(node, arriving)
+            if isinstance(outcome, str):
+                unplaced.setdefault((node.op, outcome), []).append(node)
+                continue
+            steps.append(outcome)
+            if outcome.node.layout is not Layout.UNKNOWN:
+                layouts |= {output.name: outcome.node.layout for output in node.outputs}
+        if unplaced:
+            problems: dict[str, list[str]] = {}
+            for (op, reasons), nodes in unplaced.items():
+                problems.setdefault(op, []).append(f"{reasons} ({_name_some(nodes)})")
+            raise UnplacedError(problems)
+        return PlacedGraph(graph.inputs, tuple(steps), graph.outputs, graph.layout)
+
+    def _choose(self, node: Node[Any], arriving: Sequence[Layout]) -> Step | str:
+        if isinstance(node.attrs, Custom) and node.attrs.refusal:
+            return node.attrs.refusal
+        if isinstance(node.attrs, Control):
+            return self._choose_for_control(node)
+        refusals: dict[str, str] = {}
+        doubts: list[tuple[ActiveBackend, Node[Any]]] = []
+
+        def first_taker(candidates: Iterable[ActiveBackend]) -> Step | None:
+            for backend in candidates:
+                seen = _as_seen_by(backend, node, arriving)
+                kernel = self.declined.get((backend.id, node.name)) or backend.kernel_for(seen)
+                if not isinstance(kernel, str):
+                    return Step(seen, backend, kernel, refusals, doubts=tuple(doubts))
+                refusals[backend.id] = kernel
+                if backend.must_be_asked_again(seen):
+                    doubts.append((backend, seen))
+            return None
+
+        if rule := self.rules.find(node):
+            if step := first_taker(self.backends.by_id[name] for name in rule.backends):
+                return replace(step, rule=rule.label)
+            if not node.of_sizes:
+                self._report_unmet(rule, node, refusals[rule.backends[-1]])
+        step = first_taker(self.backends.preferred)
+        if step is None and node.of_sizes:  # as its constants would be folded at a fixed shape
+            step = first_taker([self.backends.reference(f"computing the sizes of {node}")])
+        return step or "; ".join(f"{name}: {reason}" for name, reason in refusals.items())
+
+    def _choose_for_control(self, node: Node[Any]) -> Step:
+        refusals: dict[str, str] = {}
+        rule = self.rules.find(node)
+        named = [self.backends.by_id[name] for name in rule.backends] if rule else None
+        for backend in named or self.backends.preferred:
+            if self.offer_control and backend.plugin.open_sizes and backend.memory == HOST:
+                outcome = self.offer_control(self, node, backend)
+                if isinstance(outcome, Step):
+                    return replace(outcome, refusals=refusals, rule=rule.label if rule else None)
+                refusals[backend.id] = outcome
+        return Step(node, self.backends.core, Kernel, refusals)
+
+    def _report_unmet(self, rule: Rule, node: Node[Any], reason: str) -> None:
+        problem = f"{rule.label} cannot be met for {node}: {reason}"
+        if rule.required:
+            backends = self.backends.by_id.values()
+            takers = [backend.id for backend in backends if isinstance(offer(node, backend), Step)]
+            raise ConfigError(problem + (f"; try {' or '.join(takers)}" if takers else ""))
+        warnings.warn(problem, stacklevel=1)
 
 
 def offer(node: Node[Any], backend: ActiveBackend, arriving: Sequence[Layout] = ()) -> Step | str:
     """The step that runs `node` on `backend`, or the reason why there is none."""
+    node = _as_seen_by(backend, node, arriving)
+    kernel = backend.kernel_for(node)
+    return kernel if isinstance(kernel, str) else Step(node, backend, kernel)
+
+
+def _as_seen_by(backend: ActiveBackend, node: Node[Any], arriving: Sequence[Layout]) -> Node[Any]:
     plugin = backend.plugin
     if plugin.flexible_layout and plugin.layout not in (node.layout, *arriving):
         node = node.in_layout(Layout.UNKNOWN)
-    node = node.in_layout(plugin.layout)
-    entry = plugin.find_kernel(node)
-    return entry if isinstance(entry, str) else Step(node, backend, entry.kernel)
-
-
-def _choose(
-    node: Node[Any], arriving: Sequence[Layout], backends: Backends, rules: Rules
-) -> Step | str:
-    if isinstance(node.attrs, Custom) and node.attrs.refusal:
-        return node.attrs.refusal
-    refusals: dict[str, str] = {}
-    if rule := rules.find(node):
-        for backend_id in rule.backends:
-            outcome = offer(node, backends.by_id[backend_id], arriving)
-            if isinstance(outcome, Step):
-                return replace(outcome, rule=rule.label, refusals=refusals)
-            refusals[backend_id] = outcome
-        problem = f"{rule.label} cannot be met for {node}: {outcome}"
-        if rule.required:
-            takers = [b.id for b in backends.by_id.values() if isinstance(offer(node, b), Step)]
-            raise ConfigError(problem + (f"; try {' or '.join(takers)}" if takers else ""))
-        warnings.warn(problem, stacklevel=1)
-    for backend in backends.preferred:
-        outcome = offer(node, backend, arriving)
-        if isinstance(outcome, Step):
-            return replace(outcome, refusals=refusals) if refusals else outcome
-        refusals[backend.id] = outcome
-    return "; ".join(f"{backend_id}: {reason}" for backend_id, reason in refusals.items())
+    return node.in_layout(plugin.layout)
 
 
 def _name_some(nodes: Sequence[Node[Any]]) -> str:

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opdock.backend.kernel import Kernel
 from opdock.compiler.backends import ActiveBackend
 from opdock.ir import HOST, Layout, Node, Operand, UniqueNames
+from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute
+
+if TYPE_CHECKING:
+    from opdock.compiler.tasks import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,14 @@ class Step:
     refusals: Mapping[str, str] = field(default_factory=dict)
     """Why each backend that was preferred to this one did not take the node."""
     rule: str | None = None
+    doubts: tuple[tuple[ActiveBackend, Node[Any]], ...] = ()
+    """Those of the refusals that may not hold at another shape, with the node as it was seen."""
+    task: "Task | None" = None
+    """For a branch or a loop, which a backend can take only by making its kernel."""
+
+    def at(self, evaluation: Evaluation) -> "Step":
+        node = self.node.at(evaluation)
+        return self if node is self.node else replace(self, node=node)
 
     @property
     def input_memory(self) -> str:

@@ -1,5 +1,6 @@
-"""Writing IR nodes: each is checked, given its outputs, and folded if its inputs are constant."""
+"""Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,10 +10,14 @@ import numpy as np
 
 from opdock import ops
 from opdock.errors import UnsupportedError
+from opdock.formats.example_run import ExampleRun, RunGraph
+from opdock.formats.size_tensors import can_hold_sizes, folded_sizes, folds_on_sizes, size_array
 from opdock.ir import (
     DTYPES,
     Array,
     Constants,
+    DType,
+    Graph,
     Layout,
     LayoutRule,
     Limits,
@@ -23,15 +28,13 @@ from opdock.ir import (
     UniqueNames,
     as_list,
 )
-from opdock.ops.checks import require
+from opdock.ir.sizes import Size, Symbol, current_recording, greatest, same, size_of, symbols_in
+from opdock.ops.checks import none_negative, require
+from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
+from opdock.ops.sizes import Expect, Reading, ReadSizes
 
-
-class ValueNotKnownError(Exception):
-    """Lowering needs a value that only a run can give. Not a failure: the plan pauses here."""
-
-    def __init__(self, operand: Operand) -> None:
-        self.operand = operand
+_DEEPEST_SIZE_ARITHMETIC = 16
 
 
 @dataclass(frozen=True)
@@ -44,20 +47,51 @@ class BuildSetup:
     custom_ops: Mapping[str, ShapeRule] = field(default_factory=dict)
     fold: Callable[[Node[Any]], Sequence[Array] | None] = lambda node: None
     """The outputs of a node whose inputs are all constant, or `None` to leave it in the graph."""
+    run_graph: RunGraph | None = None
+    rewrite: Callable[[Graph, "Builder"], Graph] = lambda graph, builder: graph
 
 
 class Builder:
-    def __init__(self, setup: BuildSetup) -> None:
+    def __init__(
+        self, setup: BuildSetup, input_value: Callable[[Operand], Array] | None = None
+    ) -> None:
+        """`input_value` gives what an input of the graph is in the example, if there is one."""
         self.setup = setup
         self.nodes: list[Node[Any]] = []
+        self.example = ExampleRun(self.nodes, setup.layout, setup.run_graph, input_value)
+        self.is_outermost = True
         self._operand_names = UniqueNames()
         self._node_names = UniqueNames()
+        self._node_count = itertools.count(1)
         self._folded_bytes = 0
+        self._writers: dict[str, Node[Any]] = {}
+        self._sizes: dict[str, Array] = {}
         self.begin("node")
 
-    def begin(self, origin: str, index: int | None = None, answers: Iterable[Array] = ()) -> None:
-        """Start on one of the file's operators. `answers` serve its calls of `value` in turn."""
-        self._origin, self._index, self._answers = origin, index, iter(answers)
+    def nested(self, input_value: Callable[[Operand], Array] | None = None) -> "Builder":
+        """A builder for a subgraph. Its nodes count towards this one's limit."""
+        inner = Builder(self.setup, input_value)
+        inner.is_outermost, inner._node_count = False, self._node_count
+        self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
+        inner.begin(self._origin)
+        return inner
+
+    @property
+    def place(self) -> tuple[str, int | None]:
+        """The arguments of the latest `begin`."""
+        return self._origin, self._index
+
+    def begin(self, origin: str, index: int | None = None) -> None:
+        """Start on one of the file's operators."""
+        self._origin, self._index = origin, index
+
+    def finish(self, inputs: Iterable[Operand], outputs: Iterable[Operand]) -> Graph:
+        """The graph of the nodes that `outputs` need, rewritten."""
+        graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)
+        return self.setup.rewrite(graph.rebuilt(self.nodes), self)
+
+    def writer(self, x: Operand) -> Node[Any] | None:
+        return self._writers.get(x.name)
 
     @contextmanager
     def collecting(self, nodes: list[Node[Any]]) -> Iterator[None]:
@@ -70,21 +104,29 @@ class Builder:
 
     def operand(self, operand: Operand) -> Operand:
         """Check an operand from outside, and give it a name that is unique in this graph."""
+        self._check(operand)
+        return operand.renamed(self._operand_names.claim(operand.name))
+
+    def _check(self, operand: Operand) -> None:
         if operand.dtype not in DTYPES:
             name = "".join(operand.dtype.names or ()) or operand.dtype
             raise UnsupportedError(f"tensors of type {name} are not supported")
-        require(min(operand.shape, default=0) >= 0, f"{operand} has a negative size")
+        require(none_negative(operand.shape), f"{operand} has a negative size")
         self.setup.limits.check("rank", operand.rank, "a tensor's rank")
         # Without its empty axes, since kernels multiply the others together all the same.
-        nbytes = operand.nbytes or operand.result(tuple(filter(None, operand.shape))).nbytes
+        nbytes = operand.result(tuple(greatest(size, 1) for size in operand.shape)).nbytes
         self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
         if operand.quantization is not None:
             operand.quantization.check(operand.shape, operand.dtype)
-        return operand.renamed(self._operand_names.claim(operand.name))
 
     def constant(
         self, values: Any, dtype: Any = None, quantization: Quantization | None = None
     ) -> Operand:
+        """`values` may be an open size, or a tuple or list of sizes."""
+        is_vector = isinstance(values, tuple | list)
+        if isinstance(values, Size) or (is_vector and Size in map(type, values)):
+            array = size_array(values, (len(values),)) if is_vector else size_array([values], ())
+            return self.size_tensor(array, np.dtype(np.int64 if dtype is None else dtype))
         data = np.asarray(values, dtype).view()
         data.flags.writeable = False
         name = f"{self._origin}:constant"
@@ -95,15 +137,60 @@ class Builder:
         self._folded_bytes += nbytes
         self.setup.limits.check("tensor_bytes", self._folded_bytes, "the size of folded constants")
 
-    def value(self, operand: Operand) -> Array:
-        """The values of an operand that decides a shape or an attribute.
+    def size_tensor(self, sizes: Array, dtype: DType) -> Operand:
+        """A tensor of integers that may be open. It is computed at run time only if it is data."""
+        if not symbols_in(*sizes.flat):
+            return self.constant(sizes.astype(np.int64).astype(dtype))
+        if not can_hold_sizes(Operand("", (), dtype)):
+            whole = self.size_tensor(sizes, np.dtype(np.int64))
+            return self.add_bookkeeping(ops.Cast(dtype), whole)
+        y = self.add_bookkeeping(ops.Sizes(tuple(sizes.flat), sizes.shape, dtype))
+        self._sizes[y.name] = sizes
+        return y
 
-        If it is not constant, the graph so far runs first, and lowering resumes with the result.
+    def known_sizes(self, x: Operand) -> Array | None:
+        """What `sizes` gives, if that needs no run."""
+        is_known = x.name in self._sizes if x.data is None else can_hold_sizes(x)
+        return self.sizes(x) if is_known else None
+
+    def sizes(self, x: Operand, depth: int = 0) -> Array:
+        """The integers of an operand that decides a shape, as an array of objects.
+
+        Each that only a run can tell becomes a symbol, which is read from `x` in every run.
         """
-        data = operand.data if operand.data is not None else next(self._answers, None)
-        if data is None:
-            raise ValueNotKnownError(operand)
-        return data
+        if x.data is not None:
+            return size_array(x.data.flat, x.shape)
+        if x.name not in self._sizes:
+            # A shape of which one size is computed need not be read whole.
+            writer, sizes = self._writers.get(x.name), None
+            if writer and depth < _DEEPEST_SIZE_ARITHMETIC and _keeps_sizes_apart(writer):
+                sizes = folded_sizes(writer, [self.sizes(y, depth + 1) for y in writer.inputs])
+            self._sizes[x.name] = self._read_sizes(x) if sizes is None else sizes
+        return self._sizes[x.name]
+
+    def _read_sizes(self, x: Operand) -> Array:
+        if x.is_open or not can_hold_sizes(x.result(dtype=np.int64)):
+            values = self.value(x)
+            return size_array(values.flat, values.shape)
+        (values,) = self.example.values([x])
+        limits = None if x.dtype == np.bool_ else np.iinfo(x.dtype)
+        low, high = (0, 1) if limits is None else (int(limits.min), int(limits.max))
+        symbols = tuple(Symbol(f"{x.name}[{at}]", low, high) for at in range(x.size))
+        current_recording().define(dict(zip(symbols, map(int, values.flat), strict=True)))
+        self._read(ReadSizes(symbols), x)
+        return size_array(map(size_of, symbols), x.shape)
+
+    def value(self, x: Operand) -> Array:
+        """The values of an operand that decides an attribute. Other values need another plan."""
+        if x.data is not None:
+            return x.data
+        if x.name in self._sizes:
+            return np.array([int(size) for size in self._sizes[x.name].flat], x.dtype).reshape(
+                x.shape
+            )
+        (values,) = self.example.values([x])
+        self._read(Expect(values.copy()), x)
+        return values
 
     def add(
         self, attrs: Operator, *inputs: Operand | None, quantization: Quantization | None = None
@@ -135,18 +222,36 @@ class Builder:
         node = Node(name, attrs, inputs, outputs, Layout.UNKNOWN, self._index, self._origin)
         if node.follows_layout:
             node = replace(node, layout=self.setup.layout)
-        if not node.variable_inputs and (folded := self._fold(node)):
-            return folded
-        self.nodes.append(node)
-        self.setup.limits.check("nodes", len(self.nodes), "the number of nodes")
-        return outputs
+        return self._fold(node) or self._append(node).outputs
+
+    def add_bookkeeping(self, attrs: Operator, *inputs: Operand) -> Operand:
+        """Add a node that only open sizes call for. It leaves the numbering of the others alone."""
+        name = f"{self._origin}:sizes"
+        (result,) = self._infer(attrs.normalized(*inputs) if inputs else attrs, inputs)
+        outputs = (self.operand(result.renamed(name)),)
+        node = Node(outputs[0].name, attrs, inputs, outputs, index=self._index)
+        if node.follows_layout:
+            node = replace(node, layout=self.setup.layout)
+        return self._append(node).outputs[0]
+
+    def add_control(self, attrs: Control, *inputs: Operand, try_out: bool) -> tuple[Operand, ...]:
+        """Add a branch or a loop. With `try_out`, the example runs it first."""
+        name = self._node_names.claim(self._origin)
+        outputs = tuple(y.renamed(self._operand_names.claim(name)) for y in attrs.results)
+        node = Node(name, attrs, inputs, outputs, index=self._index, origin=self._origin)
+        if try_out:
+            self.example.results(node)
+        for y in outputs:
+            self._check(y)
+        return self._append(node).outputs
 
     def reshape(self, x: Operand, shape: Iterable[int]) -> Operand:
         """A `Reshape`, unless nothing changes. A constant becomes a view."""
-        attrs = ops.Reshape(tuple(map(int, shape))).normalized(x)
-        if attrs.shape == x.shape:
+        sizes = (size if isinstance(size, Size) else int(size) for size in shape)
+        attrs = ops.Reshape(tuple(sizes)).normalized(x)
+        if same(attrs.shape, x.shape):
             return x
-        if x.data is None:
+        if x.data is None or attrs.symbols:
             return self.add(attrs, x)
         result = self.operand(attrs.infer(x).renamed(x.name))
         return replace(result, data=self.setup.constants.contiguous(x.data).reshape(result.shape))
@@ -179,11 +284,38 @@ class Builder:
         return [result if result.data is None else result.result() for result in results]
 
     def _fold(self, node: Node[Any]) -> tuple[Operand, ...]:
-        if isinstance(node.attrs, ops.Custom | ops.Random):
+        if node.variable_inputs:
+            return self._fold_sizes(node)
+        if isinstance(node.attrs, ops.Custom | ops.Random) or node.is_open:
             return ()
         self.reserve(sum(output.nbytes for output in node.outputs))
         arrays = self.setup.fold(node) or ()
         return tuple(replace(x, data=data) for x, data in zip(node.outputs, arrays, strict=False))
+
+    def _fold_sizes(self, node: Node[Any]) -> tuple[Operand, ...]:
+        if any(x.name not in self._sizes for x in node.variable_inputs) or not folds_on_sizes(node):
+            return ()
+        result = folded_sizes(node, [self.sizes(x) for x in node.inputs])
+        return () if result is None else (self.size_tensor(result, node.outputs[0].dtype),)
+
+    def _append(self, node: Node[Any]) -> Node[Any]:
+        is_repeatable = not isinstance(node.attrs, ops.Custom | ops.Random | Control)
+        writers = [self._writers.get(x.name) for x in node.variable_inputs]
+        has_sizes = bool(writers) or node.is_open
+        if is_repeatable and has_sizes and all(writer and writer.of_sizes for writer in writers):
+            node = replace(node, of_sizes=True)
+        self.nodes.append(node)
+        self._writers |= {y.name: node for y in node.outputs}
+        self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
+        return node
+
+    def _read(self, attrs: Reading, x: Operand) -> None:
+        self.nodes.append(Node(self._origin, attrs, (x,), (), index=self._index))
+
+
+def _keeps_sizes_apart(node: Node[Any]) -> bool:
+    is_simple = isinstance(node.attrs, ops.Add | ops.Cast | ops.Concat | ops.Reshape | ops.Sub)
+    return is_simple and folds_on_sizes(node)
 
 
 def _all_ports(attrs: Operator, inputs: tuple[Operand | None, ...]) -> tuple[Operand | None, ...]:

@@ -1,7 +1,7 @@
 """A model as a reader hands it over: wired up, but not yet tied to input shapes.
 
 Each operator of the file carries a function that writes it in the IR once its inputs' shapes
-are known. So readers, operators and kernels only ever meet concrete shapes.
+are known, as numbers or as open sizes.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ _FINGERPRINT_DIGITS = 16
 Lowering: TypeAlias = Callable[[Builder, Sequence[Any]], Operand | Sequence[Operand | None]]
 """From the operands of a source node's inputs (`None` where absent) to those of its outputs.
 
-It runs again for each new shape, so it has no side effects, and it changes large constants only
+It runs again where a guard fails, so it has no side effects, and it changes large constants only
 through the builder, which remembers the results.
 """
 
@@ -27,27 +27,12 @@ Obstacle: TypeAlias = Callable[[str], str | None]
 """From a backend's id to why a package cannot have that backend here, or `None` if it can."""
 
 
-@dataclass(frozen=True)
-class Branch:
-    """The first input picks a graph, which gets the other inputs and gives the outputs."""
+class ControlLowering:
+    """The lowering of a branch or a loop, which has graphs of its own."""
 
-    if_true: "SourceGraph"
-    if_false: "SourceGraph"
-    in_place: Lowering | None = None
-    """Writes the chosen graph in the node's place. Used when the condition is a constant."""
-
-
-@dataclass(frozen=True)
-class Loop:
-    """While `condition` holds for the carried values, `body` gives their next values.
-
-    The body may give more outputs, described by `scans`. Those are stacked over the iterations
-    and follow the carried values among the node's outputs.
-    """
-
-    condition: "SourceGraph"
-    body: "SourceGraph"
-    scans: tuple[TensorSpec, ...] = ()
+    @property
+    def subgraphs(self) -> "tuple[SourceGraph, ...]":
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +42,13 @@ class SourceNode:
     """The format's name for the operator."""
     inputs: tuple[str | None, ...]
     outputs: tuple[str | None, ...]
-    action: Lowering | Branch | Loop
+    action: Lowering
     index: int | None = None
     """The position in the file, for a node of the main graph."""
 
     @property
     def subgraphs(self) -> "tuple[SourceGraph, ...]":
-        if isinstance(self.action, Branch):
-            return self.action.if_true, self.action.if_false
-        if isinstance(self.action, Loop):
-            return self.action.condition, self.action.body
-        return ()
+        return self.action.subgraphs if isinstance(self.action, ControlLowering) else ()
 
     def __str__(self) -> str:
         return node_label(self.index, self.name, self.op)
@@ -95,6 +76,15 @@ class SourceGraph:
                 needed.update(node.inputs)
         return tuple(reversed(kept))
 
+    @cached_property
+    def last_reads(self) -> list[set[str]]:
+        """For each needed node, the tensors that it reads and nothing reads later."""
+        later, by_node = set(self.outputs), []
+        for node in reversed(self.needed_nodes):
+            by_node.append({name for name in node.inputs if name is not None} - later)
+            later |= by_node[-1]
+        return by_node[::-1]
+
 
 @dataclass(frozen=True, eq=False)
 class Signature:
@@ -109,6 +99,8 @@ class Signature:
     """Input shapes to try first, where sizes are open and the file offers some."""
     read_metadata: Callable[[], Metadata] = Metadata
     """Only commands use the metadata, so it is not read at load."""
+    size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    """What the file calls open sizes, by input and axis. Those with one name are meant to agree."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from opdock import ops
 from opdock.formats.builder import Builder
 from opdock.ir import Array, Operand, Operator, Quantization, resized
-from opdock.ops.checks import checked_axis, require
+from opdock.ir.sizes import Size, greatest, is_whole, same, sliced, span, symbols_in
+from opdock.ops.checks import broadcasts_to, checked_axis, none_negative, require
+from opdock.ops.movement import repeats_to
 from opdock.ops.window import Pair
 
 Value: TypeAlias = Operand | float
@@ -39,11 +42,12 @@ class Writer:
         return self.builder.add_multiple(attrs, *inputs)
 
     # Reading a tensor's values, where they decide a shape or an attribute. Sizes, axes and counts
-    # are read with `integers` and `integer`, and anything else with `values` and `number`.
+    # are read with `integers` and `integer`, which may give open sizes. Anything else is read
+    # with `values` and `number`, and each other value of it takes another plan.
 
     def integers(self, x: Operand) -> list[int]:
         require(x.dtype.kind in "iu", f"axes and sizes must be integers, not {x}")
-        return list(self.builder.value(x).ravel().tolist()) if x.size else []
+        return list(self.builder.sizes(x).flat) if x.size else []
 
     def integer(self, x: Operand) -> int:
         require(x.size == 1, f"{x} must be a single value")
@@ -61,7 +65,7 @@ class Writer:
 
     def reserve(self, shape: Sequence[int], dtype: Any = np.float64) -> None:
         """Call before making a NumPy array whose shape the file chooses."""
-        require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+        require(none_negative(shape), f"the shape {list(shape)} has a negative size")
         nbytes = np.dtype(dtype).itemsize * math.prod(filter(None, shape))
         self.builder.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
         self.builder.reserve(nbytes)
@@ -143,13 +147,52 @@ class Writer:
     def full_view(self, shape: Sequence[int], fill: Any, dtype: Any) -> Operand:
         """The same as a constant, which takes no memory until a kernel needs it."""
         self.builder.setup.limits.check("rank", len(shape), "a tensor's rank")
+        if symbols_in(*shape):
+            one = self.constant(np.full((1,) * len(shape), fill, dtype))
+            return self.builder.add_bookkeeping(ops.Tile(tuple(shape)), one)
         self.reserve(shape, dtype)
         return self.constant(np.broadcast_to(np.array(fill, dtype), shape))
 
     def positions(self, size: int, axis: int = 0, rank: int = 1, dtype: Any = np.int64) -> Operand:
         """0, 1, 2 and so on along one axis."""
-        self.reserve([size])
-        return self.along(self.constant(np.arange(size), dtype), axis, rank)
+        if not isinstance(size, Size):
+            self.reserve([size])
+            return self.along(self.constant(np.arange(size), dtype), axis, rank)
+        add, shape = (
+            self.builder.add_bookkeeping,
+            resized((1,) * rank, checked_axis(axis, rank), size),
+        )
+        counted = add(ops.Range(size, np.dtype(np.int32 if dtype == np.int32 else np.int64)))
+        counted = counted if counted.dtype == dtype else add(ops.Cast(np.dtype(dtype)), counted)
+        return counted if rank == 1 else add(ops.Reshape(shape), counted)
+
+    def counted(self, start: Operand, limit: Operand, step: Operand) -> Operand:
+        """From `start` towards `limit`, where one of the three is not constant."""
+        first, last, stride = map(self._whole_number, (start, limit, step))
+        if first is None or last is None or stride is None:
+            ratio = self.div(
+                self.sub(self.in_floats(limit), self.in_floats(start)), self.in_floats(step)
+            )
+            count = self.integer(self.cast(self.op(ops.Ceil(), ratio), np.int64))
+        else:
+            require(stride != 0, "the step is zero")
+            count = -((first - last) // int(stride))
+        y = self.positions(greatest(count, 0), dtype=start.dtype)
+        y = y if same(stride, 1) else self.mul(y, self.reshape(step, ()))
+        return y if same(first, 0) else self.add(y, self.reshape(start, ()))
+
+    def _whole_number(self, x: Operand) -> int | None:
+        """An integer's value, or that of a float that is known to be a small integer."""
+        require(x.size == 1, f"{x} must be a single value")
+        if x.dtype.kind != "f":
+            return self.integer(x)
+        if x.data is not None:
+            return int(x.data.item()) if x.data.item().is_integer() else None
+        cast = self.builder.writer(x)
+        if not cast or not isinstance(cast.attrs, ops.Cast) or cast.inputs[0].dtype.kind != "i":
+            return None
+        size = self.integer(cast.inputs[0])
+        return size if abs(size) <= 2 ** np.finfo(x.dtype).nmant else None
 
     # Moving data.
 
@@ -160,12 +203,12 @@ class Writer:
     def expand(self, x: Operand, shape: Sequence[int]) -> Operand:
         """`x` broadcast to a shape."""
         problem = f"{x} cannot be broadcast to {list(shape)}"
-        require(len(shape) >= x.rank and min(shape, default=0) >= 0, problem)
+        require(len(shape) >= x.rank and none_negative(shape), problem)
         x = self.reshape(x, (1,) * (len(shape) - x.rank) + x.shape)
-        pairs = list(zip(x.shape, shape, strict=True))
-        require(all(old in (1, new) for old, new in pairs), problem)
-        repeats = tuple(1 if old == new else new for old, new in pairs)
-        return x if x.shape == tuple(shape) else self.op(ops.Tile(repeats), x)
+        require(all(map(broadcasts_to, x.shape, shape)), problem)
+        if same(x.shape, tuple(shape)):
+            return x
+        return self.reshape(self.op(ops.Tile(tuple(map(repeats_to, x.shape, shape))), x), shape)
 
     def unsqueeze(self, x: Operand, axis: int) -> Operand:
         axis = checked_axis(axis, x.rank + 1)
@@ -183,21 +226,24 @@ class Writer:
 
     def slice(self, x: Operand, taken: Mapping[int, range]) -> Operand:
         """The given ranges of some axes, and the whole of the others."""
-        whole = tuple(map(range, x.shape))
         by_axis = {checked_axis(axis, x.rank): indices for axis, indices in taken.items()}
-        ranges = tuple(by_axis.get(axis, indices) for axis, indices in enumerate(whole))
-        return x if ranges == whole else self.op(ops.Slice(ranges), x)
+        ranges = tuple(by_axis.get(axis, span(0, size)) for axis, size in enumerate(x.shape))
+        return x if all(map(is_whole, ranges, x.shape)) else self.op(ops.Slice(ranges), x)
+
+    def split(self, x: Operand, axis: int, sizes: Sequence[int]) -> list[Operand]:
+        starts = accumulate(sizes, initial=0)
+        return [self.slice(x, {axis: span(*part)}) for part in zip(starts, sizes, strict=False)]
 
     def pick(self, x: Operand, axis: int, index: int) -> Operand:
         """One index of an axis, which goes away."""
-        return self.squeeze(self.slice(x, {axis: range(index, index + 1)}), axis)
+        return self.squeeze(self.slice(x, {axis: span(index, 1)}), axis)
 
     def flip(self, x: Operand, axis: int) -> Operand:
-        return self.slice(x, {axis: range(x.shape[axis])[::-1]})
+        return self.slice(x, {axis: sliced(x.shape[axis], step=-1)})
 
     def pad(self, x: Operand, pads: Mapping[int, Pair], fill: float | None = None) -> Operand:
         pairs = tuple(pads.get(axis, (0, 0)) for axis in range(x.rank))
-        return self.op(ops.Pad(pairs, value=fill), x) if any(map(any, pairs)) else x
+        return self.op(ops.Pad(pairs, value=fill), x) if not same(pairs, ((0, 0),) * x.rank) else x
 
     def concat(self, parts: Sequence[Operand], axis: int) -> Operand:
         require(parts, "there is nothing to join")

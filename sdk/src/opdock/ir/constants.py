@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from weakref import WeakValueDictionary
+from functools import partial
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
@@ -15,19 +16,22 @@ _LARGEST_COMPARED_BY_VALUE = 4096
 class ArrayIdentity:
     """A dictionary key for an array that never changes.
 
-    Small arrays are rebuilt for each plan, so they compare by value. Large ones compare by the
-    memory that they view, which this key keeps alive.
+    Small arrays are rebuilt for each plan, so they compare by value. A derived one compares by how
+    it was derived, so that a key does not keep it alive. Any other compares by the memory that it
+    views, which this key keeps alive.
     """
 
     __slots__ = ("_array", "_key")
 
     def __init__(self, array: Array) -> None:
-        self._array = array
         content: Hashable
+        owner = array.base if isinstance(array.base, np.ndarray) else array
         if array.nbytes <= _LARGEST_COMPARED_BY_VALUE:
             content = array.tobytes()
+        elif derivation := _derivations.get(id(owner)):
+            content = (derivation, _address(array) - _address(owner), array.strides)
         else:
-            content = (array.__array_interface__["data"][0], array.strides)
+            content, self._array = (_address(array), array.strides), array
         self._key = (content, array.shape, array.dtype)
 
     def __eq__(self, other: object) -> bool:
@@ -37,21 +41,42 @@ class ArrayIdentity:
         return hash(self._key)
 
 
-class Constants:
-    """One model's derived constants. An entry lasts while some plan holds its array."""
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+class _Derivation:
+    """One recipe on given sources. It lasts while its result, or one made of that, does."""
+
+    __slots__ = ("__weakref__", "result")
 
     def __init__(self) -> None:
-        self._derived: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+        self.result: Callable[[], Array | None] = lambda: None
+
+
+_derivations: dict[int, _Derivation] = {}
+"""By the `id` of each derived array that is alive."""
+
+
+class Constants:
+    """One model's derived constants. An array lasts while some plan holds it."""
+
+    def __init__(self) -> None:
+        self._by_recipe: WeakValueDictionary[Hashable, _Derivation] = WeakValueDictionary()
 
     def derive(self, recipe: Hashable, compute: Callable[..., Array], *sources: Array) -> Array:
         """`compute(*sources)`, or the array that the same recipe gave for the same sources."""
         key = (recipe, *map(ArrayIdentity, sources))
-        result = self._derived.get(key)
+        derivation = self._by_recipe.setdefault(key, _Derivation())
+        result = derivation.result()
         if result is None:
-            # Views keep only the memory's owner alive, so that is what the entry must be.
+            # Views keep only the memory's owner alive, so that is what the result must be.
             result = np.require(compute(*sources), requirements=["C", "ALIGNED", "OWNDATA"])
+            if any(result is source for source in sources):
+                return result
             result.flags.writeable = False
-            self._derived[key] = result
+            _derivations[id(result)] = derivation
+            derivation.result = ref(result, partial(_derivations.pop, id(result)))
         return result
 
     def contiguous(self, array: Array) -> Array:

@@ -8,6 +8,7 @@ from opdock.ir.layout import Axes, Layout
 from opdock.ir.names import node_label
 from opdock.ir.operand import Operand
 from opdock.ir.operator import LayoutRule, Operator
+from opdock.ir.sizes import Evaluation, Guard, Symbol, symbols_in
 
 _Attributes_co = TypeVar("_Attributes_co", bound=Operator, covariant=True)
 
@@ -27,6 +28,8 @@ class Node(Generic[_Attributes_co]):
     """The position of the file's operator that this node came from."""
     origin: str = ""
     """That operator's name. An operator may become several nodes."""
+    of_sizes: bool = False
+    """Whether its results follow from open sizes alone, so that fixed shapes would fold it."""
 
     @property
     def op(self) -> str:
@@ -42,6 +45,19 @@ class Node(Generic[_Attributes_co]):
         """Whether this node's rank-4 operands take the layout of its backend."""
         is_aware = self.attrs.layout_rule is not LayoutRule.ORDER_DEPENDENT
         return is_aware and self.outputs[0].rank == 4
+
+    @property
+    def is_open(self) -> bool:
+        operands = (*self.variable_inputs, *self.outputs)
+        return any(x.is_open for x in operands) or bool(self.attrs.symbols)
+
+    def at(self, evaluation: Evaluation) -> "Node[_Attributes_co]":
+        """This node with plain integers for its open sizes."""
+        if not self.is_open:
+            return self
+        inputs = tuple(x and x.at(evaluation) for x in self.inputs)
+        outputs = tuple(y.at(evaluation) for y in self.outputs)
+        return replace(self, attrs=self.attrs.at(evaluation), inputs=inputs, outputs=outputs)
 
     def data_operands(self) -> Iterator[Operand]:
         """The operands whose types a kernel's `dtypes` must list."""
@@ -88,6 +104,23 @@ class Graph:
     outputs: tuple[Operand, ...]
     layout: Layout
     """The layout of the model's own rank-4 tensors."""
+    guards: tuple[Guard, ...] = ()
+    """What must hold of the open sizes for this graph to be the model's."""
+
+    def symbols(self) -> set[Symbol]:
+        """Those of all the open sizes in it, and in the subgraphs of its nodes."""
+        found = {symbol for guard in self.guards for symbol in guard.expression.symbols}
+        found |= symbols_in(*(x.shape for x in self.inputs))
+        for node in self.nodes:
+            found |= node.attrs.symbols | symbols_in(*(y.shape for y in node.outputs))
+            found.update(*(subgraph.symbols() for subgraph in node.attrs.subgraphs))
+        return found
+
+    def at(self, evaluation: Evaluation) -> "Graph":
+        """This graph with plain integers for its open sizes."""
+        inputs = tuple(x.at(evaluation) for x in self.inputs)
+        outputs = tuple(y.at(evaluation) for y in self.outputs)
+        return Graph(inputs, tuple(n.at(evaluation) for n in self.nodes), outputs, self.layout)
 
     def rebuilt(
         self, nodes: Iterable[Node[Any]], substitutes: Mapping[str, Operand] | None = None
@@ -103,7 +136,7 @@ class Graph:
         needed = {operand.name for operand in outputs}
         kept = []
         for node in reversed(list(nodes)):
-            if any(output.name in needed for output in node.outputs):
+            if node.attrs.decides or any(output.name in needed for output in node.outputs):
                 kept.append(node.with_inputs(substitute))
                 needed.update(operand.name for operand in kept[-1].variable_inputs)
-        return Graph(self.inputs, tuple(reversed(kept)), outputs, self.layout)
+        return replace(self, nodes=tuple(reversed(kept)), outputs=outputs)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from opdock.ir.dtypes import Shape
+from opdock.ir.sizes import same
 
 Axes: TypeAlias = tuple[int, ...]
 _Item = TypeVar("_Item")
@@ -52,8 +53,8 @@ def inverse(axes: Axes) -> Axes:
 
 
 def moves_elements(shape: Shape, axes: Axes) -> bool:
-    """Whether a transposition changes the order in memory. Axes of size 1 move for free."""
-    long_axes = [axis for axis in axes if shape[axis] != 1]
+    """Whether a transposition may change the order in memory. Axes of size 1 move for free."""
+    long_axes = [axis for axis in axes if not same(shape[axis], 1)]
     return long_axes != sorted(long_axes)
 
 

@@ -19,9 +19,11 @@ class Limits:
 
     def check(self, limit: str, amount: int, what: str) -> None:
         """Raise if `amount` of `what` is over the limit with that name."""
-        allowed = getattr(self, limit)
-        if amount > allowed:
-            raise ModelError(
-                f"{what} is {amount:,}, over the limit of {allowed:,}; "
-                f"raise limits.{limit} in the config if the model is trusted"
-            )
+        if amount > getattr(self, limit):
+            raise ModelError(self.message(limit, what, f"{amount:,}, "))
+
+    def message(self, limit: str, what: str, amount: str = "") -> str:
+        return (
+            f"{what} is {amount}over the limit of {getattr(self, limit):,}; "
+            f"raise limits.{limit} in the config if the model is trusted"
+        )

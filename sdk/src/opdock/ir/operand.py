@@ -10,13 +10,14 @@ import numpy as np
 from opdock.ir.dtypes import DTYPES, Array, DType, Shape
 from opdock.ir.layout import Axes, permuted
 from opdock.ir.quantization import Quantization
+from opdock.ir.sizes import Evaluation, Size
 
 _Result = TypeVar("_Result", bound="Operand | None")
 
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """A tensor of known shape. Its name identifies it within a graph."""
+    """A tensor of known rank, whose sizes may be open. Its name identifies it within a graph."""
 
     name: str
     shape: Shape
@@ -42,6 +43,20 @@ class Operand:
         """The name that a kernel's `dtypes` uses: `float32`, `int8`, `qint8`."""
         name = DTYPES.get(self.dtype) or str(self.dtype)
         return name if self.quantization is None else f"q{name}"
+
+    @property
+    def is_open(self) -> bool:
+        return Size in map(type, self.shape)
+
+    def at(self, evaluation: Evaluation) -> "Operand":
+        """This operand with plain integers for its open sizes."""
+        if not self.is_open:
+            return self
+        made: Operand | None = evaluation.made.get(self)
+        if made is None:
+            shape = tuple(map(evaluation.size, self.shape))
+            made = evaluation.made[self] = Operand(self.name, shape, self.dtype, self.quantization)
+        return made
 
     def renamed(self, name: str) -> "Operand":
         return Operand(name, self.shape, self.dtype, self.quantization, self.data)

@@ -3,11 +3,15 @@
 import enum
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from opdock.ir.layout import Axes
 from opdock.ir.operand import Operand
+from opdock.ir.sizes import Evaluation, Symbol, symbols_in
+
+if TYPE_CHECKING:
+    from opdock.ir.graph import Graph
 
 
 class LayoutRule(enum.Enum):
@@ -47,6 +51,26 @@ class Operator:
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def subgraphs(self) -> "tuple[Graph, ...]":
+        return ()
+
+    @property
+    def decides(self) -> bool:
+        """Whether a run learns something here that the rest of its plan depends on."""
+        return False
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        """Those of the open sizes among the attributes."""
+        return symbols_in(*vars(self).values())
+
+    def at(self, evaluation: Evaluation) -> Self:
+        """These attributes with plain integers for their open sizes."""
+        fixed = {name: evaluation(value) for name, value in vars(self).items()}
+        changed = {name: value for name, value in fixed.items() if value is not vars(self)[name]}
+        return replace(self, **changed) if changed else self
 
     @classmethod
     def arity(cls) -> tuple[int, int | None]:

@@ -15,6 +15,7 @@ from opdock.ops.binary import (
     Sub,
 )
 from opdock.ops.complex import Imag, Real
+from opdock.ops.control import If, While
 from opdock.ops.conversion import Bitcast, Cast, Dequantize, Quantize
 from opdock.ops.convolution import Conv2D, DepthwiseConv2D, TransposeConv2D
 from opdock.ops.custom import Custom
@@ -49,6 +50,7 @@ from opdock.ops.reduction import CumProd, CumSum, Mean, ReduceMax, ReduceMin, Re
 from opdock.ops.regions import RoiAlign
 from opdock.ops.resize import Resize
 from opdock.ops.search import ArgMax, ArgMin, NonMaxSuppression, NonZero, TopK, Unique
+from opdock.ops.sizes import Range, Sizes
 from opdock.ops.trigonometry import (
     Acos,
     Acosh,
@@ -134,6 +136,7 @@ __all__ = [
     "GreaterEqual",
     "Gru",
     "HardSwish",
+    "If",
     "Imag",
     "LayerNorm",
     "LeakyRelu",
@@ -163,6 +166,7 @@ __all__ = [
     "Pow",
     "Quantize",
     "Random",
+    "Range",
     "Real",
     "ReduceMax",
     "ReduceMin",
@@ -184,6 +188,7 @@ __all__ = [
     "Sign",
     "Sin",
     "Sinh",
+    "Sizes",
     "Slice",
     "Softmax",
     "Softplus",
@@ -198,6 +203,7 @@ __all__ = [
     "Transpose",
     "TransposeConv2D",
     "Unique",
+    "While",
     "Xor",
     "pack_codes",
     "unpack_codes",

@@ -1,9 +1,11 @@
 """Checks that many operators' definitions share."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 
 from opdock.errors import ModelError
 from opdock.ir import Operand, Shape
+from opdock.ir.sizes import broadcast_size
 
 
 def require(condition: object, problem: str) -> None:
@@ -40,16 +42,31 @@ def require_indices(operand: Operand) -> None:
 def checked_axis(axis: int, rank: int) -> int:
     """`axis` counted from the front."""
     require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
+    return int(axis) % rank
 
 
 def broadcast(*shapes: Shape) -> Shape:
     # NumPy's own function takes a shape that is too large for one that does not broadcast.
-    axes = [set(sizes) - {1} for sizes in zip_longest(*map(reversed, shapes), fillvalue=1)]
-    if any(len(sizes) > 1 for sizes in axes):
-        listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise ModelError(f"the shapes {listed} do not broadcast")
-    return tuple(max(sizes, default=1) for sizes in reversed(axes))
+    result = []
+    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
+        whole = sizes[0]
+        if not all(size is whole for size in sizes):
+            whole = broadcast_size(*sizes)
+            if not all(broadcasts_to(size, whole) for size in sizes):
+                listed = " and ".join(str(list(shape)) for shape in shapes)
+                raise ModelError(f"the shapes {listed} do not broadcast")
+        result.append(whole)
+    return tuple(reversed(result))
+
+
+def broadcasts_to(size: int, whole: int) -> bool:
+    """Whether `size` is 1 or `whole`. As one question, it takes no guard on which of the two."""
+    return (size - 1) * (size - whole) == 0
+
+
+def none_negative(sizes: Iterable[int]) -> bool:
+    """Unlike `min`, this does not compare open sizes with each other."""
+    return all(size >= 0 for size in sizes)
 
 
 def require_weights(x: Operand, weights: Operand, bias: Operand | None) -> None:

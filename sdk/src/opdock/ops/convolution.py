@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opdock.ir import Operand
-from opdock.ops.checks import require, require_rank, require_weights
+from opdock.ops.checks import none_negative, require, require_rank, require_weights
 from opdock.ops.window import WindowOperator, extent
 
 
@@ -66,5 +66,5 @@ class TransposeConv2D(WindowOperator):
             - sum(self.pads[axis])
             for axis in range(2)
         ]
-        require(min(sizes) >= 0, f"the pads {self.pads} crop more than the whole result")
+        require(none_negative(sizes), f"the pads {self.pads} crop more than the whole result")
         return x.result((x.shape[0], *sizes, weights.shape[0]))

@@ -8,8 +8,15 @@ import numpy as np
 
 from opdock.errors import ModelError
 from opdock.ir import Axes, LayoutRule, Operand, Operator, Shape, permuted
+from opdock.ir.sizes import bounds, greatest, is_positive, length, same, span
 from opdock.ops.axis import AlongAxis
-from opdock.ops.checks import checked_axis, require, require_per_tensor, require_same_type
+from opdock.ops.checks import (
+    checked_axis,
+    none_negative,
+    require,
+    require_per_tensor,
+    require_same_type,
+)
 from opdock.ops.window import Pair
 
 
@@ -26,7 +33,7 @@ class Reshape(Operator):
         return replace(self, shape=tuple(first.size // known if n == -1 else n for n in self.shape))
 
     def infer(self, x: Operand) -> Operand:
-        fits = min(self.shape, default=0) >= 0 and math.prod(self.shape) == x.size
+        fits = none_negative(self.shape) and math.prod(self.shape) == x.size
         require(fits, f"{x} cannot be reshaped to {list(self.shape)}")
         if x.quantization is None or x.quantization.axis is None:
             return x.result(self.shape)
@@ -111,8 +118,8 @@ class Pad(Operator):
             bounds = np.iinfo(x.dtype)
             require(bounds.min <= self.value <= bounds.max, f"{x} cannot hold {self.value}")
         for size, pair in zip(x.shape, self.pads, strict=True):
-            require(min(pair) >= 0, f"the pads {list(pair)} must not be negative")
-            can_fill = self.mode == "constant" or size > 0 or max(pair) == 0
+            require(none_negative(pair), f"the pads {list(pair)} must not be negative")
+            can_fill = self.mode == "constant" or size > 0 or not any(pair)
             require(can_fill, f"an empty axis has nothing to {self.mode}-pad with")
         return x.result(tuple(n + sum(pair) for n, pair in zip(x.shape, self.pads, strict=True)))
 
@@ -138,24 +145,28 @@ class Slice(Operator):
         )
 
     def normalized(self, first: Operand) -> Self:
-        def tight(taken: range) -> range:
-            if not taken:
-                return range(0)
-            step = taken.step if taken[0] != taken[-1] else 1
-            return range(taken[0], taken[-1] + (1 if step > 0 else -1), step)
-
-        return replace(self, ranges=tuple(map(tight, self.ranges)))
+        ranges = tuple(span(taken.start, length(taken), taken.step) for taken in self.ranges)
+        return replace(self, ranges=ranges)
 
     def infer(self, x: Operand) -> Operand:
         require(len(self.ranges) == x.rank, f"{len(self.ranges)} ranges do not fit {x}")
         require_per_tensor(x)
         for size, taken in zip(x.shape, self.ranges, strict=True):
-            is_inside = not taken or (0 <= taken[0] < size and 0 <= taken[-1] < size)
-            require(is_inside, f"{taken} reaches outside an axis of size {size}")
-        return x.result(tuple(map(len, self.ranges)))
+            require(_is_inside(taken, size), f"{taken} reaches outside an axis of size {size}")
+        return x.result(tuple(map(length, self.ranges)))
 
     def transposed(self, axes: Axes) -> Self:
         return replace(self, ranges=permuted(self.ranges, axes))
+
+
+def _is_inside(taken: range, size: int) -> bool:
+    """An empty range is inside any axis. The products say so with no guard on its being empty."""
+    count = length(taken)
+    lowest, highest = taken.start, taken.start + (count - 1) * taken.step
+    if taken.step < 0:
+        lowest, highest = highest, lowest
+    margins = (lowest, size - 1 - highest)
+    return all(bounds(n)[0] >= 0 or n * is_positive(count) >= 0 for n in margins)
 
 
 @dataclass(frozen=True)
@@ -168,10 +179,15 @@ class Tile(Operator):
     repeats: tuple[int, ...]
 
     def infer(self, x: Operand) -> Operand:
-        fits = len(self.repeats) == x.rank and min(self.repeats, default=0) >= 0
+        fits = len(self.repeats) == x.rank and none_negative(self.repeats)
         require(fits, f"{x} cannot be repeated {list(self.repeats)} times")
         require_per_tensor(x)
         return x.result(tuple(n * times for n, times in zip(x.shape, self.repeats, strict=True)))
 
     def transposed(self, axes: Axes) -> Self:
         return replace(self, repeats=permuted(self.repeats, axes))
+
+
+def repeats_to(size: int, whole: int) -> int:
+    """How often to repeat an axis whose size is either 1 or `whole`, to make it that."""
+    return 1 if same(size, whole) else whole // greatest(size, 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opdock.ir import LayoutRule, Operand, Operator
+from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require, require_rank
 
@@ -22,7 +23,7 @@ def extent(taps: int, dilation: int) -> int:
 def same_pads(size: int, taps: int, stride: int, dilation: int) -> Pair:
     """Padding that gives ceil(size / stride) results. An odd element goes after."""
     require(stride > 0, f"a stride must be positive, not {stride}")
-    total = max((-(-size // stride) - 1) * stride + extent(taps, dilation) - size, 0)
+    total = greatest((-(-size // stride) - 1) * stride + extent(taps, dilation) - size, 0)
     return total // 2, total - total // 2
 
 

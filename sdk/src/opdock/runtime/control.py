@@ -1,16 +1,18 @@
-"""Branches and loops. The core runs their subgraphs, so that no backend has to."""
+"""Branches and loops that no backend takes. The core runs their subgraphs."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from opdock import ops
 from opdock.errors import ModelError, located
-from opdock.formats.source import Branch, Loop, SourceGraph, SourceNode
-from opdock.ir import Array, Limits
+from opdock.ir import Array, Graph, Limits, Node
+from opdock.ir.sizes import Evaluation, Symbol, learn
+from opdock.ops.control import GuardError, NoBodyFitsError
 
-Caller: TypeAlias = Callable[[SourceGraph, Sequence[Array]], list[Array]]
-"""Runs a subgraph on its arguments."""
+Call: TypeAlias = Callable[[Graph, Sequence[Array], dict[Symbol, int]], list[Array]]
+"""Runs a subgraph on its arguments, at the given sizes."""
 
 
 class ControlFlow:
@@ -20,37 +22,44 @@ class ControlFlow:
         self._limits = limits
         self._steps = 0
 
-    def run(self, node: SourceNode, arguments: list[Array], call: Caller) -> list[Array]:
+    def run(
+        self, node: Node[Any], arguments: Sequence[Array], sizes: dict[Symbol, int], call: Call
+    ) -> list[Array]:
         try:
-            if isinstance(node.action, Loop):
-                return self._loop(node.action, arguments, call)
-            assert isinstance(node.action, Branch)
+            if isinstance(node.attrs, ops.While):
+                return self._loop(node.attrs, arguments, sizes, call)
             self._count_step()
-            taken = node.action.if_true if _truth(arguments[:1]) else node.action.if_false
-            return call(taken, arguments[1:])
+            taken = node.attrs.if_true if arguments[0] else node.attrs.if_false
+            return call(taken, arguments[1:], dict(sizes))
         except ModelError as error:
             raise located(f"in {node}", error) from error
 
-    def _loop(self, loop: Loop, carried: list[Array], call: Caller) -> list[Array]:
-        count = len(carried)
-        stacks: list[list[Array]] = [[] for _ in loop.scans]
-        stacked_bytes = 0
-        while _truth(call(loop.condition, carried)):
+    def _loop(
+        self, loop: ops.While, arguments: Sequence[Array], sizes: dict[Symbol, int], call: Call
+    ) -> list[Array]:
+        carried = [array.copy() for array in arguments[: loop.carried]]
+        fixed, bodies = arguments[loop.carried :], list(loop.bodies)
+        stacks: list[list[Array]] = [[] for _ in loop.results[loop.carried :]]
+        evaluation = Evaluation(sizes)
+        turn = stacked_bytes = 0
+        while carried[0] if loop.turns is None else turn < evaluation.size(loop.turns):
             self._count_step()
-            results = call(loop.body, carried)
-            if len(results) != count + len(stacks):
-                raise ModelError(f"the body takes {count} tensor(s) and gives {len(results)}")
-            carried = results[:count]
-            for position, stack in enumerate(stacks, start=count):
-                row = results[position]
-                if stack and (row.shape, row.dtype) != (stack[0].shape, stack[0].dtype):
+            inside = {**sizes, loop.turn: turn}
+            for own, array in zip(bodies[0].inputs, carried, strict=False):
+                learn(inside, own.shape, array.shape)
+            results = _one_turn(bodies, [*carried, *fixed], inside, call)
+            if results is None:
+                raise NoBodyFitsError(turn, carried)
+            carried, turn = results[: loop.carried], turn + 1
+            for stack, row in zip(stacks, results[loop.carried :], strict=True):
+                if stack and row.shape != stack[0].shape:
                     raise ModelError("a stacked output changes its shape between iterations")
                 stack.append(row)
                 stacked_bytes += row.nbytes
                 self._limits.check("tensor_bytes", stacked_bytes, "the stacked outputs' size")
-        for stack, spec in zip(stacks, loop.scans, strict=True):
-            empty_shape = (0, *(size or 0 for size in spec.shape or ()))
-            carried = [*carried, np.stack(stack) if stack else np.empty(empty_shape, spec.dtype)]
+        for stack, result in zip(stacks, loop.results[loop.carried :], strict=True):
+            row_shape = (size if type(size) is int else 0 for size in evaluation(result.shape[1:]))
+            carried.append(np.stack(stack) if stack else np.empty((0, *row_shape), result.dtype))
         return carried
 
     def _count_step(self) -> None:
@@ -58,7 +67,15 @@ class ControlFlow:
         self._limits.check("loop_iterations", self._steps, "the number of iterations and branches")
 
 
-def _truth(arrays: Sequence[Array]) -> bool:
-    if len(arrays) != 1 or arrays[0].size != 1:
-        raise ModelError("a condition must be a single value")
-    return bool(arrays[0].item())
+def _one_turn(
+    bodies: list[Graph], arguments: Sequence[Array], sizes: dict[Symbol, int], call: Call
+) -> list[Array] | None:
+    """The results of the first body that fits, which is then the first to be tried."""
+    for position, body in enumerate(bodies):
+        try:
+            results = call(body, arguments, dict(sizes))
+        except GuardError:
+            continue
+        bodies.insert(0, bodies.pop(position))
+        return results
+    return None

@@ -12,14 +12,14 @@ from opdock.ir import Array, Layout, Shape, TensorSpec, permuted
 def checked_inputs(specs: Sequence[TensorSpec], given: Sequence[Any]) -> list[Array]:
     """One C-contiguous, native array for each spec, from positional values or one mapping."""
     if len(given) == 1 and type(given[0]) is not np.ndarray and isinstance(given[0], Mapping):
-        given = _by_name(specs, given[0])
+        given = by_name(specs, given[0])
     if len(given) != len(specs):
         expected = ", ".join(f"{spec.name!r} {spec}" for spec in specs)
         raise InputError(f"the model takes {len(specs)} input(s), not {len(given)}: {expected}")
     return list(map(_checked, specs, given))
 
 
-def _by_name(specs: Sequence[TensorSpec], values: Mapping[str, Any]) -> list[Any]:
+def by_name(specs: Sequence[TensorSpec], values: Mapping[str, Any]) -> list[Any]:
     names = [spec.name for spec in specs]
     for name in values:
         if name not in names:

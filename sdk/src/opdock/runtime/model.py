@@ -1,20 +1,14 @@
 """A loaded model."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from opdock.errors import ModelError, OpdockError
-from opdock.formats.detect import read_model
 from opdock.formats.file import ModelFile, ModelSource
 from opdock.ir import Array, TensorSpec
-from opdock.runtime.engine import Engine
-from opdock.runtime.inputs import checked_inputs
+from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.plan import Plan
-from opdock.runtime.runner import Runner, named, naming
+from opdock.runtime.stream import Stream
 from opdock.settings import ConfigSource, Settings, resolve_settings
-
-_log = logging.getLogger(__name__)
 
 
 def load(
@@ -29,31 +23,20 @@ def load(
     or a mapping like one. What is left as `None` comes from the settings.
     """
     settings = resolve_settings(backends, threads, config)
-    return open_model(ModelFile.open(path_or_bytes), settings)
+    return _open(ModelFile.open(path_or_bytes), settings)
 
 
-def open_model(file: ModelFile, settings: Settings, signature: str | None = None) -> "Model":
-    with naming(file):
-        engine = Engine(read_model(file, settings.limits), settings)
-    model = Model(Runner(engine, file))
-    backends = ", ".join(engine.compiler.backends.by_id)
-    _log.info("loaded %r on %s, %d thread(s)", file.name, backends, engine.settings.thread_count)
-    return model if signature is None else model.signature(signature)
-
-
-def runner_of(model: "Model") -> Runner:
-    """What is behind a model. It is for opdock's own tools, and no part of the public API."""
-    return model._runner
+def _open(file: ModelFile, settings: Settings, signature: str | None = None) -> "Model":
+    return Model(LoadedModel.open(file, settings, signature))
 
 
 class Model:
     """Made by `opdock.load`. Any number of threads may run it at once."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._engine = runner.engine
-        self._signature = runner.signature
-        self._output_names = [spec.name for spec in runner.signature.outputs]
+    def __init__(self, loaded: LoadedModel) -> None:
+        self._loaded = loaded
+        self._signature = loaded.signature
+        self._output_names = [spec.name for spec in loaded.signature.outputs]
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -66,42 +49,42 @@ class Model:
     @property
     def signatures(self) -> tuple[str, ...]:
         """The names that `signature` takes."""
-        return tuple(self._engine.source.signatures)
+        return tuple(self._loaded.source.signatures)
 
     @property
     def plan(self) -> Plan:
         """The plan of the latest run. Before any, open sizes take likely values."""
-        return self._runner.latest_plan()
+        return self._loaded.latest_plan()
 
     def run(self, *inputs: Any, outputs: Iterable[str] | None = None) -> dict[str, Array]:
         """Run on arrays in the order of `inputs`, or on one mapping from names to arrays.
 
         `outputs` names the tensors to give instead of the model's own: any in the file will do.
         """
-        engine, signature = self._engine, self._signature
-        arrays = checked_inputs(signature.inputs, inputs)
         if outputs is None:
-            names, executor = self._output_names, engine.executor(signature)
-        else:
-            names = [outputs] if isinstance(outputs, str) else list(outputs)
-            executor = engine.variant(signature, names)
-        try:
-            results = engine.run(signature, executor, arrays)
-        except (MemoryError, ModelError) as error:
-            raise named(self._runner.file, error) from error.__cause__
-        return dict(zip(names, results, strict=False))
+            return dict(zip(self._output_names, self._loaded.run(inputs)))  # noqa: B905 (slow)
+        names = [outputs] if isinstance(outputs, str) else list(outputs)
+        return dict(zip(names, self._loaded.run(inputs, tensors=names), strict=True))
+
+    def stream(self, carry: Mapping[str, str] | None = None) -> Stream:
+        """A series of runs with a state of its own.
+
+        `carry` maps outputs to the inputs that they become in the next run, with `*` for any text.
+        """
+        self._loaded.require_open()
+        return Stream(self._loaded, {} if carry is None else carry)
 
     def signature(self, name: str) -> "Model":
         """The model as a named signature calls it. The two share weights and state."""
-        return Model(Runner(self._engine, self._runner.file, name))
+        return Model(self._loaded.with_signature(name).planned())
 
     def reset(self) -> None:
         """Put the state (recurrent cells, variables) back to what it was at load."""
-        self._engine.reset()
+        self._loaded.state.reset()
 
     def close(self) -> None:
-        """Release plans, arenas and devices, for every signature."""
-        self._engine.close()
+        """Release plans, arenas and devices, for every signature and stream."""
+        self._loaded.close()
 
     def __enter__(self) -> Self:
         return self
@@ -110,11 +93,10 @@ class Model:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._engine.is_closed:
-            raise OpdockError("the model is closed")
-        runner = self._runner
-        return open_model, (runner.file, runner.settings, runner.signature_name)
+        loaded = self._loaded
+        loaded.require_open()
+        return _open, (loaded.file, loaded.settings, loaded.signature_name)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
-        return f"<opdock.Model {self._runner.file.name}: {inputs} -> {outputs}>"
+        return f"<opdock.Model {self._loaded.file.name}: {inputs} -> {outputs}>"

@@ -1,16 +1,19 @@
 """A plan as people and programs read it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from opdock.compiler.advice import Advice, advise
+from opdock.compiler.control import first_turn
 from opdock.compiler.pipeline import Compiler
+from opdock.compiler.schedule import Planned
 from opdock.compiler.step import Step
-from opdock.ir import Layout
+from opdock.compiler.tasks import Task
+from opdock.ir import Layout, Node
+from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute
-from opdock.runtime.executor import Stage
 from opdock.text import columns, printable
 
 
@@ -53,7 +56,7 @@ class PlanStep:
             inputs=tuple(operand.name for operand in node.variable_inputs),
             outputs=tuple(operand.name for operand in node.outputs),
             type=str(node.outputs[0]),
-            bytes=sum(operand.nbytes for operand in node.outputs),
+            bytes=sum(operand.nbytes for operand in node.outputs if not operand.is_open),
             refusals=dict(step.refusals),
             rule=step.rule,
             permute=permute,
@@ -82,18 +85,25 @@ class Plan:
     """The missing kernel that would remove the most permutes, if one would remove any."""
 
     @classmethod
-    def of(cls, stages: Sequence[Stage], compiler: Compiler) -> "Plan":
-        steps: list[Step] = []
+    def of(
+        cls, parts: Iterable[Planned | Node[Any]], pending: str | None, compiler: Compiler
+    ) -> "Plan":
+        """From the sections that have been planned, and the nodes that no run has gone past."""
+        sections = []
+        for part in parts:
+            if isinstance(part, Planned):
+                sections.append(part)
+            else:
+                pending = pending or str(part)
+        steps = latest_steps(sections)
         arena_bytes: Counter[str] = Counter()
-        pending = None
-        for stage in stages:
-            steps += stage.schedule.steps
-            arenas = stage.schedule.memory.arenas
+        for section in sections:
+            arenas = section.schedule.memory.arenas
             arena_bytes.update({memory: arena.nbytes for memory, arena in arenas.items()})
-            pending = str(stage.pause.node) if stage.pause else None
         used = dict.fromkeys(step.backend for step in steps)
         backends = {backend.id: backend.context.describe() for backend in used}
-        advice = advise(compiler, [stage.graph for stage in stages], steps)
+        outer_steps = [step for section in sections for step in section.schedule.steps]
+        advice = advise(compiler, [section.graph for section in sections], outer_steps)
         return cls(tuple(map(PlanStep.of, steps)), backends, dict(arena_bytes), pending, advice)
 
     def to_dict(self) -> dict[str, Any]:
@@ -130,3 +140,18 @@ class Plan:
                 f"From {self.pending} on, the plan depends on values; run the model first."
             )
         return lines
+
+
+def latest_steps(parts: Iterable[Planned | Node[Any]]) -> list[Step]:
+    sections = (part for part in parts if isinstance(part, Planned))
+    return [step for x in sections for step in _with_inner(x.schedule.tasks, Evaluation(x.sizes))]
+
+
+def _with_inner(tasks: Iterable[Task], evaluation: Evaluation) -> Iterator[Step]:
+    """A branch or a loop that a backend has taken is followed by its steps, in their first turn."""
+    for task in tasks:
+        for step in () if task.is_in_core else task.placed:
+            yield step.at(evaluation)
+            if step.task is not None:
+                inside = Evaluation(first_turn(step.node, evaluation))
+                yield from _with_inner(step.task.inner, inside)

@@ -2,15 +2,15 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from opdock.compiler.step import Step
 from opdock.compiler.tasks import Task
 from opdock.ops.cost import multiply_adds
-from opdock.runtime.inputs import checked_inputs
-from opdock.runtime.model import Model, runner_of
+from opdock.runtime.loaded import LoadedModel
+from opdock.runtime.observer import Observer
 from opdock.runtime.timing import time_calls
 
 
@@ -54,32 +54,40 @@ class Profile:
         return sum(step.seconds for step in self.steps)
 
 
-def profile(model: Model, inputs: Sequence[Any], *, least: int, seconds: float = 0) -> Profile:
-    """Time each step on its own, unfused and synchronized, after one run that is not counted."""
-    runner = runner_of(model)
-    engine, signature = runner.engine, runner.signature
-    executor = engine.variant(signature, fuse=False)
-    arrays = checked_inputs(signature.inputs, inputs)
-    turns: list[tuple[Task, float, float]] = []
-    times: dict[Step, StepTime] = {}
+class _Stopwatch(Observer):
+    fuses = False
 
-    def watch(task: Task, run_to_end: Callable[[], None]) -> None:
+    def __init__(self) -> None:
+        self.turns: list[tuple[Task, float, float]] = []
+
+    def task(self, task: Task, run_to_end: Callable[[], None]) -> None:
         start = time.perf_counter()
         run_to_end()
-        turns.append((task, start, time.perf_counter()))
+        self.turns.append((task, start, time.perf_counter()))
+
+
+def profile(
+    model: LoadedModel, inputs: Sequence[Any], *, least: int, seconds: float = 0
+) -> Profile:
+    """Time each step on its own, unfused and synchronized, after one run that is not counted."""
+    stopwatch = _Stopwatch()
+    turns = stopwatch.turns
+    times: dict[Hashable, StepTime] = {}
 
     def run_once() -> None:
         turns.clear()
-        engine.run(signature, executor, arrays, watch)
-        by_step: dict[Step, list[float]] = {}
+        model.run(inputs, observer=stopwatch)
+        by_node: dict[Hashable, list[float]] = {}
         for task, start, end in turns:
-            by_step.setdefault(task.steps[0], []).append(end - start)
-        for step, durations in by_step.items():
-            record = times.setdefault(step, StepTime(step))
-            record.calls = len(durations)
-            record.samples.append(sum(durations))
+            node = task.placed[0].node  # one record for all the shapes that it has in a loop
+            key: Hashable = node.index, node.name, node.op
+            times.setdefault(key, StepTime(task.steps[0]))
+            by_node.setdefault(key, []).append(end - start)
+        for key, durations in by_node.items():
+            times[key].calls = len(durations)
+            times[key].samples.append(sum(durations))
 
-    engine.run(signature, executor, arrays)
+    model.run(inputs, observer=stopwatch)
     time_calls(run_once, least=least, seconds=seconds)
     timeline = [Span(task.steps[0], start - turns[0][1], end - start) for task, start, end in turns]
     return Profile(list(times.values()), timeline)

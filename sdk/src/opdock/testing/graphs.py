@@ -9,10 +9,9 @@ from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.file import ModelFile
 from opdock.formats.source import Signature, SourceGraph, SourceModel, SourceNode
 from opdock.ir import Array, Layout, Operand, TensorSpec, as_list
-from opdock.runtime.engine import Engine
+from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.model import Model
 from opdock.runtime.open_sizes import is_open
-from opdock.runtime.runner import Runner
 from opdock.settings import ConfigSource, resolve_settings
 
 
@@ -62,8 +61,8 @@ def load_graph(
     )
     signature = Signature(graph, specs, outputs)
     source = SourceModel("python", Layout(layout), signature, keeps_nodes=not rewrite)
-    engine = Engine(source, resolve_settings(backends, threads, config))
-    return Model(Runner(engine, ModelFile("the graph", b"")))
+    settings = resolve_settings(backends, threads, config)
+    return Model(LoadedModel(ModelFile("the graph", b""), source, settings).planned())
 
 
 def _example(spec: TensorSpec) -> Operand:

@@ -8,7 +8,7 @@ from typing import Any
 
 from opdock.ir import Array, Node, whole_name
 from opdock.ops import Transpose
-from opdock.runtime.model import Model
+from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.profile import StepTime, profile
 from opdock.runtime.timing import time_calls
 
@@ -21,10 +21,10 @@ class NodeTimes:
         self._seconds: dict[tuple[int | None, str, str], float] = {}
 
     def measure(
-        self, model: Model, arrays: Sequence[Array], backend_id: str, seconds: float
+        self, model: LoadedModel, arrays: Sequence[Array], backend_id: str, seconds: float
     ) -> float:
         """Note the times under a plan that prefers one backend, and give that of a whole run."""
-        run = partial(model.run, *arrays)
+        run = partial(model.run, arrays)
         latency = statistics.median(time_calls(run, least=_FEWEST_RUNS, seconds=seconds / 2))
         steps = profile(model, arrays, least=_FEWEST_RUNS, seconds=seconds / 2).steps
         shares: dict[tuple[int | None, str, str], float] = defaultdict(float)

@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from opdock.backend.registry import Registry
-from opdock.compiler.pipeline import Compiler, Schedule
 from opdock.compiler.rules import Rules
+from opdock.compiler.schedule import Planned
 from opdock.ir import Array, Graph
-from opdock.runtime.executor import Executor
 from opdock.runtime.inputs import checked_inputs
-from opdock.runtime.locks import ForkSafeLock
-from opdock.runtime.model import Model, runner_of
+from opdock.runtime.loaded import LoadedModel
+from opdock.runtime.observer import Observer
 from opdock.runtime.plan import Plan
 from opdock.runtime.timing import time_in_turns
 from opdock.tuning.jobs import JobMaker, rule_key
@@ -63,40 +62,48 @@ class Outcome:
 
 
 def tune(
-    model: Model, inputs: Sequence[Any], *, seconds: float, progress: Callable[[str], None]
+    model: LoadedModel, inputs: Sequence[Any], *, seconds: float, progress: Callable[[str], None]
 ) -> Outcome:
     """Find the fastest placement over `model`'s backends. Each measurement lasts `seconds`."""
     with ExitStack() as stack:
-        tuner = _Tuner(model, checked_inputs(model.inputs, inputs), seconds, stack)
+        tuner = _Tuner(model, checked_inputs(model.signature.inputs, inputs), seconds, stack)
         return tuner.tune(progress)
 
 
 class _Entrant(NamedTuple):
     placement: Placement
-    model: Model
+    model: LoadedModel
     is_mixed: bool
 
 
-class _Recorder(Compiler):
-    """Keeps the graphs that it is given: a run may plan one for each branch and open size."""
+class _Recorder(Observer):
+    """Keeps each graph that a run goes through, as it is the first time."""
 
-    graphs: tuple[Graph, ...] = ()
+    def __init__(self) -> None:
+        self.graphs: dict[tuple[str, ...], Graph] = {}
 
-    def schedule(self, graph: Graph, *, fuse: bool = True) -> Schedule:
-        self.graphs += (graph,)
-        return super().schedule(graph, fuse=fuse)
+    def section(
+        self,
+        planned: Planned,
+        arrays: Sequence[Array],
+        run: Callable[[Sequence[Array]], list[Array]],
+    ) -> list[Array]:
+        self.graphs.setdefault(planned.node_names, planned.graph)
+        return run(arrays)
 
 
 class _Tuner:
-    def __init__(self, model: Model, arrays: list[Array], seconds: float, stack: ExitStack) -> None:
-        self._runner = runner_of(model)
+    def __init__(
+        self, model: LoadedModel, arrays: list[Array], seconds: float, stack: ExitStack
+    ) -> None:
+        self._model = model
         self._arrays = arrays
         self._seconds = seconds
         self._stack = stack
         self._nodes = NodeTimes()
 
     def tune(self, progress: Callable[[str], None]) -> Outcome:
-        listed = tuple(backend.id for backend in self._runner.compiler.backends.preferred)
+        listed = tuple(backend.id for backend in self._model.compiler.backends.preferred)
         phases = len(listed) + 2
         models = {listed: self._load(Placement(listed))}
         latencies = {}
@@ -108,7 +115,7 @@ class _Tuner:
             latency = self._nodes.measure(models[order], self._arrays, backend_id, self._seconds)
             latencies[order] = latency
         entrants = [
-            _Entrant(Placement.of_steps(order, model.plan.steps), model, is_mixed=False)
+            _Entrant(Placement.of_steps(order, model.latest_plan().steps), model, is_mixed=False)
             for order, model in models.items()
         ]
 
@@ -120,39 +127,38 @@ class _Tuner:
         return Outcome(self._race(entrants), is_exact)
 
     def _race(self, entrants: Sequence[_Entrant]) -> list[Candidate]:
-        runs = [partial(entrant.model.run, *self._arrays) for entrant in entrants]
+        runs = [partial(entrant.model.run, self._arrays) for entrant in entrants]
         times = time_in_turns(runs, least=_FEWEST_RUNS, seconds=self._seconds)
         return [
-            Candidate(placement, is_mixed, model.plan, statistics.median(own))
+            Candidate(placement, is_mixed, model.latest_plan(), statistics.median(own))
             for (placement, model, is_mixed), own in zip(entrants, times, strict=True)
         ]
 
-    def _load(self, placement: Placement) -> Model:
+    def _load(self, placement: Placement) -> LoadedModel:
         """The model under `placement`, after the first run has built what it needs."""
-        runner = self._runner.with_settings(placement.applied_to(self._runner.settings))
-        model = self._stack.enter_context(Model(runner))
-        model.run(*self._arrays)
+        model = self._stack.enter_context(self._with(placement))
+        model.run(self._arrays)
         return model
+
+    def _with(self, placement: Placement) -> LoadedModel:
+        return self._model.with_settings(placement.applied_to(self._model.settings))
 
     def _search(self, order: tuple[str, ...]) -> tuple[Placement, bool]:
         """The cheapest placement of every graph that a run plans, and whether that is exact."""
-        source, signature = self._runner.source, self._runner.signature
-        settings = Placement(order).applied_to(self._runner.settings)
-        recorder = _Recorder(source, settings, Registry())
-        self._stack.callback(recorder.backends.close)
-        executor = Executor(recorder, signature.graph, ForkSafeLock())
-        executor.run(self._arrays + self._runner.engine.state_of(signature))
-
-        backends, rules = recorder.backends, Rules(settings, source)
+        model = self._stack.enter_context(self._with(Placement(order)))
+        recorder = _Recorder()
+        model.run(self._arrays, observer=recorder)
+        source, graphs = model.source, recorder.graphs.values()
+        backends, rules = model.compiler.backends, Rules(model.settings, source)
         # One rule could not hold the choices for an operator that is in several graphs.
         graphs_with: Counter[RuleKey] = Counter()
-        for graph in recorder.graphs:
+        for graph in graphs:
             graphs_with.update(set(map(rule_key, graph.nodes)))
         addressable = {key for key in addressable_operators(source) if graphs_with[key] == 1}
 
         nodes: dict[RuleKey, str] = {}
         is_exact = True
-        for graph in recorder.graphs:
+        for graph in graphs:
             maker = JobMaker(graph, backends, rules, self._nodes.seconds_of, addressable)
             solution = search(list(maker.jobs()), Routes(graph, backends))
             is_exact &= solution.is_exact
@@ -171,6 +177,6 @@ def _distinct(entrants: Sequence[_Entrant]) -> list[_Entrant]:
     """Of those that run every step in the same place, the first."""
     by_places: dict[Hashable, _Entrant] = {}
     for entrant in entrants:
-        places = tuple((step.name, step.backend) for step in entrant.model.plan.steps)
+        places = tuple((step.name, step.backend) for step in entrant.model.latest_plan().steps)
         by_places.setdefault(places, entrant)
     return list(by_places.values())

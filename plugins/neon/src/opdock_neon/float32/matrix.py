@@ -10,6 +10,8 @@ from opdock_neon.steps import Step, temporary
 
 @backend.kernel("BatchMatMul", dtypes=["float32"])
 class BatchMatMul(NodeKernel):
+    takes_empty_inputs = True
+
     def steps(self) -> list[Step]:
         (a, b), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
         steps = []

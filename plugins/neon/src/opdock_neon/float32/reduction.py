@@ -42,6 +42,8 @@ def reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[
 
 @backend.kernel(*_REDUCTIONS, dtypes=["float32"])
 class Reduce(NodeKernel):
+    takes_empty_inputs = True
+
     def steps(self) -> list[Step]:
         node = self.node
         return reducing(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])

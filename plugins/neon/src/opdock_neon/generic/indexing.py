@@ -32,7 +32,8 @@ class _Indexed(NodeKernel):
     def steps(self) -> list[Step]:
         x, indices, *_ = self.node.inputs
         kernel = self.kernel(x.dtype.itemsize, indices.dtype.itemsize)
-        return [Step(kernel, self.node.inputs, self.node.outputs[0])]
+        (result,) = self.node.outputs
+        return [Step(kernel, self.node.inputs, result, updates_input=isinstance(self, _Scatter))]
 
 
 @backend.kernel("Gather")

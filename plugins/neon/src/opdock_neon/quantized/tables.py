@@ -40,7 +40,7 @@ def _evaluate(node: Node[Any], reals: Array) -> Array:
         return _WITHOUT_FLOAT_KERNEL[node.op](reals)
     results, samples = np.empty_like(reals), constant(reals)
     (step,) = Unary.of(replace(node, inputs=(samples,), outputs=(samples,))).steps()
-    assert step.kernel is not None
+    assert isinstance(step.kernel, _native.Kernel)
     step.kernel.run([reals], results)
     return results
 

@@ -28,7 +28,7 @@ from opdock.errors import InputError, ModelError, UnsupportedError, unknown_name
 from opdock.formats.magic import ZIP_START
 from opdock.formats.metadata import TensorMetadata
 from opdock.ir import Array, Operand, TensorSpec
-from opdock.runtime.model import Model, runner_of
+from opdock.runtime.loaded import LoadedModel
 
 
 class _Source(NamedTuple):
@@ -39,15 +39,14 @@ class _Source(NamedTuple):
 class Feed:
     """The inputs that a command line gives to one model."""
 
-    def __init__(self, model: Model, options: InputOptions) -> None:
+    def __init__(self, model: LoadedModel, options: InputOptions) -> None:
         self._options = options
-        runner = runner_of(model)
-        self._layout = runner.source.layout
-        self._limits = runner.settings.limits
-        self.metadata = runner.signature.read_metadata()
-        specs = narrowed(model.inputs, options.shapes)
+        self._layout = model.source.layout
+        self._limits = model.settings.limits
+        self.metadata = model.signature.read_metadata()
+        specs = narrowed(model.signature.inputs, options.shapes)
         self._specs = {spec.name: spec for spec in specs}
-        self.shapes = dict(zip(self._specs, runner.default_shapes(specs), strict=True))
+        self.shapes = dict(zip(self._specs, model.default_shapes(specs), strict=True))
         """For each input, the shape that it has unless a file gives another."""
         # Named arguments come first, so that the others take the inputs that are left.
         self._arguments = sorted(map(self._split, options.arguments), key=lambda x: x[0] is None)

@@ -19,7 +19,7 @@ from opdock.formats.magic import FLATBUFFER_IDENTIFIERS
 from opdock.formats.tflite.parse import parse
 from opdock.formats.tflite.tables import SignatureDef
 from opdock.ir import Array
-from opdock.runtime.engine import Engine
+from opdock.runtime.loaded import LoadedModel
 from opdock.settings import resolve_settings
 
 _NO_DELEGATES = "opdock has backends in place of delegates; choose them with OPDOCK_BACKENDS"
@@ -82,10 +82,10 @@ class Interpreter:
             if file.content[4:8] not in FLATBUFFER_IDENTIFIERS:
                 raise ModelError("this is not a TFLite or Circle file; open it with opdock.load")
             self._tables = parse(file.content, settings.limits)
-            self._engine = Engine(source, settings)
+            self._model = LoadedModel(file, source, settings)
         except OpdockError as error:
             raise CompatValueError(f"{file.name}: {error}") from error
-        self._main = Tensors(self._engine, self._tables.subgraphs[0], source.main)
+        self._main = Tensors(self._model, self._tables.subgraphs[0])
         self._callable = {0: self._main}
         self._loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
 
@@ -167,9 +167,9 @@ class Interpreter:
     def _tensors_of(self, signature_key: str) -> Tensors:
         ports = self._tables.signatures[signature_key]
         if ports.subgraph not in self._callable:
-            signature = self._engine.source.signatures[signature_key]
+            model = self._model.with_signature(signature_key)
             subgraph = self._tables.subgraphs[ports.subgraph]
-            self._callable[ports.subgraph] = Tensors(self._engine, subgraph, signature)
+            self._callable[ports.subgraph] = Tensors(model, subgraph)
         return self._callable[ports.subgraph]
 
     def _require_no_views(self) -> None:

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,22 +10,20 @@ import numpy as np
 
 from opdock.compat.errors import CompatRuntimeError, CompatValueError
 from opdock.compat.litert.details import Details, details_of
-from opdock.compiler.lower import Cursor, operands_like
 from opdock.errors import ModelError, OpdockError
-from opdock.formats.source import Signature
 from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.tables import Subgraph, Tensor
 from opdock.ir import Array, Shape
-from opdock.runtime.engine import Engine
-from opdock.runtime.executor import Executor
+from opdock.runtime.loaded import LoadedModel
+from opdock.runtime.state import State
 
 
 class Tensors:
-    def __init__(self, engine: Engine, subgraph: Subgraph, signature: Signature) -> None:
-        """`signature` is any that calls `subgraph`."""
-        self._engine = engine
+    def __init__(self, model: LoadedModel, subgraph: Subgraph) -> None:
+        """The signature of `model` is any that calls `subgraph`."""
+        self._model = model
         self._subgraph = subgraph
-        self._signature = signature
+        self._signature = signature = model.signature
         self._index_of = {name: index for index, name in enumerate(subgraph.names)}
         graph = signature.graph
         self._inputs = [self._index_of[name] for name in graph.inputs[: len(signature.inputs)]]
@@ -38,7 +35,7 @@ class Tensors:
         }
         self._shapes = {index: tensor.shape for index, tensor in enumerate(subgraph.tensors)}
         self._has_stale_shapes = False
-        self._executor: Executor | None = None
+        self._is_allocated = False
         self._values: dict[int, Array] = {}
         self._latest_arguments: list[Array] | None = None
 
@@ -68,24 +65,22 @@ class Tensors:
         if shape != self._shapes[index]:
             self._shapes[index] = shape
             self._values.pop(index, None)
-            self._executor = None
+            self._is_allocated = False
 
     def allocate(self) -> None:
-        if self._executor is not None:
+        if self._is_allocated:
             return
-        engine, tensors = self._engine, self._subgraph.tensors
+        tensors = self._subgraph.tensors
         try:
-            stage = engine.plan_for(self._signature, [self._shapes[i] for i in self._inputs])
+            shapes = self._model.plan_for([self._shapes[i] for i in self._inputs])
         except OpdockError as error:
             raise CompatRuntimeError(str(error)) from error
-        if stage.pause is None:
-            for index, output in zip(self._outputs, stage.schedule.outputs, strict=False):
-                self._shapes[index] = output.shape
+        self._note_shapes(self._outputs, shapes)
         kept = {index: self._values[index] for index in self._inputs if index in self._values}
         ports = (*self._inputs, *self._outputs)
         self._values = {i: np.zeros(self._shapes[i], tensors[i].dtype) for i in ports} | kept
         self._has_stale_shapes |= any(self._shapes[i] != tensors[i].shape for i in self._inputs)
-        self._executor, self._latest_arguments = engine.executor(self._signature), None
+        self._is_allocated, self._latest_arguments = True, None
         self.reset_variables()  # LiteRT lays its memory out anew, and they are in it
 
     def set(self, index: int, value: Any) -> None:
@@ -106,7 +101,7 @@ class Tensors:
 
     def reset_variables(self) -> None:
         """As in LiteRT, resource variables keep their values."""
-        state = self._engine.state_of(self._signature)
+        state = self._model.variables()
         for index, position in self._variables.items():
             zero_points = self._subgraph.tensors[index].zero_points
             state[position][...] = zero_points[0] if zero_points.size else 0
@@ -114,14 +109,14 @@ class Tensors:
     def get(self, index: int) -> Array:
         """The tensor's own array, not a copy."""
         tensor = self._tensor(index)
-        if index in self._values and self._executor is not None:
+        if index in self._values and self._is_allocated:
             return self._values[index]
         if tensor.content is not None and not tensor.is_variable:
-            constant = ConstantReader(self._engine.settings.limits).operand(tensor, self._subgraph)
+            constant = ConstantReader(self._model.settings.limits).operand(tensor, self._subgraph)
             return np.asarray(constant.data)
         self._require_allocated(CompatValueError)
         if index in self._variables:
-            return self._engine.state_of(self._signature)[self._variables[index]]
+            return self._model.variables()[self._variables[index]]
         self._values = self._intermediates() | self._values
         if index not in self._values:
             raise CompatValueError(f"tensor {index} {tensor.name!r} has no value; invoke() first")
@@ -135,12 +130,11 @@ class Tensors:
         return array
 
     def invoke(self) -> None:
-        executor = self._require_allocated(CompatRuntimeError)
-        engine, signature = self._engine, self._signature
+        self._require_allocated(CompatRuntimeError)
         arrays = [self._values[index] for index in self._inputs]
         try:
-            arguments = arrays + engine.state_of(signature)
-            results = engine.run(signature, executor, arrays)
+            arguments = arrays + self._model.variables()
+            results = self._model.run(arrays, is_checked=True)
         except OpdockError as error:
             raise CompatRuntimeError(str(error)) from error
         self._latest_arguments = arguments
@@ -152,10 +146,9 @@ class Tensors:
             raise CompatValueError(f"there is no tensor {index} among the {len(tensors)}")
         return tensors[index]
 
-    def _require_allocated(self, error: type[OpdockError]) -> Executor:
-        if self._executor is None:
+    def _require_allocated(self, error: type[OpdockError]) -> None:
+        if not self._is_allocated:
             raise error("the tensors are not allocated; call allocate_tensors() first")
-        return self._executor
 
     def _is_latest_argument(self, index: int) -> bool:
         return any(self._values.get(index) is array for array in self._latest_arguments or ())
@@ -169,19 +162,23 @@ class Tensors:
         """Fused kernels never hold them, so the latest run is made again with all exposed."""
         if self._latest_arguments is None:
             return {}
-        results = self._engine.variant(self._signature, self._computed).run(self._latest_arguments)
+        earlier, count = State(), len(self._inputs)
+        earlier.variables = dict(
+            zip(self._signature.state, self._latest_arguments[count:], strict=True)
+        )
+        results = self._model.run(
+            self._latest_arguments[:count], earlier, self._computed, is_checked=True
+        )
         return dict(zip(map(self._index_of.__getitem__, self._computed), results, strict=False))
 
     def _infer_shapes(self) -> None:
-        if self._executor is None:
+        if not self._is_allocated:
             return
-        graph = replace(self._signature.graph, outputs=tuple(self._computed))
-        arrays = [self._values[index] for index in self._inputs]
-        arrays += self._engine.state_of(self._signature)
         with suppress(ModelError):  # allocate() has reported what matters
-            cursor = Cursor(operands_like(graph, graph.inputs, arrays))
-            lowered, pause = self._engine.compiler.lower(graph, cursor)
-            if pause is None:
-                for name, operand in zip(graph.outputs, lowered.outputs, strict=True):
-                    self._shapes[self._index_of[name]] = operand.shape
+            shapes = self._model.plan_for([self._shapes[i] for i in self._inputs], self._computed)
+            self._note_shapes([self._index_of[name] for name in self._computed], shapes)
         self._has_stale_shapes = False
+
+    def _note_shapes(self, indices: Sequence[int], shapes: Sequence[Shape | None]) -> None:
+        pairs = zip(indices, shapes, strict=False)
+        self._shapes |= {index: shape for index, shape in pairs if shape is not None}

@@ -23,11 +23,14 @@ from opdock.compiler.rewrites.requantization import skip_dequantization
 from opdock.compiler.rewrites.reshapes import merge_reshapes
 from opdock.compiler.rewrites.softmax import recognise_log_softmax, recognise_softmax
 from opdock.compiler.rewrites.sweep import sweep
+from opdock.compiler.rewrites.turns import gather_at_turn, recognise_update
 from opdock.formats.builder import Builder
 from opdock.ir import Graph, Operator
 
 _SIMPLIFICATIONS = (
     merge_reshapes,
+    recognise_update,
+    gather_at_turn,
     drop_neutral_arithmetic,
     skip_dequantization,
     delay_broadcast,

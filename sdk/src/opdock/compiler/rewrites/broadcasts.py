@@ -4,9 +4,10 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
-from opdock.compiler.rewrites.patterns import same_shape, same_size
 from opdock.ir import LayoutRule, Node, Operand
+from opdock.ir.sizes import same
 from opdock.ops.catalog import OPERATORS
+from opdock.ops.movement import repeats_to
 
 _ELEMENTWISE = [op for op in OPERATORS.values() if op.layout_rule is LayoutRule.ELEMENTWISE]
 
@@ -18,10 +19,10 @@ def delay_broadcast(graph: Editor, node: Node[Any]) -> Operand | None:
     if inputs == node.inputs or y.quantization:
         return None
     small = graph.copy(node, *inputs)
-    if same_shape(small.shape, y.shape):
+    if same(small.shape, y.shape):
         return small
-    sizes = zip(small.shape, y.shape, strict=True)
-    return graph.add(ops.Tile(tuple(new if same_size(old, 1) else 1 for old, new in sizes)), small)
+    tiled = graph.add(ops.Tile(tuple(map(repeats_to, small.shape, y.shape))), small)
+    return graph.reshape(tiled, y.shape)
 
 
 def _before_broadcast(graph: Editor, y: Operand) -> Operand:
@@ -31,4 +32,4 @@ def _before_broadcast(graph: Editor, y: Operand) -> Operand:
         return y
     x: Operand = tile.inputs[0]
     axes = zip(x.shape, tile.attrs.repeats, strict=True)
-    return x if all(same_size(size, 1) or same_size(repeats, 1) for size, repeats in axes) else y
+    return x if all(same(size, 1) or same(repeats, 1) for size, repeats in axes) else y

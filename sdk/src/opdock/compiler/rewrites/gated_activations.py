@@ -17,13 +17,13 @@ from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, clamps, rewriting
 from opdock.compiler.rewrites.patterns import (
     is_modest_factor,
+    is_one_tensor,
     is_plain_float,
     line_to,
     number,
-    same,
-    same_shape,
 )
 from opdock.ir import Node, Operand, Operator
+from opdock.ir.sizes import same
 
 _DEEPEST = 6
 _TANH_GAIN = math.sqrt(2 / math.pi)
@@ -41,7 +41,7 @@ def recognise_gated_activation(graph: Editor, node: Node[Any]) -> Operand | None
         return None
     for x, gate in factors, factors[::-1]:
         attrs = _activation(graph, x, gate, gain)
-        if attrs and same_shape(x.shape, node.outputs[0].shape):
+        if attrs and same(x.shape, node.outputs[0].shape):
             return graph.copy(node, x, attrs=attrs)
     return None
 
@@ -95,7 +95,7 @@ def _activation(graph: Editor, x: Operand, gate: Operand, gain: float) -> Operat
 
 def _polynomial(graph: Editor, y: Operand, x: Operand, depth: int) -> _Polynomial | None:
     """`y` as a polynomial in `x`."""
-    if same(y, x):
+    if is_one_tensor(y, x):
         return [0.0, 1.0]
     if value := _coefficient(y):
         return [value]

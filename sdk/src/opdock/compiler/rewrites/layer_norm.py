@@ -4,8 +4,9 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
-from opdock.compiler.rewrites.patterns import as_line, is_plain_float, number, same, same_shape
+from opdock.compiler.rewrites.patterns import as_line, is_one_tensor, is_plain_float, number
 from opdock.ir import Axes, Layout, Node, Operand, inverse
+from opdock.ir.sizes import same
 
 _Centring = tuple[str, Axes]
 """The name of a tensor that has its mean taken off, and the axes of that mean."""
@@ -22,7 +23,7 @@ def recognise_layer_norm(graph: Editor, node: Node[Any]) -> Operand | None:
         averaged, _, epsilon = (addition and as_line(addition)) or (radicand, 1.0, 0.0)
         if difference and centring and centring == _variance_of(graph, averaged):
             x = difference.inputs[0]
-            if epsilon >= 0 and same_shape(x.shape, node.outputs[0].shape):
+            if epsilon >= 0 and same(x.shape, node.outputs[0].shape):
                 return _normalized(graph, node, x, centring[1], epsilon)
     return None
 
@@ -66,7 +67,7 @@ def _variance_of(graph: Editor, y: Operand) -> _Centring | None:
     if isinstance(square.attrs, ops.SquaredDifference):
         difference: Node[Any] | None = square
     else:
-        is_square = same(a, b) if isinstance(square.attrs, ops.Mul) else number(b) == 2
+        is_square = is_one_tensor(a, b) if isinstance(square.attrs, ops.Mul) else number(b) == 2
         difference = graph.producer(a, ops.Sub) if is_square else None
     centring = difference and _centring(graph, difference)
     return centring if centring and centring[1] == mean.attrs.axes else None
@@ -75,4 +76,4 @@ def _variance_of(graph: Editor, y: Operand) -> _Centring | None:
 def _centring(graph: Editor, difference: Node[Any]) -> _Centring | None:
     x, subtracted = difference.inputs
     mean = graph.producer(subtracted, ops.Mean)
-    return (x.name, mean.attrs.axes) if mean and same(mean.inputs[0], x) else None
+    return (x.name, mean.attrs.axes) if mean and is_one_tensor(mean.inputs[0], x) else None

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Rewrite, rewriting
-from opdock.compiler.rewrites.patterns import connected, same_shape, same_size
+from opdock.compiler.rewrites.patterns import connected
 from opdock.ir import Graph, LayoutRule, Node, Operand, Operator, Shape
+from opdock.ir.sizes import same
 from opdock.ops.axis import AlongAxis
 from opdock.ops.reduction import Reduction
 
@@ -23,7 +24,7 @@ def raising_1d_work(graph: Graph) -> list[Rewrite]:
     height = graph.layout.index("H")
     spatial = [node for node in graph.nodes if node.attrs.layout_rule is LayoutRule.SPATIAL]
     images = [x for node in spatial for x in (node.inputs[0], node.outputs[0]) if x.rank == 4]
-    rows = [image.name for image in images if same_size(image.shape[height], 1)]
+    rows = [image.name for image in images if same(image.shape[height], 1)]
     if not rows:
         return []
     signals = connected(rows, _links(graph, height))
@@ -59,7 +60,7 @@ def _only_changes_rank(node: Node[Any], height: int) -> bool:
     if not isinstance(node.attrs, ops.Reshape):
         return False
     signal, image = sorted((node.inputs[0].shape, node.outputs[0].shape), key=len)
-    return len(signal) == 3 and same_shape(image, _as_image(signal, height))
+    return len(signal) == 3 and same(image, _as_image(signal, height))
 
 
 def _raised(node: Node[Any], height: int) -> Operator | None:

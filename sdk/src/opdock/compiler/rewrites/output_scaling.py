@@ -16,10 +16,10 @@ from opdock.compiler.rewrites.patterns import (
     MODEST,
     is_modest,
     is_wide_float,
-    same_shape,
 )
 from opdock.compiler.rewrites.weights import has_constant_parameters, scaled_rows
 from opdock.ir import Array, LayoutRule, Node, Operand
+from opdock.ir.sizes import same
 from opdock.ops.catalog import LAYERS
 from opdock.ops.movement import axis_after_reshape
 
@@ -35,7 +35,7 @@ def fold_output_scaling(graph: Editor, node: Node[Any]) -> Operand | None:
         return None
     is_shift = isinstance(node.attrs, ops.Add | ops.Sub)
     way = _way_from_layer(graph, y, constant, is_shift)
-    if not way or not same_shape(y.shape, node.outputs[0].shape):
+    if not way or not same(y.shape, node.outputs[0].shape):
         return None
     layer, *between = way
     parameters = _folded(graph, layer, node, constant.data.reshape(-1))

@@ -7,8 +7,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
-from opdock.compiler.rewrites.patterns import same_shape
 from opdock.ir import Layout, Node, Operand, permuted
+from opdock.ir.sizes import same
 
 
 @rewriting(ops.Conv2D, ops.DepthwiseConv2D)
@@ -18,7 +18,7 @@ def fold_padding(graph: Editor, node: Node[Any]) -> Operand | None:
     if pad is None or not pad.attrs.fills_with_zeros(padded):
         return None
     batch, channels, *spatial = permuted(pad.attrs.pads, graph.layout.axes_to(Layout.NCHW))
-    if not same_shape((*batch, *channels), (0, 0, 0, 0)):
+    if not same((*batch, *channels), (0, 0, 0, 0)):
         return None
     # A kernel may skip its own padding, where an infinite weight would have made NaN of a zero.
     if weights.data is None or not np.isfinite(weights.data).all():

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, clamps
-from opdock.ir import Array, Node, Operand, Shape
+from opdock.ir import Array, Node, Operand
+from opdock.ir.sizes import same
 
 LONGEST_CHAIN = 8
 """How many nodes a rewrite looks back through, which keeps a sweep linear."""
@@ -52,17 +53,8 @@ def is_plain_float(node: Node[Any]) -> bool:
     return is_wide_float(node.outputs[0]) and not clamps(node)
 
 
-def same(a: Operand, b: Operand) -> bool:
+def is_one_tensor(a: Operand, b: Operand) -> bool:
     return a.name == b.name
-
-
-def same_size(a: int, b: int) -> bool:
-    """Every comparison of sizes in a rewrite is made here."""
-    return a == b
-
-
-def same_shape(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(map(same_size, a, b))
 
 
 def number(x: Operand) -> float | None:
@@ -77,7 +69,7 @@ def as_line(node: Node[Any]) -> Line | None:
     a, b = node.inputs
     is_first = number(b) is not None
     x, value = (a, number(b)) if is_first else (b, number(a))
-    if value is None or not same_shape(x.shape, node.outputs[0].shape):
+    if value is None or not same(x.shape, node.outputs[0].shape):
         return None
     match node.attrs:
         case ops.Add():

@@ -17,6 +17,7 @@ from opdock.compiler.backends import Backends
 from opdock.compiler.expand import can_run
 from opdock.compiler.rules import Rules
 from opdock.ir import Graph, Node
+from opdock.ir.sizes import unrecorded
 from opdock.settings import Rule
 
 
@@ -34,6 +35,10 @@ class PlacementVeto:
         self._remaining = {rule: _names_of_the_work(nodes) for rule, nodes in covered.items()}
 
     def __call__(self, removed: Sequence[Node[Any]], added: Sequence[Node[Any]]) -> bool:
+        with unrecorded():  # the graph is right with the edit and without it
+            return self._bars(removed, added)
+
+    def _bars(self, removed: Sequence[Node[Any]], added: Sequence[Node[Any]]) -> bool:
         kept = {node.name for node in added}
         gone: dict[Rule, set[str]] = defaultdict(set)
         for node in removed:

@@ -8,6 +8,7 @@ from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, clamps, rewriting
 from opdock.compiler.rewrites.patterns import as_line
 from opdock.ir import ArrayIdentity, Node, Operand, Operator
+from opdock.ir.sizes import structure
 
 
 @rewriting(ops.Add, ops.Sub, ops.Mul, ops.Div)
@@ -43,4 +44,4 @@ def _computation(node: Node[Any]) -> Hashable:
         x and (x.name if x.data is None else (ArrayIdentity(x.data), x.quantization))
         for x in node.inputs
     ]
-    return (node.attrs, *inputs, *[y.quantization for y in node.outputs])
+    return (structure(node.attrs), *inputs, *[y.quantization for y in node.outputs])

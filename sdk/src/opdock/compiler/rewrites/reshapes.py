@@ -4,8 +4,8 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
-from opdock.compiler.rewrites.patterns import same_shape
 from opdock.ir import Node, Operand
+from opdock.ir.sizes import same
 
 
 @rewriting(ops.Reshape)
@@ -14,4 +14,4 @@ def merge_reshapes(graph: Editor, node: Node[Any]) -> Operand | None:
     if earlier is None:
         return None
     x: Operand = earlier.inputs[0]
-    return x if same_shape(x.shape, node.outputs[0].shape) else graph.copy(node, x)
+    return x if same(x.shape, node.outputs[0].shape) else graph.copy(node, x)

@@ -10,7 +10,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, clamps, rewriting
-from opdock.compiler.rewrites.patterns import is_plain_float, same
+from opdock.compiler.rewrites.patterns import is_one_tensor, is_plain_float
 from opdock.ir import Node, Operand
 
 _LARGEST_HALF = 65504
@@ -21,7 +21,7 @@ def recognise_softmax(graph: Editor, node: Node[Any]) -> Operand | None:
     """exp(d) / sum(exp(d)), for d = x - max(x). Not in float16, where each rounding shows."""
     powers, divisor = node.inputs
     exp, total = graph.producer(powers, ops.Exp), graph.producer(divisor, ops.Sum)
-    if not (exp and total and same(total.inputs[0], powers) and is_plain_float(node)):
+    if not (exp and total and is_one_tensor(total.inputs[0], powers) and is_plain_float(node)):
         return None
     x = _before_shift(graph, exp.inputs[0], total)
     return x and graph.copy(node, x, attrs=ops.Softmax(*total.attrs.axes))
@@ -34,7 +34,7 @@ def recognise_log_softmax(graph: Editor, node: Node[Any]) -> Operand | None:
     log = graph.producer(subtracted, ops.Log)
     total = log and graph.producer(log.inputs[0], ops.Sum)
     exp = total and graph.producer(total.inputs[0], ops.Exp)
-    if not (total and exp and same(exp.inputs[0], shifted)) or clamps(node):
+    if not (total and exp and is_one_tensor(exp.inputs[0], shifted)) or clamps(node):
         return None
     x = _before_shift(graph, shifted, total)
     if x is None or x.dtype.kind != "f":
@@ -51,4 +51,4 @@ def _before_shift(graph: Editor, y: Operand, total: Node[Any]) -> Operand | None
     if not (difference and top and top.attrs.axes == total.attrs.axes):
         return None
     x: Operand = difference.inputs[0]
-    return x if len(top.attrs.axes) == 1 and same(x, top.inputs[0]) else None
+    return x if len(top.attrs.axes) == 1 and is_one_tensor(x, top.inputs[0]) else None

@@ -30,7 +30,7 @@ def sweep(
             builder.begin(node.origin, node.index)
             if (kind := type(node.attrs)) not in by_kind:
                 by_kind[kind] = [one for one in rewrites if issubclass(kind, one.kinds)]
-            for rewrite in by_kind[kind]:
+            for rewrite in () if node.attrs.decides or node.attrs.subgraphs else by_kind[kind]:
                 written.clear()
                 if (replacement := rewrite.apply(editor, node)) is None:
                     continue
@@ -41,7 +41,9 @@ def sweep(
                     break
             else:
                 visited.append(node)
-    nodes = tuple(node for node in visited if uses.writer(node.outputs[0]) is node)
+    nodes = tuple(
+        node for node in visited if node.attrs.decides or uses.writer(node.outputs[0]) is node
+    )
     return replace(graph, nodes=nodes, outputs=tuple(map(uses.resolved, graph.outputs)))
 
 
@@ -109,7 +111,7 @@ class _Edit:
             for x in reader.variable_inputs:
                 changes[x.name] -= 1
                 writer = self._uses.writer(x)
-                if writer and not any(map(is_read, writer.outputs)):
+                if writer and not writer.attrs.decides and not any(map(is_read, writer.outputs)):
                     removed.append(writer)
         return removed
 

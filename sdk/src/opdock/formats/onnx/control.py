@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opdock import ops
+from opdock.formats.branch import Branch
 from opdock.formats.builder import Builder
+from opdock.formats.loop import Loop
 from opdock.formats.onnx.calls import Body, Call
-from opdock.formats.onnx.inline import lower_branch
-from opdock.formats.source import Branch, Loop, Lowering, SourceGraph, SourceNode
+from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, Shape, TensorSpec
 from opdock.ops.checks import require
@@ -22,7 +23,7 @@ _Wire: TypeAlias = Callable[[Body], SourceGraph]
 _UNDECLARED = TensorSpec("", None, np.dtype(np.float32))
 
 
-def source_node(call: Call, action: Lowering | Branch | Loop) -> SourceNode:
+def source_node(call: Call, action: Lowering) -> SourceNode:
     return SourceNode(call.name, call.op, call.inputs, call.outputs, action, call.index)
 
 
@@ -32,15 +33,7 @@ def _branch(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode
         require(not body.inputs, "a branch cannot have inputs")
         require(len(body.outputs) == len(call.outputs), "a branch has another number of outputs")
     passing = replace(call, inputs=(*call.inputs, *captured))
-    branch = Branch(wire(bodies[0]), wire(bodies[1]))
-    if not _has_loop(branch.if_true) and not _has_loop(branch.if_false):
-        branch = replace(branch, in_place=partial(lower_branch, branch))
-    return [source_node(passing, branch)]
-
-
-def _has_loop(graph: SourceGraph) -> bool:
-    actions = (node.action for node in graph.nodes)
-    return any(isinstance(a, Loop) or (isinstance(a, Branch) and not a.in_place) for a in actions)
+    return [source_node(passing, Branch(wire(bodies[0]), wire(bodies[1]), keeps_its_name=True))]
 
 
 def _loop(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode]:

@@ -16,7 +16,7 @@ from opdock.formats.onnx.messages import ModelProto, ValueInfoProto, parse_model
 from opdock.formats.onnx.output_types import inferred_outputs
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.formats.onnx.wiring import Wiring
-from opdock.formats.source import Branch, Loop, Lowering, Signature, SourceModel, SourceNode
+from opdock.formats.source import Lowering, Signature, SourceModel, SourceNode
 from opdock.ir import DType, Layout, Limits, Operand, TensorSpec, UniqueNames, as_list
 from opdock.ops.checks import require
 
@@ -38,7 +38,7 @@ def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
     return SourceModel(
         "onnx",
         Layout.NCHW,
-        Signature(graph, inputs, outputs),
+        Signature(graph, inputs, outputs, size_names=_size_names(fed)),
         foreign_ops=wiring.foreign.reasons,
         contents=(file.content, *file.attachments.values()),
     )
@@ -49,6 +49,15 @@ def _spec(role: str, info: ValueInfoProto, limits: Limits) -> TensorSpec:
         spec = tensor_spec(info)
         limits.check("rank", len(spec.shape or ()), "its rank")
     return spec
+
+
+def _size_names(inputs: Sequence[ValueInfoProto]) -> dict[tuple[int, int], str]:
+    return {
+        (position, axis): text(size.dim_param)
+        for position, info in enumerate(inputs)
+        for axis, size in enumerate(info.type.tensor_type.shape.dim)
+        if size.dim_param
+    }
 
 
 def _output_specs(model: ModelProto, body: Body, limits: Limits) -> tuple[TensorSpec, ...]:
@@ -71,7 +80,7 @@ def _require_type(name: str, declared: DType, actual: DType) -> None:
 
 def _giving(types: Mapping[str, DType], node: SourceNode) -> SourceNode:
     """`node`, checking that the model's outputs have the types that `model.outputs` promises."""
-    if isinstance(node.action, Branch | Loop) or types.keys().isdisjoint(node.outputs):
+    if node.subgraphs or types.keys().isdisjoint(node.outputs):
         return node
     return replace(node, action=partial(_lower_checked, node.action, node.outputs, types))
 

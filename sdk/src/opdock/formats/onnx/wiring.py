@@ -6,10 +6,10 @@ from typing import Any
 
 from opdock.errors import UnsupportedError, locating
 from opdock.formats.builder import Builder
+from opdock.formats.lower import lower_graph
 from opdock.formats.onnx import control
 from opdock.formats.onnx.calls import Body, Call, Definition
 from opdock.formats.onnx.foreign import ForeignOperators
-from opdock.formats.onnx.inline import lower_inline
 from opdock.formats.onnx.lowering import bind, is_lowered
 from opdock.formats.onnx.order import in_running_order
 from opdock.formats.onnx.passes import PASSES
@@ -70,5 +70,5 @@ class _Defined:
         wiring = Wiring()
         graph = wiring.graph(self.definition(inputs), {})
         wiring.foreign.require_standard_ones_known()
-        results = iter(lower_inline(graph, builder, list(filter(None, inputs))))
+        results = iter(lower_graph(graph, builder, [*filter(None, inputs)], is_function=True))
         return [next(results) if name else None for name in self.call.outputs]

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from opdock.errors import ModelError, UnsupportedError, located
-from opdock.formats.source import Branch, Loop, Lowering, SourceGraph, SourceNode
+from opdock.formats.branch import Branch
+from opdock.formats.loop import Loop
+from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.formats.tflite.actions import Actions
 from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.lowering.table import options_of
 from opdock.formats.tflite.names import Names, Scope
-from opdock.formats.tflite.sequences import with_updates
 from opdock.formats.tflite.tables import Operation, Subgraph, Tables
 from opdock.formats.tflite.variables import Variable, find_variables, resource_key, sets_first_value
 from opdock.ir import Limits, Operand, node_label
@@ -111,7 +112,7 @@ class _Graph:
         return SourceGraph(tuple(inputs), nodes, results, names.constants, names.quantization)
 
     def _run(self, scope: Scope, is_outermost: bool) -> None:
-        for position, operation in enumerate(with_updates(scope.subgraph)):
+        for position, operation in enumerate(scope.subgraph.operations):
             if sets_first_value(operation, scope.subgraph):
                 continue
             name = scope.reserved[operation.outputs[0]] if operation.outputs else operation.op
@@ -124,7 +125,7 @@ class _Graph:
     def _wire(self, scope: Scope, operation: Operation, name: str, index: int | None) -> None:
         inputs = [None if i is None else self._names.read(scope, i) for i in operation.inputs]
         outputs = [self._names.write(scope, i) for i in operation.outputs]
-        action: Lowering | Branch | Loop | None
+        action: Lowering | None
         if operation.unknown and operation.op in WIRED:
             raise UnsupportedError(operation.unknown)
         if operation.is_custom or operation.op not in WIRED:

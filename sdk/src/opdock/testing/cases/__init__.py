@@ -19,6 +19,7 @@ from opdock.testing.cases import (  # noqa: F401
     resize,
     search,
     signals,
+    sizes,
     unary,
 )
 from opdock.testing.cases.catalog import FAMILIES

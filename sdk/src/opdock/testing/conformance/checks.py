@@ -8,10 +8,10 @@ import numpy as np
 
 from opdock.backend.kernel import Kernel
 from opdock.backend.plugin import blaming
-from opdock.compiler.pipeline import Schedule
+from opdock.compiler.schedule import Schedule
 from opdock.errors import BackendError, InputError, OpdockError
 from opdock.ir import Array, Graph, Layout, LayoutRule, Operand
-from opdock.runtime.arena import Arena
+from opdock.runtime.frame import Frame
 from opdock.testing.cases.sketch import Case
 from opdock.testing.conformance.buffers import NAN_BYTE, OTHER_BYTE, GuardedBuffer
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
@@ -164,7 +164,7 @@ class _Examination:
 
     def _check_in_an_arena(self, schedule: Schedule, trials: Sequence[Trial]) -> None:
         """As a model runs: buffers are reused, and nothing waits between tasks."""
-        arena = Arena(schedule)
+        arena = Frame(schedule)
         for trial in trials:
             if problem := trial.mismatch(arena.run(trial.arrays)):
                 check = Check.SYNC if self._harness.backend.queues_work else Check.BINDING

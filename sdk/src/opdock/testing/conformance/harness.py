@@ -11,14 +11,15 @@ from opdock.backend.kernel import Kernel
 from opdock.backend.registry import Registry
 from opdock.compiler.memory import plan_memory
 from opdock.compiler.partition import Run
-from opdock.compiler.pipeline import Compiler, Schedule
+from opdock.compiler.pipeline import Compiler
 from opdock.compiler.place import UnplacedError, offer
+from opdock.compiler.schedule import Schedule
 from opdock.compiler.step import Step
 from opdock.compiler.tasks import TaskMaker
 from opdock.errors import BackendError, ConfigError
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Array, Constants, Graph, Layout, Node
-from opdock.runtime.arena import Arena
+from opdock.runtime.frame import Frame
 from opdock.settings import ConfigSource, Settings, resolve_settings
 from opdock.testing.allowance import STRICT, Allowance, allowance_of, declarations
 from opdock.testing.conformance.faults import RefusedError
@@ -89,13 +90,13 @@ class Harness:
         if is_permutes(graph):
             nodes = (replace(node, attrs=ops.Transpose(node.attrs.axes)) for node in graph.nodes)
             graph = replace(graph, nodes=tuple(nodes))
-        return Arena(self._reference.schedule(graph)).run
+        return Frame(self._reference.schedule(graph)).run
 
     def _offer(self, node: Node[Any]) -> Step | str:
         if not isinstance(node.attrs, ops.Permute):
             return offer(node, self.backend)
         node = replace(node, layout=node.attrs.destination.layout)
-        kernel = self.backend.permute_kernel(node)
+        kernel = self.backend.kernel_for(node)
         return kernel if isinstance(kernel, str) else Step(node, self.backend, kernel)
 
     def _plan_permutes(self, graph: Graph) -> Schedule:

@@ -222,6 +222,8 @@ class _Suite:
             return any(hooks.opdock_permute(node=x.graph.nodes[0], context=context) for x in cases)
 
     def _why_untested(self, op: str) -> str:
+        if op in ("If", "While"):
+            return "a branch or a loop; `opdock diff` compares a model that has one"
         is_misspelt = difflib.get_close_matches(op, OPERATORS, cutoff=0.75)
         if is_misspelt and op not in self._plugin.custom_ops:
             return unknown_name("operator", op, OPERATORS)

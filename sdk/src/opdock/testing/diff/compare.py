@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opdock.ir import Array, Node
-from opdock.runtime.model import Model, runner_of
+from opdock.runtime.loaded import LoadedModel
 from opdock.testing.allowance import declarations
 from opdock.testing.conformance.faults import FaultError
 from opdock.testing.conformance.rig import Rig
@@ -41,13 +41,13 @@ class Comparison:
     """What each backend that ran a node declares, if anything."""
 
 
-def compare(model: Model, against: Model, arrays: Sequence[Array]) -> Comparison:
+def compare(model: LoadedModel, against: LoadedModel, arrays: Sequence[Array]) -> Comparison:
     """Judge the placement of `model` by that of `against`, which is the same file."""
     comparison = Comparison()
     with np.errstate(all="ignore"):
         trusted_visits, expected = trace(against, arrays)
         visits, actual = trace(model, arrays)
-        for spec, own, other in zip(model.outputs, actual, expected, strict=True):
+        for spec, own, other in zip(model.signature.outputs, actual, expected, strict=True):
             comparison.outputs[spec.name] = _worst(own, other) if own.shape == other.shape else None
 
         are_in_step = True
@@ -55,13 +55,13 @@ def compare(model: Model, against: Model, arrays: Sequence[Array]) -> Comparison
             are_in_step = are_in_step and position < len(visits)
             are_in_step = are_in_step and visits[position].resembles(trusted)
             drifted = visits[position].values if are_in_step else None
-            for node in trusted.stage.graph.nodes:
+            for node in trusted.planned.graph.nodes:
                 errors, finding = _judge(model, node, trusted, drifted)
                 comparison.nodes.append(errors)
                 comparison.first = comparison.first or finding
         for visit in visits:
             comparison.first = comparison.first or wrong_when_compiled(visit)
-    plugins = {step.backend.plugin for visit in visits for step in visit.stage.schedule.steps}
+    plugins = {step.backend.plugin for visit in visits for step in visit.planned.schedule.steps}
     for plugin in sorted(plugins, key=lambda plugin: plugin.id):
         if lines := declarations(plugin):
             comparison.allowances[plugin.id] = lines
@@ -69,10 +69,10 @@ def compare(model: Model, against: Model, arrays: Sequence[Array]) -> Comparison
 
 
 def _judge(
-    model: Model, node: Node[Any], trusted: Visit, drifted: Mapping[str, Array] | None
+    model: LoadedModel, node: Node[Any], trusted: Visit, drifted: Mapping[str, Array] | None
 ) -> tuple[NodeErrors, Finding | None]:
-    graph = excerpt(trusted.stage.graph, [node])
-    schedule = runner_of(model).compiler.schedule(graph)
+    graph = excerpt(trusted.planned.graph, [node])
+    schedule = model.compiler.schedule(graph)
     trial = trial_of(graph, trusted.values, schedule.steps, trusted.load)
     own_steps = (step for step in schedule.steps if step.node.name == node.name)
     backend = next((step.backend.id for step in own_steps), "-")

@@ -20,7 +20,7 @@ _LONGEST_CHAIN = 5
 
 def wrong_when_compiled(visit: Visit) -> Finding | None:
     """The shortest stretch that differs from the same backends' nodes run one by one."""
-    graph, schedule = visit.stage.graph, visit.stage.schedule
+    graph, schedule = visit.planned.graph, visit.planned.schedule
     whole = trial_of(graph, visit.values, schedule.steps, visit.load)
     pairs = zip(visit.results, whole.expected, strict=True)
     if not graph.nodes or all(x.tobytes() == y.tobytes() for x, y in pairs):
@@ -42,7 +42,7 @@ def _wrong_in_partition(visit: Visit, backend: str, members: Sequence[Node[Any]]
     findings = []
 
     def fails(nodes: Sequence[Node[Any]]) -> bool:
-        part = stretch(visit.stage.graph, nodes)
+        part = stretch(visit.planned.graph, nodes)
         schedule = visit.compiler.schedule(part)
         trial = trial_of(part, visit.values, schedule.steps, visit.load)
         trial.allows_drift = True

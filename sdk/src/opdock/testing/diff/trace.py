@@ -5,61 +5,68 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opdock.compiler.pipeline import Compiler
+from opdock.compiler.schedule import Planned
 from opdock.ir import Array, Graph
-from opdock.runtime.arena import Arena, Watcher
-from opdock.runtime.executor import Executor, Stage
-from opdock.runtime.locks import ForkSafeLock
-from opdock.runtime.model import Model, runner_of
+from opdock.runtime.frame import Frame
+from opdock.runtime.loaded import LoadedModel
+from opdock.runtime.observer import Observer
 from opdock.testing.subgraphs import exposing_all
 
 
 @dataclass(eq=False)
 class Visit:
-    """The first time that a run reached a stage."""
+    """The first time that a run reached a section."""
 
     compiler: Compiler
-    stage: Stage
+    planned: Planned
     arrays: list[Array]
     results: list[Array]
 
     @cached_property
     def values(self) -> dict[str, Array]:
         """Every tensor, in the model's layout, when each node runs on its own."""
-        graph = exposing_all(self.stage.graph)
+        graph = exposing_all(self.planned.graph)
         results = self.load(graph)(self.arrays)
         names = (operand.name for operand in (*graph.inputs, *graph.outputs))
         return dict(zip(names, (*self.arrays, *results), strict=True))
 
     def load(self, graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
         """Any graph as a function that runs its nodes one by one, on this run's backends."""
-        arena = Arena(self.compiler.schedule(graph, fuse=False))
-        return lambda arrays: arena.run(_copies(arrays))
+        frame = Frame(self.compiler.schedule(graph, fuse=False))
+        return lambda arrays: frame.run(_copies(arrays))
 
     def resembles(self, other: "Visit") -> bool:
         """Whether both runs are at the same nodes, with the same shapes."""
         own, others = (
-            [(y.name, y.shape, y.dtype) for y in exposing_all(visit.stage.graph).outputs]
+            [(y.name, y.shape, y.dtype) for y in exposing_all(visit.planned.graph).outputs]
             for visit in (self, other)
         )
         return own == others
 
 
-def trace(model: Model, arrays: Sequence[Array]) -> tuple[list[Visit], list[Array]]:
-    """Run as `model.run` does. Gives the stages in the order of their visits, and the outputs."""
-    runner = runner_of(model)
-    engine, signature = runner.engine, runner.signature
-    visits: dict[Stage, Visit] = {}
+class _Tracer(Observer):
+    def __init__(self, compiler: Compiler) -> None:
+        self.visits: dict[tuple[str, ...], Visit] = {}
+        self._compiler = compiler
 
-    class RecordingStage(Stage):
-        def run(self, arrays: Sequence[Array], watch: Watcher | None) -> list[Array]:
-            results = super().run(_copies(arrays), watch)
-            if self not in visits:
-                visits[self] = Visit(engine.compiler, self, _copies(arrays), _copies(results))
-            return results
+    def section(
+        self,
+        planned: Planned,
+        arrays: Sequence[Array],
+        run: Callable[[Sequence[Array]], list[Array]],
+    ) -> list[Array]:
+        results = run(_copies(arrays))
+        if planned.node_names not in self.visits:
+            visit = Visit(self._compiler, planned, _copies(arrays), _copies(results))
+            self.visits[planned.node_names] = visit
+        return results
 
-    executor = Executor(engine.compiler, signature.graph, ForkSafeLock(), stage=RecordingStage)
-    outputs = engine.run(signature, executor, list(arrays))
-    return list(visits.values()), outputs
+
+def trace(model: LoadedModel, arrays: Sequence[Array]) -> tuple[list[Visit], list[Array]]:
+    """Run as `model.run` does. Gives the sections in the order of their visits, and the outputs."""
+    tracer = _Tracer(model.compiler)
+    outputs = model.run(arrays, observer=tracer)
+    return list(tracer.visits.values()), outputs
 
 
 def _copies(arrays: Sequence[Array]) -> list[Array]:

@@ -20,6 +20,7 @@ from opdock.formats.onnx.lowering.window import (
 )
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, resized
+from opdock.ir.sizes import greatest, span
 from opdock.ops.checks import require
 
 
@@ -64,8 +65,8 @@ def _convolve_planes(
     planes = g.move_axis(g.pad(x, {2: (depth.before, depth.after)}), 2, 1)
     terms = []
     for tap in range(depth.taps):
-        met = range(tap * depth.dilation, planes.shape[1], depth.stride)[: depth.stops]
-        batch = g.reshape(g.slice(planes, {1: met}), (x.shape[0] * len(met), *planes.shape[2:]))
+        met = span(tap * depth.dilation, depth.stops, depth.stride)
+        batch = g.reshape(g.slice(planes, {1: met}), (x.shape[0] * depth.stops, *planes.shape[2:]))
         own_bias = None if tap else bias
         terms.append(_convolve(g, batch, g.pick(weights, 2, tap), own_bias, group, others))
     y = reduce(g.add, terms)
@@ -107,7 +108,7 @@ def _cropping(slide: Slide, extra: int, size: int | None, auto_pad: str) -> Slid
         size = slide.size * slide.stride
     if size is None:
         return slide._replace(after=slide.after - extra)
-    total = max(full + extra - size, 0)
+    total = greatest(full + extra - size, 0)
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return slide._replace(before=before, after=full - size - before)
 

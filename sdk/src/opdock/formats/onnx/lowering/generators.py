@@ -21,6 +21,8 @@ def constant_of_shape(g: Writer, shape: Operand, *, value: Array | None = None) 
 def range_(
     g: Writer, start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1
 ) -> Operand:
+    if any(x.data is None for x in (start, limit, delta)):
+        return g.counted(start, limit, delta)
     first, last, step = (g.number(x) for x in (start, limit, delta))
     require(step != 0, "the step is zero")
     is_real = start.dtype.kind == "f"
@@ -41,7 +43,8 @@ def one_hot(
     g: OnnxWriter, indices: Operand, depth: Operand, values: Operand, *, axis: int = -1
 ) -> Operand:
     require(values.shape == (2,), f"{values} is not a pair of values")
-    count, axis = int(g.number(depth)), checked_axis(axis, indices.rank + 1)
+    count = g.integer(depth) if depth.dtype.kind in "iu" else int(g.number(depth))
+    axis = checked_axis(axis, indices.rank + 1)
     chosen = g.unsqueeze(g.cast(indices, np.int64), axis)
     if g.opset >= 11:
         chosen = g.where(g.less(chosen, 0), g.add(chosen, count), chosen)

@@ -20,7 +20,7 @@ def gather(g: Writer, x: Operand, indices: Operand, *, axis: int = 0) -> Operand
     if indices.data is not None and not indices.rank and x.data is None:
         size = x.shape[checked_axis(axis, x.rank)]
         if -size <= (index := g.integers(indices)[0]) < size:
-            return g.pick(x, axis, index % size)
+            return g.pick(x, axis, index + size if index < 0 else index)
     return g.op(ops.Gather(axis), x, indices)
 
 

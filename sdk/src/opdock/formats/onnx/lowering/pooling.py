@@ -59,7 +59,7 @@ def average_pool(
 ) -> Operand:
     way = slides(x.shape[2:], geometry, ceil_mode=ceil_mode)
     if count_include_pad:
-        if any(slide.overhang and slide.dilation > 1 for slide in way):
+        if any(slide.dilation > 1 and slide.overhang for slide in way):
             # ONNX's reference counts the taps past the end here, and ONNX Runtime does not.
             raise UnsupportedError("count_include_pad with ceil_mode and dilations is ambiguous")
         return _average_with_pads(g, x, way)

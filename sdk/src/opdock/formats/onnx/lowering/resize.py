@@ -1,11 +1,13 @@
 """Resize. The usual kinds are the IR's own; the others gather and weigh along each axis."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from opdock import ops
+from opdock.formats.onnx.lowering.image_resize import as_image_resize
+from opdock.formats.onnx.lowering.open_resize import open_resize
 from opdock.formats.onnx.lowering.sampling import Coordinates, Filter, Rounding, Stretch
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
@@ -13,8 +15,6 @@ from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import checked_axis, require
-
-_IR_ROUNDING = {"round_prefer_floor": "half_down", "round_prefer_ceil": "half_up"}
 
 
 @lowers("Resize")
@@ -39,6 +39,14 @@ def resize(
         require(mode != "cubic", "opset 10 has no cubic mode")
         return upsample(g, x, roi, mode="nearest" if mode == "nearest" else "linear")
     listed = [checked_axis(axis, x.rank) for axis in axes or range(x.rank)]
+    cubic = cubic_coeff_a if mode == "cubic" else None
+    how = (
+        nearest_mode if mode == "nearest" else Filter(cubic, bool(antialias), bool(exclude_outside))
+    )
+    given = [y for y in (scales, sizes) if y is not None and y.size]
+    is_usual = len(given) == 1 and keep_aspect_ratio_policy == "stretch"
+    if is_usual and (y := open_resize(g, x, listed, given[0], coordinate_transformation_mode, how)):
+        return y
     old = [x.shape[axis] for axis in listed]
     counts, factors = _targets(g, old, scales, sizes, keep_aspect_ratio_policy)
     regions = [(0.0, 1.0)] * len(listed)
@@ -54,9 +62,7 @@ def resize(
             listed, old, counts, factors, regions, strict=True
         )
     }
-    cubic = cubic_coeff_a if mode == "cubic" else None
-    how = Filter(cubic, bool(antialias), bool(exclude_outside))
-    y = _resample(g, x, stretches, nearest_mode if mode == "nearest" else how)
+    y = _resample(g, x, stretches, how)
     if is_cropped:
         for axis, stretch in stretches.items():
             positions = stretch.positions(np.arange(stretch.count, dtype=np.float64))
@@ -73,6 +79,10 @@ def upsample(
     *,
     mode: Literal["nearest", "linear", "bilinear"] = "nearest",
 ) -> Operand:
+    if mode != "nearest" or (g.values(scales) >= 1).all():
+        how: Filter | Rounding = "floor" if mode == "nearest" else Filter(None)
+        if y := open_resize(g, x, range(x.rank), scales, "asymmetric", how):
+            return y
     counts, factors = _targets(g, x.shape, scales, None, "stretch")
     for_axes = enumerate(zip(x.shape, counts, factors, strict=True))
     stretches = {axis: Stretch(*target, "asymmetric") for axis, target in for_axes}
@@ -112,7 +122,7 @@ def _resample(
         require(stretch.size, f"there is nothing to resize in {x}")
     if not changed or not math.prod(shape):
         return g.full(shape, 0, x.dtype) if changed else x
-    if attrs := _as_image_resize(x, changed, how):
+    if attrs := as_image_resize(x, changed, how):
         return g.reshape(g.op(attrs, as_image(g, x)), shape)
     if not isinstance(how, Filter):
         for axis, stretch in changed.items():
@@ -129,33 +139,3 @@ def _resample(
         bounds = np.iinfo(x.dtype)
         y = g.op(ops.Clip(bounds.min, bounds.max), g.op(ops.Round(), y))
     return g.cast(y, x.dtype)
-
-
-def _as_image_resize(
-    x: Operand, changed: dict[int, Stretch], how: Filter | Rounding
-) -> ops.Resize | None:
-    """The IR's operator, if it reads exactly where ONNX says."""
-    if x.rank not in (3, 4) or min(changed) < 2:
-        return None
-    sizes = (1, *x.shape[2:])[-2:]
-    pair = [
-        changed.get(axis) or Stretch(size, size, 1.0, "asymmetric")
-        for axis, size in zip((x.rank - 2, x.rank - 1), sizes, strict=True)
-    ]
-    (top, below), (left, beside) = (s.positions(np.arange(2.0)).tolist() for s in pair)
-    geometry: dict[str, Any] = {
-        "size": (pair[0].count, pair[1].count),
-        "steps": (below - top, beside - left),
-        "shifts": (top, left),
-    }
-    if isinstance(how, Filter):
-        is_real = x.dtype.kind == "f" or x.quantization is not None
-        is_plain = how.a is None and all(how.reach(stretch) == 1 for stretch in pair)
-        return ops.Resize(mode="linear", **geometry) if is_real and is_plain else None
-    geometry["rounding"] = _IR_ROUNDING.get(how, how)
-    attrs = ops.Resize(mode="nearest", **geometry)
-    agrees = all(
-        np.array_equal(attrs.taps(axis, stretch.size).lower, stretch.nearest(how))
-        for axis, stretch in enumerate(pair)
-    )
-    return attrs if agrees else None

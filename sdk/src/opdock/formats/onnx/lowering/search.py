@@ -10,11 +10,12 @@ from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
+from opdock.ir.sizes import least, span
 from opdock.ops.checks import require, require_rank
 
 
 def _first(g: Writer, rows: Operand, count: int) -> Operand:
-    return g.slice(rows, {0: range(count)})
+    return g.slice(rows, {0: span(0, count)})
 
 
 def _coordinates(g: Writer, x: Operand) -> Operand:
@@ -68,7 +69,7 @@ def non_max_suppression(
     batch, classes, count = scores.shape
     require(boxes.shape == (batch, count, 4), f"the boxes {boxes} do not fit scores {scores}")
     attrs = ops.NonMaxSuppression(
-        min(g.integer(most), count) if most else 0,
+        least(g.integer(most), count) if most else 0,
         g.number(iou_threshold) if iou_threshold else 0.0,
         g.number(score_threshold) if score_threshold else -math.inf,
     )

@@ -9,6 +9,7 @@ from opdock import ops
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
+from opdock.ir.sizes import same
 from opdock.ops.checks import broadcast, checked_axis, require, require_rank
 
 
@@ -27,7 +28,10 @@ def reshape(g: Writer, x: Operand, shape: Operand, *, allowzero: int = 0) -> Ope
     sizes = g.integers(shape)
     if not allowzero:
         require(0 not in sizes[x.rank :], f"{x} has no size to copy for a 0 in {sizes}")
-        sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+        kept = (*x.shape, *sizes[x.rank :])
+        sizes = [
+            size if same(size, old) else size or old for size, old in zip(sizes, kept, strict=False)
+        ]
     return g.reshape(x, sizes)
 
 

@@ -1,7 +1,6 @@
 """Operators that cut or extend axes."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,8 @@ from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
-from opdock.ops.checks import checked_axis, require
+from opdock.ir.sizes import greatest, least, sliced, span
+from opdock.ops.checks import checked_axis, none_negative, require
 from opdock.ops.window import Pair
 
 
@@ -40,15 +40,15 @@ def slice_(
     ):
         size = x.shape[axis]
         # Going backwards from before the first element, ONNX takes that one and Python none.
-        taken[axis] = range(size)[max(start, -size) : end : step]
+        taken[axis] = sliced(size, greatest(start, -size) if step < 0 else start, end, step)
     return g.slice(x, taken)
 
 
 def parts_of(g: Writer, x: Operand, axis: int, sizes: Sequence[int]) -> list[Operand]:
     size = x.shape[checked_axis(axis, x.rank)]
-    fits = min(sizes, default=0) >= 0 and sum(sizes) == size
+    fits = none_negative(sizes) and sum(sizes) == size
     require(fits, f"axis {axis} of {x} does not split into {list(sizes)}")
-    return [g.slice(x, {axis: range(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
+    return g.split(x, axis, sizes)
 
 
 @lowers("Split")
@@ -67,7 +67,7 @@ def split_(
         sizes = [size // count] * count
     else:
         step = -(-size // count)
-        sizes = [len(range(size)[part * step :][:step]) for part in range(count)]
+        sizes = [least(greatest(size - part * step, 0), step) for part in range(count)]
     require(len(sizes) == count == (num_outputs or count), "its parts and outputs differ in number")
     return parts_of(g, x, axis, sizes)
 
@@ -88,7 +88,8 @@ def pad(
     grown, cut = {}, {}
     for position, axis in enumerate(_distinct_axes(g, axes, count, x.rank)):
         before, after = amounts[position], amounts[count + position]
-        grown[axis], cut[axis] = (max(before, 0), max(after, 0)), (max(-before, 0), max(-after, 0))
+        grown[axis] = greatest(before, 0), greatest(after, 0)
+        cut[axis] = greatest(-before, 0), greatest(-after, 0)
     if mode == "constant":  # a negative pad may crop the fill of the other end
         return _cropped(g, _filled(g, x, grown, value), cut)
     pairs = tuple(grown.get(axis, (0, 0)) for axis in range(x.rank))
@@ -98,7 +99,7 @@ def pad(
 def _cropped(g: Writer, x: Operand, cut: Mapping[int, Pair]) -> Operand:
     fits = all(sum(pair) <= x.shape[axis] for axis, pair in cut.items())
     require(fits, f"the pads crop more than the whole of {x}")
-    return g.slice(x, {axis: range(cut[axis][0], x.shape[axis] - cut[axis][1]) for axis in cut})
+    return g.slice(x, {at: span(cut[at][0], x.shape[at] - sum(cut[at])) for at in cut})
 
 
 def _filled(g: Writer, x: Operand, pads: Mapping[int, Pair], value: Operand | None) -> Operand:

@@ -10,6 +10,7 @@ from opdock.formats.onnx.lowering.table import Lower, lowers
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
+from opdock.ir.sizes import same
 from opdock.ops.checks import checked_axis
 
 
@@ -32,7 +33,7 @@ def _over_classes(apply: Callable[[Writer, Operand, int], Operand]) -> Lower:
         if axis is None:
             axis = 1 if is_flattened else -1
         axis = checked_axis(axis, x.rank)
-        if not is_flattened or math.prod(x.shape[axis + 1 :]) == 1:
+        if not is_flattened or same(math.prod(x.shape[axis + 1 :]), 1):
             return apply(g, x, axis)
         rows = g.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
         return g.reshape(apply(g, rows, 1), x.shape)

@@ -9,6 +9,7 @@ import numpy as np
 from opdock.formats.onnx.lowering.table import Ints
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Operand, resized
+from opdock.ir.sizes import is_positive
 from opdock.ops.checks import require
 from opdock.ops.window import extent, same_pads
 
@@ -45,11 +46,6 @@ class Slide(NamedTuple):
     def stops(self) -> int:
         return self.room // self.stride + 1
 
-    @property
-    def could_stop_again(self) -> bool:
-        """Whether one more window would start before the input ends."""
-        return self.stops * self.stride < self.before + self.size
-
 
 def stated_slides(sizes: Ints, geometry: Geometry, taps: Ints | None = None) -> list[Slide]:
     """With the pads that are spelled out."""
@@ -62,8 +58,8 @@ def stated_slides(sizes: Ints, geometry: Geometry, taps: Ints | None = None) -> 
     pads = (is_stated and geometry.get("pads")) or [0] * 2 * rank
     fits = rank and len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank
     require(fits, f"the window's attributes do not fit an input with {rank} spatial axes")
-    is_positive = min(*kernel, *strides, *dilations) > 0
-    require(is_positive, "the window, its strides and its dilations must be positive")
+    is_sound = min(*kernel, *strides, *dilations) > 0
+    require(is_sound, "the window, its strides and its dilations must be positive")
     require(min(pads) >= 0, f"the pads {list(pads)} must not be negative")
     columns = sizes, kernel, strides, dilations, pads[:rank], pads[rank:]
     return [Slide(*row) for row in zip(*columns, strict=True)]
@@ -79,8 +75,10 @@ def slides(
             less, more = same_pads(slide.size, slide.taps, slide.stride, slide.dilation)
             before, after = (less, more) if auto_pad == "SAME_UPPER" else (more, less)
             slide = slide._replace(before=before, after=after)
-        elif ceil_mode and auto_pad != "VALID" and slide.could_stop_again:
-            slide = slide._replace(overhang=-slide.room % slide.stride)
+        elif ceil_mode and auto_pad != "VALID":
+            # One more window counts only if it would start before the input ends.
+            starts_inside = is_positive(slide.before + slide.size - slide.stops * slide.stride)
+            slide = slide._replace(overhang=starts_inside * (-slide.room % slide.stride))
         require(slide.stops >= 0, f"a window of {slide.span} does not fit in {slide.size}")
         result.append(slide)
     return result

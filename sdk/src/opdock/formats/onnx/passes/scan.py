@@ -113,9 +113,10 @@ def _ways(scan: Call, side: str, count: int) -> _Ways:
 
 def _length(ways: _Ways, builder: Builder, inputs: Sequence[Any]) -> Operand:
     pairs = zip(inputs, ways, strict=True)
-    lengths = {x.shape[checked_axis(axis, x.rank)] for x, (axis, _) in pairs}
-    require(len(lengths) == 1, f"the scanned inputs have the lengths {sorted(lengths)}")
-    return builder.constant(lengths.pop(), np.int64)
+    lengths = [x.shape[checked_axis(axis, x.rank)] for x, (axis, _) in pairs]
+    agree = all(length == lengths[0] for length in lengths)
+    require(agree, f"the scanned inputs have the lengths {lengths}")
+    return builder.constant(lengths[0], np.int64)
 
 
 def _pick(ways: _Ways, builder: Builder, inputs: Sequence[Any]) -> list[Operand]:

@@ -8,6 +8,7 @@ from opdock import ops
 from opdock.formats.tflite.lowering.table import builtin, custom
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.sizes import symbols_in
 from opdock.ops.checks import checked_axis, require
 
 
@@ -35,9 +36,12 @@ def zeros_like(g: TfliteWriter, x: Operand) -> Operand:
 
 @builtin("RANGE")
 def range_(g: TfliteWriter, start: Operand, limit: Operand, delta: Operand) -> Operand:
-    first, last, step = map(g.number, (start, limit, delta))
-    leads_there = first == last or (step > 0) == (first < last)
+    read = g.number if start.dtype.kind == "f" else g.integer
+    first, last, step = map(read, (start, limit, delta))
+    leads_there = last >= first if step > 0 else last <= first
     require(step and leads_there, f"steps of {step} do not lead from {first} to {last}")
+    if symbols_in(first, last, step):
+        return g.counted(start, limit, delta)
     if start.dtype.kind == "f":
         with np.errstate(all="ignore"):
             count = math.ceil(start.dtype.type(last - first) / start.dtype.type(step))

@@ -1,6 +1,7 @@
 """Gathers, scatters and segments. In this format a negative index is out of range."""
 
 import math
+import operator
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from opdock import ops
 from opdock.formats.tflite.lowering.table import Lower, builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.sizes import same, span, symbols_in
 from opdock.ops.checks import checked_axis, require, require_rank
 from opdock.ops.indexing import Combine
 
@@ -125,19 +127,22 @@ def sparse_to_dense(
 @builtin("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(g: TfliteWriter, x: Operand, update: Operand, start: Operand) -> Operand:
     """A scatter, so that a start that changes on every run needs no new plan."""
-    fits = update.rank == x.rank == start.size and all(np.less_equal(update.shape, x.shape))
+    fits = update.rank == x.rank == start.size and all(map(operator.le, update.shape, x.shape))
     require(fits, f"{update} at {start} does not fit in {x}")
     # Axes that the update spans to the end are moved as whole slices.
-    cut = [axis for axis in range(x.rank) if update.shape[axis] != x.shape[axis]]
+    cut = [axis for axis in range(x.rank) if not same(update.shape[axis], x.shape[axis])]
     if not cut:
         return update
     addressed = update.shape[: cut[-1] + 1]
     count = len(addressed)
     start = g.slice(_indices(g, g.reshape(start, (x.rank,))), {0: range(count)})
-    latest = g.constant(np.subtract(x.shape, update.shape)[:count], start.dtype)
+    latest = g.constant([*map(operator.sub, x.shape, addressed)], start.dtype)
     places = g.op(ops.Minimum(), g.op(ops.Relu(), start), latest)
     places = g.reshape(places, (1,) * count + (count,))
-    if math.prod(addressed) != 1:
+    if symbols_in(addressed):
+        along = (g.positions(size, axis, count, start.dtype) for axis, size in enumerate(addressed))
+        places = g.add(g.stack([g.expand(one, addressed) for one in along], -1), places)
+    elif math.prod(addressed) != 1:
         g.reserve((*addressed, count), start.dtype)
         offsets = np.moveaxis(np.indices(addressed, start.dtype), 0, -1)
         places = g.add(g.constant(offsets), places)
@@ -167,7 +172,7 @@ def _segments(g: TfliteWriter, x: Operand, ids: Operand, count: int, combine: Co
     places = g.op(ops.Add(ops.Activation(0)), ids, g.constant(1, ids.dtype))
     rows = g.reshape(x, (math.prod(x.shape[: x.rank - len(rest)]), *rest))
     empty = g.full_view((count + 1, *rest), start, x.dtype)
-    return g.slice(g.op(ops.ScatterNd(combine), empty, places, rows), {0: range(1, count + 1)})
+    return g.slice(g.op(ops.ScatterNd(combine), empty, places, rows), {0: span(1, count)})
 
 
 @builtin("SEGMENT_SUM")

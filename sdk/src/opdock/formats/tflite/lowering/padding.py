@@ -7,6 +7,7 @@ from opdock import ops
 from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.sizes import span
 from opdock.ops.checks import require, require_rank
 
 
@@ -146,7 +147,7 @@ def batch_to_space(g: TfliteWriter, x: Operand, block_shape: Operand, crops: Ope
     split = (*blocks, batch, *sizes, math.prod(rest))
     x = _regrouped(g, x, split, (count, *pairs, 2 * count + 1), shape)
     for axis, (before, after) in enumerate(_pairs(g, crops), start=1):
-        fits = min(before, after) >= 0 and before + after <= x.shape[axis]
+        fits = before >= 0 and after >= 0 and before + after <= x.shape[axis]
         require(fits, f"the crops {[before, after]} do not fit axis {axis} of {x}")
-        x = g.slice(x, {axis: range(before, x.shape[axis] - after)})
+        x = g.slice(x, {axis: span(before, x.shape[axis] - before - after)})
     return x

@@ -6,6 +6,7 @@ from opdock import ops
 from opdock.formats.tflite.lowering.table import Lower, builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.sizes import span
 from opdock.ops.checks import checked_axis, require, require_rank
 
 
@@ -31,14 +32,14 @@ def top_k(g: TfliteWriter, x: Operand, k: Operand) -> list[Operand]:
 @builtin("WHERE")
 def where(g: TfliteWriter, x: Operand) -> Operand:
     places, count = g.op_outputs(ops.NonZero(), g.plain(x))
-    return g.cast(g.slice(places, {0: range(g.integer(count))}), g.output.dtype)
+    return g.cast(g.slice(places, {0: span(0, g.integer(count))}), g.output.dtype)
 
 
 @builtin("UNIQUE", "UniqueOptions")
 def unique(g: TfliteWriter, x: Operand) -> list[Operand]:
     require_rank(x, 1, "input")
     firsts, which, _, count = g.op_outputs(ops.Unique(), x)
-    values = g.op(ops.Gather(), x, g.slice(firsts, {0: range(g.integer(count))}))
+    values = g.op(ops.Gather(), x, g.slice(firsts, {0: span(0, g.integer(count))}))
     return [values, g.cast(which, g.outputs[-1].dtype)]
 
 

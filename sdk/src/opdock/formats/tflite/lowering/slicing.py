@@ -1,12 +1,12 @@
 """Taking tensors apart, and putting them together."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
-from opdock.ops.checks import checked_axis, require
+from opdock.ir.sizes import greatest, is_positive, least, length, sliced, span
+from opdock.ops.checks import checked_axis, none_negative, require
 
 
 def _joined(g: TfliteWriter, parts: Sequence[Operand], axis: int) -> Operand:
@@ -34,9 +34,9 @@ def pack(g: TfliteWriter, first: Operand, *others: Operand) -> Operand:
 
 
 def _parts(g: TfliteWriter, x: Operand, axis: int, sizes: Sequence[int]) -> list[Operand]:
-    fits = len(sizes) == len(g.outputs) and min(sizes) >= 0 and sum(sizes) == x.shape[axis]
+    fits = len(sizes) == len(g.outputs) and none_negative(sizes) and sum(sizes) == x.shape[axis]
     require(fits, f"axis {axis} of {x} does not split into {len(g.outputs)} part(s) of {sizes}")
-    return [g.slice(x, {axis: range(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
+    return g.split(x, axis, sizes)
 
 
 @builtin("UNPACK", "UnpackOptions")
@@ -64,10 +64,10 @@ def split_v(g: TfliteWriter, x: Operand, lengths: Operand, along: Operand) -> li
 @builtin("SLICE")
 def slice_(g: TfliteWriter, x: Operand, begin: Operand, size: Operand) -> Operand:
     starts, sizes = g.integers(begin), g.integers(size)
-    fits = len(starts) == len(sizes) == x.rank and min(sizes, default=0) >= -1
+    fits = len(starts) == len(sizes) == x.rank and all(count >= -1 for count in sizes)
     require(fits, f"a slice of {sizes} from {starts} does not fit {x}")
     ranges = [
-        range(start, whole if count == -1 else start + count)
+        span(start, greatest(whole - start, 0) if count == -1 else count)
         for start, count, whole in zip(starts, sizes, x.shape, strict=True)
     ]
     return g.slice(x, dict(enumerate(ranges)))
@@ -89,7 +89,7 @@ def strided_slice(
 
     def keep_whole(count: int) -> None:
         sizes = x.shape[len(ranges) :][:count]
-        ranges.extend(map(range, sizes))
+        ranges.extend(span(0, size) for size in sizes)
         shape.extend(sizes)
 
     for position, (start, stop, stride) in enumerate(zip(starts, stops, steps, strict=True)):
@@ -100,21 +100,23 @@ def strided_slice(
             shape.append(1)
         else:
             require(stride, "a stride must not be zero")
-            whole = range(x.shape[len(ranges)])
+            size = x.shape[len(ranges)]
             first = None if options.begin_mask & bit else start
             if options.shrink_axis_mask & bit:
                 problem = f"the index {start} is out of range for axis {len(ranges)} of {x}"
-                require(-len(whole) <= (first or 0) < len(whole), problem)
-                index = whole[first or 0]
-                ranges.append(range(index, index + 1))
+                index = 0 if first is None else first
+                require(-size <= index < size, problem)
+                ranges.append(span(index + size * is_positive(-index), 1))
                 continue
             if options.end_mask & bit:
-                ranges.append(whole[first::stride])
+                ranges.append(sliced(size, first, None, stride))
             elif options.offset:  # the end is a distance from the first index that is taken
-                ranges.append(whole[first::stride][: max(-(-stop // stride), 0)])
+                rest = sliced(size, first, None, stride)
+                count = least(length(rest), greatest(-(-stop // stride), 0))
+                ranges.append(span(rest.start, count, stride))
             else:
-                ranges.append(whole[first:stop:stride])
-            shape.append(len(ranges[-1]))
+                ranges.append(sliced(size, first, stop, stride))
+            shape.append(length(ranges[-1]))
     keep_whole(x.rank)
     return g.reshape(g.slice(x, dict(enumerate(ranges))), shape)
 
@@ -122,5 +124,4 @@ def strided_slice(
 @builtin("REVERSE_V2")
 def reverse(g: TfliteWriter, x: Operand, axes: Operand) -> Operand:
     flipped = {checked_axis(axis, x.rank) for axis in g.integers(axes)}
-    ranges = [range(n)[:: -1 if axis in flipped else 1] for axis, n in enumerate(x.shape)]
-    return g.slice(x, dict(enumerate(ranges)))
+    return g.slice(x, {axis: sliced(x.shape[axis], step=-1) for axis in flipped})

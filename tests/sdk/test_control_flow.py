@@ -5,10 +5,11 @@ import pytest
 
 import opdock
 from opdock import Layout, TensorSpec, ops
+from opdock.formats.branch import Branch
 from opdock.formats.file import ModelFile
-from opdock.formats.source import Branch, Loop, Signature, SourceGraph, SourceModel, SourceNode
-from opdock.runtime.engine import Engine
-from opdock.runtime.runner import Runner
+from opdock.formats.loop import Loop
+from opdock.formats.source import Signature, SourceGraph, SourceModel, SourceNode
+from opdock.runtime.loaded import LoadedModel
 from opdock.settings import resolve_settings
 from support.toy_backends import only, toy_backend
 
@@ -41,7 +42,7 @@ def load(main, state="", initial=None, **limits):
         initial_state=initial and Signature(initial, (), specs(state)),
     )
     settings = resolve_settings([backend], config={"limits": limits})
-    return opdock.Model(Runner(Engine(source, settings), ModelFile("test.model", b"")))
+    return opdock.Model(LoadedModel(ModelFile("test.model", b""), source, settings).planned())
 
 
 def reshape_by_value(builder, inputs):

@@ -1,0 +1,121 @@
+#include "program/control.hpp"
+
+namespace opdock {
+namespace {
+
+void require(bool condition, const char* reason) {
+  if (!condition) throw std::invalid_argument(reason);
+}
+
+bool is_true(const Buffer& condition) {
+  require(condition.bytes >= 1, "the condition is empty");
+  return condition.data[0] != std::byte{0};
+}
+
+}  // namespace
+
+Status Branch::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
+                   RunState& state) const {
+  require(!inputs.empty(), "a branch needs a condition");
+  const SizedProgram& taken = is_true(inputs[0]) ? if_true_ : if_false_;
+  std::vector<Buffer> buffers(inputs.begin() + 1, inputs.end());
+  buffers.insert(buffers.end(), outputs.begin(), outputs.end());
+  Storage scratch;
+  scratch.reserve(taken.scratch_bytes());
+  Binding binding;
+  taken.bind(scratch.buffer(), buffers, binding);
+  return binding.run(state);
+}
+
+Loop::Loop(Config config) : config_(std::move(config)), first_turn_(config_.body, config_.symbols) {
+  require(length(config_.symbols) > length(config_.next_sizes), "the body has too few symbols");
+  require(length(config_.is_in_place) == carried() && carried() <= length(config_.output_bytes) &&
+              (config_.turns >= 0 || carried() > 0),
+          "wrong number of carried values");
+}
+
+double Loop::cycles() const {
+  constexpr double kLikelyTurns = 1000, kCyclesPerTurn = 200;
+  const double turns = config_.turns < 0 ? kLikelyTurns : static_cast<double>(config_.turns);
+  return turns * (first_turn_.cycles() + kCyclesPerTurn);
+}
+
+Status Loop::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
+                 RunState& state) const {
+  Results results;
+  OPDOCK_CHECK(run(inputs, results, state));
+  require(outputs.size() == results.values.size(), "wrong number of outputs");
+  for (Index index = 0; index < length(outputs); ++index) {
+    const Index bytes = results.bytes[index];
+    require(bytes <= outputs[index].bytes, "a buffer is too small");
+    if (bytes > 0) std::memcpy(outputs[index].data, results.values[index].buffer().data, bytes);
+  }
+  return {};
+}
+
+Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& state) const {
+  results = start(inputs);
+  auto& [values, bytes, symbols] = results;
+  std::vector<Storage> spares(carried());
+  std::vector<Buffer> buffers = inputs;
+  buffers.resize(inputs.size() + values.size());
+  Buffer* const outputs = buffers.data() + inputs.size();
+  SizedProgram body = first_turn_;
+  Storage scratch;
+  Binding binding;
+
+  Index& turn = symbols[0];
+  const auto goes_on = [&] {
+    return config_.turns < 0 ? is_true({values[0].buffer().data, bytes[0]}) : turn < config_.turns;
+  };
+  for (; goes_on(); ++turn) {
+    if (++state.turns > config_.turn_limit.most) throw LimitError(config_.turn_limit.message);
+    body.resize(symbols);
+    reserve(scratch, body.scratch_bytes());
+    for (Index index = 0; index < length(values); ++index) {
+      const Index made = greater(body.size(config_.output_bytes[index]), 0);
+      if (index >= carried()) {
+        reserve(values[index], bytes[index] + lesser(made, config_.byte_limit.most + 1),
+                bytes[index]);
+        outputs[index] = {values[index].buffer().data + bytes[index], made};
+        bytes[index] += made;
+        continue;
+      }
+      const bool is_in_place = config_.is_in_place[index];
+      reserve(values[index], body.buffer_bytes(index), bytes[index]);  // the body may append to it
+      Storage& next = is_in_place ? values[index] : spares[index];
+      reserve(next, made, is_in_place ? bytes[index] : 0);
+      buffers[index] = values[index].buffer();
+      outputs[index] = next.buffer();
+      bytes[index] = made;
+      if (!is_in_place) std::swap(values[index], next);
+    }
+    body.bind(scratch.buffer(), buffers, binding);
+    OPDOCK_CHECK(binding.run(state));
+    for (Index index = 0; index < length(config_.next_sizes); ++index) {
+      symbols[1 + index] = body.size(config_.next_sizes[index]);
+    }
+  }
+  return {};
+}
+
+Loop::Results Loop::start(const std::vector<Buffer>& inputs) const {
+  require(length(inputs) >= carried(), "wrong number of inputs");
+  Results results{std::vector<Storage>(config_.output_bytes.size()), config_.first_bytes,
+                  config_.symbols};
+  results.bytes.resize(results.values.size());
+  for (Index index = 0; index < carried(); ++index) {
+    const Index bytes = results.bytes[index];
+    require(bytes >= 0 && bytes <= inputs[index].bytes, "a buffer is too small");
+    results.values[index].reserve(bytes);
+    if (bytes > 0) std::memcpy(results.values[index].buffer().data, inputs[index].data, bytes);
+  }
+  return results;
+}
+
+void Loop::reserve(Storage& storage, Index bytes, Index kept) const {
+  if (bytes > config_.byte_limit.most) throw LimitError(config_.byte_limit.message);
+  storage.reserve(bytes, kept);
+}
+
+}  // namespace opdock

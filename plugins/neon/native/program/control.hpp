@@ -1,0 +1,93 @@
+// Branches and loops. The buffers of a body's program are its inputs and then its outputs.
+#pragma once
+
+#include <string>
+
+#include "program/sized_program.hpp"
+#include "program/storage.hpp"
+
+namespace opdock {
+
+/// A loop has passed one of the limits in the settings.
+struct LimitError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The first input, a bool, picks a program. That gets the other inputs and writes the outputs.
+class Branch final : public Control {
+ public:
+  struct Config {
+    std::shared_ptr<const Program> if_true;
+    std::vector<Index> true_symbols;
+    std::shared_ptr<const Program> if_false;
+    std::vector<Index> false_symbols;
+  };
+
+  explicit Branch(const Config& config)
+      : if_true_(config.if_true, config.true_symbols),
+        if_false_(config.if_false, config.false_symbols) {}
+
+  const char* name() const override { return "branch"; }
+  double cycles() const override { return (if_true_.cycles() + if_false_.cycles()) / 2; }
+  Status run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
+             RunState& state) const override;
+
+ private:
+  SizedProgram if_true_;
+  SizedProgram if_false_;
+};
+
+/// Runs its body as `opdock.ops.While` says.
+///
+/// Each carried value has two stores, which change places after every turn, or just one if the
+/// body updates it in place. The body is resized for each turn, which costs little unless the
+/// sizes of its tensors change.
+class Loop final : public Control {
+ public:
+  struct Limit {
+    Index most;
+    std::string message;
+  };
+  struct Config {
+    std::shared_ptr<const Program> body;
+    /// For the first turn. The turn itself comes first, and then the sizes that change.
+    std::vector<Index> symbols;
+    /// Entries in the body's table: the next value of each size that changes,
+    std::vector<Index> next_sizes;
+    /// and the bytes of each output.
+    std::vector<Index> output_bytes;
+    /// For each carried value, its bytes at the start, and whether it is updated in place.
+    std::vector<Index> first_bytes;
+    std::vector<bool> is_in_place;
+    /// If negative, the loop goes on while its first carried value is true.
+    Index turns;
+    Limit turn_limit;
+    Limit byte_limit;
+  };
+  struct Results {
+    /// The carried values, and then the stacked ones.
+    std::vector<Storage> values;
+    std::vector<Index> bytes;
+    /// As they would be for another turn.
+    std::vector<Index> symbols;
+  };
+
+  explicit Loop(Config config);
+
+  const char* name() const override { return "loop"; }
+  double cycles() const override;
+  Status run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
+             RunState& state) const override;
+  /// The same, for a caller who cannot know how large the outputs will be.
+  Status run(const std::vector<Buffer>& inputs, Results& results, RunState& state) const;
+
+ private:
+  Index carried() const { return length(config_.first_bytes); }
+  Results start(const std::vector<Buffer>& inputs) const;
+  void reserve(Storage& storage, Index bytes, Index kept = 0) const;
+
+  Config config_;
+  SizedProgram first_turn_;
+};
+
+}  // namespace opdock

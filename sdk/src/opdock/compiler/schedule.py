@@ -1,0 +1,108 @@
+"""A graph that is placed once, and the schedule that it gives for each shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from opdock.compiler.memory import MemoryPlan, plan_memory
+from opdock.compiler.partition import Run
+from opdock.compiler.permute import Transfer
+from opdock.compiler.step import PlacedGraph, Step
+from opdock.compiler.tasks import Task, TaskMaker
+from opdock.ir import Graph, Limits, Operand
+from opdock.ir.sizes import Evaluation, Guard, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """All that is needed to bind and run one graph at one shape."""
+
+    inputs: tuple[Operand, ...]
+    tasks: tuple[Task, ...]
+    outputs: tuple[Operand, ...]
+    memory: MemoryPlan
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for task in self.tasks for step in task.steps]
+
+
+class Planned:
+    """A graph at one shape, with its schedule."""
+
+    def __init__(self, graph: Graph, sizes: Values, schedule: Schedule) -> None:
+        self.sizes = sizes
+        self.schedule = schedule
+        self._open_graph = graph
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self._open_graph.at(Evaluation(self.sizes))
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        """The same at every shape, and in every turn of a loop."""
+        return tuple(node.name for node in self._open_graph.nodes)
+
+
+class Outline:
+    """The partitions of a placed graph, for every shape that passes `guards`.
+
+    A partition gets its tasks once if its sizes are fixed or its backend takes open ones. Any
+    other backend is asked about its nodes again, and makes their tasks again, for each shape.
+    """
+
+    def __init__(
+        self, graph: PlacedGraph, runs: Sequence[Run], maker: TaskMaker, limits: Limits
+    ) -> None:
+        self.guards: tuple[Guard, ...] = ()
+        self._graph = graph
+        self._maker = maker
+        self._limits = limits
+        self._doubts = [doubt for step in graph.steps for doubt in step.doubts]
+        self._runs = runs
+        self._open = {run for run in runs if _is_open(run)}
+        once = [run for run in runs if run.steps[0].backend.plugin.open_sizes or not _is_open(run)]
+        self._made = dict(zip(once, maker.make_all(once), strict=True))
+
+    def at(self, evaluation: Evaluation) -> Schedule | None:
+        """`None` if some node belongs elsewhere at this shape."""
+        if not evaluation.passes(self.guards):
+            return None
+        for backend, node in self._doubts:
+            if not isinstance(backend.kernel_for(node.at(evaluation)), str):
+                return None
+        asked = {run: _asked_again(run, evaluation) for run in self._runs if run not in self._made}
+        if None in asked.values():
+            return None
+        made = dict(zip(asked, self._maker.make_all([*filter(None, asked.values())]), strict=True))
+        for run, once in self._made.items():
+            made[run] = [task.at(evaluation) for task in once] if run in self._open else once
+        tasks = [task for run in self._runs for task in made[run]]
+
+        inputs = tuple([x.at(evaluation) for x in self._graph.inputs])
+        outputs = tuple([y.at(evaluation) for y in self._graph.outputs])
+        memory = plan_memory(inputs, tasks, outputs)
+        for arena in memory.arenas.values():
+            self._limits.check("tensor_bytes", arena.nbytes, "the arena's size in bytes")
+        results_bytes = sum(y.nbytes for y in outputs if not y.is_open)
+        self._limits.check("tensor_bytes", results_bytes, "the outputs' size in bytes")
+        return Schedule(inputs, tuple(tasks), outputs, memory)
+
+
+def _is_open(run: Run) -> bool:
+    return any(step.node.is_open or step.node.attrs.subgraphs for step in run.steps)
+
+
+def _asked_again(run: Run, evaluation: Evaluation) -> Run | None:
+    steps = []
+    for placed in run.steps:
+        step = placed.at(evaluation)
+        if step is not placed and step.kernel is not Transfer:
+            kernel = step.backend.kernel_for(step.node)
+            if isinstance(kernel, str):
+                return None
+            step = step if kernel is step.kernel else replace(step, kernel=kernel)
+        steps.append(step)
+    inputs = tuple(x.at(evaluation) for x in run.inputs)
+    return Run(tuple(steps), inputs, tuple(y.at(evaluation) for y in run.outputs))

@@ -1,0 +1,106 @@
+"""A branch becomes an `If`, or else the nodes of the side that the example takes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from opdock import ops
+from opdock.errors import ModelError
+from opdock.formats.builder import Builder
+from opdock.formats.example_run import ValueNotKnownError
+from opdock.formats.lower import lower_graph
+from opdock.formats.source import ControlLowering, SourceGraph
+from opdock.formats.subgraph import Subgraph, as_condition, hand_out, holds, positions_read
+from opdock.ir import Graph, Operand
+from opdock.ir.sizes import Symbol, current_recording, recording, same, size_of
+
+
+@dataclass(frozen=True)
+class Branch(ControlLowering):
+    """The first input picks a graph, which gets the other inputs and gives the outputs."""
+
+    if_true: SourceGraph
+    if_false: SourceGraph
+    keeps_its_name: bool = False
+    """Whether the nodes of a side that is known in advance are named after the branch."""
+
+    @property
+    def subgraphs(self) -> tuple[SourceGraph, ...]:
+        return self.if_true, self.if_false
+
+    def __call__(self, builder: Builder, inputs: Sequence[Any]) -> Sequence[Operand]:
+        given, *arguments = inputs
+        # The caller's own switch, as between a decoder's first run and the rest, picks a plan.
+        is_switch = builder.is_outermost and builder.writer(given) is None
+        condition = as_condition(builder, [given])
+        is_known = builder.known_sizes(condition) is not None
+        if not (is_known or is_switch) and (sides := self._both_sides(builder, arguments)):
+            return _as_if(builder, condition, arguments, sides)
+        taken = self.if_true if holds(builder, given if is_switch else condition) else self.if_false
+        return lower_graph(taken, builder, arguments, is_function=is_known and self.keeps_its_name)
+
+    def _both_sides(self, builder: Builder, arguments: Sequence[Operand]) -> "list[_Side] | None":
+        """Unless one does not fit these shapes or needs a value, or their results are unlike."""
+        with suppress(ModelError, ValueNotKnownError):
+            with recording(current_recording().examples) as inner:
+                sides = [_Side.of(source, builder, arguments) for source in self.subgraphs]
+            first, second = ([(y.rank, y.dtype) for y in side.graph.outputs] for side in sides)
+            decide = any(node.attrs.decides for side in sides for node in side.graph.nodes)
+            if first == second and not decide:
+                hand_out(inner.guards)
+                return sides
+        return None
+
+
+@dataclass(frozen=True)
+class _Side:
+    graph: Graph
+    inputs: dict[int, Operand]
+    passed_on: list[int | None]
+    """For each output, the position of the argument that it is."""
+
+    @classmethod
+    def of(cls, source: SourceGraph, builder: Builder, arguments: Sequence[Operand]) -> "_Side":
+        inner = Subgraph(builder, has_example=False)
+        entered = [inner.captured(position, x) for position, x in enumerate(arguments)]
+        outputs = lower_graph(source, inner.builder, entered)
+        positions = {x.name: position for position, x in enumerate(entered)}
+        graph = inner.builder.finish(inner.inputs.values(), outputs)
+        return cls(graph, inner.inputs, [positions.get(y.name) for y in outputs])
+
+
+def _as_if(
+    builder: Builder, condition: Operand, arguments: Sequence[Operand], sides: Sequence[_Side]
+) -> list[Operand]:
+    pairs = zip(sides[0].passed_on, sides[1].passed_on, strict=True)
+    passed_on = [first if first == second else None for first, second in pairs]
+    computed = [at for at, position in enumerate(passed_on) if position is None]
+    graphs = [
+        replace(side.graph, outputs=tuple(side.graph.outputs[at] for at in computed))
+        for side in sides
+    ]
+    read = sorted(
+        {at for g, side in zip(graphs, sides, strict=True) for at in positions_read(g, side.inputs)}
+    )
+    if_true, if_false = (
+        replace(graph, inputs=tuple(side.inputs[position] for position in read))
+        for graph, side in zip(graphs, sides, strict=True)
+    )
+
+    defines: list[Symbol] = []
+
+    def either(first: int, second: int) -> int:
+        if same(first, second):
+            return first
+        defines.append(Symbol(f"{builder.place[0]}.{len(defines)}"))
+        return size_of(defines[-1])
+
+    results = tuple(
+        a.result(tuple(map(either, a.shape, b.shape)))
+        for a, b in zip(if_true.outputs, if_false.outputs, strict=True)
+    )
+    attrs = ops.If(if_true, if_false, results=results, defines=tuple(defines))
+    inputs = (condition, *(arguments[position] for position in read))
+    outputs = iter(builder.add_control(attrs, *inputs, try_out=bool(defines)) if results else ())
+    return [next(outputs) if position is None else arguments[position] for position in passed_on]

@@ -1,0 +1,65 @@
+"""What is known of a polynomial whatever its symbols are. It settles comparisons without a guard.
+
+Intervals alone cannot tell that `min(n, 5) - n` is never positive. So an atom that stands alone in
+its term is also replaced by each expression that bounds it, here by `n`, and the best bound counts.
+"""
+
+from collections.abc import Iterator
+
+from opdock.ir.sizes.polynomial import (
+    Applied,
+    Atom,
+    Monomial,
+    Polynomial,
+    Turn,
+    constant,
+    plus,
+    remembered,
+    times,
+    variable,
+)
+
+_MOST_REPLACEMENTS = 3
+_MOST_TERMS = 6
+
+
+def lower_bound(p: Polynomial) -> int:
+    return -upper_bound(times(p, constant(-1)))
+
+
+@remembered
+def upper_bound(p: Polynomial, replacements: int = _MOST_REPLACEMENTS) -> int:
+    best = sum(_term_bound(*term) for term in p.terms.items())
+    if not replacements or len(p.terms) > _MOST_TERMS:
+        return best
+    for monomial, coefficient in p.terms.items():
+        if len(monomial) == 1:
+            rest = plus(p, variable(monomial[0]), -coefficient)
+            for ceiling in _ceilings(monomial[0], coefficient):
+                best = min(best, upper_bound(plus(rest, ceiling), replacements - 1))
+    return best
+
+
+def _term_bound(monomial: Monomial, coefficient: int) -> int:
+    low = high = coefficient
+    for atom in monomial:
+        ends = [a * b for a in (low, high) for b in (atom.low, atom.high)]
+        low, high = min(ends), max(ends)
+    return high
+
+
+def _ceilings(atom: Atom, coefficient: int) -> Iterator[Polynomial]:
+    """Expressions that `coefficient * atom` never exceeds."""
+    if isinstance(atom, Turn) and coefficient > 0:
+        yield plus(constant(-coefficient), atom.below, coefficient)
+    if not isinstance(atom, Applied):
+        return
+    if atom.function == ("min" if coefficient > 0 else "max"):
+        for argument in atom.arguments:
+            yield times(argument, constant(coefficient))
+    elif atom.function == "floor_div" and atom.arguments[1].is_constant:
+        dividend, divisor = atom.arguments[0], atom.arguments[1].offset
+        multiple, remainder = divmod(coefficient, divisor)
+        if not remainder:
+            most_dropped = divisor - 1 if coefficient < 0 else 0
+            yield plus(constant(-multiple * most_dropped), dividend, multiple)

@@ -1,0 +1,58 @@
+"""Sizes as a list of instructions, for code that evaluates them outside Python."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from opdock.ir.sizes.guards import in_order
+from opdock.ir.sizes.polynomial import Polynomial, Symbol
+from opdock.ir.sizes.size import expression, size_of
+
+
+class Formulas:
+    """A table of integers in which each entry follows from earlier ones.
+
+    An instruction is `(name, a, b)`. `symbol` is the value of `symbols[a]`, and `number` is `a`
+    itself. The others take the entries at `a` and `b`: `add`, `mul`, `min`, `max`, `floor_div`
+    (0 where `b` is), `broadcast` (`b` if `a` is 1, else `a`) and `is_positive` (of `a`; 1 or 0).
+    """
+
+    def __init__(self, symbols: Sequence[int] = ()) -> None:
+        self.symbols: list[int] = []
+        """Sizes that are single symbols: those given, and then any others as they are met."""
+        self.instructions: list[tuple[str, int, int]] = []
+        self._entries: dict[object, int] = {}
+        for symbol in symbols:
+            self.entry(symbol)
+
+    def entry(self, size: int) -> int:
+        """Where in the table a size is, be it open or fixed."""
+        p = expression(size)
+        if p not in self._entries:
+            for atom in in_order([p], self._entries):
+                first, *others = arguments = [self._sum(argument) for argument in atom.arguments]
+                self._entries[atom] = self._fold(atom.function, [first, *(others or arguments)])
+            self._entries[p] = self._sum(p)
+        return self._entries[p]
+
+    def _sum(self, p: Polynomial) -> int:
+        products = []
+        for term, coefficient in p.terms.items():
+            for atom in term:
+                if isinstance(atom, Symbol) and atom not in self._entries:
+                    self._entries[atom] = self._emit("symbol", len(self.symbols), 0)
+                    self.symbols.append(size_of(atom))
+            factors = [self._entries[atom] for atom in term]
+            if coefficient != 1 or not factors:
+                factors.append(self._emit("number", coefficient, 0))
+            products.append(self._fold("mul", factors))
+        return self._fold("add", products or [self._emit("number", 0, 0)])
+
+    def _fold(self, name: str, entries: Sequence[int]) -> int:
+        return reduce(lambda a, b: self._emit(name, a, b), entries)
+
+    def _emit(self, name: str, a: int, b: int) -> int:
+        instruction = name, a, b
+        if instruction not in self._entries:
+            self._entries[instruction] = len(self.instructions)
+            self.instructions.append(instruction)
+        return self._entries[instruction]

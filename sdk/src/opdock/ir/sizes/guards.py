@@ -1,0 +1,160 @@
+"""Deciding about an open size: by its bounds if they settle it, and else by an example."""
+
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Literal, NamedTuple, TypeAlias
+
+from opdock.ir.sizes.bounds import lower_bound, upper_bound
+from opdock.ir.sizes.functions import value_of
+from opdock.ir.sizes.polynomial import Applied, Atom, Polynomial, Symbol, constant, plus, polynomial
+
+Values: TypeAlias = Mapping[Symbol, int]
+
+
+class Guard(NamedTuple):
+    """The condition that `expression` stands in `relation` to `number`."""
+
+    expression: Polynomial
+    relation: Literal[">=", "==", "!="]
+    number: int
+
+    def admits(self, value: int) -> bool:
+        """Whether it holds when the expression has this value."""
+        if self.relation == ">=":
+            return value >= self.number
+        return (value == self.number) == (self.relation == "==")
+
+
+class Evaluator:
+    """The values of polynomials, for given values of their symbols."""
+
+    def __init__(self, values: Values, known: dict[Atom | Polynomial, int] | None = None) -> None:
+        self.values = values
+        self.known = dict[Atom | Polynomial, int](values.items()) if known is None else known
+
+    def passes(self, guards: Iterable[Guard]) -> bool:
+        return all(guard.admits(self.value(guard.expression)) for guard in guards)
+
+    def value(self, p: Polynomial) -> int:
+        if p not in self.known:
+            for atom in in_order([p], self.known):
+                arguments = [self._sum(argument) for argument in atom.arguments]
+                self.known[atom] = value_of(atom.function, arguments)
+            self.known[p] = self._sum(p)
+        return self.known[p]
+
+    def _sum(self, p: Polynomial) -> int:
+        atom_value = self.known.__getitem__
+        return sum(math.prod(map(atom_value, term), start=n) for term, n in p.terms.items())
+
+
+def in_order(polynomials: Iterable[Polynomial], known: Container[object]) -> list[Applied]:
+    """The functions that the polynomials need, each after those in its arguments."""
+    needed: set[Applied] = set()
+    pending = list(polynomials)
+    while pending:
+        for term in pending.pop().terms:
+            for atom in term:
+                if isinstance(atom, Applied) and atom not in needed and atom not in known:
+                    needed.add(atom)
+                    pending += atom.arguments
+    return sorted(needed, key=lambda atom: atom.serial)
+
+
+class Recording:
+    """An example of each symbol, and the guards on what has been decided by them."""
+
+    def __init__(self, examples: Values) -> None:
+        self.examples = dict(examples)
+        self.evaluator = Evaluator(self.examples)
+        self._guards: dict[object, Guard] = {}
+
+    @property
+    def guards(self) -> tuple[Guard, ...]:
+        return tuple(self._guards.values())
+
+    def define(self, examples: Values) -> None:
+        """Give new symbols their examples."""
+        self.examples.update(examples)
+        self.evaluator.known.update(examples.items())
+
+    def example(self, p: Polynomial) -> int:
+        """Its value in the example, with no guard: for messages, and for running the example."""
+        return self.evaluator.value(p)
+
+    def record(self, guard: Guard) -> None:
+        if guard.relation != ">=":
+            self._guards[guard] = guard
+        elif guard.number > self._guards.setdefault(guard.expression, guard).number:
+            self._guards[guard.expression] = guard
+
+
+_current: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def recording(examples: Values) -> AbstractContextManager[Recording]:
+    """Within this, sizes can be decided about. An outer recording does not get these guards."""
+    return resuming(Recording(examples))
+
+
+@contextmanager
+def resuming(made: Recording) -> Iterator[Recording]:
+    token = _current.set(made)
+    try:
+        yield made
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """For a choice that is right either way, and only better or worse: it needs no guard."""
+    found = _current.get() or Recording({})
+    kept, found._guards = found._guards, {}
+    try:
+        yield
+    finally:
+        found._guards = kept
+
+
+def current_recording() -> Recording:
+    found = _current.get()
+    if found is None:
+        raise TypeError("an open size has a value only while a plan is made")
+    return found
+
+
+def example_if_any(p: Polynomial) -> int | None:
+    found = _current.get()
+    return found.example(p) if found and p.symbols <= found.examples.keys() else None
+
+
+def is_not_negative(p: Polynomial) -> bool:
+    if lower_bound(p) >= 0 or upper_bound(p) < 0:
+        return lower_bound(p) >= 0
+    holds = current_recording().example(p) >= 0
+    truth = p if holds else plus(constant(-1), p, -1)
+    current_recording().record(
+        Guard(_primitive(truth), ">=", -(truth.offset // truth.common_factor))
+    )
+    return holds
+
+
+def is_zero(p: Polynomial) -> bool:
+    if p.is_constant:
+        return not p.offset
+    if p.offset % p.common_factor or lower_bound(p) > 0 or upper_bound(p) < 0:
+        return False
+    holds = current_recording().example(p) == 0
+    current_recording().record(
+        Guard(_primitive(p), "==" if holds else "!=", -p.offset // p.common_factor)
+    )
+    return holds
+
+
+def _primitive(p: Polynomial) -> Polynomial:
+    """Without its offset and its common factor, so that guards on multiples of a size merge."""
+    factor = p.common_factor
+    return polynomial({term: n // factor for term, n in p.terms.items() if term})

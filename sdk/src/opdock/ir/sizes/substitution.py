@@ -1,0 +1,82 @@
+"""The open sizes within larger values: shapes, spans, and an operator's attributes."""
+
+import dataclasses
+import operator
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from opdock.ir.sizes.guards import Evaluator, current_recording
+from opdock.ir.sizes.polynomial import Symbol
+from opdock.ir.sizes.size import Size, symbol_of
+from opdock.ir.sizes.spans import Span, span
+
+
+class Evaluation(Evaluator):
+    """Puts plain integers in the place of open sizes, for given values of the symbols."""
+
+    @classmethod
+    def of_example(cls) -> Self:
+        """What is done with it takes no guard, so it must be done again for each shape."""
+        example = current_recording().evaluator
+        return cls(example.values, example.known)
+
+    @cached_property
+    def made(self) -> dict[object, Any]:
+        """What has been made with these values, so that one operand becomes one other."""
+        return {}
+
+    def size(self, size: int) -> int:
+        """One that has a symbol with no value stays as it is."""
+        if not isinstance(size, Size):
+            return size
+        value = self.known.get(size.expression)
+        if value is None and size.expression.symbols <= self.values.keys():
+            return self.value(size.expression)
+        return size if value is None else value
+
+    def __call__(self, value: Any) -> Any:
+        """For a size, a span, or tuples of them. It gives `value` itself if nothing is open."""
+        if isinstance(value, Size):
+            return self.size(value)
+        if isinstance(value, Span):
+            return span(self.size(value.start), self.size(value.count), value.step)
+        if type(value) is not tuple:
+            return value
+        items = tuple(map(self, value))
+        return value if all(map(operator.is_, items, value)) else items
+
+
+def learn(values: dict[Symbol, int], shape: Sequence[int], actual: Sequence[int]) -> None:
+    """Add the value of each symbol that stands alone in `shape`, unless it has one."""
+    for size, value in zip(shape, actual, strict=True):
+        if symbol := symbol_of(size):
+            values.setdefault(symbol, value)
+
+
+def symbols_in(*values: object) -> frozenset[Symbol]:
+    """Those of sizes, spans, and tuples of them."""
+    found: frozenset[Symbol] = frozenset()
+    for value in values:
+        if isinstance(value, Size):
+            found |= value.expression.symbols
+        elif isinstance(value, Span):
+            found |= symbols_in(value.start, value.count)
+        elif isinstance(value, tuple):
+            found |= symbols_in(*value)
+    return found
+
+
+def structure(value: Any) -> Hashable:
+    """A dictionary key for a value that may hold open sizes. Hashing it records no guard."""
+    if isinstance(value, Size):
+        return value.expression
+    if isinstance(value, Span):
+        return Span, structure((value.start, value.count, value.step))
+    if isinstance(value, tuple):
+        return tuple(map(structure, value))
+    key: Hashable = value
+    if getattr(getattr(type(value), "__dataclass_params__", None), "eq", False):
+        compared = (field.name for field in dataclasses.fields(value) if field.compare)
+        key = structure((type(value), *(getattr(value, name) for name in compared)))
+    return key

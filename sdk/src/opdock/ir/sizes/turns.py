@@ -1,0 +1,32 @@
+"""The turns of a loop whose condition is an expression of its turn."""
+
+from opdock.ir.sizes.functions import floor_div
+from opdock.ir.sizes.polynomial import Applied, Symbol, Turn, constant, plus, variable
+from opdock.ir.sizes.size import bounds, expression, from_expression, least
+
+
+def turn_below(turns: int, limit: int) -> Turn:
+    """A symbol for the turn of a loop that has no more than `turns`, nor than `limit`."""
+    turn = Turn("turn", 0, min(bounds(turns)[1], limit) - 1)
+    turn.below = expression(turns)
+    return turn
+
+
+def turns_while(condition: int, turn: Symbol) -> int | None:
+    """The first turn at which a product of tests like `step * turn < limit` is 0.
+
+    It is `None` for any other condition, and 0 or less if even the first turn fails.
+    """
+    terms = list(expression(condition).terms.items())
+    if len(terms) != 1 or terms[0][1] != 1:
+        return None
+    counts = []
+    for test in terms[0][0]:
+        if not isinstance(test, Applied) or test.function != "is_positive":
+            return None
+        step = -test.arguments[0].terms.get((turn,), 0)
+        limit = plus(test.arguments[0], variable(turn), step)
+        if step <= 0 or turn in limit.symbols:
+            return None
+        counts.append(from_expression(floor_div(plus(limit, constant(step - 1)), constant(step))))
+    return least(*counts) if counts else None

@@ -1,0 +1,71 @@
+"""Branches and loops, whose subgraphs see no tensor but their own inputs.
+
+A constant that enters a subgraph is a constant inside it, and is not among the node's inputs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opdock.ir import Array, Graph, Limits, Operand, Operator
+from opdock.ir.sizes import Symbol
+
+
+class GuardError(Exception):
+    """A graph is not the model's for these sizes or values. It is no failure: another will be."""
+
+
+class NoBodyFitsError(GuardError):
+    """The same for all the bodies of a loop, in a turn that starts from these values."""
+
+    def __init__(self, turn: int, carried: Sequence[Array]) -> None:
+        self.turn = turn
+        self.carried = carried
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control(Operator):
+    results: tuple[Operand, ...]
+    """The types of the outputs."""
+    defines: tuple[Symbol, ...] = ()
+    """Sizes of the outputs that only a run can tell."""
+
+    @property
+    def decides(self) -> bool:
+        return bool(self.defines)
+
+    def infer(self, *inputs: Operand | None) -> tuple[Operand, ...]:
+        return self.results
+
+
+@dataclass(frozen=True)
+class If(Control):
+    """The first input, a bool, picks a graph. That gets the other inputs and gives the outputs."""
+
+    if_true: Graph
+    if_false: Graph
+
+    @property
+    def subgraphs(self) -> tuple[Graph, ...]:
+        return self.if_true, self.if_false
+
+
+@dataclass(frozen=True)
+class While(Control):
+    """Runs a body again and again. It takes all the inputs, and gives the first `carried` anew.
+
+    Its further outputs are stacked, turn by turn, and follow the carried values among the node's.
+    A size in which a carried value may differ from turn to turn is a symbol of the body's own.
+    """
+
+    bodies: tuple[Graph, ...]
+    """Each turn runs the first whose guards hold. A backend is offered only one with no guards."""
+    carried: int
+    turn: Symbol
+    """Counts from 0."""
+    turns: int | None
+    """With `None`, the loop goes on while its first carried value, a bool, is true."""
+    limits: Limits
+
+    @property
+    def subgraphs(self) -> tuple[Graph, ...]:
+        return self.bodies

@@ -1,0 +1,189 @@
+"""The memory of one run in progress, and a schedule's functions bound to it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opdock.backend.contract import IFunction
+from opdock.backend.plugin import blaming
+from opdock.compiler.schedule import Schedule
+from opdock.compiler.tasks import Task
+from opdock.errors import BackendError, InputError, ModelError, describe
+from opdock.ir import HOST, Array, Node, Operand
+from opdock.runtime.observer import Observer
+
+RunControl: TypeAlias = Callable[[Node[Any], Sequence[Array]], list[Array]]
+"""Runs a branch or a loop that no backend took."""
+
+_Function: TypeAlias = IFunction | None
+"""`None` for a task that is bound in each run."""
+
+
+class Frame:
+    """One thread runs it at a time. Its arenas outlast a change of shape, and only ever grow."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._arenas: dict[str, tuple[Any, int]] = {}
+        self.bind(schedule)
+
+    def bind(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self._buffers: dict[Operand, Any] = {}
+        self._work: list[tuple[Task, _Function, Callable[[], None] | None]] = []
+        self._sole_function: Callable[[], object] | None = None
+        for memory, layout in schedule.memory.arenas.items():
+            with blaming(memory, f"to allocate {layout.nbytes:,} bytes"):
+                if layout.nbytes > self._arenas.get(memory, (None, -1))[1]:
+                    self._arenas.pop(memory, None)
+                    self._arenas[memory] = layout.context.allocate(layout.nbytes), layout.nbytes
+                arena = self._arenas[memory][0]
+                for operand, offset in layout.offsets:
+                    self._buffers[operand] = layout.context.view(arena, offset, operand)
+
+        in_place = schedule.memory.in_place
+        self._input_buffers = [self._buffers.get(x) for x in schedule.inputs]
+        self._output_buffers: list[Any] = [self._buffers.get(y, y.data) for y in schedule.outputs]
+        self._fresh_outputs = in_place.difference(schedule.inputs)
+        for task, sync in zip(schedule.tasks, _syncs(schedule.tasks), strict=True):
+            is_fixed = in_place.isdisjoint((*task.inputs, *task.outputs)) and not task.is_in_core
+            self._work.append((task, self._bind(task, {}) if is_fixed else None, sync))
+        if len(self._work) == 1 and not in_place:
+            ((_, function, sync),) = self._work
+            self._sole_function = function.run if function and not sync else None
+
+    def run_again(self, given: Sequence[Any]) -> list[Array] | None:
+        """The short way, for a small model that is one function, and arrays like the last ones."""
+        function, buffers = self._sole_function, self._input_buffers
+        if function is None or len(given) != len(buffers):
+            return None
+        buffer: Any
+        for array, buffer in zip(given, buffers):  # noqa: B905 (a keyword costs a tenth of this)
+            is_alike = type(array) is np.ndarray and array.dtype is buffer.dtype
+            if not is_alike or array.shape != buffer.shape:
+                return None
+            buffer[...] = array
+        try:
+            function()
+        except Exception as error:
+            raise _failure(self._work[0][0], error) from error
+        return [*map(np.ndarray.copy, self._output_buffers)]
+
+    def run(
+        self,
+        arrays: Sequence[Array],
+        observer: Observer | None = None,
+        run_control: RunControl | None = None,
+    ) -> list[Array]:
+        """Run on C-contiguous inputs of the planned shapes, and give outputs that are new."""
+        borrowed: dict[Operand, Array] = {}
+        for operand in self._fresh_outputs:
+            if not operand.is_open:
+                borrowed[operand] = np.empty(operand.shape, operand.dtype)
+        for position, buffer in enumerate(self._input_buffers):
+            if buffer is None:
+                borrowed[self.schedule.inputs[position]] = arrays[position]
+            else:
+                buffer[...] = arrays[position]
+        try:
+            for task, function, sync in self._work:
+                if function is None and task.is_in_core:
+                    assert run_control is not None
+                    inputs, _ = self._buffers_of(task, borrowed)
+                    results: Any = run_control(task.placed[0].node, inputs)
+                else:
+                    results = _run(task, function or self._bind(task, borrowed), sync, observer)
+                if function is None and task.gives_new_arrays:
+                    self._take(task, results, borrowed)
+        except BaseException:
+            self._drain()  # queued work must not outlive the frame, which its owner drops
+            raise
+        return self._results(borrowed)
+
+    def _take(self, task: Task, results: Sequence[Array], borrowed: dict[Operand, Array]) -> None:
+        for operand, array in zip(task.outputs, results, strict=True):
+            if operand in self._fresh_outputs:
+                borrowed[operand] = array
+            else:
+                self._buffers[operand][...] = array
+
+    def _results(self, borrowed: dict[Operand, Array]) -> list[Array]:
+        """An output is copied unless it is new and has not been given already."""
+        results, unseen = [], set(self._fresh_outputs)
+        for operand, buffer in zip(self.schedule.outputs, self._output_buffers, strict=True):
+            if operand in unseen:
+                unseen.remove(operand)
+                results.append(borrowed[operand])
+            else:
+                results.append((borrowed[operand] if buffer is None else buffer).copy())
+        return results
+
+    def _buffers_of(
+        self, task: Task, borrowed: dict[Operand, Array]
+    ) -> tuple[list[Any], list[Any]]:
+        def find(operands: Sequence[Any]) -> list[Any]:
+            return list(map(borrowed.get, operands, map(self._buffers.get, operands)))
+
+        inputs = find(task.inputs)
+        for position, constant in task.constants.items():
+            inputs[position] = constant.buffer
+        outputs = find(task.outputs)
+        if scratch := self.schedule.memory.scratch.get(task):
+            outputs.append(self._buffers[scratch])
+        return inputs, outputs
+
+    def _bind(self, task: Task, borrowed: dict[Operand, Array]) -> IFunction:
+        try:
+            return task.kernel.bind(*self._buffers_of(task, borrowed))
+        except Exception as error:
+            raise _failure(task, error) from error
+
+    def _drain(self) -> None:
+        for backend in {task.backend for task in self.schedule.tasks if task.backend.queues_work}:
+            with suppress(Exception):  # the first failure is the one to report
+                backend.context.sync()
+
+
+def _run(
+    task: Task, function: IFunction, sync: Callable[[], None] | None, observer: Observer | None
+) -> object:
+    try:
+        if observer is not None:
+            observer.task(task, _to_completion(task, function))
+            return None
+        results: object = function.run()
+        if sync is not None:
+            sync()
+    except Exception as error:
+        raise _failure(task, error) from error
+    return results
+
+
+def _syncs(tasks: Sequence[Task]) -> list[Callable[[], None] | None]:
+    """What to wait for after each task: a backend that has queued writes to the host's memory."""
+    syncs: list[Callable[[], None] | None] = []
+    has_queued = False
+    for task, following in zip(tasks, [*tasks[1:], None], strict=False):
+        backend = task.backend
+        has_queued |= backend.queues_work and task.placed[-1].output_memory == HOST
+        must_wait = has_queued and (following is None or following.backend is not backend)
+        syncs.append(backend.context.sync if must_wait else None)
+        has_queued &= not must_wait
+    return syncs
+
+
+def _to_completion(task: Task, function: IFunction) -> Callable[[], None]:
+    def run_and_sync() -> None:
+        function.run()
+        task.backend.context.sync()
+
+    return getattr(function, "run_sync", run_and_sync)
+
+
+def _failure(task: Task, error: Exception) -> Exception:
+    if isinstance(error, ModelError) and any(step.task for step in task.placed):
+        return ModelError(str(error))  # a loop has met a limit
+    # A kernel raises InputError for data that it must refuse, such as an index out of range.
+    kind = InputError if isinstance(error, InputError) else BackendError
+    return kind(f"backend {task.backend.id!r} failed in {task}: {describe(error)}")

@@ -1,0 +1,247 @@
+"""A graph as the runtime holds it: its guards, and its sections with their schedules."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opdock import ops
+from opdock.compiler.pipeline import Compiler
+from opdock.compiler.schedule import Outline, Planned, Schedule
+from opdock.compiler.sections import Part, cut
+from opdock.compiler.tasks import DeclinedError
+from opdock.ir import Array, Graph, Node
+from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
+from opdock.ops.control import GuardError
+from opdock.ops.sizes import Expect, ReadSizes
+from opdock.runtime.control import ControlFlow
+from opdock.runtime.frame import Frame
+from opdock.runtime.locks import ForkSafeLock
+from opdock.runtime.observer import Observer
+
+Sizes = dict[Symbol, int]
+
+
+@dataclass(frozen=True)
+class Planning:
+    """How the graphs of a model are planned."""
+
+    compiler: Compiler
+    lock: ForkSafeLock
+    fuses: bool = True
+    offers_control: bool = True
+
+
+class Run(NamedTuple):
+    """What all parts of one run share."""
+
+    control: ControlFlow
+    observer: Observer | None = None
+
+
+class Routine:
+    def __init__(self, graph: Graph, planning: Planning) -> None:
+        self.graph = graph
+        parts = cut(graph, at_control=not planning.offers_control)
+        self._parts = [Section(x, planning) if isinstance(x, Graph) else x for x in parts]
+        self._first_guards, *self._guards_after = _guards_by_time(graph, parts)
+        self._last_reads = _last_reads(parts)
+
+    @property
+    def sole_section(self) -> "Section | None":
+        first = self._parts[0]
+        return first if isinstance(first, Section) and len(self._parts) == 1 else None
+
+    def run(self, arrays: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:
+        """Adds to `sizes` what the run tells. Raises `GuardError` if they are not this graph's."""
+        self._first_guards.check(sizes)
+        if section := self.sole_section:
+            return section.run(arrays, sizes, run)
+
+        tensors = {x.name: array for x, array in zip(self.graph.inputs, arrays, strict=True)}
+        results: list[Array] = []
+        for part, guards, done in zip(
+            self._parts, self._guards_after, self._last_reads, strict=True
+        ):
+            ports = part.graph if isinstance(part, Section) else part
+            given = [tensors[x.name] for x in ports.inputs]
+            results = (
+                part.run(given, sizes, run)
+                if isinstance(part, Section)
+                else _do(part, given, sizes)
+            )
+            tensors.update(zip((y.name for y in ports.outputs), results, strict=True))
+            for name in done:
+                del tensors[name]
+            guards.check(sizes)
+        return results
+
+    def plan_ahead(self, sizes: Sizes) -> None:
+        """Make the schedules that need no value. Raises `GuardError` as `run` does."""
+        self._first_guards.check(sizes)
+        for part in self._parts:
+            if not isinstance(part, Section):
+                return
+            part.schedule_for(sizes)
+            if any(node.attrs.decides for node in part.graph.nodes):
+                return
+
+    def latest(self) -> "Iterator[Planned | Node[Any]]":
+        """What ran last, in order, and each node past which no run has gone."""
+        previous: Node[Any] | None = None
+        for part in self._parts:
+            if not isinstance(part, Section):
+                previous = part
+            elif part.latest is None:
+                yield previous or part.graph.nodes[0]
+                return
+            else:
+                yield from part.latest_with_inner()
+                previous = part.graph.nodes[-1] if part.graph.nodes else previous
+
+
+class Section:
+    """A stretch of a graph whose sizes are all known when it starts."""
+
+    def __init__(self, graph: Graph, planning: Planning) -> None:
+        self.graph = graph
+        self.latest: Planned | None = None
+        self.idle_frames: list[Frame] = []
+        self._planning = planning
+        self._controls = [node for node in graph.nodes if node.attrs.subgraphs]
+        self._symbols: list[Symbol] | None = None
+        self._outlines: list[Outline] = []
+        self._planned: OrderedDict[tuple[int, ...], Planned] = OrderedDict()
+        self._inner: dict[Graph, Routine] = {}
+
+    def run(self, arrays: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:
+        planned = self.schedule_for(sizes)
+        if run.observer is None or self._controls:
+            return self._run(planned.schedule, sizes, run, arrays)
+        return run.observer.section(
+            planned, arrays, partial(self._run, planned.schedule, sizes, run)
+        )
+
+    def schedule_for(self, sizes: Sizes) -> Planned:
+        if self._symbols is None:
+            self._symbols = list(self.graph.symbols() & sizes.keys())
+        own = {symbol: sizes[symbol] for symbol in self._symbols}
+        latest = self.latest
+        if latest is not None and latest.sizes == own:
+            return latest
+        key, limits = tuple(own.values()), self._planning.compiler.limits
+        with self._planning.lock.current:
+            planned = self._planned.pop(key, None) or Planned(self.graph, own, self._schedule(own))
+            self.latest = self._planned[key] = planned
+            if len(self._planned) > limits.cached_plans:
+                self._planned.popitem(last=False)
+        return planned
+
+    def latest_with_inner(self) -> "Iterator[Planned | Node[Any]]":
+        assert self.latest is not None
+        yield self.latest
+        for task in self.latest.schedule.tasks:
+            if task.is_in_core:
+                node = task.placed[0].node
+                visited = [
+                    self._inner[graph] for graph in node.attrs.subgraphs if graph in self._inner
+                ]
+                for routine in visited:
+                    yield from routine.latest()
+                if not visited:
+                    yield node
+
+    def _schedule(self, sizes: Sizes) -> Schedule:
+        planning, compiler = self._planning, self._planning.compiler
+        evaluation = Evaluation(sizes)
+        for outline in self._outlines:
+            with suppress(DeclinedError):
+                if schedule := outline.at(evaluation):
+                    return schedule
+        outline, schedule = compiler.outline(
+            self.graph, sizes, fuse=planning.fuses, offers_control=planning.offers_control
+        )
+        self._outlines = [outline, *self._outlines[: compiler.limits.cached_plans - 1]]
+        return schedule
+
+    def _run(
+        self, schedule: Schedule, sizes: Sizes, run: Run, arrays: Sequence[Array]
+    ) -> list[Array]:
+        try:
+            frame = self.idle_frames.pop()
+        except IndexError:
+            frame = Frame(schedule)
+        if frame.schedule is not schedule:
+            frame.bind(schedule)
+        run_control = partial(self._run_control, sizes, run) if self._controls else None
+        results = frame.run(arrays, run.observer, run_control)
+        self.idle_frames.append(frame)
+        if self._controls and self._controls[0].attrs.decides:
+            for y, array in zip(self.graph.outputs, results, strict=True):
+                learn(sizes, y.shape, array.shape)
+        return results
+
+    def _run_control(
+        self, sizes: Sizes, run: Run, node: Node[Any], arguments: Sequence[Array]
+    ) -> list[Array]:
+        def call(graph: Graph, arrays: Sequence[Array], inside: Sizes) -> list[Array]:
+            if graph not in self._inner:
+                # A loop that a backend ran inside this one would count its turns apart.
+                offers_control = self._planning.offers_control and isinstance(node.attrs, ops.If)
+                planning = replace(self._planning, offers_control=offers_control)
+                self._inner.setdefault(graph, Routine(graph, planning))
+            return self._inner[graph].run(arrays, inside, run)
+
+        return run.control.run(node, arguments, sizes, call)
+
+
+class _Guards:
+    def __init__(self, guards: Sequence[Guard]) -> None:
+        self._guards = guards
+        self._symbols = list({x for guard in guards for x in guard.expression.symbols})
+        self._passed: list[int] | None = None
+
+    def check(self, sizes: Sizes) -> None:
+        values = [*map(sizes.__getitem__, self._symbols)]
+        if values != self._passed:
+            if not Evaluation(sizes).passes(self._guards):
+                raise GuardError
+            self._passed = values
+
+
+def _guards_by_time(graph: Graph, parts: Sequence[Part]) -> list[_Guards]:
+    """Those to check at the start, and after each part: each as soon as its symbols have values."""
+    defined_at: dict[Symbol, int] = {}
+    for time, part in enumerate(parts, start=1):
+        for node in part.nodes[:1] if isinstance(part, Graph) else [part]:
+            defined_at |= dict.fromkeys(getattr(node.attrs, "defines", ()), time)
+    due: list[list[Guard]] = [[] for _ in range(len(parts) + 1)]
+    for guard in graph.guards:
+        due[max(defined_at.get(symbol, 0) for symbol in guard.expression.symbols)].append(guard)
+    return list(map(_Guards, due))
+
+
+def _last_reads(parts: Sequence[Part]) -> list[set[str]]:
+    later: set[str] = set()
+    by_part = []
+    for part in reversed(parts):
+        by_part.append({x.name for x in part.inputs} - later)
+        later |= by_part[-1]
+    return by_part[::-1]
+
+
+def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes) -> list[Array]:
+    """A node between sections."""
+    match node.attrs:
+        case ReadSizes(defines=symbols):
+            sizes.update(zip(symbols, map(int, given[0].flat), strict=True))
+        case Expect(values=values):
+            if given[0].shape != values.shape or given[0].tobytes() != values.tobytes():
+                raise GuardError
+        case ops.Sizes(values=values, shape=shape, dtype=dtype):
+            return [np.array(Evaluation(sizes)(values), dtype).reshape(shape)]
+    return []

@@ -1,0 +1,103 @@
+"""Streams: series of runs that each have their own state."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from opdock.errors import ConfigError, InputError, OpdockError, unknown_name
+from opdock.ir import Array, TensorSpec
+from opdock.runtime.inputs import by_name
+from opdock.runtime.loaded import LoadedModel
+from opdock.runtime.state import State
+
+
+class Stream:
+    """Made by `Model.stream`. It shares the model's weights and plans, and its runs take turns."""
+
+    def __init__(self, loaded: LoadedModel, carry: Mapping[str, str]) -> None:
+        signature = loaded.signature
+        self._loaded: LoadedModel | None = loaded
+        self._state = State()
+        self._inputs = signature.inputs
+        self._output_names = [spec.name for spec in signature.outputs]
+        self._sources = _sources(carry, signature.outputs, signature.inputs)
+        self._carried: dict[str, Array] = {}
+
+    def run(self, *inputs: Any, outputs: Iterable[str] | None = None) -> dict[str, Array]:
+        """As `Model.run`. A carried input is given in the first run after a reset, and no other."""
+        with self._state.lock.current:
+            if self._loaded is None:
+                raise OpdockError("the stream is closed")
+            if outputs is None:
+                tensors, names = None, self._output_names
+                wanted = [name for name in names if name not in self._sources.values()]
+            else:
+                wanted = [outputs] if isinstance(outputs, str) else list(outputs)
+                tensors = names = [*self._sources.values(), *wanted]
+            results = self._loaded.run(self._with_carried(inputs), self._state, tensors)
+            # A tensor that is both carried and asked for is there twice, so none is shared.
+            first = dict(zip(reversed(names), reversed(results), strict=True))
+            last = dict(zip(names, results, strict=True))
+            self._carried = {name: first[source] for name, source in self._sources.items()}
+        return {name: last[name] for name in wanted}
+
+    def reset(self) -> None:
+        """Put the state back to what it was at load, and forget what is carried."""
+        with self._state.lock.current:
+            self._state.reset()
+            self._carried = {}
+
+    def close(self) -> None:
+        """Release the state. The model stays open."""
+        with self._state.lock.current:
+            self.reset()
+            self._loaded = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _with_carried(self, given: Sequence[Any]) -> Sequence[Any]:
+        if not self._carried:
+            return given
+        free = [spec for spec in self._inputs if spec.name not in self._carried]
+        if len(given) == 1 and isinstance(given[0], Mapping):
+            if again := [name for name in given[0] if name in self._carried]:
+                raise InputError(f"the stream carries the input {again[0]!r}; reset() to give it")
+            given = by_name(free, given[0])
+        elif len(given) != len(free):
+            expected = ", ".join(repr(spec.name) for spec in free)
+            raise InputError(f"the stream takes {len(free)} input(s), not {len(given)}: {expected}")
+        values = self._carried | {spec.name: x for spec, x in zip(free, given, strict=True)}
+        return [values[spec.name] for spec in self._inputs]
+
+
+def _sources(
+    carry: Mapping[str, str], outputs: Sequence[TensorSpec], inputs: Sequence[TensorSpec]
+) -> dict[str, str]:
+    """For each carried input, the name of the output that it comes from."""
+    is_text = isinstance(carry, Mapping) and all(type(x) is str for x in (*carry, *carry.values()))
+    if not is_text:
+        raise ConfigError(f"carry maps the names of outputs to those of inputs, unlike {carry!r}")
+    by_input, sources = {spec.name: spec for spec in inputs}, dict[str, str]()
+    for pattern, target in carry.items():
+        pieces, target_pieces = pattern.split("*"), target.split("*")
+        if len(pieces) != len(target_pieces):
+            raise ConfigError(f"carry: {pattern!r} and {target!r} differ in their number of *")
+        expression = re.compile("(.*)".join(map(re.escape, pieces)), re.DOTALL)
+        matches = [(y, found) for y in outputs if (found := expression.fullmatch(y.name))]
+        if not matches:
+            raise ConfigError(
+                f"carry: {unknown_name('output', pattern, (y.name for y in outputs))}"
+            )
+        for y, found in matches:
+            name = "".join(map(str.__add__, target_pieces, (*found.groups(), "")))
+            if name not in by_input:
+                raise ConfigError(f"carry: {unknown_name('input', name, by_input)}")
+            if y.dtype != by_input[name].dtype:
+                raise ConfigError(f"carry: {y.name!r} is {y}, and {name!r} is {by_input[name]}")
+            if sources.setdefault(name, y.name) != y.name:
+                raise ConfigError(f"carry: {sources[name]!r} and {y.name!r} both lead to {name!r}")
+    return sources
