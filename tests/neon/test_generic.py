@@ -250,3 +250,33 @@ def test_only_a_seed_repeats_a_series():
     np.testing.assert_array_equal(draws("normal", 7), draws("normal", 7))
     assert not np.array_equal(draws("normal", 7, 1), draws("normal", 8, 1))
     assert not np.array_equal(draws("normal", None, 1), draws("normal", None, 1))
+
+
+def stump(link=-2, feature=1, start=0):
+    """One node, whose leaves are 10 and 20. NaN goes with what is not greater."""
+    node = np.float32(0.5).tobytes() + np.int32([feature, -1, link, -1]).tobytes()
+    leaves, starts = np.float32([10, 20]).tobytes(), np.int32([0, start]).tobytes()
+    return _native.Forest32(np.int32([0, 0, -1]).tobytes(), node, leaves, starts, 1, 1)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 300])
+def test_trees_stay_inside_buffers_and_windows(rows):
+    x = np.resize(np.float32([0, 0.5, 0, 0.6, 9, np.nan]), (rows, 2))
+    kernel = _native.trees32(stump(), _native.LeafCombination.add, rows, 2)
+    expected = np.where(x[:, 1:] > 0.5, 50, 30)
+    np.testing.assert_array_equal(run_kernel(kernel, [x], (rows, 1), "float32"), expected)
+
+
+@pytest.mark.parametrize(
+    ("fault", "problem"),
+    [
+        ({"link": 0}, "later node"),
+        ({"link": -3}, "later node"),
+        ({"start": 1}, "outside the columns"),
+        ({"feature": -1}, "negative"),
+        ({"feature": 2}, "lacks a feature"),
+    ],
+)
+def test_trees_that_lead_outside_are_refused(fault, problem):
+    with pytest.raises(ValueError, match=problem):
+        _native.trees32(stump(**fault), _native.LeafCombination.add, 1, 2)

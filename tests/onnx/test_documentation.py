@@ -30,4 +30,11 @@ def test_the_standard_operators_that_do_not_run():
 
 def test_the_operators_of_onnx_runtime_s_domain():
     listed = {f"com.microsoft.{name}" for name in names_between("| From its |", "\n\n")}
-    assert listed == {name for name in table.LOWERINGS if "." in name}
+    assert listed == {name for name in table.LOWERINGS if name.startswith("com.microsoft.")}
+
+
+def test_the_operators_of_classical_machine_learning_that_do_not_run():
+    schemas = onnx.defs.get_all_schemas_with_history()
+    defined = {schema.name for schema in schemas if schema.domain == "ai.onnx.ml"}
+    missing = {name for name in defined if f"ai.onnx.ml.{name}" not in table.LOWERINGS}
+    assert names_between("Its operators run, except", ".") == missing

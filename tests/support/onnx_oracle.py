@@ -34,6 +34,20 @@ def model(text, opset=18, **constants):
     return parsed
 
 
+def ml_model(op, x, outputs="y", version=3, **attributes):
+    """One operator of ai.onnx.ml, on any number of rows like those of `x`."""
+    make = onnx.helper
+    code = make.np_dtype_to_tensor_dtype(x.dtype)
+    graph = make.make_graph(
+        [make.make_node(op, ["x"], list(outputs), domain="ai.onnx.ml", **attributes)],
+        op,
+        [make.make_tensor_value_info("x", code, [None, *x.shape[1:]])],
+        list(map(make.make_empty_tensor_value_info, outputs)),
+    )
+    opsets = [make.make_opsetid("", 18), make.make_opsetid("ai.onnx.ml", version)]
+    return make.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
 def load(proto, backends=FASTEST, **limits):
     return opdock.load(proto.SerializeToString(), backends, threads=1, config={"limits": limits})
 

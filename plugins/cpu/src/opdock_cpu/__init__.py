@@ -20,6 +20,7 @@ from opdock_cpu import (  # noqa: F401
     resize,
     search,
     sizes,
+    trees,
 )
 from opdock_cpu.plugin import backend
 

@@ -56,5 +56,6 @@ void bind_movement(py::module_& module);
 void bind_packed(py::module_& module);
 void bind_program(py::module_& module);
 void bind_quantized(py::module_& module);
+void bind_trees(py::module_& module);
 
 }  // namespace opdock

@@ -118,6 +118,7 @@ PYBIND11_MODULE(_native, module) {
   opdock::bind_program(module);
   opdock::bind_float(module);
   opdock::bind_generic(module);
+  opdock::bind_trees(module);
   opdock::bind_movement(module);
   opdock::bind_quantized(module);
   opdock::bind_packed(module);

@@ -212,6 +212,24 @@ def scatter_elements(
 ) -> Kernel: ...
 def random(series: RandomSeries | None, count: int, normal: bool) -> Kernel: ...
 
+class LeafCombination(Enum):
+    add = 0
+    max = 1
+    min = 2
+
+class Forest32:
+    def __init__(
+        self, roots: bytes, nodes: bytes, leaves: bytes, starts: bytes, width: int, columns: int
+    ) -> None: ...
+
+class Forest64:
+    def __init__(
+        self, roots: bytes, nodes: bytes, leaves: bytes, starts: bytes, width: int, columns: int
+    ) -> None: ...
+
+def trees32(forest: Forest32, combination: LeafCombination, rows: int, features: int) -> Kernel: ...
+def trees64(forest: Forest64, combination: LeafCombination, rows: int, features: int) -> Kernel: ...
+
 # float32
 
 FEWEST_DEPTHWISE_CHANNELS: int

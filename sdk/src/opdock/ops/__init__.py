@@ -51,6 +51,7 @@ from opdock.ops.regions import RoiAlign
 from opdock.ops.resize import Resize
 from opdock.ops.search import ArgMax, ArgMin, NonMaxSuppression, NonZero, TopK, Unique
 from opdock.ops.sizes import Range, Sizes
+from opdock.ops.trees import TreeEnsemble
 from opdock.ops.trigonometry import (
     Acos,
     Acosh,
@@ -202,6 +203,7 @@ __all__ = [
     "TopK",
     "Transpose",
     "TransposeConv2D",
+    "TreeEnsemble",
     "Unique",
     "While",
     "Xor",

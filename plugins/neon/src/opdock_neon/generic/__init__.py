@@ -1,3 +1,3 @@
 """The kernels that are plain loops over any type. Importing them registers them."""
 
-from opdock_neon.generic import elementwise, indexing, random, reduction, sizes  # noqa: F401
+from opdock_neon.generic import elementwise, indexing, random, reduction, sizes, trees  # noqa: F401

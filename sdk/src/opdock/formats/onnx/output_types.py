@@ -1,6 +1,6 @@
 """The types of a model's outputs, where the file leaves them out, as graph editors do.
 
-ONNX's inference stops at an operator that it has no schema for. So each of those that is read here
+ONNX's inference stops at an operator that it has no rule for. So each of those that is read here
 is first replaced by one that gives the same type, and a shape of which nothing is known.
 """
 
@@ -28,6 +28,7 @@ _TYPED_AS: dict[str, tuple[tuple[int, ...], str]] = {
     "QLinearConcat": ((1,), _BYTES),
     "QuantizeLinear": ((2,), _BYTES),
 }
+_GIVING_FLOATS = ("FeatureVectorizer", "LinearRegressor", "Normalizer", "Scaler", "SVMRegressor")
 
 
 def inferred_outputs(model: ModelProto) -> Any:
@@ -55,7 +56,11 @@ def _replace_unknown(graph: GraphProto, opset: int) -> None:
 
 def _stand_ins(node: NodeProto, opset: int) -> Iterator[NodeProto]:
     domain, op = domain_of(node.domain), text(node.op_type)
-    if domain != "com.microsoft" and (domain or find_schema("", op, opset)):
+    if domain == "ai.onnx.ml" and op in _GIVING_FLOATS:
+        yield helper.make_node("Reshape", [_FLOATS, _SHAPE], [text(node.output[0])])
+        return
+    has_no_rule = domain == "com.microsoft" or (domain, op) == ("ai.onnx.ml", "Imputer")
+    if not has_no_rule and (domain or find_schema("", op, opset)):
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 _replace_unknown(attribute.g, opset)

@@ -20,6 +20,7 @@ from opdock.testing.cases import (  # noqa: F401
     search,
     signals,
     sizes,
+    trees,
     unary,
 )
 from opdock.testing.cases.catalog import FAMILIES

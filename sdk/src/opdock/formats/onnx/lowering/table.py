@@ -52,6 +52,7 @@ _FAMILIES = (
     "fused",
     "integer",
     "microsoft_quantized",
+    "ml",
     "random",
     "search",
     "signal",
