@@ -24,13 +24,14 @@ PROCESSOR_OF_TARGET = {
     "quantized_neon_bytes": JUDGED_PROCESSOR,
     "quantized_neon_dot": JUDGED_PROCESSOR,
     "quantized_neon_i8mm": "neoverse-n2",  # The N1 has no i8mm.
+    "attention_neon": JUDGED_PROCESSOR,
     "packed_neon": JUDGED_PROCESSOR,
     "packed_neon_dot": JUDGED_PROCESSOR,
     "packed_neon_i8mm": "neoverse-n2",
 }
 KERNEL = re.compile(
     r"^\w+ <.*?::((?:gemm_tiles|product_tiles|depthwise_fixed|Slider"
-    r"|rounded_tile|unrounded_row)<.*?>)"
+    r"|rounded_tile|unrounded_row|attention_tile)<.*?>)"
 )
 PRODUCT = re.compile(r"gemm_tiles|product_tiles<false")
 VECTOR_ON_STACK = re.compile(r"\sq\d+,.*\[sp")

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from export import to_tflite
 from network import Array, ConvRelu, Dense, Layer, MaxPool, learn, predict
 from PIL import Image
 from sklearn.datasets import load_digits
+
+from export import to_tflite
 
 FOLDER = Path(__file__).parent
 HELD_OUT = 360

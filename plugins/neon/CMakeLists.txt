@@ -41,6 +41,7 @@ include(cmake/microkernels.cmake)
 add_microkernels(float portable neon avx2 avx512)
 add_microkernels(quantized portable neon neon_bytes neon_dot neon_i8mm avx2 avx512 avx512_vnni)
 add_microkernels(movement portable neon avx2)
+add_microkernels(attention portable neon avx2 avx512)
 add_microkernels(packed portable neon neon_dot neon_i8mm avx2 avx512_vnni)
 
 # The Python layer.

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import opdock
 from support.arrays import noise
 from support.onnx_oracle import assert_agrees, load, model
 
@@ -90,11 +89,6 @@ def test_keys_and_values_that_are_in_heads_already(bias):
         y = com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, v, {bias})
     }}"""
     assert_agrees(model(text, b=noise(24)))
-
-
-def test_a_cache_of_keys_is_refused():
-    with pytest.raises(opdock.UnsupportedError, match="caches of keys"):
-        load(one_node("com.microsoft.Attention<num_heads = 2>(x, w, b)", "y, present"))
 
 
 @pytest.mark.parametrize(

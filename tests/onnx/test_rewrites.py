@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.arrays import noise
-from support.onnx_oracle import BACKENDS, assert_agrees, load, model, oracle, work
+from support.onnx_oracle import BACKENDS, FASTEST, assert_agrees, load, model, oracle, work
 
 IMAGE = "(float[2,4,6,5] x) => (float[] y)"
 ROWS = "(float[2,5,8] x) => (float[] y)"
@@ -124,7 +124,7 @@ def test_layer_norm_over_an_image_s_channels_is_recognised():
     assert work(assert_agrees(proto)).keys() == {"LayerNorm", "Transpose"}
 
 
-def test_attention_is_two_products_and_a_softmax():
+def test_attention_takes_in_its_scales_and_transpositions():
     text = f"""{ROWS} {{
         projected = MatMul(x, w)
         split = Reshape(projected, heads)
@@ -139,7 +139,8 @@ def test_attention_is_two_products_and_a_softmax():
         y = MatMul(weights, v)
     }}"""
     done = work(assert_agrees(model(text, w=noise(8, 8), heads=[2, 5, 2, 4], **NUMBERS)))
-    assert done.keys() == {"FullyConnected", "Transpose", "BatchMatMul", "Softmax"}
+    core = {"Attention"} if "neon" in FASTEST else {"BatchMatMul", "Softmax"}
+    assert done.keys() == {"FullyConnected", "Transpose", *core}
 
 
 def test_a_mask_is_computed_once_and_never_expanded():

@@ -157,8 +157,9 @@ struct FloatMicrokernels {
   float (*reduce_run)(Reduction, const float* input, Index count);
   void (*softmax)(const float* input, Index runs, Index count, float beta, float* output);
   void (*log_softmax)(const float* input, Index count, float* output);
-  void (*layer_norm)(const float* input, Index count, const float* scale, const float* shift,
-                     float epsilon, float* output);
+  /// Unless it `centres`, the mean stays in, which makes it a root-mean-square norm.
+  void (*layer_norm)(const float* input, Index count, bool centres, const float* scale,
+                     const float* shift, float epsilon, float* output);
   void (*blend_pixels)(const float* input, const Blend* blends, Index width, Index channels,
                        float* output);
   void (*blend_rows)(const float* first, const float* second, float weight, Index count,

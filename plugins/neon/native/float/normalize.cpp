@@ -41,7 +41,7 @@ void LayerNormKernel::run(const Operands& operands, const Window& window, const 
   const Index channels = config_.shape.channels;
   const Range all = pixels(window);
   for (Index at = all.begin * channels; at < all.end * channels; at += channels) {
-    micro_->layer_norm(operands.input<float>() + at, channels, operands.input<float>(1),
+    micro_->layer_norm(operands.input<float>() + at, channels, centres_, operands.input<float>(1),
                        operands.input<float>(2), config_.parameter, operands.output<float>() + at);
   }
 }

@@ -39,7 +39,7 @@ class LogSoftmaxKernel final : public NormalizeKernel {
 };
 
 /// Inputs: the image, and a scale and a shift for each channel.
-class LayerNormKernel final : public NormalizeKernel {
+class LayerNormKernel : public NormalizeKernel {
  public:
   void configure(Config config);
   const char* name() const override { return "layer_norm"; }
@@ -47,6 +47,15 @@ class LayerNormKernel final : public NormalizeKernel {
   Range input_rows(Index input, Range rows) const override {
     return input == 0 ? rows : Range{0, 1};
   }
+
+ protected:
+  bool centres_ = true;
+};
+
+class RmsNormKernel final : public LayerNormKernel {
+ public:
+  RmsNormKernel() { centres_ = false; }
+  const char* name() const override { return "rms_norm"; }
 };
 
 }  // namespace opdock

@@ -112,6 +112,7 @@ void bind_float(py::module_& module) {
   def_kernel<SoftmaxKernel, ImageShape, float>(module, "softmax", "shape", "beta");
   def_kernel<LogSoftmaxKernel, ImageShape>(module, "log_softmax", "shape");
   def_kernel<LayerNormKernel, ImageShape, float>(module, "layer_norm", "shape", "epsilon");
+  def_kernel<RmsNormKernel, ImageShape, float>(module, "rms_norm", "shape", "epsilon");
   def_kernel<MatMulKernel, Index, Index, Index, bool, Indices, Indices>(
       module, "matmul", "rows", "depth", "columns", "transpose_b", "a_batch", "b_batch");
   def_kernel<ResizeKernel, ImageShape, Index, Index, Sampling>(module, "resize", "input", "height",

@@ -49,6 +49,7 @@ std::vector<T> to_vector(const Array<T>& array) {
   return {array.data(), array.data() + array.size()};
 }
 
+void bind_attention(py::module_& module);
 void bind_core(py::module_& module);
 void bind_float(py::module_& module);
 void bind_generic(py::module_& module);

@@ -122,4 +122,5 @@ PYBIND11_MODULE(_native, module) {
   opdock::bind_movement(module);
   opdock::bind_quantized(module);
   opdock::bind_packed(module);
+  opdock::bind_attention(module);
 }

@@ -1,6 +1,7 @@
 """The operator set. Each class is the type of `node.attrs` for the operator of its name."""
 
 from opdock.ops.activation import Activation
+from opdock.ops.attention import Attention, Rope
 from opdock.ops.binary import (
     Add,
     Div,
@@ -40,7 +41,7 @@ from opdock.ops.logic import (
 )
 from opdock.ops.matrix import BatchMatMul, FullyConnected
 from opdock.ops.movement import Concat, Pad, Reshape, Slice, Tile, Transpose
-from opdock.ops.normalization import LayerNorm, LogSoftmax, Softmax
+from opdock.ops.normalization import LayerNorm, LogSoftmax, RmsNorm, Softmax
 from opdock.ops.packed import PackedFullyConnected, PackedGather, pack_codes, unpack_codes
 from opdock.ops.permute import Permute
 from opdock.ops.pooling import AveragePool2D, MaxPool2D
@@ -103,6 +104,7 @@ __all__ = [
     "Atan",
     "Atan2",
     "Atanh",
+    "Attention",
     "AveragePool2D",
     "BatchMatMul",
     "Bitcast",
@@ -176,8 +178,10 @@ __all__ = [
     "Reshape",
     "Resize",
     "Rfft",
+    "RmsNorm",
     "Rnn",
     "RoiAlign",
+    "Rope",
     "Round",
     "Rsqrt",
     "ScatterElements",

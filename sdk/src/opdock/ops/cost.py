@@ -3,6 +3,7 @@
 from typing import Any
 
 from opdock.ir import Node
+from opdock.ops.attention import Attention
 from opdock.ops.catalog import LAYERS
 from opdock.ops.convolution import TransposeConv2D
 from opdock.ops.matrix import BatchMatMul
@@ -25,6 +26,9 @@ def multiply_adds(node: Node[Any]) -> int:
         time, batch, _ = node.inputs[0].shape
         projection = node.inputs[_LSTM_PROJECTION] if isinstance(attrs, Lstm) else None
         return int(time * batch * sum(x.size for x in (*node.inputs[1:3], projection) if x))
+    if isinstance(attrs, Attention):
+        length: int = node.inputs[1].shape[2]
+        return int(node.inputs[0].size + node.outputs[0].size) * length
     if isinstance(attrs, PackedFullyConnected):
         return node.outputs[0].size * attrs.depth
     if not isinstance(attrs, LAYERS):

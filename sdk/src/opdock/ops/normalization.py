@@ -27,9 +27,7 @@ class LogSoftmax(AlongAxis):
 
 
 @dataclass(frozen=True)
-class LayerNorm(Operator):
-    """(x - mean) / sqrt(variance + epsilon) along the last axis, times `scale`, plus `bias`."""
-
+class _LastAxisNorm(Operator):
     epsilon: float = 1e-5
 
     def infer(
@@ -40,3 +38,11 @@ class LayerNorm(Operator):
             require_same_type(x, vector)
             require(vector.shape == x.shape[-1:], f"{vector} does not fit the last axis of {x}")
         return x.result()
+
+
+class LayerNorm(_LastAxisNorm):
+    """(x - mean) / sqrt(variance + epsilon) along the last axis, times `scale`, plus `bias`."""
+
+
+class RmsNorm(_LastAxisNorm):
+    """x / sqrt(mean(x²) + epsilon) along the last axis, times `scale`, plus `bias`."""

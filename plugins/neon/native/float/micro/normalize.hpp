@@ -61,10 +61,11 @@ OPDOCK_FLATTEN inline void log_softmax(const float* input, Index count, float* o
   transform(count, output, [&](Floats x) { return x - peak - log_sum; }, input);
 }
 
-OPDOCK_FLATTEN inline void layer_norm(const float* input, Index count, const float* scale,
-                                      const float* shift, float epsilon, float* output) {
+OPDOCK_FLATTEN inline void layer_norm(const float* input, Index count, bool centres,
+                                      const float* scale, const float* shift, float epsilon,
+                                      float* output) {
   const float size = static_cast<float>(count);
-  const float mean = reduce_run(Reduction::sum, input, count) / size;
+  const float mean = centres ? reduce_run(Reduction::sum, input, count) / size : 0;
   const float squares =
       fold_run<Sum>(input, count, [&](Floats x) { return (x - mean) * (x - mean); });
   const Floats inverse_deviation = 1 / square_root(splat(squares / size + epsilon));

@@ -99,7 +99,7 @@ class LogSoftmax(Softmax):
         return Step(_native.log_softmax(image_shape(x.shape)), (x,), result)
 
 
-@backend.kernel("LayerNorm", dtypes=["float32"])
+@backend.kernel("LayerNorm", "RmsNorm", dtypes=["float32"])
 class LayerNorm(NodeKernel):
     def steps(self) -> list[Step]:
         x, scale, bias, *_ = *self.node.inputs, None, None
@@ -114,5 +114,6 @@ class LayerNorm(NodeKernel):
             return values
 
         inputs = x, scale or filled(1), bias or filled(0)
-        kernel = _native.layer_norm(image_shape(x.shape), self.node.attrs.epsilon)
+        make = _native.layer_norm if self.node.op == "LayerNorm" else _native.rms_norm
+        kernel = make(image_shape(x.shape), self.node.attrs.epsilon)
         return [*steps, Step(kernel, inputs, result)]

@@ -6,10 +6,13 @@ A definition takes a `Writer`, the attributes and the inputs, and gives the outp
 from collections.abc import Callable, Sequence
 
 from opdock import ops
-from opdock.compiler.definitions import packed
+from opdock.compiler.definitions import attention, packed
 from opdock.ir import Operand, Operator
 
 DEFINITIONS: dict[type[Operator], Callable[..., Operand | Sequence[Operand]]] = {
+    ops.Attention: attention.attention,
+    ops.RmsNorm: attention.rms_norm,
+    ops.Rope: attention.rope,
     ops.PackedFullyConnected: packed.fully_connected,
     ops.PackedGather: packed.gather,
 }

@@ -14,7 +14,7 @@ from opdock.compiler.rewrites.editor import Veto
 from opdock.compiler.rewrites.gated_activations import recognise_gated_activation
 from opdock.compiler.rewrites.half_precision import widening_half_precision
 from opdock.compiler.rewrites.input_scaling import fold_input_scaling
-from opdock.compiler.rewrites.layer_norm import recognise_layer_norm
+from opdock.compiler.rewrites.layer_norm import recognise_layer_norm, recognise_rms_norm
 from opdock.compiler.rewrites.one_dimensional import raising_1d_work
 from opdock.compiler.rewrites.output_scaling import fold_output_scaling
 from opdock.compiler.rewrites.padding import fold_padding
@@ -22,6 +22,7 @@ from opdock.compiler.rewrites.repeats import drop_neutral_arithmetic, sharing_re
 from opdock.compiler.rewrites.requantization import skip_dequantization
 from opdock.compiler.rewrites.reshapes import merge_reshapes
 from opdock.compiler.rewrites.softmax import recognise_log_softmax, recognise_softmax
+from opdock.compiler.rewrites.spelled_attention import recognise_attention, recognise_rope
 from opdock.compiler.rewrites.sweep import sweep
 from opdock.compiler.rewrites.turns import gather_at_turn, recognise_update
 from opdock.formats.builder import Builder
@@ -35,6 +36,7 @@ _SIMPLIFICATIONS = (
     skip_dequantization,
     delay_broadcast,
     recognise_layer_norm,
+    recognise_rms_norm,
     recognise_softmax,
     recognise_log_softmax,
     recognise_gated_activation,
@@ -44,6 +46,8 @@ _FOLDS = (
     fold_output_scaling,
     fold_input_scaling,
     fold_temperature,
+    recognise_attention,
+    recognise_rope,
     absorb_transposition,
 )
 

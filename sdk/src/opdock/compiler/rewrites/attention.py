@@ -14,9 +14,9 @@ def fold_temperature(graph: Editor, node: Node[Any]) -> Operand | None:
     """Factors on the scores, or on the queries and keys that they come from, go into beta."""
     if not is_wide_float(node.outputs[0]):
         return None
-    scores, factor = _unscaled(graph, node.inputs[0])
+    scores, factor = unscaled(graph, node.inputs[0])
     if product := graph.private_producer(scores, ops.BatchMatMul):
-        (a, a_factor), (b, b_factor) = (_unscaled(graph, x) for x in product.inputs)
+        (a, a_factor), (b, b_factor) = (unscaled(graph, x) for x in product.inputs)
         if (a, b) != product.inputs:
             scores, factor = graph.copy(product, a, b), factor * a_factor * b_factor
     beta = node.attrs.beta * factor
@@ -25,7 +25,8 @@ def fold_temperature(graph: Editor, node: Node[Any]) -> Operand | None:
     return graph.copy(node, scores, attrs=replace(node.attrs, beta=beta))
 
 
-def _unscaled(graph: Editor, y: Operand) -> tuple[Operand, float]:
+def unscaled(graph: Editor, y: Operand) -> tuple[Operand, float]:
+    """What `y` is a positive multiple of, and the factor."""
     x, slope, intercept = line_to(graph, y)
     return (x, slope) if slope > 0 and not intercept else (y, 1.0)
 

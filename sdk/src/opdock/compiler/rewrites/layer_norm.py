@@ -1,4 +1,7 @@
-"""(x - mean) / sqrt(mean((x - mean)²) + epsilon) along an axis becomes LayerNorm."""
+"""(x - mean) / sqrt(mean((x - mean)²) + epsilon) along an axis becomes LayerNorm.
+
+Without the means that are taken off, and along the last axis, it becomes RmsNorm.
+"""
 
 from typing import Any
 
@@ -19,13 +22,41 @@ def recognise_layer_norm(graph: Editor, node: Node[Any]) -> Operand | None:
     for centred, radicand in _quotients_by_roots(graph, node):
         difference = graph.producer(centred, ops.Sub)
         centring = difference and _centring(graph, difference)
-        addition = graph.producer(radicand, ops.Add)
-        averaged, _, epsilon = (addition and as_line(addition)) or (radicand, 1.0, 0.0)
+        averaged, epsilon = _before_epsilon(graph, radicand)
         if difference and centring and centring == _variance_of(graph, averaged):
             x = difference.inputs[0]
             if epsilon >= 0 and same(x.shape, node.outputs[0].shape):
                 return _normalized(graph, node, x, centring[1], epsilon)
     return None
+
+
+@rewriting(ops.Div, ops.Mul)
+def recognise_rms_norm(graph: Editor, node: Node[Any]) -> Operand | None:
+    if not is_plain_float(node):
+        return None
+    for x, radicand in _quotients_by_roots(graph, node):
+        averaged, epsilon = _before_epsilon(graph, radicand)
+        mean = graph.producer(averaged, ops.Mean)
+        root = mean and _before_square(graph, mean.inputs[0])
+        is_own = mean and root and is_one_tensor(root, x) and mean.attrs.axes == (x.rank - 1,)
+        if is_own and epsilon >= 0 and same(x.shape, node.outputs[0].shape):
+            return graph.copy(node, x, attrs=ops.RmsNorm(epsilon))
+    return None
+
+
+def _before_epsilon(graph: Editor, y: Operand) -> tuple[Operand, float]:
+    addition = graph.producer(y, ops.Add)
+    x, _, epsilon = (addition and as_line(addition)) or (y, 1.0, 0.0)
+    return x, epsilon
+
+
+def _before_square(graph: Editor, y: Operand) -> Operand | None:
+    square = graph.producer(y, ops.Mul, ops.Pow)
+    if square is None:
+        return None
+    a, b = square.inputs
+    is_square = is_one_tensor(a, b) if isinstance(square.attrs, ops.Mul) else number(b) == 2
+    return a if is_square else None
 
 
 def _normalized(
@@ -60,15 +91,12 @@ def _inverted_root(graph: Editor, y: Operand) -> Node[Any] | None:
 def _variance_of(graph: Editor, y: Operand) -> _Centring | None:
     """What `y` is the variance of."""
     mean = graph.producer(y, ops.Mean)
-    square = mean and graph.producer(mean.inputs[0], ops.Mul, ops.Pow, ops.SquaredDifference)
-    if mean is None or square is None:
+    if mean is None:
         return None
-    a, b = square.inputs
-    if isinstance(square.attrs, ops.SquaredDifference):
-        difference: Node[Any] | None = square
+    if root := _before_square(graph, mean.inputs[0]):
+        difference = graph.producer(root, ops.Sub)
     else:
-        is_square = is_one_tensor(a, b) if isinstance(square.attrs, ops.Mul) else number(b) == 2
-        difference = graph.producer(a, ops.Sub) if is_square else None
+        difference = graph.producer(mean.inputs[0], ops.SquaredDifference)
     centring = difference and _centring(graph, difference)
     return centring if centring and centring[1] == mean.attrs.axes else None
 

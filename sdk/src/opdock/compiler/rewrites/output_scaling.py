@@ -23,7 +23,13 @@ from opdock.ir.sizes import same
 from opdock.ops.catalog import LAYERS
 from opdock.ops.movement import axis_after_reshape
 
-_WEIGHTED = (*LAYERS, ops.DynamicFullyConnected, ops.PackedFullyConnected, ops.LayerNorm)
+_WEIGHTED = (
+    *LAYERS,
+    ops.DynamicFullyConnected,
+    ops.PackedFullyConnected,
+    ops.LayerNorm,
+    ops.RmsNorm,
+)
 
 
 @rewriting(ops.Add, ops.Sub, ops.Mul, ops.Div)

@@ -57,7 +57,7 @@ def _replace_unknown(graph: GraphProto, opset: int) -> None:
 def _stand_ins(node: NodeProto, opset: int) -> Iterator[NodeProto]:
     domain, op = domain_of(node.domain), text(node.op_type)
     if domain == "ai.onnx.ml" and op in _GIVING_FLOATS:
-        yield helper.make_node("Reshape", [_FLOATS, _SHAPE], [text(node.output[0])])
+        yield NodeProto(op_type="Reshape", input=[_FLOATS, _SHAPE], output=[text(node.output[0])])
         return
     has_no_rule = domain == "com.microsoft" or (domain, op) == ("ai.onnx.ml", "Imputer")
     if not has_no_rule and (domain or find_schema("", op, opset)):

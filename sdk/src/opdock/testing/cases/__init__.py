@@ -2,6 +2,7 @@
 
 # Importing a family registers it.
 from opdock.testing.cases import (  # noqa: F401
+    attention,
     binary,
     conversion,
     convolution,

@@ -36,7 +36,7 @@ def softmax(case: Sketch) -> Sequence[Operand]:
     return case.add(attrs, case.given("x", logits))
 
 
-@cases_of("LayerNorm", types=FLOATS, count=24)
+@cases_of("LayerNorm", "RmsNorm", types=FLOATS, count=24)
 def layer_norm(case: Sketch) -> Sequence[Operand]:
     *outer, depth = case.shape(_RANKS)
     depth = max(depth, 5)  # fewer values may lie so close that their variance is all rounding
@@ -45,4 +45,4 @@ def layer_norm(case: Sketch) -> Sequence[Operand]:
     for name in ("scale", "bias"):
         kind = case.pick(name, (None, "constant", "constant", "input"))
         vectors.append(case.tensor(name, (depth,), constant=kind == "constant") if kind else None)
-    return case.add(ops.LayerNorm(case.pick("epsilon", (1e-5, 1e-12, 0.1))), x, *vectors)
+    return case.add(case.attrs(case.pick("epsilon", (1e-5, 1e-12, 0.1))), x, *vectors)

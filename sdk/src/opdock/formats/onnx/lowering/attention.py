@@ -1,5 +1,6 @@
-"""Attention without a cache, as the domain com.microsoft has it."""
+"""Attention, in ONNX's own domain and in com.microsoft. A cache grows by a `Concat`."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -7,11 +8,78 @@ import numpy as np
 from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.onnx.lowering.matrix import matmul
+from opdock.formats.onnx.lowering.rotary import merge_heads, split_heads
 from opdock.formats.onnx.lowering.slicing import parts_of
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
+
+
+def _appended(g: Writer, past: Operand | None, new: Operand) -> Operand:
+    return new if past is None else g.concat([past, new], 2)
+
+
+def _sum_of(g: Writer, masks: Sequence[Operand]) -> Operand | None:
+    total = None
+    for mask in masks:
+        total = g.biased(g.reshape(mask, (1,) * (4 - mask.rank) + mask.shape), total)
+    return total
+
+
+def _hiding(g: Writer, is_seen: Operand, like: Operand) -> Operand:
+    return g.where(is_seen, g.constant(0, like.dtype), -np.inf)
+
+
+@lowers("Attention", most_outputs=3)
+def standard_attention(
+    g: Writer,
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    mask: Operand | None = None,
+    past_key: Operand | None = None,
+    past_value: Operand | None = None,
+    lengths: Operand | None = None,
+    *,
+    is_causal: int = 0,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    softmax_precision: int = 0,
+    qk_matmul_output_mode: int = 0,
+) -> list[Operand]:
+    require((past_key is None) == (past_value is None), "past_key and past_value go together")
+    q, new_keys, new_values = (
+        split_heads(g, x, heads) if query.rank == 3 else x
+        for x, heads in ((query, q_num_heads), (key, kv_num_heads), (value, kv_num_heads))
+    )
+    k, v = _appended(g, past_key, new_keys), _appended(g, past_value, new_values)
+    require_rank(q, 4, "query")
+    masks = []
+    if mask is not None:
+        mask = _hiding(g, mask, q) if mask.dtype == np.bool_ else g.cast(mask, q.dtype)
+        masks.append(g.pad(mask, {mask.rank - 1: (0, k.shape[2] - mask.shape[-1])}, -np.inf))
+    if lengths is not None:
+        masks.append(_hiding(g, g.less(g.positions(k.shape[2], 3, 4), g.along(lengths, 0, 4)), q))
+    attrs = ops.Attention(
+        scale=q.shape[3] ** -0.5 if scale is None else scale,
+        keys_before=left_window_size if left_window_size >= 0 else None,
+        keys_after=0 if is_causal else right_window_size if right_window_size >= 0 else None,
+        soft_cap=max(softcap, 0.0),
+        zeroed_rows="hidden",
+    )
+    has_window, starts = (attrs.keys_before, attrs.keys_after) != (None, None), None
+    if has_window and lengths is not None:
+        starts = g.cast(g.sub(lengths, g.constant(q.shape[2], np.int64)), np.int32)
+    elif has_window and q.shape[2] != new_keys.shape[2]:
+        starts = g.full(q.shape[:1], k.shape[2] - new_keys.shape[2], np.int32)
+    y = g.op(attrs, q, k, g.cast(v, q.dtype), _sum_of(g, masks), starts)
+    return [merge_heads(g, y) if query.rank == 3 else y, k, v]
 
 
 @lowers("com.microsoft.Attention")
@@ -23,7 +91,8 @@ def attention(
     mask: Operand | None = None,
     past: Operand | None = None,
     attention_bias: Operand | None = None,
-    *caches: Operand | None,
+    past_length: Operand | None = None,
+    *,
     num_heads: int,
     qkv_hidden_sizes: Ints = (),
     unidirectional: int = 0,
@@ -31,14 +100,16 @@ def attention(
     mask_filter_value: float = -10000.0,
     do_rotary: Literal[0] = 0,
     past_present_share_buffer: Literal[0] = 0,
-) -> Operand:
+) -> list[Operand]:
+    """The past and the present have the keys and the values stacked."""
     require_rank(weights, 2, "weights")
     if mask is not None and mask.shape != x.shape[:2] and mask.shape[1:] == (1,):
         mask = None  # exporters' way to give none
     sizes = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
     query, key, value = (matmul(g, x, part) for part in parts_of(g, weights, 1, sizes))
-    others = (bias, mask, attention_bias, past, *caches)
-    return multi_head_attention(
+    past_key, past_value = (past and g.pick(past, 0, index) for index in range(2))
+    others = (bias, mask, attention_bias, past_key, past_value)
+    y, *present = multi_head_attention(
         g,
         query,
         key,
@@ -49,9 +120,10 @@ def attention(
         scale=scale,
         mask_filter_value=mask_filter_value,
     )
+    return [y, g.stack(present, 0)] if any(g.wanted[1:]) else [y]
 
 
-@lowers("com.microsoft.MultiHeadAttention")
+@lowers("com.microsoft.MultiHeadAttention", most_outputs=3)
 def multi_head_attention(
     g: OnnxWriter,
     query: Operand,
@@ -60,48 +132,47 @@ def multi_head_attention(
     bias: Operand | None = None,
     mask: Operand | None = None,
     attention_bias: Operand | None = None,
-    *caches: Operand | None,
+    past_key: Operand | None = None,
+    past_value: Operand | None = None,
+    *shared_cache: Operand | None,
     num_heads: int,
     unidirectional: int = 0,
     scale: float = 0.0,
     mask_filter_value: float = -10000.0,
-) -> Operand:
-    if key is None or value is None or query.rank != 3 or any(caches) or any(g.wanted[1:]):
-        raise UnsupportedError("packed inputs and caches of keys and values are not supported")
+) -> list[Operand]:
+    if key is None or value is None or query.rank != 3 or any(shared_cache):
+        raise UnsupportedError("packed inputs and a cache of fixed size are not supported")
     # Keys and values of rank 4 are in heads already, as cross-attention keeps them, and biased.
     flat = [query] if key.rank == value.rank == 4 else [query, key, value]
     require(all(x.rank == 3 for x in flat), f"the keys {key} do not fit the values {value}")
     if bias is not None:
         sizes = [x.shape[2] if x.rank == 3 else num_heads * x.shape[3] for x in (query, key, value)]
         flat = [g.add(*pair) for pair in zip(flat, parts_of(g, bias, 0, sizes), strict=False)]
-    heads = [g.move_axis(g.reshape(x, (*x.shape[:2], num_heads, -1)), 2, 1) for x in flat]
-    q, k, v = (*heads, key, value)[:3]
-    scores = g.op(ops.BatchMatMul(transpose_b=True), g.scaled(q, scale or q.shape[3] ** -0.5), k)
-    scores = g.biased(scores, attention_bias)
+    q, new_keys, new_values = (*(split_heads(g, x, num_heads) for x in flat), key, value)[:3]
+    k, v = _appended(g, past_key, new_keys), _appended(g, past_value, new_values)
+    masks = [attention_bias] if attention_bias else []
     if mask is not None or unidirectional:
-        scores = g.add(scores, _penalties(g, scores, mask, mask_filter_value, unidirectional))
-    mixed = g.op(ops.BatchMatMul(), g.op(ops.Softmax(), scores), v)
-    return g.reshape(g.move_axis(mixed, 1, 2), (*query.shape[:2], -1))
+        penalties = g.constant(0, q.dtype)
+        if mask is not None:
+            penalties = g.where(_hidden_keys(g, mask, k), mask_filter_value, penalties)
+        # These are added too, so that as in ONNX Runtime no mask hides a NaN.
+        if unidirectional:
+            is_later = _later_keys(g, q.shape[2], k.shape[2], k.shape[2] - new_keys.shape[2])
+            penalties = g.where(is_later, float(np.finfo(q.dtype).min), penalties)
+        masks.append(penalties)
+    attrs = ops.Attention(scale=scale or q.shape[3] ** -0.5)
+    return [merge_heads(g, g.op(attrs, q, k, v, _sum_of(g, masks))), k, v]
 
 
-def _penalties(
-    g: OnnxWriter, scores: Operand, mask: Operand | None, filter_value: float, unidirectional: int
-) -> Operand:
-    """What is added to the scores. So, as in ONNX Runtime, a mask does not hide a NaN."""
-    penalties = g.constant(0, scores.dtype)
-    if mask is not None:
-        penalties = g.where(_hidden_keys(g, mask, scores), filter_value, penalties)
-    if unidirectional:
-        queries, keys = (g.positions(scores.shape[2 + axis], axis, 2) for axis in range(2))
-        # The last query sees every key, also where there are more keys than queries.
-        is_later = g.op(ops.And(), g.less(queries, keys), g.less(queries, scores.shape[2] - 1))
-        penalties = g.where(is_later, float(np.finfo(scores.dtype).min), penalties)
-    return penalties
+def _later_keys(g: OnnxWriter, query_count: int, key_count: int, past: int) -> Operand:
+    """The last query sees every key, also where there are more new keys than queries."""
+    queries, keys = g.positions(query_count, 0, 2), g.positions(key_count, 1, 2)
+    return g.op(ops.And(), g.less(g.add(queries, past), keys), g.less(queries, query_count - 1))
 
 
-def _hidden_keys(g: OnnxWriter, mask: Operand, scores: Operand) -> Operand:
+def _hidden_keys(g: OnnxWriter, mask: Operand, all_keys: Operand) -> Operand:
     """From a flag for each key or each score, or from each sequence's end and perhaps start."""
-    batch, _, _, keys = scores.shape
+    batch, _, keys, _ = all_keys.shape
     if mask.rank > 1:
         return g.less(g.reshape(mask, (batch, 1, -1, keys)), 1)
     # The longest form goes on to offsets, which only kernels for GPUs read.

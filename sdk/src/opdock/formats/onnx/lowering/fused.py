@@ -142,6 +142,7 @@ def fused_matmul(
 
 
 @lowers_without_schema("SimplifiedLayerNormalization")
+@lowers("RMSNormalization")
 def root_mean_square_norm(
     g: OnnxWriter,
     x: Operand,
@@ -151,9 +152,11 @@ def root_mean_square_norm(
     epsilon: float = 1e-5,
     stash_type: Literal[1] = 1,
 ) -> Operand:
-    wide = g.widened(x)
-    mean = g.op(ops.Mean(tuple(range(checked_axis(axis, x.rank), x.rank))), g.mul(wide, wide))
-    normal = g.mul(wide, g.op(ops.Rsqrt(), g.add(mean, epsilon)))
+    axis = checked_axis(axis, x.rank)
+    if axis == x.rank - 1 and scale.shape == x.shape[-1:] and scale.dtype == x.dtype:
+        return g.op(ops.RmsNorm(epsilon), x, scale)
+    rows = g.reshape(g.widened(x), (*x.shape[:axis], math.prod(x.shape[axis:])))
+    normal = g.reshape(g.op(ops.RmsNorm(epsilon), rows), x.shape)
     return g.mul(g.cast(normal, scale.dtype), scale)
 
 

@@ -46,6 +46,8 @@ _FAMILIES = (
     "recurrent",
     "packed",
     "attention",
+    "rotary",
+    "grouped_attention",
     "dynamic_quantization",
     "einsum",
     "experimental",
@@ -65,11 +67,15 @@ LOWERINGS: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
 _WITHOUT_SCHEMA: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
 """Operators that files have in ONNX's own domain, in opsets that do not define them."""
 
+_MOST_OUTPUTS: dict[str, int | None] = {}
+
 _KINDS: dict[Any, Any] = {int: int, float: int | float, str: str, DType: int, DType | None: int}
 _WITHOUT_MEANING = "consumed_inputs"  # opset 1's hint for working in place
 
 
-def lowers(*names: str) -> Callable[[_Lower], _Lower]:
+def lowers(*names: str, most_outputs: int | None = None) -> Callable[[_Lower], _Lower]:
+    """A call that has more than `most_outputs` is refused, or left to ONNX's own definition."""
+    _MOST_OUTPUTS.update(dict.fromkeys(names, most_outputs))
     return _registering(LOWERINGS, names)
 
 
@@ -132,6 +138,8 @@ def bind(call: Call) -> Bound:
         elif name != _WITHOUT_MEANING:
             raise UnsupportedError(f"the attribute {name!r} is not supported")
     wanted = tuple(name is not None for name in call.outputs)
+    if (most := _MOST_OUTPUTS.get(call.full_op)) and any(wanted[most:]):
+        raise UnsupportedError(f"only its first {most} outputs are supported")
     return Bound(lower, call.opset, wanted, attributes, former_inputs)
 
 

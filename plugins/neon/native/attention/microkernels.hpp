@@ -1,0 +1,67 @@
+// The micro-kernels of attention and of rotary positions. Strides and sizes count elements.
+#pragma once
+
+#include "core/index.hpp"
+
+namespace opdock {
+
+/// The most queries that any instruction set has in a tile, and the most rows of a product.
+constexpr Index kMostTileQueries = 32;
+constexpr Index kMostProductRows = 8;
+
+/// A matrix whose element (row, k) is at `data[row * row_stride + k * depth_stride]`.
+struct StridedMatrix {
+  const float* data;
+  Index rows;
+  Index depth;
+  Index row_stride;
+  Index depth_stride;
+};
+
+/// A softmax that gets its scores a block at a time, for each query of a tile. Weights are powers
+/// of a score less the greatest so far, so each block rescales what was summed before it.
+struct RunningSoftmax {
+  float peaks[kMostTileQueries];
+  float totals[kMostTileQueries];
+  float rescales[kMostTileQueries];
+};
+
+struct AttentionMicrokernels {
+  Index lanes;
+  /// A tile has a row of so many floats for each key or channel: one for each query.
+  Index tile_queries;
+
+  /// sums = sums * rescales + matrix * tile, or with no `rescales` just the product. It writes
+  /// up to kMostProductRows further rows.
+  void (*multiply_tile)(const StridedMatrix&, const float* tile, const float* rescales,
+                        float* sums);
+  /// Adds one value to each row of a tile.
+  void (*add_to_tile)(const float* values, Index rows, float* tile);
+  /// Turns a tile of scores into weights.
+  void (*weigh_tile)(float* scores, Index keys, RunningSoftmax&);
+
+  /// The same three steps for a single query. `scores` has room for three more.
+  void (*score_keys)(const float* query, const float* keys, Index count, Index depth,
+                     float* scores);
+  void (*weigh_row)(float* scores, Index count, RunningSoftmax&, Index query);
+  void (*mix_values)(const float* weights, const float* values, Index count, Index depth,
+                     float rescale, float* sums);
+
+  /// cap * tanh(score / cap)
+  void (*soft_cap)(float* scores, Index count, float cap);
+  /// Turns pairs of `count` values: neighbours if `interleaved`, and else one from each half.
+  void (*rotate)(const float* input, const float* cosines, const float* sines, Index count,
+                 bool interleaved, float* output);
+};
+
+// clang-format off
+namespace portable { extern const AttentionMicrokernels kAttentionMicrokernels; }
+namespace neon { extern const AttentionMicrokernels kAttentionMicrokernels; }
+namespace avx2 { extern const AttentionMicrokernels kAttentionMicrokernels; }
+namespace avx512 { extern const AttentionMicrokernels kAttentionMicrokernels; }
+// clang-format on
+
+/// The table of the active instruction set.
+const AttentionMicrokernels& attention_microkernels();
+
+}  // namespace opdock

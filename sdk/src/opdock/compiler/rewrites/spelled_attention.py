@@ -1,0 +1,173 @@
+"""Attention and rotary positions, as exporters spell them out, become single operators."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from opdock import ops
+from opdock.compiler.rewrites.attention import unscaled
+from opdock.compiler.rewrites.editor import Editor, rewriting
+from opdock.compiler.rewrites.patterns import (
+    is_modest_factor,
+    is_one_tensor,
+    is_plain_float,
+    number,
+)
+from opdock.ir import Node, Operand, Shape
+from opdock.ir.sizes import same
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """How the input of a softmax comes from a product of queries and keys."""
+
+    product: Node[Any]
+    scale: float
+    soft_cap: float = 0.0
+    mask: Operand | None = None
+
+
+@rewriting(ops.BatchMatMul)
+def recognise_attention(graph: Editor, node: Node[Any]) -> Operand | None:
+    weights, values = node.inputs
+    if node.attrs != ops.BatchMatMul() or not is_plain_float(node) or weights.rank not in (3, 4):
+        return None
+    softmax, is_guarded = _softmax_before(graph, weights)
+    if softmax is None or softmax.attrs.axis != weights.rank - 1:
+        return None
+    scores = _scores(graph, softmax.inputs[0], softmax.attrs.beta)
+    if scores is None or scores.product.attrs.transpose_a:
+        return None
+    if not all(_fills(x, weights) for x in (*scores.product.inputs, values)):
+        return None
+    queries, query_factor = unscaled(graph, scores.product.inputs[0])
+    keys, key_factor = _keys(graph, scores.product)
+    scale = scores.scale * query_factor * key_factor
+    if not is_modest_factor(scale):
+        return None
+    shared = [_before_repeat(graph, x) for x in (keys, values)]
+    if same(shared[0].shape[-3], shared[1].shape[-3]):
+        keys, values = shared
+    zeroed_rows: Any = "nan" if is_guarded else "none"
+    attrs = ops.Attention(scale=scale, soft_cap=scores.soft_cap, zeroed_rows=zeroed_rows)
+    inputs = (x and _at_rank(graph, x, 4) for x in (queries, keys, values, scores.mask))
+    return graph.reshape(graph.copy(node, *inputs, attrs=attrs), node.outputs[0].shape)
+
+
+def _softmax_before(graph: Editor, weights: Operand) -> tuple[Node[Any] | None, bool]:
+    """The Softmax that only leads to `weights`, and whether its NaNs become zeros on the way."""
+    choice = graph.private_producer(weights, ops.Select)
+    if choice is None:
+        return graph.private_producer(weights, ops.Softmax), False
+    condition, replacement, raw = choice.inputs
+    is_nan = graph.private_producer(condition, ops.NotEqual)
+    if (
+        is_nan is None
+        or number(replacement) != 0
+        or not all(is_one_tensor(x, raw) for x in is_nan.inputs)
+    ):
+        return None, False
+    return graph.producer(raw, ops.Softmax) if graph.uses.count(raw) == 3 else None, True
+
+
+def _scores(graph: Editor, y: Operand, beta: float) -> _Scores | None:
+    addition = graph.private_producer(y, ops.Add)
+    if addition is None or beta != 1:
+        return _unmasked_scores(graph, y, beta)
+    for x, mask in addition.inputs, addition.inputs[::-1]:
+        if same(x.shape, y.shape) and (scores := _unmasked_scores(graph, x, 1.0)):
+            return replace(scores, mask=mask)
+    return None
+
+
+def _unmasked_scores(graph: Editor, y: Operand, factor: float) -> _Scores | None:
+    x, slope = unscaled(graph, y)
+    scale, soft_cap = factor * slope, 0.0
+    if (cap := graph.private_producer(x, ops.Tanh)) and scale > 0:
+        x, slope = unscaled(graph, cap.inputs[0])
+        scale, soft_cap = scale * slope, scale
+    product = graph.private_producer(x, ops.BatchMatMul)
+    return _Scores(product, scale, soft_cap) if product else None
+
+
+def _fills(x: Operand, scores: Operand) -> bool:
+    """Whether `x` has a matrix for each one of the scores, and is not broadcast."""
+    return same(x.shape[:-2], scores.shape[:-2])
+
+
+def _keys(graph: Editor, product: Node[Any]) -> tuple[Operand, float]:
+    """The product's second side with a row for each key, and the factor that it was given."""
+    keys, factor = unscaled(graph, product.inputs[1])
+    if product.attrs.transpose_b:
+        return keys, factor
+    transpose = graph.producer(keys, ops.Transpose)
+    *outer, rows, columns = transpose.attrs.axes if transpose else range(keys.rank)
+    return graph.transpose(
+        transpose.inputs[0] if transpose else keys, (*outer, columns, rows)
+    ), factor
+
+
+def _before_repeat(graph: Editor, y: Operand) -> Operand:
+    """The heads that `y` has several times each, by a Tile between two Reshapes; or else `y`."""
+    merge = graph.producer(y, ops.Reshape)
+    tile = merge and graph.producer(merge.inputs[0], ops.Tile)
+    if tile is None or y.rank != 4 or tile.inputs[0].rank != 5:
+        return y
+    batch, heads, single, *matrix = tile.inputs[0].shape
+    repeats = tile.attrs.repeats[2]
+    if not same(single, 1) or not same(tile.attrs.repeats, (1, 1, repeats, 1, 1)):
+        return y
+    if not repeats or not same(y.shape, (batch, heads * repeats, *matrix)):
+        return y
+    return graph.reshape(tile.inputs[0], (batch, heads, *matrix))
+
+
+def _at_rank(graph: Editor, x: Operand, rank: int) -> Operand:
+    return graph.reshape(x, (1,) * (rank - x.rank) + x.shape)
+
+
+@rewriting(ops.Add)
+def recognise_rope(graph: Editor, node: Node[Any]) -> Operand | None:
+    """x * cosines + Concat(-second half of x, first half) * sines"""
+    products = [graph.private_producer(x, ops.Mul) for x in node.inputs]
+    if not is_plain_float(node) or products[0] is None or products[1] is None:
+        return None
+    for straight, crossed in (products[0], products[1]), (products[1], products[0]):
+        for turned, sines in crossed.inputs, crossed.inputs[::-1]:
+            x = _before_turn(graph, turned)
+            cosines = x and _other_factor(straight, x)
+            if x and cosines and _are_tables(cosines.shape, sines.shape, x.shape):
+                tables = (_at_rank(graph, table, x.rank) for table in (cosines, sines))
+                return graph.copy(node, x, *tables, attrs=ops.Rope())
+    return None
+
+
+def _other_factor(product: Node[Any], x: Operand) -> Operand | None:
+    a, b = product.inputs
+    return b if is_one_tensor(a, x) else a if is_one_tensor(b, x) else None
+
+
+def _are_tables(cosines: Shape, sines: Shape, shape: Shape) -> bool:
+    if not 0 < len(cosines) <= len(shape) or not same(cosines, sines):
+        return False
+    outer = zip(cosines[-2::-1], shape[-2::-1], strict=False)
+    broadcasts = all(same(own, size) or same(own, 1) for own, size in outer)
+    return broadcasts and same(cosines[-1], shape[-1])
+
+
+def _before_turn(graph: Editor, y: Operand) -> Operand | None:
+    """The `x` of which `y` is the negated second half, and then the first."""
+    concat = graph.private_producer(y, ops.Concat)
+    if concat is None or len(concat.inputs) != 2 or concat.attrs.axis != y.rank - 1:
+        return None
+    negation = graph.producer(concat.inputs[0], ops.Neg)
+    second = negation and graph.producer(negation.inputs[0], ops.Slice)
+    first = graph.producer(concat.inputs[1], ops.Slice)
+    if first is None or second is None or not is_one_tensor(first.inputs[0], second.inputs[0]):
+        return None
+    x: Operand = first.inputs[0]
+    half = x.shape[-1] // 2
+    if not half or not same(x.shape, y.shape) or not same(2 * half, x.shape[-1]):
+        return None
+    is_forward = all(taken.step == 1 for part in (first, second) for taken in part.attrs.ranges)
+    halves = first.attrs.ranges[-1], second.attrs.ranges[-1]
+    return x if is_forward and halves == (range(half), range(half, 2 * half)) else None
