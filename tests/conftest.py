@@ -44,6 +44,13 @@ def pytest_sessionstart(session):
         entry_point.load()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_the_tests_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPDOCK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def fail_if_import_was_required(report, config):
     optional = config.getoption("may_lack")
     if optional is not None and report.skipped and not hasattr(report, "wasxfail"):

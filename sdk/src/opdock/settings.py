@@ -17,7 +17,7 @@ DEFAULT_BACKENDS = ("neon", "cpu")
 FORMAT_VERSION = 1
 _MOST_THREADS = 1024
 _KEYS = ("version", "model", "backends", "threads", "placement", "backend", "limits")
-_VARIABLES = ("OPDOCK_BACKENDS", "OPDOCK_THREADS", "OPDOCK_CONFIG")
+_VARIABLES = ("OPDOCK_BACKENDS", "OPDOCK_THREADS", "OPDOCK_CONFIG", "OPDOCK_CACHE")
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,9 @@ class IBackendConfig(Protocol):
     With `precision = "float16"` it says that float32 operands are stored and computed as float16.
 
     With `open_sizes = True`, its nodes' sizes may be expressions, and it is asked only once.
+
+    A backend that loads blobs changes its `version`, a text, when earlier blobs no longer serve.
+    If its context has `host_memory = False`, so has its config: a plan is made with no device.
     """
 
     @property

@@ -16,8 +16,12 @@ from opdock.ops.custom import ShapeRule
 
 KernelFunction: TypeAlias = Callable[[Node[Any], Sequence[Any], Sequence[Any]], object]
 PartitionCompiler: TypeAlias = Callable[[Partition, Any], Kernel | None]
+BlobCompiler: TypeAlias = Callable[[Partition, BackendSettings], bytes | str | None]
+BlobLoader: TypeAlias = Callable[[bytes, Any], Kernel]
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
+_Compiler = TypeVar("_Compiler", bound=BlobCompiler)
+_Loader = TypeVar("_Loader", bound=BlobLoader)
 _Rule = TypeVar("_Rule", bound=ShapeRule)
 
 
@@ -26,7 +30,7 @@ class Backend:
 
     `context` makes a model's context from its `BackendSettings`, and `options` names the keys
     that the backend's table of the config file may have. A `precision` of "float16" says that
-    float32 operands are stored and computed as that.
+    float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
     """
 
     api_version = API_VERSION
@@ -41,6 +45,7 @@ class Backend:
         flexible_layout: bool = False,
         precision: str = "float32",
         open_sizes: bool = False,
+        version: str = "",
     ) -> None:
         if layout not in list(Layout):
             raise BackendError(unknown_name("layout", str(layout), map(str, Layout)))
@@ -48,17 +53,27 @@ class Backend:
         self.flexible_layout = flexible_layout
         self.precision = precision
         self.open_sizes = open_sizes
+        self.version = version
+        self.host_memory: bool = getattr(getattr(context, "func", context), "host_memory", True)
         self._layout = Layout(layout)
         self._make_context = context
         self._options = options
         self._entries: list[KernelEntry] = []
         self._shape_rules: dict[str, ShapeRule] = {}
         self._compile_partition: PartitionCompiler | None = None
+        self._compile_blob: BlobCompiler | None = None
+        self._load_blob: BlobLoader | None = None
         self._permute: type[Kernel] | None = None
 
     @property
-    def has_compiler(self) -> bool:
-        return self._compile_partition is not None
+    def unused_hooks(self) -> set[str]:
+        """Those for which nothing is registered. The core takes them to be absent."""
+        registered = {
+            "opdock_compile_partition": self._compile_partition,
+            "opdock_compile_blob": self._compile_blob,
+            "opdock_load_blob": self._load_blob,
+        }
+        return {hook for hook, function in registered.items() if function is None}
 
     def get_operand_layout(self) -> Layout:
         return self._layout
@@ -104,7 +119,7 @@ class Backend:
         tolerance_steps: int = 1,
         finite_only: bool = False,
     ) -> None:
-        """Claim operators that have no kernel of their own, for the `partition` compiler."""
+        """Claim operators that have no kernel of their own, for `partition` or `compile`."""
         register = self.kernel(
             *ops,
             dtypes=dtypes,
@@ -119,6 +134,16 @@ class Backend:
         """Register a function `(partition, context)` that gives a `Kernel` for it, or `None`."""
         self._compile_partition = compile_partition
         return compile_partition
+
+    def compile(self, compile_blob: _Compiler) -> _Compiler:
+        """Register a function `(partition, settings)` that gives bytes, or a reason to decline."""
+        self._compile_blob = compile_blob
+        return compile_blob
+
+    def load(self, load_blob: _Loader) -> _Loader:
+        """Register a function `(blob, context)` that gives a `Kernel` for what `compile` gave."""
+        self._load_blob = load_blob
+        return load_blob
 
     def permute(self, implementation: _Implementation) -> _Implementation:
         """Register the kernel for `Permute` nodes, as a function or a `Kernel` subclass."""
@@ -151,6 +176,16 @@ class Backend:
         if self._compile_partition is None:
             return None
         return self._compile_partition(partition, context)
+
+    @hookimpl
+    def opdock_compile_blob(
+        self, partition: Partition, settings: BackendSettings
+    ) -> bytes | str | None:
+        return self._compile_blob(partition, settings) if self._compile_blob else None
+
+    @hookimpl
+    def opdock_load_blob(self, blob: bytes, context: Context) -> Kernel | None:
+        return self._load_blob(blob, context) if self._load_blob else None
 
     @hookimpl
     def opdock_permute(self, node: Node[Permute]) -> type[Kernel] | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import pluggy
 
-from opdock.backend.contract import Context, IBackendConfig
+from opdock.backend.contract import BackendSettings, Context, IBackendConfig
 from opdock.backend.kernel import Kernel, KernelEntry, Partition
 from opdock.ir import Node
 from opdock.ops import Permute
@@ -43,6 +43,23 @@ def opdock_compile_partition(partition: Partition, context: Context) -> Kernel |
 
     Called once for each partition and shape. The kernel must be ready to `bind` to the
     partition's inputs and outputs; the core neither prepares nor configures it.
+    """
+
+
+@hookspec(firstresult=True)
+def opdock_compile_blob(partition: Partition, settings: BackendSettings) -> bytes | str | None:
+    """Compile a partition to bytes for `opdock_load_blob`, or give a reason to decline it.
+
+    No device need be present, and the partition has no `kernels`. The blob is cached and shipped,
+    so it must follow from the partition's content, the options and the backend's version alone.
+    """
+
+
+@hookspec(firstresult=True)
+def opdock_load_blob(blob: bytes, context: Context) -> Kernel | None:
+    """Make a blob into a kernel that is ready to `bind`. No compiler need be present.
+
+    A blob may come from a file that anyone has written, so check it, and raise if it is wrong.
     """
 
 

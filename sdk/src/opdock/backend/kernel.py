@@ -109,12 +109,12 @@ class KernelEntry:
 
 @dataclass(frozen=True)
 class Partition:
-    """A run of one backend's nodes that no path leaves and re-enters."""
+    """A stretch of one backend's nodes that no path leaves and re-enters."""
 
     nodes: tuple[Node[Any], ...]
     """In an order in which they can run, connected by the names of their operands."""
     kernels: tuple[Kernel, ...]
-    """Each node's kernel, prepared and configured."""
+    """Each node's kernel, prepared and configured. Empty where no device is at hand."""
     inputs: tuple[Operand, ...]
     """What the nodes read from outside, constants aside, in the order that `bind` gets them."""
     outputs: tuple[Operand, ...]

@@ -10,6 +10,7 @@ import pluggy
 
 from opdock.backend import hookspecs
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
+from opdock.backend.entry_points import EntryPoint
 from opdock.backend.kernel import KernelEntry
 from opdock.errors import BackendError, ConfigError, describe, unknown_name
 from opdock.ir import HOST, Layout, Node, Operand
@@ -52,7 +53,8 @@ class _Adopted(Context):
 class Plugin:
     """An object that implements the hooks, with a plugin manager that holds it alone."""
 
-    def __init__(self, implementation: object) -> None:
+    def __init__(self, implementation: object, entry_point: EntryPoint | None = None) -> None:
+        self.entry_point = entry_point
         self.hooks = _register(implementation).hook
         self.config: IBackendConfig = _checked_config(self.hooks.opdock_backend_config())
         self.id = self.config.id
@@ -61,9 +63,16 @@ class Plugin:
         self.precision: str = getattr(self.config, "precision", "float32")
         if self.precision not in _PRECISIONS:
             raise BackendError(unknown_name("precision", str(self.precision), _PRECISIONS))
-        self.open_sizes: bool = getattr(self.config, "open_sizes", False)
-        has_hook = bool(self.hooks.opdock_compile_partition.get_hookimpls())
-        self.has_compiler: bool = getattr(implementation, "has_compiler", has_hook)
+        used = {name for name in _HOOK_NAMES if getattr(self.hooks, name).get_hookimpls()}
+        used -= getattr(implementation, "unused_hooks", set())
+        self.loads_blobs = "opdock_load_blob" in used
+        self.has_compiler = self.loads_blobs or "opdock_compile_partition" in used
+        if "opdock_compile_blob" in used and not self.loads_blobs:
+            raise BackendError("it compiles blobs and cannot load them; add @backend.load")
+        self.version = str(getattr(self.config, "version", ""))
+        self.host_memory: bool = getattr(self.config, "host_memory", True)
+        # A blob from the cache would come without the guards that its compiler took.
+        self.open_sizes = getattr(self.config, "open_sizes", False) and not self.loads_blobs
         self.custom_ops: Mapping[str, ShapeRule] = {
             name: partial(self._apply_rule, name, rule)
             for name, rule in (self.hooks.opdock_custom_ops() or {}).items()
@@ -78,8 +87,22 @@ class Plugin:
         with blaming(self.id, "to initialize"):
             context = self.config.initialize(settings)
             if context is None:
-                return Context(settings)
-            return context if isinstance(context, Context) else _Adopted(context, settings)
+                context = Context(settings)
+            elif not isinstance(context, Context):
+                context = _Adopted(context, settings)
+            if self.loads_blobs and context.host_memory != self.host_memory:
+                context.close()
+                raise BackendError(
+                    "a plan for blobs is made with no device, so set host_memory on the class "
+                    "of the context, or on the backend"
+                )
+            return context
+
+    def stand_in(self, settings: BackendSettings) -> Context:
+        """A context that is good for planning, where the device is absent."""
+        context = Context(settings)
+        context.host_memory = self.host_memory
+        return context
 
     def check_operator_names(self, custom_ops: Mapping[str, Any]) -> None:
         """Raise for a kernel whose name differs from an operator's only by case or underscores."""

@@ -79,7 +79,7 @@ class Registry:
 
 def load_entry_point(entry_point: EntryPoint) -> Plugin:
     with blaming(entry_point.name, "to load"):
-        plugin = Plugin(entry_point.load())
+        plugin = Plugin(entry_point.load(), entry_point)
         if plugin.id != entry_point.name:
             raise BackendError(f"its config has the id {plugin.id!r}, unlike its entry point")
     return plugin

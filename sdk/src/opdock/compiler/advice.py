@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from opdock.backend.kernel import Kernel, KernelEntry
-from opdock.compiler.backends import ActiveBackend, Backends
+from opdock.compiler.backends import Backends
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.step import Step
 from opdock.ir import Graph
@@ -43,10 +43,10 @@ def _permutes(steps: Iterable[Step]) -> tuple[int, int]:
 
 def _as_if(backends: Backends, backend_id: str, op: str) -> Backends:
     """`backends`, but one of them claims `op`. Good for placing nodes, and not for running them."""
-    real = backends.by_id[backend_id]
-    plugin = copy.copy(real.plugin)
+    claiming = copy.copy(backends.by_id[backend_id])
+    claiming.plugin = plugin = copy.copy(claiming.plugin)
     plugin.entries = {**plugin.entries, op: [KernelEntry(op, Kernel)]}
     supposed = copy.copy(backends)
-    supposed.by_id = {**backends.by_id, backend_id: ActiveBackend(plugin, real.context)}
+    supposed.by_id = {**backends.by_id, backend_id: claiming}
     supposed.preferred = [supposed.by_id[backend.id] for backend in backends.preferred]
     return supposed

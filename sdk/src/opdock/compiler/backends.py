@@ -19,9 +19,14 @@ from opdock.settings import DEFAULT_BACKENDS, Settings
 
 
 class ActiveBackend:
-    def __init__(self, plugin: Plugin, context: Context) -> None:
+    def __init__(
+        self, plugin: Plugin, settings: BackendSettings, *, is_offline: bool = False
+    ) -> None:
+        """If it `is_offline`, its device is not opened, and so nothing is prepared for it."""
         self.plugin = plugin
-        self.context = context
+        self.settings = settings
+        self.is_offline = is_offline
+        self.context = context = (plugin.stand_in if is_offline else plugin.initialize)(settings)
         self.id = plugin.id
         self.memory = HOST if context.host_memory else plugin.id
         self.queues_work = getattr(context.sync, "__func__", None) is not Context.sync
@@ -54,7 +59,9 @@ class ActiveBackend:
 class Backends:
     """Those in the order of preference, those that only a rule names, and the reference."""
 
-    def __init__(self, settings: Settings, registry: Registry) -> None:
+    def __init__(self, settings: Settings, registry: Registry, *, offline: bool = False) -> None:
+        """With `offline`, those that load blobs open no device."""
+        self._offline = offline
         self._settings = settings
         self._registry = registry
         self._active: dict[Plugin, ActiveBackend] = {}
@@ -84,7 +91,7 @@ class Backends:
     @cached_property
     def core(self) -> ActiveBackend:
         """Has the branches and loops that no backend takes. The runtime runs them itself."""
-        return ActiveBackend(Plugin(Backend("core", open_sizes=True)), HOST_CONTEXT)
+        return ActiveBackend(Plugin(Backend("core", open_sizes=True)), HOST_CONTEXT.settings)
 
     def reference(self, purpose: str) -> ActiveBackend:
         return self._activate(self._registry.require_reference(purpose))
@@ -92,8 +99,9 @@ class Backends:
     def _activate(self, plugin: Plugin) -> ActiveBackend:
         if plugin not in self._active:
             options = self._settings.backend_options.get(plugin.id, {})
-            context = plugin.initialize(BackendSettings(self._settings.thread_count, options))
-            self._active[plugin] = ActiveBackend(plugin, context)
+            settings = BackendSettings(self._settings.thread_count, options)
+            is_offline = self._offline and plugin.loads_blobs
+            self._active[plugin] = ActiveBackend(plugin, settings, is_offline=is_offline)
         return self._active[plugin]
 
 
@@ -106,8 +114,7 @@ def why_unusable(settings: Settings, registry: Registry, backend_id: str) -> str
     if not chosen:
         trial = BackendSettings(1, settings.backend_options.get(backend_id, {}))
         try:
-            plugin = registry.get(backend_id)
-            _close(ActiveBackend(plugin, plugin.initialize(trial)))
+            _close(ActiveBackend(registry.get(backend_id), trial))
         except BackendError as error:
             return str(error)
     return None

@@ -1,4 +1,4 @@
-"""Partitioning: steps are ordered so that each backend's runs are long, and cut between runs."""
+"""Partitioning: steps are ordered so that each backend's stretches are long, and cut between."""
 
 import heapq
 from collections import defaultdict
@@ -10,7 +10,7 @@ from opdock.ir import Operand
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class PlacedPartition:
     """Steps that follow each other on one backend, so that no path leaves and re-enters."""
 
     steps: tuple[Step, ...]
@@ -18,9 +18,9 @@ class Run:
     outputs: tuple[Operand, ...]
 
 
-def partition(graph: PlacedGraph, *, fuse: bool) -> list[Run]:
-    """Without `fuse`, every step is a run of its own and so every operand is exposed."""
-    groups = _longest_runs(graph.steps) if fuse else [[step] for step in graph.steps]
+def partition(graph: PlacedGraph, *, fuse: bool) -> list[PlacedPartition]:
+    """Without `fuse`, every step is a partition of its own, and so every operand is exposed."""
+    groups = _longest_stretches(graph.steps) if fuse else [[step] for step in graph.steps]
     group_of = {
         y.name: number
         for number, group in enumerate(groups)
@@ -34,7 +34,7 @@ def partition(graph: PlacedGraph, *, fuse: bool) -> list[Run]:
             inputs[number] |= {x.name: x for x in outside}
     exposed = {y.name for y in graph.outputs}.union(*inputs)
     return [
-        Run(
+        PlacedPartition(
             tuple(group),
             tuple(group_inputs.values()),
             tuple(y for step in group for y in step.node.outputs if y.name in exposed),
@@ -43,7 +43,7 @@ def partition(graph: PlacedGraph, *, fuse: bool) -> list[Run]:
     ]
 
 
-def _longest_runs(steps: Sequence[Step]) -> list[list[Step]]:
+def _longest_stretches(steps: Sequence[Step]) -> list[list[Step]]:
     """Stay on a backend while it has a step that is ready, and otherwise keep the order."""
     producer = {y.name: index for index, step in enumerate(steps) for y in step.node.outputs}
     waiting_for = [

@@ -1,7 +1,7 @@
 """The passes in order."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -32,19 +32,36 @@ from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.settings import Settings
 
 _log = logging.getLogger(__name__)
-_DECLINED = "it declined the node's partition, and has no kernel for the node alone"
 
 
 class Compiler:
     """Compiles one model's graphs. Plans share its backends, constants and packed weights."""
 
-    def __init__(self, model: SourceModel, settings: Settings, registry: Registry) -> None:
+    def __init__(
+        self,
+        model: SourceModel,
+        settings: Settings,
+        registry: Registry,
+        stored_blobs: Mapping[str, bytes | memoryview] | None = None,
+        *,
+        offline: bool = False,
+    ) -> None:
+        """`stored_blobs` are a compiled file's. They are the `made_blobs` of an `offline` compiler,
+        whose plans cannot run, since backends that load blobs open no device for it.
+        """
         self.limits = settings.limits
         self._rules = Rules(settings, model)
-        self.backends = Backends(settings, registry)
+        self.backends = Backends(settings, registry, offline=offline)
         self._keeps_nodes = model.keeps_nodes
         constants = Constants()
-        self._task_maker = TaskMaker(constants)
+        self.made_blobs: dict[str, bytes] = {}
+        blobs = None
+        if any(backend.plugin.loads_blobs for backend in self.backends.by_id.values()):
+            from opdock.compiler.blobs import Blobs  # few models have any
+
+            record = self.made_blobs if offline else None
+            blobs = Blobs(stored_blobs or {}, self.limits.cached_blob_bytes, record)
+        self._task_maker = TaskMaker(constants, blobs)
         self._setup = BuildSetup(
             model.layout,
             settings.limits,
@@ -90,7 +107,7 @@ class Compiler:
                 outline = self._outline(placer, graph, sizes, fuse=fuse)
                 schedule = outline.at(Evaluation(sizes))
             except DeclinedError as error:
-                declined |= {(step.backend.id, step.node.name): _DECLINED for step in error.steps}
+                declined |= {(x.backend.id, x.node.name): why for x, why in error.reasons.items()}
                 continue
             if schedule is None:
                 raise BackendError("a backend gave two answers to whether it takes one node")

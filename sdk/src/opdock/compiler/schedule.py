@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opdock.compiler.memory import MemoryPlan, plan_memory
-from opdock.compiler.partition import Run
+from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import Transfer
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
@@ -53,16 +53,24 @@ class Outline:
     """
 
     def __init__(
-        self, graph: PlacedGraph, runs: Sequence[Run], maker: TaskMaker, limits: Limits
+        self,
+        graph: PlacedGraph,
+        partitions: Sequence[PlacedPartition],
+        maker: TaskMaker,
+        limits: Limits,
     ) -> None:
         self.guards: tuple[Guard, ...] = ()
         self._graph = graph
         self._maker = maker
         self._limits = limits
         self._doubts = [doubt for step in graph.steps for doubt in step.doubts]
-        self._runs = runs
-        self._open = {run for run in runs if _is_open(run)}
-        once = [run for run in runs if run.steps[0].backend.plugin.open_sizes or not _is_open(run)]
+        self._partitions = partitions
+        self._open = {part for part in partitions if _is_open(part)}
+        once = [
+            part
+            for part in partitions
+            if part.steps[0].backend.plugin.open_sizes or not _is_open(part)
+        ]
         self._made = dict(zip(once, maker.make_all(once), strict=True))
 
     def at(self, evaluation: Evaluation) -> Schedule | None:
@@ -72,13 +80,17 @@ class Outline:
         for backend, node in self._doubts:
             if not isinstance(backend.kernel_for(node.at(evaluation)), str):
                 return None
-        asked = {run: _asked_again(run, evaluation) for run in self._runs if run not in self._made}
+        asked = {
+            part: _asked_again(part, evaluation)
+            for part in self._partitions
+            if part not in self._made
+        }
         if None in asked.values():
             return None
         made = dict(zip(asked, self._maker.make_all([*filter(None, asked.values())]), strict=True))
-        for run, once in self._made.items():
-            made[run] = [task.at(evaluation) for task in once] if run in self._open else once
-        tasks = [task for run in self._runs for task in made[run]]
+        for part, once in self._made.items():
+            made[part] = [task.at(evaluation) for task in once] if part in self._open else once
+        tasks = [task for part in self._partitions for task in made[part]]
 
         inputs = tuple([x.at(evaluation) for x in self._graph.inputs])
         outputs = tuple([y.at(evaluation) for y in self._graph.outputs])
@@ -90,13 +102,13 @@ class Outline:
         return Schedule(inputs, tuple(tasks), outputs, memory)
 
 
-def _is_open(run: Run) -> bool:
-    return any(step.node.is_open or step.node.attrs.subgraphs for step in run.steps)
+def _is_open(part: PlacedPartition) -> bool:
+    return any(step.node.is_open or step.node.attrs.subgraphs for step in part.steps)
 
 
-def _asked_again(run: Run, evaluation: Evaluation) -> Run | None:
+def _asked_again(part: PlacedPartition, evaluation: Evaluation) -> PlacedPartition | None:
     steps = []
-    for placed in run.steps:
+    for placed in part.steps:
         step = placed.at(evaluation)
         if step is not placed and step.kernel is not Transfer:
             kernel = step.backend.kernel_for(step.node)
@@ -104,5 +116,5 @@ def _asked_again(run: Run, evaluation: Evaluation) -> Run | None:
                 return None
             step = step if kernel is step.kernel else replace(step, kernel=kernel)
         steps.append(step)
-    inputs = tuple(x.at(evaluation) for x in run.inputs)
-    return Run(tuple(steps), inputs, tuple(y.at(evaluation) for y in run.outputs))
+    inputs = tuple(x.at(evaluation) for x in part.inputs)
+    return PlacedPartition(tuple(steps), inputs, tuple(y.at(evaluation) for y in part.outputs))

@@ -4,18 +4,23 @@ import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from opdock.backend.kernel import Kernel, Partition, instantiate
 from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
-from opdock.compiler.partition import Run
+from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.step import Step
 from opdock.errors import BackendError
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
 from opdock.ir.sizes import Evaluation, structure
 from opdock.ops.window import WindowOperator
+
+if TYPE_CHECKING:
+    from opdock.compiler.blobs import Blobs
+
+_DECLINED = "it declined the node's partition, and has no kernel for the node alone"
 
 
 @dataclass(eq=False)
@@ -78,39 +83,65 @@ class Task:
 
 
 class DeclinedError(Exception):
-    """Their backends compiled no partition of these steps, and have no kernels for them."""
+    """Steps that their backends accepted and will not run after all, each with the reason."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = steps
+    def __init__(self, reasons: Mapping[Step, str]) -> None:
+        self.reasons = reasons
 
 
 class TaskMaker:
     """Prepares each of a model's nodes once, however many plans hold it."""
 
-    def __init__(self, constants: Constants) -> None:
+    def __init__(self, constants: Constants, blobs: "Blobs | None" = None) -> None:
         self._constants = constants
+        self._blobs = blobs
         self._prepared: WeakValueDictionary[object, Kernel] = WeakValueDictionary()
         self._uploaded: WeakValueDictionary[Hashable, _Resident] = WeakValueDictionary()
 
-    def make_all(self, runs: Sequence[Run]) -> list[list[Task]]:
-        made, declined = [], list[Step]()
-        for run in runs:
+    def make_all(self, partitions: Sequence[PlacedPartition]) -> list[list[Task]]:
+        made, declined = [], dict[Step, str]()
+        for part in partitions:
             try:
-                made.append(self.make(run))
+                made.append(self.make(part))
             except DeclinedError as error:
-                declined += error.steps
+                declined |= error.reasons
         if declined:
             raise DeclinedError(declined)
         return made
 
-    def make(self, run: Run) -> list[Task]:
-        tasks = [self.node_task(step) for step in run.steps]
-        if not run.steps[0].crosses_memory and (whole := _partition_task(run, tasks)):
-            return [whole]
-        bare = [step for step in run.steps if step.kernel is Kernel]
-        if bare and run.steps[0].backend.plugin.has_compiler:
-            raise DeclinedError(bare)
+    def make(self, part: PlacedPartition) -> list[Task]:
+        backend, reason = part.steps[0].backend, _DECLINED
+        is_whole = backend.plugin.has_compiler and not part.steps[0].crosses_memory
+        if is_whole and backend.plugin.loads_blobs:
+            loaded = self._loaded(part)
+            if isinstance(loaded, Kernel):
+                return [Task(part.steps, loaded, part.inputs, part.outputs, ())]
+            reason = loaded
+        if backend.is_offline:
+            tasks = [_unprepared(step) for step in part.steps]
+        else:
+            tasks = [self.node_task(step) for step in part.steps]
+            if is_whole and (whole := _partition_task(part, tasks)):
+                return [whole]
+        if is_whole and (bare := [step for step in part.steps if step.kernel is Kernel]):
+            raise DeclinedError(dict.fromkeys(bare, reason))
         return [replace(task, constants=self._residents(task)) for task in tasks]
+
+    def _loaded(self, part: PlacedPartition) -> Kernel | str:
+        assert self._blobs is not None
+        backend = part.steps[0].backend
+        nodes = tuple(step.node.with_inputs(self._constants.in_order) for step in part.steps)
+
+        def load(blob: bytes) -> Kernel:
+            if backend.is_offline:
+                return Kernel()
+            with blaming(backend.id, f"to load the partition from {nodes[0]}"):
+                kernel = backend.plugin.hooks.opdock_load_blob(blob=blob, context=backend.context)
+                if not isinstance(kernel, Kernel):
+                    raise BackendError(f"it gave {kernel!r}, not an opdock.Kernel")
+            return kernel
+
+        return self._blobs.load(Partition(nodes, (), part.inputs, part.outputs), backend, load)
 
     def node_task(self, step: Step, bodies: tuple[Partition, ...] = ()) -> Task:
         node = step.node.with_inputs(self._constants.in_order)
@@ -145,7 +176,7 @@ class TaskMaker:
 
     def _resident(self, constant: Operand, backend: ActiveBackend) -> _Resident:
         assert constant.data is not None
-        if backend.memory == HOST:
+        if backend.memory == HOST or backend.is_offline:
             return _Resident(constant.data)
         key = (backend, ArrayIdentity(constant.data))
         resident = self._uploaded.get(key)
@@ -158,10 +189,14 @@ class TaskMaker:
         return resident
 
 
-def _partition_task(run: Run, tasks: list[Task]) -> Task | None:
-    backend = run.steps[0].backend
+def _unprepared(step: Step) -> Task:
+    return Task((step,), Kernel(), step.node.inputs, step.node.outputs, ())
+
+
+def _partition_task(part: PlacedPartition, tasks: list[Task]) -> Task | None:
+    backend = part.steps[0].backend
     kernels = tuple(task.kernel for task in tasks)
-    partition = Partition(tuple(k.node for k in kernels), kernels, run.inputs, run.outputs)
+    partition = Partition(tuple(k.node for k in kernels), kernels, part.inputs, part.outputs)
     with blaming(backend.id, f"to compile the partition from {partition.nodes[0]}"):
         hooks = backend.plugin.hooks
         kernel = hooks.opdock_compile_partition(partition=partition, context=backend.context)
@@ -170,7 +205,7 @@ def _partition_task(run: Run, tasks: list[Task]) -> Task | None:
         if not isinstance(kernel, Kernel):
             raise BackendError(f"it gave {kernel!r}, not an opdock.Kernel or None")
     prepared = tuple(task.prepared[0] for task in tasks)
-    return Task(run.steps, kernel, run.inputs, run.outputs, prepared)
+    return Task(part.steps, kernel, part.inputs, part.outputs, prepared)
 
 
 def _preparation_key(node: Node[Any]) -> Hashable:

@@ -16,6 +16,7 @@ class Limits:
     unpacked_bytes: int = 4 << 30
     loop_iterations: int = 200_000
     cached_plans: int = 8
+    cached_blob_bytes: int = 1 << 30
 
     def check(self, limit: str, amount: int, what: str) -> None:
         """Raise if `amount` of `what` is over the limit with that name."""

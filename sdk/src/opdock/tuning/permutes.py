@@ -11,7 +11,7 @@ from opdock.backend.contract import HOST_CONTEXT, IFunction
 from opdock.backend.kernel import Kernel
 from opdock.backend.plugin import blaming
 from opdock.compiler.backends import Backends
-from opdock.compiler.partition import Run
+from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.compiler.tasks import TaskMaker
@@ -25,7 +25,7 @@ _RUNS = 7
 def time_permute(step: Step) -> float:
     """The seconds that a permute takes alone, waiting for it included."""
     (x,), (y,), own = step.node.inputs, step.node.outputs, step.backend.context
-    (task,) = TaskMaker(Constants()).make(Run((step,), (x,), (y,)))
+    (task,) = TaskMaker(Constants()).make(PlacedPartition((step,), (x,), (y,)))
 
     def buffer(operand: Operand, memory: str) -> Any:
         context = HOST_CONTEXT if memory == HOST else own

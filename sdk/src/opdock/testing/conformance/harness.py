@@ -10,7 +10,7 @@ from opdock import ops
 from opdock.backend.kernel import Kernel
 from opdock.backend.registry import Registry
 from opdock.compiler.memory import plan_memory
-from opdock.compiler.partition import Run
+from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.place import UnplacedError, offer
 from opdock.compiler.schedule import Schedule
@@ -105,7 +105,9 @@ class Harness:
         for node in graph.nodes:
             if isinstance(step := self._offer(node), str):
                 raise RefusedError(step)
-            tasks += TaskMaker(Constants()).make(Run((step,), node.inputs, node.outputs))
+            tasks += TaskMaker(Constants()).make(
+                PlacedPartition((step,), node.inputs, node.outputs)
+            )
         return Schedule(graph.inputs, tuple(tasks), graph.outputs, plan_memory((), (), ()))
 
 
