@@ -3,6 +3,7 @@
 
 #include "program/control.hpp"
 #include "python/buffers.hpp"
+#include "python/short_way.hpp"
 
 namespace opdock {
 namespace {
@@ -41,6 +42,11 @@ class BoundProgram {
   py::tuple arrays_;
   Binding binding_;
 };
+
+py::object with_copies(std::shared_ptr<BoundProgram> program, const py::sequence& inputs,
+                       const py::sequence& outputs) {
+  return short_way([program = std::move(program)] { program->run(); }, inputs, outputs);
+}
 
 Recipe as_recipe(const py::object& work) {
   if (work.is_none()) return {};
@@ -153,7 +159,9 @@ void bind_program(py::module_& module) {
       .def(py::init(&make_program), py::arg("formulas"), py::arg("steps"), py::arg("buffer_count"),
            py::arg("constants"), py::arg("threads"), py::arg("chaining"));
 
-  py::class_<BoundProgram>(module, "BoundProgram").def("run", &BoundProgram::run);
+  py::class_<BoundProgram, std::shared_ptr<BoundProgram>>(module, "BoundProgram")
+      .def("run", &BoundProgram::run)
+      .def("with_copies", with_copies, py::arg("inputs"), py::arg("outputs"));
   py::class_<SizedProgram, std::shared_ptr<SizedProgram>>(module, "SizedProgram")
       .def(py::init<ProgramPointer, const Indices&>(), py::arg("program"), py::arg("symbols"))
       .def_property_readonly("scratch_bytes", &SizedProgram::scratch_bytes)

@@ -40,7 +40,10 @@ class Dispatcher:
             frame = frames.pop()
         except IndexError:
             return None
-        results = frame.run_again(given)
+        try:
+            results = frame.run_again(given)
+        except Exception as error:
+            raise frame.failure(error) from error
         frames.append(frame)
         return results
 

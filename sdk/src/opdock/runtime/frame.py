@@ -13,6 +13,7 @@ from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, describe
 from opdock.ir import HOST, Array, Node, Operand
 from opdock.runtime.observer import Observer
+from opdock.runtime.short_way import ShortWay, no_short_way, short_way
 
 RunControl: TypeAlias = Callable[[Node[Any], Sequence[Array]], list[Array]]
 """Runs a branch or a loop that no backend took."""
@@ -32,7 +33,7 @@ class Frame:
         self.schedule = schedule
         self._buffers: dict[Operand, Any] = {}
         self._work: list[tuple[Task, _Function, Callable[[], None] | None]] = []
-        self._sole_function: Callable[[], object] | None = None
+        self.run_again: ShortWay = no_short_way
         for memory, layout in schedule.memory.arenas.items():
             with blaming(memory, f"to allocate {layout.nbytes:,} bytes"):
                 if layout.nbytes > self._arenas.get(memory, (None, -1))[1]:
@@ -51,24 +52,12 @@ class Frame:
             self._work.append((task, self._bind(task, {}) if is_fixed else None, sync))
         if len(self._work) == 1 and not in_place:
             ((_, function, sync),) = self._work
-            self._sole_function = function.run if function and not sync else None
+            if function and not sync:
+                self.run_again = short_way(function, self._input_buffers, self._output_buffers)
 
-    def run_again(self, given: Sequence[Any]) -> list[Array] | None:
-        """The short way, for a small model that is one function, and arrays like the last ones."""
-        function, buffers = self._sole_function, self._input_buffers
-        if function is None or len(given) != len(buffers):
-            return None
-        buffer: Any
-        for array, buffer in zip(given, buffers):  # noqa: B905 (a keyword costs a tenth of this)
-            is_alike = type(array) is np.ndarray and array.dtype is buffer.dtype
-            if not is_alike or array.shape != buffer.shape:
-                return None
-            buffer[...] = array
-        try:
-            function()
-        except Exception as error:
-            raise _failure(self._work[0][0], error) from error
-        return [*map(np.ndarray.copy, self._output_buffers)]
+    def failure(self, error: Exception) -> Exception:
+        """What the user is told of an error in `run_again`."""
+        return _failure(self._work[0][0], error)
 
     def run(
         self,

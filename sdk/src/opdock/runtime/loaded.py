@@ -119,15 +119,16 @@ class LoadedModel:
                     return results
                 arrays = given if is_checked else checked_inputs(signature.inputs, given)
                 return dispatcher.run(arrays, observer)
-            arrays = given if is_checked else checked_inputs(signature.inputs, given)
-            state, count = state or self.state, len(signature.state)
+            state, names = state or self.state, signature.state
             with state.lock.current:
                 variables = state.variables or self._first_values(state)
-                results = dispatcher.run(
-                    [*arrays, *map(variables.__getitem__, signature.state)], observer
-                )
-                variables.update(zip(signature.state, results[-count:]))  # noqa: B905 (slow)
-            return results[:-count]
+                before = [*map(variables.__getitem__, names)]
+                if observer or not (results := dispatcher.run_again((*given, *before))):
+                    arrays = given if is_checked else checked_inputs(signature.inputs, given)
+                    results = dispatcher.run([*arrays, *before], observer)
+                for name in reversed(names):
+                    variables[name] = results.pop()
+            return results
         except (MemoryError, ModelError) as error:
             raise _named(self.file, error) from error.__cause__
 

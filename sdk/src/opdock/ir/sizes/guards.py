@@ -1,9 +1,9 @@
 """Deciding about an open size: by its bounds if they settle it, and else by an example."""
 
-import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from opdock.ir.sizes.bounds import lower_bound, upper_bound
@@ -34,20 +34,34 @@ class Evaluator:
         self.values = values
         self.known = dict[Atom | Polynomial, int](values.items()) if known is None else known
 
-    def passes(self, guards: Iterable[Guard]) -> bool:
-        return all(guard.admits(self.value(guard.expression)) for guard in guards)
+    def passes(self, guards: Sequence[Guard]) -> bool:
+        for atom in _functions_in(tuple(guards)):
+            self._apply(atom)
+        return all(guard.admits(self._sum(guard.expression)) for guard in guards)
 
     def value(self, p: Polynomial) -> int:
         if p not in self.known:
-            for atom in in_order([p], self.known):
-                arguments = [self._sum(argument) for argument in atom.arguments]
-                self.known[atom] = value_of(atom.function, arguments)
+            for atom in () if p.is_plain else in_order([p], self.known):
+                self._apply(atom)
             self.known[p] = self._sum(p)
         return self.known[p]
 
+    def _apply(self, atom: Applied) -> None:
+        self.known[atom] = value_of(atom.function, [*map(self._sum, atom.arguments)])
+
     def _sum(self, p: Polynomial) -> int:
-        atom_value = self.known.__getitem__
-        return sum(math.prod(map(atom_value, term), start=n) for term, n in p.terms.items())
+        known, total = self.known, 0
+        for term, product in p.terms.items():
+            for atom in term:
+                product *= known[atom]
+            total += product
+        return total
+
+
+@lru_cache(maxsize=256)
+def _functions_in(guards: tuple[Guard, ...]) -> list[Applied]:
+    """The same guards are checked for each new shape."""
+    return in_order((guard.expression for guard in guards), ())
 
 
 def in_order(polynomials: Iterable[Polynomial], known: Container[object]) -> list[Applied]:

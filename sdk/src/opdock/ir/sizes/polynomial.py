@@ -73,12 +73,13 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Polynomial:
     """Make one with `polynomial`, `constant` or `variable`."""
 
-    __slots__ = ("__weakref__", "offset", "serial", "symbols", "terms")
+    __slots__ = ("__weakref__", "is_plain", "offset", "serial", "symbols", "terms")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = terms
         self.offset = terms.get((), 0)
         self.serial = next(_serials)
+        self.is_plain = all(isinstance(x, Symbol) for term in terms for x in term)
         self.symbols = frozenset[Symbol]().union(*(x.symbols for term in terms for x in term))
 
     @property
