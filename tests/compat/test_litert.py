@@ -9,7 +9,7 @@ import pytest
 import opdock
 from opdock.compat import litert
 from support.arrays import noise
-from support.small_models import accumulator, convolution, fixed_batch, two_signatures
+from support.small_models import accumulator, convolution, fixed_batch, two_signatures, vocabulary
 from support.tflite_writer import ModelWriter, Out
 from support.toy_backends import only
 
@@ -293,3 +293,16 @@ def test_variable_tensors_are_cleared_when_a_resize_lays_them_out_anew(lite, ste
     interpreter.allocate_tensors()
     first = invoke(interpreter, np.zeros((1, steps, 1), np.float32))[0, 0, 0]
     assert first == (0 if is_cleared else 0.875)
+
+
+def test_strings_are_bytes(lite):
+    interpreter = allocated(lite, vocabulary())
+    (x,), (ids, names, size) = interpreter.get_input_details(), interpreter.get_output_details()
+    assert x["dtype"] is names["dtype"] is np.bytes_
+    for words in np.array([["öak", "fir"]]), np.array([["öak".encode(), b"fir"]], object):
+        interpreter.set_tensor(x["index"], words)
+        interpreter.invoke()
+        results = [interpreter.get_tensor(y["index"]).tolist() for y in (ids, names, size)]
+        assert results == [[[3, 0]], [[b"Eiche", b"?"]], [3]]
+    runner = interpreter.get_signature_runner()
+    assert runner(x=np.array([["a", "elm"]] * 2))["y"].tolist() == [[b"?", b"Ulme"]] * 2

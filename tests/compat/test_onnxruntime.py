@@ -105,3 +105,24 @@ def test_the_thread_option_reaches_the_backends_of_the_settings(tmp_path, monkey
 def test_another_format_is_refused():
     with pytest.raises(opdock.ModelError, match="is not an ONNX model"):
         stand_in.InferenceSession(convolution())
+
+
+def test_strings_and_maps(ort):
+    proto = onnx_parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17, "ai.onnx.ml" : 2]>
+        g (map(string, float) x, string[n] s) => (seq(map(int64, float)) y, string[n] t) {
+            row = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b"]>(x)
+            y = ai.onnx.ml.ZipMap<classlabels_int64s = [4, 2]>(row)
+            t = Identity(s)
+        }
+    """)
+    session = ort.InferenceSession(proto.SerializeToString())
+    assert [(x.type, x.shape) for x in session.get_inputs() + session.get_outputs()] == [
+        ("map(string,tensor(float))", []),
+        ("tensor(string)", ["n"]),
+        ("seq(map(int64,tensor(float)))", []),
+        ("tensor(string)", ["n"]),
+    ]
+    for strings in ["é", "x"], np.array(["é", "x"]), np.array(["é", "x"], object):
+        y, t = session.run(None, {"x": {"b": 0.5}, "s": strings})
+        assert (y, t.dtype, t.tolist()) == ([{4: 0, 2: 0.5}], object, ["é", "x"])

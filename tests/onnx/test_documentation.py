@@ -33,8 +33,8 @@ def test_the_operators_of_onnx_runtime_s_domain():
     assert listed == {name for name in table.LOWERINGS if name.startswith("com.microsoft.")}
 
 
-def test_the_operators_of_classical_machine_learning_that_do_not_run():
+def test_every_operator_of_classical_machine_learning_runs():
     schemas = onnx.defs.get_all_schemas_with_history()
     defined = {schema.name for schema in schemas if schema.domain == "ai.onnx.ml"}
     missing = {name for name in defined if f"ai.onnx.ml.{name}" not in table.LOWERINGS}
-    assert names_between("Its operators run, except", ".") == missing
+    assert missing == {"CastMap", "DictVectorizer"}  # which the host does

@@ -7,7 +7,17 @@ from support.onnx_oracle import BACKENDS, load, oracle, work
 
 skl2onnx = pytest.importorskip("skl2onnx")
 
-from sklearn import ensemble, impute, linear_model, preprocessing, svm, tree  # noqa: E402
+from sklearn import (  # noqa: E402
+    ensemble,
+    feature_extraction,
+    impute,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    preprocessing,
+    svm,
+    tree,
+)
 from sklearn.pipeline import make_pipeline  # noqa: E402
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -110,3 +120,55 @@ def test_integer_categories():
     encoder = preprocessing.OneHotEncoder(sparse_output=False, handle_unknown="ignore")
     assert_agrees(converted(encoder, x[:20]), x)
     assert_agrees(converted(preprocessing.OrdinalEncoder(), x), x)
+
+
+NAMES = np.array(["ash", "elm", "öak"])
+CATEGORIES = RANDOM.choice(["red", "green", "blue", ""], (len(X), 2)).astype(object)
+
+
+def assert_same_labels_and_maps(proto, x):
+    labels, maps = oracle(proto)(x)
+    for backends in BACKENDS:
+        got_labels, got_maps = load(proto, backends).run(x).values()
+        assert got_labels.tolist() == labels.tolist()
+        assert got_maps.tolist() == [pytest.approx(row, abs=2e-5) for row in maps]
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        ensemble.RandomForestClassifier(**FEW),
+        ensemble.GradientBoostingClassifier(**FEW),
+        linear_model.LogisticRegression(),
+        naive_bayes.GaussianNB(),
+        neighbors.KNeighborsClassifier(),
+        svm.SVC(probability=True, random_state=0),
+    ],
+    ids=str,
+)
+def test_classes_with_names(classifier, count):
+    assert_same_labels_and_maps(converted(classifier, X, NAMES[classes(count) // 10]), X[:40])
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
+    ],
+    ids=["one-hot", "ordinal"],
+)
+def test_a_pipeline_on_categories_with_gaps(encoder):
+    imputer = impute.SimpleImputer(missing_values="", strategy="constant", fill_value="none")
+    pipeline = make_pipeline(imputer, encoder, linear_model.LogisticRegression())
+    proto = converted(pipeline, CATEGORIES, NAMES[classes(3) // 10])
+    assert_same_labels_and_maps(proto, np.concatenate([CATEGORIES, [["pink", "red"]]]))
+
+
+def test_a_pipeline_on_dicts():
+    pipeline = make_pipeline(feature_extraction.DictVectorizer(), linear_model.LogisticRegression())
+    pipeline.fit([{"a": row[0], "b": row[1]} for row in X], classes(2))
+    kinds = skl2onnx.common.data_types
+    kind = kinds.DictionaryType(kinds.StringTensorType([1]), kinds.FloatTensorType([1]))
+    assert_same_labels_and_maps(skl2onnx.to_onnx(pipeline, initial_types=[("x", kind)]), {"b": 2.0})

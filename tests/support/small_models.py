@@ -3,7 +3,7 @@
 import numpy as np
 
 from support.arrays import noise
-from support.tflite_writer import ModelWriter, Out
+from support.tflite_writer import ModelWriter, Out, type_code
 
 
 def echo(*inputs):
@@ -59,3 +59,25 @@ def two_signatures():
     square = other.op("MUL", [x, x], Out(name="call_1:0"))
     model.signature("square", {"x": x}, {"y": square}, other.outputs(square))
     return model.finish(total, product)
+
+
+def vocabulary(words=("ash", "elm", "öak"), names=("Esche", "Ulme", "Eiche")):
+    """From words to their numbers, and from those to names. It also gives the table's size."""
+    model = ModelWriter()
+    setup, numbers = model.subgraph(), np.arange(1, len(words) + 1, dtype=np.int64)
+
+    def table(graph, number):
+        kinds = [type_code("STRING"), type_code("int64")][:: 1 if number == 1 else -1]
+        options = {"tableId": number, "keyDtype": kinds[0], "valueDtype": kinds[1]}
+        return graph.op("HASHTABLE", [], Out("RESOURCE", shape=(1,)), **options)
+
+    setup.op("HASHTABLE_IMPORT", [table(setup, 1), setup.strings(words), numbers], [])
+    setup.op("HASHTABLE_IMPORT", [table(setup, 2), numbers, setup.strings(names)], [])
+    model.op("CALL_ONCE", [], [], initSubgraphIndex=setup.index)
+    x, first = model.input((None, 2), "STRING", name="words"), table(model, 1)
+    ids = model.op("HASHTABLE_FIND", [first, x, np.int64(0)], Out("int64", None, x.shape, "ids"))
+    inputs = [table(model, 2), ids, model.strings("?")]
+    found = model.op("HASHTABLE_FIND", inputs, Out("STRING", None, x.shape, "names"))
+    size = model.op("HASHTABLE_SIZE", [first], Out("int64", None, (1,), "size"))
+    model.signature("look up", {"x": x}, {"y": found})
+    return model.finish(ids, found, size)

@@ -25,6 +25,7 @@ WIRED_OPTIONS = {
     "CALL": "CallOptions",
     "CALL_ONCE": "CallOnceOptions",
     "VAR_HANDLE": "VarHandleOptions",
+    "HASHTABLE": "HashtableOptions",
     "STABLEHLO_COMPOSITE": "StableHLOCompositeOptions",
 }
 _ENUMERATIONS = {
@@ -128,6 +129,14 @@ class GraphWriter:
         shape = values.shape if shape is None else shape
         dtype = dtype or values.dtype
         return self.tensor(shape, dtype, quantization, name, buffer=len(buffers) - 1)
+
+    def strings(self, texts):
+        """A constant."""
+        array = np.array(texts, object)
+        stored = [text.encode() for text in array.flat]
+        offsets = np.cumsum([4 * (len(stored) + 2), *map(len, stored)])
+        content = np.int32([len(stored), *offsets]).tobytes() + b"".join(stored)
+        return self.constant(np.frombuffer(content, np.uint8), shape=array.shape, dtype="STRING")
 
     def op(self, op, inputs, out=LIKE_INPUT, *, custom=None, intermediates=(), **options):
         """Add an operator, and give its output; a list of `Out` gives a list.

@@ -16,7 +16,7 @@ import pytest
 from circle_schema.v0_10 import circle
 
 import opdock
-from opdock.formats.tflite import parse, parse_tensors, variables, wiring
+from opdock.formats.tflite import parse, parse_tensors, strings, variables, wiring
 from opdock.formats.tflite.lowering import BUILTINS
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.formats.tflite.schema import CIRCLE, TFLITE
@@ -140,6 +140,8 @@ HARMLESS = {
     # LiteRT does not read them either.
     *("QuantizationParameters.min", "QuantizationParameters.max", "variant_tensors"),
     *("mutating_variable_inputs", "debug_metadata_index", "OperatorCode.version"),
+    # They repeat the types of the tensors that fill the table.
+    *("HashtableOptions.key_dtype", "HashtableOptions.value_dtype"),
     # It has one known value, and any other is refused as unknown.
     "custom_options_format",
 }
@@ -177,7 +179,7 @@ def test_every_option_of_every_operator_is_read():
         op: unread_fields(CIRCLE, entry.options, names_reached(entry.lower))
         for op, entry in BUILTINS.items()
     }
-    names = attributes_in(wiring, variables)
+    names = attributes_in(wiring, variables, strings)
     unread |= {op: unread_fields(CIRCLE, kind, names) for op, kind in WIRED_OPTIONS.items()}
     assert {op: fields for op, fields in unread.items() if fields} == {}
 

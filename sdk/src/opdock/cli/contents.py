@@ -32,8 +32,8 @@ def contents_of(
     return {
         "format": source.format,
         "signatures": list(source.signatures),
-        "inputs": [_tensor_record(spec, metadata.inputs) for spec in signature.inputs],
-        "outputs": [_tensor_record(spec, metadata.outputs) for spec in signature.outputs],
+        "inputs": [_tensor_record(spec, metadata.inputs) for spec in signature.caller_inputs],
+        "outputs": [_tensor_record(spec, metadata.outputs) for spec in signature.caller_outputs],
         "state": list(signature.state),
         "operators": dict(operators.most_common()),
         "foreign_operators": dict(source.foreign_ops),

@@ -57,7 +57,7 @@ def inspect(
 
 
 def _print_contents(contents: dict[str, Any], signature: Signature) -> None:
-    ports = [("input", signature.inputs), ("output", signature.outputs)]
+    ports = [("input", signature.caller_inputs), ("output", signature.caller_outputs)]
     print_table(
         [
             (role, spec.name, str(spec), _quantization_text(spec.quantization))

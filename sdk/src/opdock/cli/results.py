@@ -29,10 +29,14 @@ class Result:
     keeps_values: bool
     """Whether JSON holds the values. Only a ranking that was asked for takes their place."""
 
+    @property
+    def _type_name(self) -> str:
+        return "string" if self.stored.dtype.kind == "U" else str(self.stored.dtype)
+
     def to_dict(self) -> dict[str, Any]:
         record: dict[str, Any] = {
             "name": self.name,
-            "dtype": str(self.stored.dtype),
+            "dtype": self._type_name,
             "shape": self.stored.shape,
         }
         if self.keeps_values:
@@ -44,7 +48,7 @@ class Result:
         return record
 
     def lines(self) -> Iterator[str]:
-        yield printable(f"{self.name}  {self.stored.dtype}{list(self.stored.shape)}")
+        yield printable(f"{self.name}  {self._type_name}{list(self.stored.shape)}")
         if self.top is None:
             yield f"  {_summary(self.real)}"
             if self.labels:
@@ -98,6 +102,8 @@ class Interpretation:
         return results
 
     def _result(self, spec: TensorSpec, stored: Array) -> Result:
+        if stored.dtype == object:
+            return self._of_objects(spec.name, stored)
         real = stored if spec.quantization is None else spec.quantization.dequantize(stored)
         if value_labels := self._value_labels.get(spec.name):
             names = value_labels.for_values(real.ravel().tolist())
@@ -105,6 +111,16 @@ class Interpretation:
         ranking = self._ranking(real, self._axis_labels.get(spec.name))
         keeps_values = ranking is None or not (self._given or self._top)
         return Result(spec.name, stored, real, ranking, None, keeps_values)
+
+    def _of_objects(self, name: str, objects: Array) -> Result:
+        """Strings as they are. Maps are rows of scores, whose keys label them."""
+        if not (objects.size and isinstance(objects.flat[0], dict)):
+            strings = objects.astype(str)
+            return Result(name, strings, strings, None, None, keeps_values=True)
+        scores = np.array([list(entries.values()) for entries in objects], np.float32)
+        names = self._given.for_classes(scores.shape[1]) if self._given else None
+        ranking = _ranked(scores, names or list(map(str, objects[0])), self._top or _DEFAULT_TOP)
+        return Result(name, scores, scores, list(ranking), None, not (self._given or self._top))
 
     def _ranking(self, real: Array, labels: Labels | None) -> list[dict[str, Any]] | None:
         if not (labels or self._top) or (scores := _score_rows(real)) is None:
@@ -118,7 +134,7 @@ class Interpretation:
 def _score_rows(real: Array) -> Array | None:
     """A batch of class scores as a matrix: beside the batch, one axis at most is longer than 1."""
     rows = np.atleast_2d(real)
-    if not real.size or real.dtype.kind == "c" or max(rows.shape[1:]) != rows[0].size:
+    if not real.size or real.dtype.kind in "cU" or max(rows.shape[1:]) != rows[0].size:
         return None
     return rows.reshape(len(rows), -1).astype(np.float64)
 
@@ -137,6 +153,8 @@ def _ranked(scores: Array, names: list[str] | None, count: int) -> Iterator[dict
 
 def _plain(real: Array) -> Any:
     """Nested lists that strict JSON can hold: null for what is not finite, pairs for complex."""
+    if real.dtype.kind == "U":
+        return real.tolist()
     if real.dtype.kind == "c":
         real = np.stack([real.real, real.imag], axis=-1)
     values = real.astype(object)
@@ -145,6 +163,8 @@ def _plain(real: Array) -> Any:
 
 
 def _summary(real: Array) -> str:
+    if real.dtype.kind == "U":
+        return printable(_label_summary(list(map(repr, real.ravel().tolist())))) or "(empty)"
     if real.size <= _MOST_VALUES_SHOWN:
         shown = (
             f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -7,12 +7,15 @@ are known, as numbers or as open sizes.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from opdock.errors import InputError, unknown_name
 from opdock.formats.builder import Builder
 from opdock.formats.metadata import Metadata
 from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
+
+if TYPE_CHECKING:
+    from opdock.formats.edges import Edges
 
 _FINGERPRINT_DIGITS = 16
 
@@ -101,6 +104,16 @@ class Signature:
     """Only commands use the metadata, so it is not read at load."""
     size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
     """What the file calls open sizes, by input and axis. Those with one name are meant to agree."""
+    edges: "Edges | None" = None
+    """Where the caller has strings or maps for the numbers that the specs describe."""
+
+    @property
+    def caller_inputs(self) -> tuple[TensorSpec, ...]:
+        return tuple(map(self.edges.as_input, self.inputs)) if self.edges else self.inputs
+
+    @property
+    def caller_outputs(self) -> tuple[TensorSpec, ...]:
+        return tuple(map(self.edges.as_output, self.outputs)) if self.edges else self.outputs
 
 
 @dataclass(frozen=True, eq=False)

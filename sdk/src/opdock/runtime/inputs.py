@@ -11,12 +11,16 @@ from opdock.ir import Array, Layout, Shape, TensorSpec, permuted
 
 def checked_inputs(specs: Sequence[TensorSpec], given: Sequence[Any]) -> list[Array]:
     """One C-contiguous, native array for each spec, from positional values or one mapping."""
+    return list(map(_checked, specs, in_order(specs, given)))
+
+
+def in_order(specs: Sequence[TensorSpec], given: Sequence[Any]) -> Sequence[Any]:
     if len(given) == 1 and type(given[0]) is not np.ndarray and isinstance(given[0], Mapping):
         given = by_name(specs, given[0])
     if len(given) != len(specs):
         expected = ", ".join(f"{spec.name!r} {spec}" for spec in specs)
         raise InputError(f"the model takes {len(specs)} input(s), not {len(given)}: {expected}")
-    return list(map(_checked, specs, given))
+    return given
 
 
 def by_name(specs: Sequence[TensorSpec], values: Mapping[str, Any]) -> list[Any]:

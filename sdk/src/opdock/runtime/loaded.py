@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -131,6 +131,14 @@ class LoadedModel:
             return results
         except (MemoryError, ModelError) as error:
             raise _named(self.file, error) from error.__cause__
+
+    def caller(self) -> Callable[..., list[Array]]:
+        """`run` on the caller's own values, which may be strings and maps."""
+        if self.signature.edges is None:
+            return self.run
+        from opdock.runtime.edges import Host
+
+        return partial(Host(self.signature, self.signature.edges).run, self.run)
 
     def variables(self) -> list[Array]:
         """The model's own, as the next run of this signature starts from them."""

@@ -36,15 +36,16 @@ class Model:
     def __init__(self, loaded: LoadedModel) -> None:
         self._loaded = loaded
         self._signature = loaded.signature
+        self._run = loaded.caller()
         self._output_names = [spec.name for spec in loaded.signature.outputs]
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
-        return self._signature.inputs
+        return self._signature.caller_inputs
 
     @property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        return self._signature.outputs
+        return self._signature.caller_outputs
 
     @property
     def signatures(self) -> tuple[str, ...]:
@@ -62,9 +63,9 @@ class Model:
         `outputs` names the tensors to give instead of the model's own: any in the file will do.
         """
         if outputs is None:
-            return dict(zip(self._output_names, self._loaded.run(inputs)))  # noqa: B905 (slow)
+            return dict(zip(self._output_names, self._run(inputs)))  # noqa: B905 (slow)
         names = [outputs] if isinstance(outputs, str) else list(outputs)
-        return dict(zip(names, self._loaded.run(inputs, tensors=names), strict=True))
+        return dict(zip(names, self._run(inputs, tensors=names), strict=True))
 
     def stream(self, carry: Mapping[str, str] | None = None) -> Stream:
         """A series of runs with a state of its own.

@@ -1,7 +1,7 @@
 """Streams: series of runs that each have their own state."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from opdock.errors import ConfigError, InputError, OpdockError, unknown_name
@@ -16,17 +16,17 @@ class Stream:
 
     def __init__(self, loaded: LoadedModel, carry: Mapping[str, str]) -> None:
         signature = loaded.signature
-        self._loaded: LoadedModel | None = loaded
+        self._run: Callable[..., list[Array]] | None = loaded.caller()
         self._state = State()
-        self._inputs = signature.inputs
+        self._inputs = signature.caller_inputs
         self._output_names = [spec.name for spec in signature.outputs]
-        self._sources = _sources(carry, signature.outputs, signature.inputs)
+        self._sources = _sources(carry, signature.caller_outputs, self._inputs)
         self._carried: dict[str, Array] = {}
 
     def run(self, *inputs: Any, outputs: Iterable[str] | None = None) -> dict[str, Array]:
         """As `Model.run`. A carried input is given in the first run after a reset, and no other."""
         with self._state.lock.current:
-            if self._loaded is None:
+            if self._run is None:
                 raise OpdockError("the stream is closed")
             if outputs is None:
                 tensors, names = None, self._output_names
@@ -34,7 +34,7 @@ class Stream:
             else:
                 wanted = [outputs] if isinstance(outputs, str) else list(outputs)
                 tensors = names = [*self._sources.values(), *wanted]
-            results = self._loaded.run(self._with_carried(inputs), self._state, tensors)
+            results = self._run(self._with_carried(inputs), self._state, tensors)
             # A tensor that is both carried and asked for is there twice, so none is shared.
             first = dict(zip(reversed(names), reversed(results), strict=True))
             last = dict(zip(names, results, strict=True))
@@ -51,7 +51,7 @@ class Stream:
         """Release the state. The model stays open."""
         with self._state.lock.current:
             self.reset()
-            self._loaded = None
+            self._run = None
 
     def __enter__(self) -> Self:
         return self

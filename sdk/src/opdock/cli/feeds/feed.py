@@ -1,5 +1,9 @@
 """Matching a command's arguments with a model's inputs."""
 
+# An argument may be a string for the model, which `Path` would change or find too long.
+# ruff: noqa: PTH110, PTH111, PTH112
+
+import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,11 +27,14 @@ from opdock.cli.feeds.options import InputOptions
 from opdock.cli.feeds.pictures import can_read_pictures, open_picture
 from opdock.cli.feeds.shapes import narrowed
 from opdock.cli.feeds.sound import open_sound, windows_of
+from opdock.cli.feeds.text import TextInputs
 from opdock.cli.output import note
 from opdock.errors import InputError, ModelError, UnsupportedError, unknown_name
 from opdock.formats.magic import ZIP_START
 from opdock.formats.metadata import TensorMetadata
 from opdock.ir import Array, Operand, TensorSpec
+from opdock.runtime.edges import Host, Strings
+from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.loaded import LoadedModel
 
 
@@ -41,6 +48,8 @@ class Feed:
 
     def __init__(self, model: LoadedModel, options: InputOptions) -> None:
         self._options = options
+        self._signature = model.signature
+        self._texts = TextInputs(model.signature.edges)
         self._layout = model.source.layout
         self._limits = model.settings.limits
         self.metadata = model.signature.read_metadata()
@@ -53,11 +62,11 @@ class Feed:
 
     @property
     def paths(self) -> list[Path]:
-        return [Path(text) for _, text in self._arguments]
+        return [Path(text) for _, text in self._arguments if text]
 
     @property
     def folder(self) -> Path | None:
-        folders = [path for path in self.paths if path.is_dir()]
+        folders = [path for path in self.paths if os.path.isdir(path)]
         if len(folders) > 1:
             raise InputError(f"only one input can be a folder, not {folders[0]} and {folders[1]}")
         return folders[0] if folders else None
@@ -89,11 +98,14 @@ class Feed:
             )
 
     def arrays(self, *, random: bool = False) -> list[Array]:
-        """For a command that needs only one run: the first, with a note on how each was made."""
+        """For a command that needs only one run: the first, as the graph takes it."""
         inputs = next(noted(self.runs(random=random)))
         if inputs.count > 1:
             note(f"using only the first of the {inputs.count:,} windows or frames")
-        return inputs.arrays
+        if (edges := self._signature.edges) is None:
+            return inputs.arrays
+        encoded = Host(self._signature, edges).encode(inputs.arrays, Strings(edges))
+        return checked_inputs(self._signature.inputs, encoded)
 
     @contextmanager
     def suggesting_shapes(self) -> Iterator[None]:
@@ -110,20 +122,20 @@ class Feed:
     def _split(self, argument: str) -> tuple[str | None, str]:
         """The input's name, if the argument has one, and the rest. Either may hold a `=`."""
         name, text = None, argument
-        if "=" in argument and not Path(argument).exists():
+        if "=" in argument and not os.path.exists(argument):
             names = [name for name in self._specs if argument.startswith(f"{name}=")]
             if not names:
                 raise InputError(unknown_name("input", argument.partition("=")[0], self._specs))
             name = max(names, key=len)
             text = argument.removeprefix(f"{name}=")
-        if not text:
+        if not text and name not in self._texts:
             raise InputError(f"the argument {argument!r} names no file")
-        return name, text if name is None else str(Path(text).expanduser())
+        return name, os.path.expanduser(text) if name else text
 
     def _sources(self, member: Path | None, random: bool) -> dict[str, _Source]:
         sources: dict[str, _Source] = {}
         for name, text in self._arguments:
-            origin = str(member) if member and Path(text).is_dir() else text
+            origin = str(member) if member and os.path.isdir(text) else text
             with _reading(origin):
                 for filled_name, segments in self._read(origin, self._waiting(name, sources)):
                     sources[filled_name] = _Source(origin, _naming_errors(origin, segments))
@@ -137,7 +149,8 @@ class Feed:
         generator = np.random.default_rng(self._options.seed)
         for spec in missing:
             steps = ["--shape sets its open sizes"] if _has_open_sizes(spec) else []
-            segment = Segment(noise(spec, self._shape(spec), generator), steps)
+            draw = self._texts.noise if spec.name in self._texts else noise
+            segment = Segment(draw(spec, self._shape(spec), generator), steps)
             sources[spec.name] = _Source("noise", iter([segment]))
         return sources
 
@@ -160,6 +173,10 @@ class Feed:
         """The name of each input that an argument fills, and what it gets."""
         path, spec = Path(origin), waiting[0]
         steps: list[str] = []
+        if spec.name in self._texts and not os.path.exists(origin):
+            array = self._texts.filled(origin, spec, self._shape(spec), steps)
+            yield spec.name, [Segment(array, steps)]
+            return
         if not path.exists() and (number := parse_number(origin)) is not None:
             yield spec.name, [Segment(filled(number, spec, self._shape(spec), steps), steps)]
             return
@@ -167,14 +184,17 @@ class Feed:
         if not content:
             raise InputError("the file is empty")
         if not content.startswith((NPY_START, ZIP_START)):
-            yield spec.name, self._media(content, spec)
+            if spec.name in self._texts:
+                yield spec.name, [Segment(self._texts.from_json(content, spec, steps), steps)]
+            else:
+                yield spec.name, self._media(content, spec)
             return
         arrays = read_arrays(content)
         if not isinstance(arrays, dict):
             arrays = {spec.name: arrays}
         for name, array in by_input(arrays, waiting, list(self._specs.values())).items():
-            steps = []
-            yield name, [Segment(fitted(array, self._specs[name], steps), steps)]
+            steps, fit = [], self._texts.fitted if name in self._texts else fitted
+            yield name, [Segment(fit(array, self._specs[name], steps), steps)]
 
     def _media(self, content: bytes, spec: TensorSpec) -> Iterator[Segment]:
         stated = self.metadata.inputs.get(spec.name, TensorMetadata())

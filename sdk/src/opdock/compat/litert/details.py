@@ -9,6 +9,8 @@ from opdock.ir import Shape
 
 Details: TypeAlias = dict[str, Any]
 
+_OWN_TYPES = {"RESOURCE": np.object_, "VARIANT": np.object_, "STRING": np.bytes_}
+
 
 def details_of(tensor: Tensor, index: int, shape: Shape) -> Details:
     """`shape` is the present one, which resizing changes."""
@@ -21,7 +23,7 @@ def details_of(tensor: Tensor, index: int, shape: Shape) -> Details:
         "index": index,
         "shape": np.array(shape, np.int32),
         "shape_signature": np.array(signature, np.int32),
-        "dtype": np.object_ if tensor.type == "RESOURCE" else tensor.dtype.type,
+        "dtype": _OWN_TYPES.get(tensor.type, tensor.dtype.type),
         "quantization": (scales.item(), zero_points.item()) if scales.size == 1 else (0.0, 0),
         "quantization_parameters": {
             "scales": scales,

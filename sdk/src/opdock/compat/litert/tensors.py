@@ -12,8 +12,10 @@ from opdock.compat.errors import CompatRuntimeError, CompatValueError
 from opdock.compat.litert.details import Details, details_of
 from opdock.errors import ModelError, OpdockError
 from opdock.formats.tflite.constants import ConstantReader
+from opdock.formats.tflite.strings import stored_strings
 from opdock.formats.tflite.tables import Subgraph, Tensor
-from opdock.ir import Array, Shape
+from opdock.ir import Array, DType, Shape
+from opdock.runtime.edges import Strings
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.state import State
 
@@ -78,7 +80,7 @@ class Tensors:
         self._note_shapes(self._outputs, shapes)
         kept = {index: self._values[index] for index in self._inputs if index in self._values}
         ports = (*self._inputs, *self._outputs)
-        self._values = {i: np.zeros(self._shapes[i], tensors[i].dtype) for i in ports} | kept
+        self._values = {i: _blank(tensors[i], self._shapes[i]) for i in ports} | kept
         self._has_stale_shapes |= any(self._shapes[i] != tensors[i].shape for i in self._inputs)
         self._is_allocated, self._latest_arguments = True, None
         self.reset_variables()  # LiteRT lays its memory out anew, and they are in it
@@ -87,15 +89,17 @@ class Tensors:
         tensor, array = self._tensor(index), np.asarray(value)
         if index not in self._inputs and index not in self._variables:
             raise CompatValueError(f"cannot set tensor {index} {tensor.name!r}: it is not an input")
-        shape = self._shapes[index]
-        if array.shape != shape or array.dtype.newbyteorder("=") != tensor.dtype:
+        shape, dtype = self._shapes[index], _dtype(tensor)
+        if tensor.type == "STRING" and array.dtype.kind in "OSU":
+            array = _as_bytes(array)
+        if array.shape != shape or array.dtype.newbyteorder("=") != dtype:
             raise CompatValueError(
                 f"cannot set the input {index} {tensor.name!r}, which is "
-                f"{tensor.dtype}{list(shape)}, to {array.dtype}{list(array.shape)}"
+                f"{dtype}{list(shape)}, to {array.dtype}{list(array.shape)}"
             )
         self._require_allocated(CompatValueError)
         if self._is_latest_argument(index):
-            self._values[index] = array.astype(tensor.dtype, order="C")
+            self._values[index] = array.astype(dtype, order="C")
         else:
             self.get(index)[...] = array
 
@@ -112,6 +116,8 @@ class Tensors:
         if index in self._values and self._is_allocated:
             return self._values[index]
         if tensor.content is not None and not tensor.is_variable:
+            if tensor.type == "STRING":
+                return np.array(stored_strings(tensor), object).reshape(tensor.shape)
             constant = ConstantReader(self._model.settings.limits).operand(tensor, self._subgraph)
             return np.asarray(constant.data)
         self._require_allocated(CompatValueError)
@@ -134,7 +140,7 @@ class Tensors:
         arrays = [self._values[index] for index in self._inputs]
         try:
             arguments = arrays + self._model.variables()
-            results = self._model.run(arrays, is_checked=True)
+            results = self._run(arrays, self._outputs)
         except OpdockError as error:
             raise CompatRuntimeError(str(error)) from error
         self._latest_arguments = arguments
@@ -166,10 +172,29 @@ class Tensors:
         earlier.variables = dict(
             zip(self._signature.state, self._latest_arguments[count:], strict=True)
         )
-        results = self._model.run(
-            self._latest_arguments[:count], earlier, self._computed, is_checked=True
-        )
-        return dict(zip(map(self._index_of.__getitem__, self._computed), results, strict=False))
+        indices = [self._index_of[name] for name in self._computed]
+        results = self._run(self._latest_arguments[:count], indices, earlier, self._computed)
+        return dict(zip(indices, results, strict=False))
+
+    def _run(
+        self,
+        arrays: list[Array],
+        wanted: Sequence[int],
+        state: State | None = None,
+        names: Sequence[str] | None = None,
+    ) -> list[Array]:
+        if (edges := self._signature.edges) is None:
+            return self._model.run(arrays, state, names, is_checked=True)
+        strings, tensors = Strings(edges), self._subgraph.tensors
+        arrays = [
+            strings.encode(tensors[index].name, x) if tensors[index].type == "STRING" else x
+            for index, x in zip(self._inputs, arrays, strict=True)
+        ]
+        results = self._model.run(arrays, state, names, is_checked=True)
+        return [
+            _as_bytes(strings.decode(tensor.name, y)) if tensor.type == "STRING" else y
+            for tensor, y in zip(map(tensors.__getitem__, wanted), results, strict=True)
+        ]
 
     def _infer_shapes(self) -> None:
         if not self._is_allocated:
@@ -182,3 +207,18 @@ class Tensors:
     def _note_shapes(self, indices: Sequence[int], shapes: Sequence[Shape | None]) -> None:
         pairs = zip(indices, shapes, strict=False)
         self._shapes |= {index: shape for index, shape in pairs if shape is not None}
+
+
+def _dtype(tensor: Tensor) -> DType:
+    return np.dtype(object) if tensor.type == "STRING" else tensor.dtype
+
+
+def _blank(tensor: Tensor, shape: Shape) -> Array:
+    return np.full(shape, b"", object) if tensor.type == "STRING" else np.zeros(shape, tensor.dtype)
+
+
+def _as_bytes(strings: Array) -> Array:
+    """LiteRT takes either kind of string, and gives bytes."""
+    items = strings.ravel().tolist()
+    encoded = [x.encode(errors="surrogateescape") if isinstance(x, str) else x for x in items]
+    return np.array(encoded, object).reshape(strings.shape)

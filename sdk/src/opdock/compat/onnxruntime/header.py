@@ -1,10 +1,11 @@
 """What an ONNX file says that a session reports, and that opdock has no use for."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 from opdock.compat.onnxruntime.options import SessionOptions
-from opdock.compat.onnxruntime.values import element_dtype, type_name
+from opdock.compat.onnxruntime.values import element_dtype, element_name, type_name
 from opdock.ir import TensorSpec
 
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every weight had to be listed among the inputs.
@@ -47,17 +48,36 @@ class Header:
             port.name: [_size(size, options) for size in port.type.tensor_type.shape.dim]
             for port in (*graph.input, *graph.output)
         }
+        self._other_types = {
+            port.name: copy.deepcopy(port.type)
+            for port in (*graph.input, *graph.output)
+            if port.type.WhichOneof("value") in ("map_type", "sequence_type")
+        }
         has_defaults = proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
         inputs = {port.name for port in graph.input if has_defaults}
         self.overridable = {x.name: x.data_type for x in graph.initializer if x.name in inputs}
 
     def node_arg(self, spec: TensorSpec) -> NodeArg:
+        if spec.name in self._other_types:
+            return NodeArg(spec.name, _type_name(self._other_types[spec.name]), [])
         shape = self.shapes.get(spec.name) or spec.shape or ()
         return NodeArg(spec.name, type_name(spec.dtype), list(shape))
+
+    def is_sequence(self, name: str) -> bool:
+        return name in self._other_types and self._other_types[name].HasField("sequence_type")
 
     def overridable_args(self) -> list[NodeArg]:
         specs = (TensorSpec(name, None, element_dtype(x)) for name, x in self.overridable.items())
         return list(map(self.node_arg, specs))
+
+
+def _type_name(described: Any) -> str:
+    if described.HasField("sequence_type"):
+        return f"seq({_type_name(described.sequence_type.elem_type)})"
+    if described.HasField("map_type"):
+        key = element_name(element_dtype(described.map_type.key_type))
+        return f"map({key},{_type_name(described.map_type.value_type)})"
+    return type_name(element_dtype(described.tensor_type.elem_type))
 
 
 def _size(size: Any, options: SessionOptions) -> int | str | None:

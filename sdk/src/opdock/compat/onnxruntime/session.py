@@ -56,6 +56,7 @@ class InferenceSession:
         self._model = self._model_feeding(frozenset())
         self._input_names = {spec.name for spec in self._model.inputs}
         self._output_names = [spec.name for spec in self._model.outputs]
+        self._lists = [name for name in self._output_names if self._header.is_sequence(name)]
         self._has_fixed_sizes = bool(options._sizes_by_name or options._sizes_by_denotation)
         if options.optimized_model_filepath:
             save_copy(file, Path(options.optimized_model_filepath))
@@ -84,6 +85,8 @@ class InferenceSession:
         except (BackendError, ModelError) as error:
             raise translated(error, errors.Fail) from error
         _require_not_terminated(run_options)
+        for name in self._lists:
+            results[name] = results[name].tolist()
         return [results[name] for name in output_names or self._output_names]
 
     def run_with_ort_values(
@@ -169,7 +172,8 @@ class InferenceSession:
                 raise errors.InvalidArgument(unknown_name("output", name, self._output_names))
         for spec in model.inputs:
             name, value = spec.name, feed[spec.name]
-            if isinstance(value, np.ndarray) and value.dtype.newbyteorder("=") != spec.dtype:
+            is_typed = isinstance(value, np.ndarray) and spec.dtype.kind != "O"
+            if is_typed and value.dtype.newbyteorder("=") != spec.dtype:
                 problem = f"the input {name!r} must be {spec.dtype}, not {value.dtype}"
                 raise errors.InvalidArgument(problem)
             if self._has_fixed_sizes:

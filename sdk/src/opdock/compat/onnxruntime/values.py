@@ -30,8 +30,12 @@ _TYPES = {
 _TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 
 
+def element_name(dtype: DType) -> str:
+    return _TYPE_NAMES.get(dtype.name, dtype.name)
+
+
 def type_name(dtype: DType) -> str:
-    return f"tensor({_TYPE_NAMES.get(dtype.name, dtype.name)})"
+    return f"tensor({element_name(dtype)})"
 
 
 def element_dtype(element_type: Any) -> DType:

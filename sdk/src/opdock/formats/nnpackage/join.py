@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 
 from opdock import ops
-from opdock.errors import ModelError
+from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.builder import Builder
 from opdock.formats.metadata import Metadata, TensorMetadata
 from opdock.formats.nnpackage.connections import Connections, Port
@@ -20,6 +20,8 @@ from opdock.ops.checks import require
 
 
 def join(models: Sequence[SourceModel], connections: Connections) -> SourceModel:
+    if any(model.main.edges for model in models):  # each has codes of its own
+        raise UnsupportedError("connecting models that have strings is not supported")
     parts = [_prefixed(model.main, position) for position, model in enumerate(models)]
     _check_ports(parts, connections)
     inputs = _by_name(connections.inputs, lambda x: parts[x.model].inputs[x.position])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opdock.errors import ModelError, UnsupportedError, locating
+from opdock.errors import ModelError, locating
 from opdock.formats.onnx import schemas
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.functions import Functions, domain_of
@@ -24,7 +24,7 @@ from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.ir import Array, Limits, Operand, TensorSpec
 from opdock.ops.checks import require
 
-_CONSTANT_TYPES = {"float": np.float32, "floats": np.float32, "int": np.int64, "ints": np.int64}
+_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
 
 @dataclass(frozen=True)
@@ -233,9 +233,7 @@ def _with_arguments(node: NodeProto, scope: _Scope) -> NodeProto:
 def _constant(attributes: Mapping[str, Any]) -> Array:
     require(len(attributes) == 1, "it must have exactly one value")
     ((name, value),) = attributes.items()
-    if name.startswith("value_string"):
-        raise UnsupportedError("tensors of type string are not supported")
-    array = np.asarray(value, _CONSTANT_TYPES.get(name.removeprefix("value_")))
+    array = np.asarray(value, _CONSTANT_TYPES.get(name.removeprefix("value_").removesuffix("s")))
     array.flags.writeable = False
     return array
 

@@ -5,50 +5,57 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from opdock.errors import ModelError, locating
+from opdock.errors import ModelError
 from opdock.formats.builder import Builder
 from opdock.formats.file import ModelFile
 from opdock.formats.onnx.calls import Body
 from opdock.formats.onnx.decode import decode
 from opdock.formats.onnx.external import ExternalData
 from opdock.formats.onnx.in_place import without_large_data
-from opdock.formats.onnx.messages import ModelProto, ValueInfoProto, parse_model
-from opdock.formats.onnx.output_types import inferred_outputs
-from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
+from opdock.formats.onnx.messages import ValueInfoProto, parse_model
+from opdock.formats.onnx.ports import Ports, require_type
+from opdock.formats.onnx.tensors import STRING, TensorReader, text
 from opdock.formats.onnx.wiring import Wiring
 from opdock.formats.source import Lowering, Signature, SourceModel, SourceNode
-from opdock.ir import DType, Layout, Limits, Operand, TensorSpec, UniqueNames, as_list
-from opdock.ops.checks import require
+from opdock.ir import DType, Layout, Limits, Operand, as_list
 
 
 def read_onnx(file: ModelFile, limits: Limits) -> SourceModel:
     model = parse_model(without_large_data(file.content))
     body = decode(model, TensorReader(ExternalData(file, limits), limits), limits)
+    fed = [info for info in model.graph.input if text(info.name) not in body.constants]
+    edges = None
+    if _may_have_edges(body):
+        from opdock.formats.onnx.edges import in_numbers
+
+        body, edges = in_numbers(body, fed, limits)
     wiring = Wiring()
     graph = wiring.graph(body, {})
     wiring.foreign.require_standard_ones_known()
     if body.captured:
         raise ModelError(f"the tensor {body.captured[0]!r} is read, and nothing writes it")
 
-    fed = [info for info in model.graph.input if text(info.name) not in body.constants]
-    inputs = tuple(_spec("input", info, limits) for info in fed)
-    outputs = _output_specs(model, body, limits)
+    ports = Ports(body, edges, limits)
+    inputs, outputs = tuple(map(ports.input, fed)), ports.outputs(model)
     types = {name: spec.dtype for name, spec in zip(body.outputs, outputs, strict=True)}
+    edges = edges and edges.with_outputs(
+        dict(zip((y.name for y in outputs), body.outputs, strict=True))
+    )
     graph = replace(graph, nodes=tuple(_giving(types, node) for node in graph.nodes))
     return SourceModel(
         "onnx",
         Layout.NCHW,
-        Signature(graph, inputs, outputs, size_names=_size_names(fed)),
+        Signature(graph, inputs, outputs, size_names=_size_names(fed), edges=edges),
         foreign_ops=wiring.foreign.reasons,
         contents=(file.content, *file.attachments.values()),
     )
 
 
-def _spec(role: str, info: ValueInfoProto, limits: Limits) -> TensorSpec:
-    with locating(f"the {role} {text(info.name)!r}"):
-        spec = tensor_spec(info)
-        limits.check("rank", len(spec.shape or ()), "its rank")
-    return spec
+def _may_have_edges(body: Body) -> bool:
+    tensors: tuple[Any, ...] = (*body.constants.values(), *body.declared.values())
+    return any(x.dtype == STRING for x in tensors) or any(
+        call.domain == "ai.onnx.ml" or any(map(_may_have_edges, call.bodies)) for call in body.calls
+    )
 
 
 def _size_names(inputs: Sequence[ValueInfoProto]) -> dict[tuple[int, int], str]:
@@ -58,24 +65,6 @@ def _size_names(inputs: Sequence[ValueInfoProto]) -> dict[tuple[int, int], str]:
         for axis, size in enumerate(info.type.tensor_type.shape.dim)
         if size.dim_param
     }
-
-
-def _output_specs(model: ModelProto, body: Body, limits: Limits) -> tuple[TensorSpec, ...]:
-    names = UniqueNames()
-    described = model.graph.output
-    if not all(info.type.WhichOneof("value") for info in described):  # graph editors leave it out
-        described = inferred_outputs(model)
-    specs = []
-    for name, info in zip(body.outputs, described, strict=True):
-        spec = _spec("output", info, limits)
-        known = body.constants.get(name) or (body.declared[name] if name in body.inputs else spec)
-        _require_type(name, spec.dtype, known.dtype)
-        specs.append(replace(spec, name=names.claim(name)))
-    return tuple(specs)
-
-
-def _require_type(name: str, declared: DType, actual: DType) -> None:
-    require(declared == actual, f"the output {name!r} is declared {declared} and is {actual}")
 
 
 def _giving(types: Mapping[str, DType], node: SourceNode) -> SourceNode:
@@ -95,5 +84,5 @@ def _lower_checked(
     results = as_list(lower(builder, inputs))
     for name, result in zip(names, results, strict=False):
         if result is not None and name is not None and name in types:
-            _require_type(name, types[name], result.dtype)
+            require_type(name, types[name], result.dtype)
     return results

@@ -20,7 +20,9 @@ _PLAIN_TYPES: dict[int, DType] = {
     ): dtype
     for dtype, name in DTYPES.items()
 }
-_WITHOUT_NUMBERS = (TensorProto.UNDEFINED, TensorProto.STRING)
+STRING = np.dtype(object)
+"""The type of strings, until `strings.py` has made codes of them."""
+
 _PACKED_INTEGERS: dict[int, tuple[int, type]] = {
     TensorProto.INT2: (2, np.int8),
     TensorProto.INT4: (4, np.int8),
@@ -52,11 +54,18 @@ def element_type(code: int) -> DType:
     return _PLAIN_TYPES[code]
 
 
+def value_type(code: int) -> DType:
+    """The same, or that of strings."""
+    return STRING if code == TensorProto.STRING else element_type(code)
+
+
 def _stored_type(code: int) -> DType:
     """A type that the IR lacks is a record of one field, with its name and its widened values."""
     if code in _PLAIN_TYPES:
         return _PLAIN_TYPES[code]
-    if code not in TensorProto.DataType.values() or code in _WITHOUT_NUMBERS:
+    if code == TensorProto.STRING:
+        return STRING
+    if code not in TensorProto.DataType.values() or code == TensorProto.UNDEFINED:
         raise _unsupported(code)
     name = TensorProto.DataType.Name(code).lower()
     return np.dtype([(name, np.int8 if code in _PACKED_INTEGERS else np.float32)])
@@ -82,7 +91,7 @@ def tensor_spec(info: ValueInfoProto) -> TensorSpec:
         for size in declared.shape.dim
     )
     shape = sizes if declared.HasField("shape") else None
-    return TensorSpec(text(info.name), shape, element_type(declared.elem_type))
+    return TensorSpec(text(info.name), shape, value_type(declared.elem_type))
 
 
 class TensorReader:
@@ -121,6 +130,8 @@ class TensorReader:
         if tensor.HasField("segment"):
             raise UnsupportedError("tensors in segments are not supported")
         count = math.prod(shape)
+        if dtype == STRING:
+            return np.array(list(map(text, tensor.string_data)), STRING).reshape(shape)
         if tensor.data_type in _PACKED_INTEGERS:
             bits, packed = _PACKED_INTEGERS[tensor.data_type]
             stored = self._values(tensor, np.dtype(packed), -(-count * bits // 8))
@@ -164,6 +175,7 @@ class TensorReader:
         if indices.ndim == 2:
             indices = np.asarray(np.ravel_multi_index(tuple(indices.T), shape))
         require(indices.shape == values.shape, "its sparse indices and values differ in number")
+        require(values.dtype != STRING, "strings cannot be sparse")
         array = np.zeros(shape, values.dtype)
         array.reshape(-1)[indices] = values
         return array

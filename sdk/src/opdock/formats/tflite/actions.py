@@ -12,6 +12,7 @@ from opdock.formats.tflite.flexbuffer import option_map
 from opdock.formats.tflite.lowering import BUILTINS, CUSTOMS
 from opdock.formats.tflite.lowering.table import Entry, options_of
 from opdock.formats.tflite.lowering.writer import TfliteWriter
+from opdock.formats.tflite.strings import needs_text
 from opdock.formats.tflite.tables import Operation, Subgraph, Tensor
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
@@ -30,6 +31,7 @@ class Actions:
         entry = (CUSTOMS if operation.is_custom else BUILTINS).get(operation.op)
         ports = [subgraph.tensors[i] for i in operation.inputs + operation.outputs if i is not None]
         refusal = next((f"{x.type} is not supported" for x in ports if not x.is_supported), "")
+        refusal = refusal or ("STRING is not supported" if needs_text(operation, ports) else "")
         refusal = refusal or (operation.unknown if entry else "")
         if refusal or entry is None:
             kind = "custom" if operation.is_custom else "builtin"

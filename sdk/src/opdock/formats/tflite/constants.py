@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from opdock.errors import ModelError
+from opdock.formats.edges import StringTable
 from opdock.formats.tflite.sparse import densify
+from opdock.formats.tflite.strings import stored_strings
 from opdock.formats.tflite.tables import STORAGE, Blocks, Subgraph, Tensor
 from opdock.ir import Array, Limits, Operand
 from opdock.ops.checks import require
@@ -22,6 +24,7 @@ _GGML_BLOCKS = {
 
 class ConstantReader:
     def __init__(self, limits: Limits) -> None:
+        self.strings = StringTable()
         self._limits = limits
         self._operands: dict[Tensor, Operand] = {}
         self._decoded_bytes = 0
@@ -47,12 +50,17 @@ class ConstantReader:
             self._reserve(nbytes)
         if not tensor.is_supported:  # only operators that are refused read it
             return np.zeros(tensor.shape, tensor.dtype)
-        elements = _elements(tensor)
+        elements = self._codes(tensor) if tensor.type == "STRING" else _elements(tensor)
         if tensor.sparsity is not None:
             return densify(elements, tensor.shape, tensor.sparsity)
         size = math.prod(tensor.shape)
         require(elements.size >= size, f"{elements.size} values do not fill {list(tensor.shape)}")
         return elements[:size].reshape(tensor.shape)
+
+    def _codes(self, tensor: Tensor) -> Array:
+        self._reserve(0 if tensor.content is None else tensor.content.size)
+        stored = stored_strings(tensor)
+        return self.strings.codes(text.decode(errors="surrogateescape") for text in stored)
 
     def _reserve(self, nbytes: int) -> None:
         self._decoded_bytes += nbytes

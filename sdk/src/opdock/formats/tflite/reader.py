@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from opdock.errors import UnsupportedError
+from opdock.formats.edges import Edges
 from opdock.formats.metadata import Metadata
 from opdock.formats.source import Signature, SourceModel
 from opdock.formats.tflite.parse import parse
@@ -22,7 +23,8 @@ def read_tflite(content: bytes, limits: Limits) -> SourceModel:
         return replace(_signature(wiring, ports), read_metadata=read_metadata)
 
     first = tables.subgraphs[0]
-    main = signature(SignatureDef(0, _named(first, first.inputs), _named(first, first.outputs)))
+    own_ports = SignatureDef(0, _named(first, first.inputs), _named(first, first.outputs))
+    main = signature(own_ports)
     signatures = {}
     for name, ports in tables.signatures.items():
         if _fits(ports, tables):
@@ -34,6 +36,12 @@ def read_tflite(content: bytes, limits: Limits) -> SourceModel:
         graph = wiring.initial_state()
         specs = tuple(TensorSpec(x.name, None, x.first_value(limits).dtype) for x in variables)
         initial_state = Signature(graph, (), specs)
+    if any(x.type == "STRING" for subgraph in tables.subgraphs for x in subgraph.tensors):
+        main = _with_edges(main, wiring, own_ports)
+        signatures = {
+            name: _with_edges(plain, wiring, tables.signatures[name])
+            for name, plain in signatures.items()
+        }
     return SourceModel(
         "circle" if tables.is_circle else "tflite",
         Layout.NHWC,
@@ -80,6 +88,21 @@ def _signature(wiring: Wiring, ports: SignatureDef) -> Signature:
     state = tuple(variable.name for variable in wiring.variables.values())
     shapes = tuple(subgraph.tensors[index].shape for index in inputs)
     return Signature(graph, input_specs, output_specs, state, shapes)
+
+
+def _with_edges(signature: Signature, wiring: Wiring, ports: SignatureDef) -> Signature:
+    """Call once every graph is wired, since they share their codes."""
+    if any(x.tensor and x.tensor.type == "STRING" for x in wiring.variables.values()):
+        raise UnsupportedError("variables that hold strings are not supported")
+    subgraph = wiring.tables.subgraphs[ports.subgraph]
+    strings = [index for index, x in enumerate(subgraph.tensors) if x.type == "STRING"]
+    edges = Edges(
+        wiring.constants.strings.strings,
+        tuple(name for name, i in ports.inputs.items() if subgraph.tensors[i].type == "STRING"),
+        tuple(subgraph.names[index] for index in strings),
+    )
+    outputs = {name: subgraph.names[index] for name, index in ports.outputs.items()}
+    return replace(signature, edges=edges.with_outputs(outputs))
 
 
 def _output(tensor: Tensor, name: str) -> TensorSpec:

@@ -25,7 +25,7 @@ WIDENED: dict[str, DType] = {
 }
 """The element types that only constants may have, and what they are decoded to."""
 
-_STAND_IN = np.dtype(np.int32)
+_STAND_IN = np.dtype(np.int64)
 
 
 class Dimension(NamedTuple):
@@ -72,17 +72,17 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        """The type in the IR. Handles and types that it lacks get a stand-in."""
+        """The type in the IR. Strings, handles and types that it lacks are integers there."""
         return STORAGE.get(self.type, WIDENED.get(self.type, _STAND_IN))
 
     @property
     def is_supported(self) -> bool:
         is_decoded = self.type in WIDENED and self.content is not None
-        return self.type in STORAGE or self.type == "RESOURCE" or is_decoded
+        return self.type in STORAGE or self.type in ("RESOURCE", "STRING") or is_decoded
 
     @cached_property
     def quantization(self) -> Quantization | None:
-        if self.dtype.kind not in "iu" or not self.scales.any():
+        if self.dtype.kind not in "iu" or self.type == "STRING" or not self.scales.any():
             return None
         scales = self.scales
         if not scales.all():  # converters give a dead channel the scale zero

@@ -2,6 +2,7 @@
 
 Every graph takes all of the model's variables after its inputs, and gives them back after its
 outputs. A handle to a resource variable is followed here, so that none is needed at run time.
+The handle to a hash table is a constant that holds it: a row of keys above a row of values.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from opdock.formats.tflite.actions import Actions
 from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.lowering.table import options_of
 from opdock.formats.tflite.names import Names, Scope
+from opdock.formats.tflite.strings import find_hash_tables, table_id
 from opdock.formats.tflite.tables import Operation, Subgraph, Tables
 from opdock.formats.tflite.variables import Variable, find_variables, resource_key, sets_first_value
 from opdock.ir import Limits, Operand, node_label
@@ -26,11 +28,11 @@ from opdock.ops.checks import require
 
 Handles = tuple[Variable | None, ...]
 
-_HANDLE = Operand("", (), np.dtype(np.int32), data=np.zeros((), np.int32))
+_HANDLE = Operand("", (), np.dtype(np.int64), data=np.zeros((), np.int64))
 
 WIRED = (
     *("IF", "WHILE", "CALL", "CALL_ONCE", "STABLEHLO_COMPOSITE"),
-    *("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"),
+    *("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "HASHTABLE", "HASHTABLE_IMPORT"),
 )
 """The operators that are handled here, and not by a lowering."""
 
@@ -45,7 +47,9 @@ class Wiring:
         self.constants = ConstantReader(limits)
         self.variables = find_variables(tables)
         self.initializers: dict[int, None] = {}
+        self._hash_tables = find_hash_tables(tables)
         self._open: list[int] = []
+        self._table_operands: dict[int, Operand] = {}
         self._work = 0
 
     def graph(
@@ -59,6 +63,16 @@ class Wiring:
     def initial_state(self) -> SourceGraph:
         """Zeros, and then what CALL_ONCE assigns. It is known once the other graphs are wired."""
         return _Graph(self).initial_state()
+
+    def hash_table(self, number: int) -> Operand:
+        require(number in self._hash_tables, "nothing fills the hash table")
+        if number not in self._table_operands:
+            *tensors, subgraph = self._hash_tables[number]
+            rows = np.array([self.constants.operand(x, subgraph).data for x in tensors]).reshape(
+                2, -1
+            )
+            self._table_operands[number] = Operand("", rows.shape, rows.dtype, data=rows)
+        return self._table_operands[number]
 
     @contextmanager
     def entering(self, index: int) -> Iterator[Subgraph]:
@@ -177,6 +191,10 @@ class _Graph:
             require(len(outputs) == 1, "there must be one output")
             self._handles[outputs[0]] = self._wiring.variables[resource_key(operation)]
             self._names.constants[outputs[0]] = _HANDLE.renamed(outputs[0])
+        elif op == "HASHTABLE":
+            require(len(outputs) == 1, "there must be one output")
+            table = self._wiring.hash_table(table_id(operation))
+            self._names.constants[outputs[0]] = table.renamed(outputs[0])
         elif op == "ASSIGN_VARIABLE":
             require(len(inputs) == 2 and inputs[1] and not outputs, "it takes a handle and a value")
             self._names.state[self._variable(inputs[0])] = str(inputs[1])
@@ -188,9 +206,9 @@ class _Graph:
         elif op == "CALL_ONCE":
             options = options_of(operation, "CallOnceOptions")
             self._wiring.initializers[options.init_subgraph_index] = None
-        else:
+        elif op != "HASHTABLE_IMPORT":
             inputs[:] = self._inline(_callee(operation), inputs, len(outputs))
-        if op in ("VAR_HANDLE", "ASSIGN_VARIABLE", "CALL_ONCE"):
+        if op in ("VAR_HANDLE", "ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE", "HASHTABLE_IMPORT"):
             return None
         return self._wiring.actions.passing_on(operation, scope.subgraph)
 

@@ -6,6 +6,7 @@ import operator
 import numpy as np
 
 from opdock import ops
+from opdock.formats.lookup import looked_up
 from opdock.formats.tflite.lowering.table import Lower, builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
@@ -104,6 +105,18 @@ def hashtable_lookup(
     rows = g.plain(g.op(_TAKE_ROWS, values, places))
     mask = g.reshape(g.cast(found, bool), wanted.shape + (1,) * (rows.rank - 1))
     return [g.where(mask, rows, 0), found]
+
+
+@builtin("HASHTABLE_FIND")
+def hashtable_find(g: TfliteWriter, table: Operand, wanted: Operand, default: Operand) -> Operand:
+    keys, values = g.values(table)
+    return looked_up(g, wanted, keys, values, g.number(default))
+
+
+@builtin("HASHTABLE_SIZE")
+def hashtable_size(g: TfliteWriter, table: Operand) -> Operand:
+    keys, _ = g.values(table)
+    return g.constant([np.unique(keys).size], np.int64)
 
 
 @builtin("SCATTER_ND")

@@ -7,7 +7,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.lookup import looked_up
-from opdock.formats.onnx.lowering.ml.scores import Floats
+from opdock.formats.onnx.lowering.ml.scores import Floats, samples
 from opdock.formats.onnx.lowering.reduction import norm as length
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.writer import Writer
@@ -97,7 +97,7 @@ def _listed(what: str, tensor: Array | None, floats: Floats, integers: Ints) -> 
     return present[0]
 
 
-@lowers("ai.onnx.ml.LabelEncoder")
+@lowers("ai.onnx.ml.LabelEncoder", "ai.onnx.ml.CategoryMapper")
 def label_encoder(
     g: Writer,
     x: Operand,
@@ -120,3 +120,13 @@ def label_encoder(
         require(is_alike, "the default must be one element of the values' type")
         default = default_tensor.item()
     return looked_up(g, x, keys, values, default)
+
+
+@lowers("ai.onnx.ml.ZipMap")
+def zip_map(
+    g: Writer, x: Operand, *, classlabels_strings: Any = (), classlabels_int64s: Ints = ()
+) -> Operand:
+    """The rows of which the host makes maps."""
+    rows, count = samples(g, x), len(classlabels_strings or classlabels_int64s)
+    require(rows.shape[1] == count, f"{count} labels do not fit the scores {x}")
+    return rows
