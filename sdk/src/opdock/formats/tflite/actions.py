@@ -30,8 +30,11 @@ class Actions:
         require(operation.outputs, "the operator has no output")
         entry = (CUSTOMS if operation.is_custom else BUILTINS).get(operation.op)
         ports = [subgraph.tensors[i] for i in operation.inputs + operation.outputs if i is not None]
-        refusal = next((f"{x.type} is not supported" for x in ports if not x.is_supported), "")
-        refusal = refusal or ("STRING is not supported" if needs_text(operation, ports) else "")
+        refused = [x.type for x in ports if not x.is_supported]
+        if entry and entry.takes_lists:
+            refused = [name for name in refused if name != "VARIANT"]
+        refused += ["STRING"] if needs_text(operation, ports) else []
+        refusal = f"{refused[0]} is not supported" if refused else ""
         refusal = refusal or (operation.unknown if entry else "")
         if refusal or entry is None:
             kind = "custom" if operation.is_custom else "builtin"

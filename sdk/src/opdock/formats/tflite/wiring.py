@@ -146,7 +146,7 @@ class _Graph:
             action, mutated = self._wiring.actions.lowering(operation, scope.subgraph)
             outputs += [self._names.mutate(scope, operation.inputs[i], name) for i in mutated]
         elif operation.op in ("IF", "WHILE"):
-            action = self._control(operation, inputs, outputs)
+            action = self._control(scope, operation, inputs, outputs)
             self._names.note_quantization(scope, operation.outputs)
             inputs += self._names.state.values()
             outputs += self._names.new_state()
@@ -157,7 +157,7 @@ class _Graph:
             self._nodes.append(node)
 
     def _control(
-        self, operation: Operation, inputs: list[str | None], outputs: list[str]
+        self, scope: Scope, operation: Operation, inputs: list[str | None], outputs: list[str]
     ) -> Branch | Loop:
         require(None not in inputs, "an input is absent")
         handles = tuple(map(self._handles.get, inputs))
@@ -175,7 +175,12 @@ class _Graph:
         if test.outputs[1:] != test.inputs[len(inputs) :] and _assigns(test):
             raise UnsupportedError("a loop's condition cannot assign to a variable")
         body = self._nested(options.body_subgraph_index, handles, len(inputs), len(outputs))
-        return Loop(replace(test, outputs=test.outputs[:1]), body)
+        test, carried = replace(test, outputs=test.outputs[:1]), enumerate(operation.outputs)
+        if lists := tuple(at for at, i in carried if scope.subgraph.tensors[i].type == "VARIANT"):
+            from opdock.formats.tflite.lowering.lists import LoopWithLists
+
+            return LoopWithLists(test, body, lists=lists)
+        return Loop(test, body)
 
     def _nested(self, index: int, handles: Handles, inputs: int, outputs: int) -> SourceGraph:
         graph = self._wiring.graph(index, handles)

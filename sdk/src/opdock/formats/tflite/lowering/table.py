@@ -25,6 +25,8 @@ class Entry(NamedTuple):
     """The schema's name for the operator's options."""
     state: tuple[int, ...] = ()
     """The inputs that the operator changes. `lower` gives their new values after the outputs."""
+    takes_lists: bool = False
+    """Whether its tensors may be of the type VARIANT."""
 
     def check_inputs(self, inputs: Sequence[int | None]) -> None:
         present = [position for position, index in enumerate(inputs) if index is not None]
@@ -56,6 +58,7 @@ _FAMILIES = (
     "detection",
     "filling",
     "indexing",
+    "lists",
     "lstm",
     "mediapipe",
     "random",
@@ -73,11 +76,11 @@ CUSTOMS: FamilyTable[Entry] = FamilyTable(__package__, _FAMILIES)
 def builtin(
     name: str, options: str = "", state: tuple[int, ...] = ()
 ) -> Callable[[_Lower], _Lower]:
-    return _registering(BUILTINS, name, options, state)
+    return _registering(BUILTINS, name, options, state, takes_lists=False)
 
 
-def custom(name: str) -> Callable[[_Lower], _Lower]:
-    return _registering(CUSTOMS, name, "", ())
+def custom(name: str, *, takes_lists: bool = False) -> Callable[[_Lower], _Lower]:
+    return _registering(CUSTOMS, name, "", (), takes_lists)
 
 
 def options_of(operation: Operation, kind: str) -> Table:
@@ -88,14 +91,14 @@ def options_of(operation: Operation, kind: str) -> Table:
 
 
 def _registering(
-    table: FamilyTable[Entry], name: str, options: str, state: tuple[int, ...]
+    table: FamilyTable[Entry], name: str, options: str, state: tuple[int, ...], takes_lists: bool
 ) -> Callable[[_Lower], _Lower]:
     def register(lower: _Lower) -> _Lower:
         code = lower.__code__
         named = code.co_argcount - 1
         least = named - len(lower.__defaults__ or ())
         most = None if code.co_flags & inspect.CO_VARARGS else named
-        table[name] = Entry(lower, least, most, options, state)
+        table[name] = Entry(lower, least, most, options, state, takes_lists)
         return lower
 
     return register

@@ -104,6 +104,6 @@ class TfliteWriter(Writer):
         checked = []
         for result, tensor in zip(results, self.outputs, strict=False):
             problem = f"the output {tensor.name!r} is declared {tensor.dtype}, but is {result}"
-            require(result.dtype == tensor.dtype, problem)
+            require(result.dtype == tensor.dtype or tensor.type == "VARIANT", problem)
             checked.append(self.relabelled(result, tensor.quantization))
         return [*checked, *results[count:]]
