@@ -6,7 +6,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.convolution import conv
-from opdock.formats.onnx.lowering.integer import conv_integer, matmul_integer_to_float
+from opdock.formats.onnx.lowering.qoperators import conv_integer, matmul_integer_to_float
 from opdock.formats.onnx.lowering.quantization import (
     Scaling,
     dynamic_quantize_linear,

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
-from opdock.formats.onnx.lowering.integer import qlinear, scaled, scaled_bias
 from opdock.formats.onnx.lowering.matrix import gemm
 from opdock.formats.onnx.lowering.pooling import average_pool, global_average_pool
+from opdock.formats.onnx.lowering.qoperators import qlinear, scaled, scaled_bias
 from opdock.formats.onnx.lowering.table import LOWERINGS, Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
 from opdock.formats.onnx.lowering.writer import OnnxWriter

@@ -11,7 +11,7 @@ from opdock.errors import ModelError
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.lowering import bind, is_lowered
-from opdock.formats.onnx.lowering.in_integers import Scaled, lower_quantized
+from opdock.formats.onnx.lowering.qdq import Scaled, lower_quantized
 from opdock.formats.onnx.lowering.quantization import Scaling
 from opdock.formats.onnx.lowering.table import Bound
 from opdock.formats.onnx.lowering.writer import OnnxWriter

@@ -8,8 +8,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.convolution import conv
-from opdock.formats.onnx.lowering.in_integers import Scaled, lower_quantized
 from opdock.formats.onnx.lowering.matrix import matmul
+from opdock.formats.onnx.lowering.qdq import Scaled, lower_quantized
 from opdock.formats.onnx.lowering.quantization import Scaling
 from opdock.formats.onnx.lowering.table import Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
