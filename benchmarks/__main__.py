@@ -80,7 +80,9 @@ def _run(workload: Workload, parts: list[str], write: Path | None) -> None:
         with variant.in_force():
             model = opdock.load(probe)
     description = machine(model)
-    page = write and Page(write, description, is_partial=len(parts) < len(PARTS))
+    page = write and Page(write)
+    if page:
+        page.name_machine(description, is_partial=len(parts) < len(PARTS))
     click.echo(description)
     for name in parts:
         section = PARTS[name](workload)

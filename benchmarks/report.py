@@ -77,15 +77,17 @@ def _processor() -> str:
 class Page:
     """A Markdown file in which `<!-- NAME -->` and `<!-- /NAME -->` enclose each part's tables."""
 
-    def __init__(self, path: Path, machine: str, *, is_partial: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
         self._text = path.read_text(encoding="utf-8")
         self._chart: str | None = None
+
+    def name_machine(self, machine: str, *, is_partial: bool) -> None:
         before = self._text
         self.replace(_MACHINE, Section(machine))
         if is_partial and self._text != before:
             raise opdock.ConfigError(
-                f"{path} was measured on another machine or other versions, so run every part"
+                f"{self._path} was measured on another machine or other versions, so run every part"
             )
 
     def replace(self, name: str, section: Section) -> None:

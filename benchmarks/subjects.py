@@ -34,10 +34,10 @@ class Subject:
         return self.path.stem
 
 
-def default_arguments() -> list[str]:
+def default_arguments(listing: str = "models.txt") -> list[str]:
     """The models of docs/performance.md where they are at hand, and else the example."""
     if data := os.environ.get("OPDOCK_TEST_DATA"):
-        names = (_FOLDER / "models.txt").read_text().split()
+        names = (_FOLDER / listing).read_text().split()
         return [str(Path(data, "models", name)) for name in names]
     return [str(_FOLDER.parent / "examples" / "digits" / "digits.tflite")]
 
