@@ -4,6 +4,7 @@ project(opdock_neon LANGUAGES CXX)
 set(OPDOCK_NEON_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 option(OPDOCK_NEON_WERROR "Treat warnings as errors" OFF)
 option(OPDOCK_NEON_EMULATE_AVX512 "Build the AVX-512 code on SIMDe, to test it with AVX2" OFF)
+option(OPDOCK_NEON_EVEX_VNNI "Encode AVX-VNNI as AVX-512 does, to test it with AVX-512 VNNI" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -25,6 +26,7 @@ endif()
 if(OPDOCK_NEON_EMULATE_AVX512)
   add_compile_definitions(OPDOCK_EMULATE_AVX512)
 endif()
+include(cmake/isas.cmake)
 
 # The library: operators, compiled once, above micro-kernels, compiled for each instruction set.
 find_package(Threads REQUIRED)
@@ -39,10 +41,11 @@ target_link_libraries(opdock_neon PUBLIC Threads::Threads)
 
 include(cmake/microkernels.cmake)
 add_microkernels(float portable neon avx2 avx512)
-add_microkernels(quantized portable neon neon_bytes neon_dot neon_i8mm avx2 avx512 avx512_vnni)
+add_microkernels(quantized
+  portable neon neon_bytes neon_dot neon_i8mm avx2 avx_vnni avx512 avx512_vnni)
 add_microkernels(movement portable neon avx2)
 add_microkernels(attention portable neon avx2 avx512)
-add_microkernels(packed portable neon neon_dot neon_i8mm avx2 avx512_vnni)
+add_microkernels(packed portable neon neon_dot neon_i8mm avx2 avx_vnni avx512_vnni)
 
 # The Python layer.
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

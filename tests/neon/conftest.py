@@ -48,4 +48,4 @@ def lanes(float_isa):
 @pytest.fixture
 def integer_lanes(isa):
     """The 32-bit sums in a vector, on every set."""
-    return {"avx2": 8, "avx512": 16, "avx512-vnni": 16}.get(isa, 4)
+    return {"avx2": 8, "avx-vnni": 8, "avx512": 16, "avx512-vnni": 16}.get(isa, 4)

@@ -103,7 +103,7 @@ def test_depthwise_windows(isa, dtype, shape, size, options):
 
 
 def test_common_windows_slide_where_there_are_dot_products(isa):
-    has_dot = isa in ("avx512-vnni", "neon-dot", "neon-i8mm")
+    has_dot = isa in ("avx-vnni", "avx512-vnni", "neon-dot", "neon-i8mm")
     common = "sliding_depthwise" if has_dot else "quantized_depthwise"
     assert check_depthwise(np.int8, (1, 4, 4, 8)) == [common]
     assert check_depthwise(np.int8, (1, 4, 4, 8), (2, 3)) == ["quantized_depthwise"]

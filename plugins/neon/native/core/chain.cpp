@@ -1,7 +1,5 @@
 #include "core/chain.hpp"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <cstring>
 #include <new>
@@ -27,16 +25,6 @@ void* origin(std::byte* buffer, Index first_row, Index row_bytes) {
 }
 
 }  // namespace
-
-Index core_cache_bytes() {
-  constexpr Index kKiB = 1024;
-#if defined(_SC_LEVEL2_CACHE_SIZE)
-  // A larger one is shared among cores.
-  const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (bytes > 0) return clamped(bytes, 256 * kKiB, 2048 * kKiB);
-#endif
-  return 512 * kKiB;
-}
 
 Status ChainKernel::validate(const Config& config) {
   const auto& stages = config.stages;

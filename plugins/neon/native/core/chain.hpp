@@ -8,9 +8,6 @@
 
 namespace opdock {
 
-/// The size of a core's second-level cache, or a common one if the system does not tell.
-Index core_cache_bytes();
-
 /// Runs row-wise kernels band by band, so that the tensors between them never leave the cache.
 ///
 /// Each inner tensor has a small buffer that slides down the image. A stage is handed the address

@@ -4,7 +4,9 @@
 #include <iterator>
 #include <stdexcept>
 
-#if defined(__aarch64__) && defined(__linux__)
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #elif defined(__aarch64__) && defined(__APPLE__)
 #include <sys/sysctl.h>
@@ -13,19 +15,29 @@
 namespace opdock {
 namespace {
 
-constexpr const char* kNames[] = {"portable", "neon",   "neon-dot",   "neon-i8mm",
-                                  "avx2",     "avx512", "avx512-vnni"};
+constexpr const char* kNames[] = {"portable", "neon",     "neon-dot", "neon-i8mm",
+                                  "avx2",     "avx-vnni", "avx512",   "avx512-vnni"};
 
-/// An instruction set, and whether the processor has what it adds to the one before.
-struct Rung {
+/// An instruction set of this build, and whether the processor runs it.
+struct Candidate {
   Isa isa;
   bool present;
 };
 
 #if defined(__x86_64__)
-std::vector<Rung> ladder() {
+[[maybe_unused]] bool has_avx_vnni() {
+#if defined(OPDOCK_EVEX_VNNI)
+  return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+#else
+  // Clang before 18 has no name for it.
+  unsigned features = 0, unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && (features & 1U << 4);
+#endif
+}
+
+std::vector<Candidate> candidates() {
   __builtin_cpu_init();
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return {};
 #if defined(OPDOCK_EMULATE_AVX512)
   const bool avx512 = true, vnni = true;
 #else
@@ -33,29 +45,48 @@ std::vector<Rung> ladder() {
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   const bool vnni = __builtin_cpu_supports("avx512vnni");
 #endif
-  return {{Isa::avx2, avx2}, {Isa::avx512, avx512}, {Isa::avx512_vnni, vnni}};
+  std::vector<Candidate> sets{{Isa::avx2, true}};
+#if defined(OPDOCK_HAS_AVX_VNNI)
+  sets.push_back({Isa::avx_vnni, has_avx_vnni()});
+#endif
+  sets.insert(sets.end(), {{Isa::avx512, avx512}, {Isa::avx512_vnni, avx512 && vnni}});
+  return sets;
 }
-#elif defined(__aarch64__) && defined(__linux__)
-std::vector<Rung> ladder() {
-  // HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not define.
-  const bool dot = getauxval(AT_HWCAP) & (1UL << 20);
-  const bool i8mm = getauxval(AT_HWCAP2) & (1UL << 13);
-  return {{Isa::neon, true}, {Isa::neon_dot, dot}, {Isa::neon_i8mm, i8mm}};
-}
-#elif defined(__aarch64__) && defined(__APPLE__)
-bool has_feature(const char* name) {
-  int value = 0;
-  std::size_t size = sizeof value;
-  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
-}
+#elif defined(__aarch64__)
+/// An extension of Arm's, as Linux and macOS report it. Older C libraries do not name these bits.
+struct Extension {
+  int word;
+  int bit;
+  const char* name;
 
-std::vector<Rung> ladder() {
-  return {{Isa::neon, true},
-          {Isa::neon_dot, has_feature("hw.optional.arm.FEAT_DotProd")},
-          {Isa::neon_i8mm, has_feature("hw.optional.arm.FEAT_I8MM")}};
+  bool is_present() const {
+#if defined(__linux__)
+    return getauxval(word == 1 ? AT_HWCAP : AT_HWCAP2) >> bit & 1;
+#elif defined(__APPLE__)
+    int value = 0;
+    std::size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+#else
+    return false;
+#endif
+  }
+};
+
+[[maybe_unused]] constexpr Extension kDotProduct{1, 20, "hw.optional.arm.FEAT_DotProd"};
+[[maybe_unused]] constexpr Extension kInt8Matrices{2, 13, "hw.optional.arm.FEAT_I8MM"};
+
+std::vector<Candidate> candidates() {
+  std::vector<Candidate> sets{{Isa::neon, true}};
+#if defined(OPDOCK_HAS_NEON_DOT)
+  sets.push_back({Isa::neon_dot, kDotProduct.is_present()});
+#endif
+#if defined(OPDOCK_HAS_NEON_I8MM)
+  sets.push_back({Isa::neon_i8mm, kDotProduct.is_present() && kInt8Matrices.is_present()});
+#endif
+  return sets;
 }
 #else
-std::vector<Rung> ladder() { return {}; }
+std::vector<Candidate> candidates() { return {}; }
 #endif
 
 std::atomic<Isa>& active() {
@@ -68,10 +99,11 @@ std::atomic<Isa>& active() {
 const char* isa_name(Isa isa) { return kNames[static_cast<int>(isa)]; }
 
 std::vector<Isa> supported_isas() {
+  // Asked at every load, and CPUID is slow in a virtual machine.
+  static const std::vector<Candidate> sets = candidates();
   std::vector<Isa> isas{Isa::portable};
-  for (const Rung& rung : ladder()) {
-    if (!rung.present) break;
-    isas.push_back(rung.isa);
+  for (const auto& [isa, present] : sets) {
+    if (present) isas.push_back(isa);
   }
   return isas;
 }

@@ -5,8 +5,9 @@
 
 namespace opdock {
 
-/// The instruction sets that micro-kernels are compiled for.
-enum class Isa { portable, neon, neon_dot, neon_i8mm, avx2, avx512, avx512_vnni };
+/// The instruction sets that micro-kernels are compiled for. Each one has the instructions of those
+/// before it on its architecture, except that AVX-512 need not come with AVX-VNNI.
+enum class Isa { portable, neon, neon_dot, neon_i8mm, avx2, avx_vnni, avx512, avx512_vnni };
 
 /// The name that users see, such as "avx512-vnni".
 const char* isa_name(Isa isa);

@@ -3,16 +3,19 @@
 namespace opdock {
 namespace {
 
-constexpr double kMostElements = 0x1p40;
-constexpr Index kLongestSlide = Index{1} << 20;
+/// These leave room in an Index for the largest elements, and for a window's size times its
+/// dilation.
+constexpr bool kHas64Bits = sizeof(Index) == 8;
+constexpr double kMostElements = kHas64Bits ? 0x1p40 : 0x1p27 - 1;
+constexpr Index kLongestSlide = Index{1} << (kHas64Bits ? 20 : 14);
 
-Status validate_slide(const Slide& slide) {
+Status validate_slide(const Slide& slide, Index outputs) {
   for (const Index value : {slide.size, slide.stride, slide.dilation}) {
     OPDOCK_REQUIRE(value >= 1, "a window's size, stride and dilation must be at least 1");
     OPDOCK_REQUIRE(value <= kLongestSlide, "a window's size, stride or dilation is too large");
   }
   OPDOCK_REQUIRE(slide.padding >= 0 && slide.padding <= kLongestSlide, "padding is out of range");
-  return {};
+  return validate_counts({outputs, slide.stride});
 }
 
 }  // namespace
@@ -47,8 +50,8 @@ Index product(const std::vector<Index>& sizes) {
 Status Geometry::validate() const {
   OPDOCK_CHECK(validate_counts({input.batch, input.height, input.width, input.channels}));
   OPDOCK_CHECK(output.validate());
-  OPDOCK_CHECK(validate_slide(y));
-  OPDOCK_CHECK(validate_slide(x));
+  OPDOCK_CHECK(validate_slide(y, output.height));
+  OPDOCK_CHECK(validate_slide(x, output.width));
   OPDOCK_REQUIRE(input.batch == output.batch, "input and output differ in batch size");
   return validate_sizes(
       {y.reach({0, output.height}).size(), x.reach({0, output.width}).size(), input.channels});

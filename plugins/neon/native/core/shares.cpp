@@ -49,7 +49,7 @@ Share halved(Window window, Cut cut, double cycles) {
 
 std::vector<Share> share_out(const Kernel& kernel, const Window& window, Index threads) {
   const Workload& workload = kernel.workload();
-  const double most = static_cast<double>(clamped(threads, 1, kMostThreads));
+  const double most = static_cast<double>(useful_threads(threads));
   Index parts = static_cast<Index>(std::clamp(workload.cycles / kCyclesPerShare, 1.0, most));
 
   // The kernel's own choice of axis stands unless the other one divides much more evenly.

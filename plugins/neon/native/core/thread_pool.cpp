@@ -10,6 +10,8 @@
 #include <mutex>
 #include <system_error>
 
+#include "core/cores.hpp"
+
 namespace opdock {
 namespace {
 
@@ -30,9 +32,17 @@ void leave_core(int core) {
   if (sched_setaffinity(0, sizeof others, &others) != 0) return;
   sched_setaffinity(0, sizeof allowed, &allowed);
 }
+
+void keep_to_fast_cores() {
+  cpu_set_t fast;
+  CPU_ZERO(&fast);
+  for (const int core : usable_cores().fast) CPU_SET(core, &fast);
+  if (CPU_COUNT(&fast) > 0) sched_setaffinity(0, sizeof fast, &fast);
+}
 #else
 int current_core() { return -1; }
 void leave_core(int) {}
+void keep_to_fast_cores() {}
 #endif
 
 /// A thread with a mailbox. One caller at a time hires it, offers it a job and dismisses it.
@@ -79,6 +89,7 @@ class alignas(kCacheLine) Worker {
   }
 
   [[noreturn]] void serve() {
+    keep_to_fast_cores();
     for (;;) {
       await_offer();
       leave_core(caller_core_.load(std::memory_order_relaxed));
@@ -114,7 +125,7 @@ class alignas(kCacheLine) Worker {
 
 struct Pool {
   std::array<Worker, kMostThreads - 1> workers;
-  Index cores = std::thread::hardware_concurrency();
+  Index cores = useful_threads(std::thread::hardware_concurrency());
 };
 
 // A pool is never destroyed, so its threads may outlive `main`. The child of a fork has none of
@@ -133,6 +144,12 @@ Pool& pool() {
 }
 
 }  // namespace
+
+Index useful_threads(Index threads) {
+  if (threads <= 1) return 1;
+  const Index fast = length(usable_cores().fast);
+  return lesser(lesser(threads, kMostThreads), fast > 0 ? fast : threads);
+}
 
 void run_with_helpers(Job& job, Index helpers) {
   Pool& threads = pool();

@@ -8,6 +8,9 @@ namespace opdock {
 
 constexpr Index kMostThreads = 64;
 
+/// How many of so many threads are worth using: slow cores are left out.
+Index useful_threads(Index threads);
+
 /// Work that any number of threads can join, and that one thread can finish alone.
 class Job {
  public:

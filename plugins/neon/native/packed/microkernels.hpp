@@ -83,6 +83,7 @@ namespace neon { extern const PackedMicrokernels kPackedMicrokernels; }
 namespace neon_dot { extern const PackedMicrokernels kPackedMicrokernels; }
 namespace neon_i8mm { extern const PackedMicrokernels kPackedMicrokernels; }
 namespace avx2 { extern const PackedMicrokernels kPackedMicrokernels; }
+namespace avx_vnni { extern const PackedMicrokernels kPackedMicrokernels; }
 namespace avx512_vnni { extern const PackedMicrokernels kPackedMicrokernels; }
 // clang-format on
 

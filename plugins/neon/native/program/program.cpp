@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/chain.hpp"
+#include "core/cores.hpp"
 
 namespace opdock {
 namespace {

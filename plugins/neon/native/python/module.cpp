@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "core/chain.hpp"
+#include "core/cores.hpp"
 #include "core/isa.hpp"
 #include "core/scheduler.hpp"
 #include "python/buffers.hpp"
@@ -101,6 +102,10 @@ void bind_core(py::module_& module) {
     std::vector<std::string> names;
     for (const Isa isa : supported_isas()) names.push_back(isa_name(isa));
     return names;
+  });
+  module.def("read_cores", [](const std::string& folder, const std::vector<int>& allowed) {
+    const Cores cores = read_cores(folder, allowed);
+    return std::pair{cores.fast, cores.cache_bytes};
   });
 
   const py::tuple still = py::make_tuple(1, 1, 1, 0);

@@ -69,7 +69,8 @@ void DynamicProductKernel::run(const Operands& operands, const Window& window,
       micro.stage(quantized_row, depth, staging_flip(encoding, micro),
                   staged + row * depth * micro.value_bytes);
     }
-    const ProductOutput output{operands.output<std::uint8_t>() + rows.begin * output_.row_bytes,
+    const ProductOutput output{ProductOutput::Type::floats,
+                               operands.output<std::uint8_t>() + rows.begin * output_.row_bytes,
                                output_.row_bytes,
                                starts,
                                multipliers,

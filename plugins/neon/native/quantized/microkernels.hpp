@@ -78,15 +78,22 @@ struct ProductPanels {
   bool prefetch;
 };
 
-/// Where sums go: (start + sum) * multiplier + zero point, rounded and clamped.
+/// Where sums go. Each is first scaled: (start + sum) * multiplier.
 struct ProductOutput {
+  /// Only a dense product makes floats.
+  enum class Type { bytes, floats };
+
+  Type type;
   std::uint8_t* data;
   Index pixel_stride;
   /// One of each for every channel.
   const std::int32_t* starts;
   const float* multipliers;
+
+  /// Bytes take the zero point, and are rounded and clamped.
   Encoding encoding;
-  /// If not null, a dense product stores floats instead: (start + sum) * multiplier + bias.
+
+  /// Floats take a bias for each channel, and are clamped.
   const float* biases;
   float low;
   float high;
@@ -185,6 +192,7 @@ namespace neon_dot { extern const QuantizedMicrokernels kQuantizedMicrokernels; 
 namespace neon_i8mm { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 namespace avx2 { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 namespace avx512 { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
+namespace avx_vnni { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 namespace avx512_vnni { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 // clang-format on
 

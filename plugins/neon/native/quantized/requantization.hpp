@@ -52,7 +52,15 @@ struct Requantization {
 
   ProductOutput output_at(const Operands& operands, Index channels, Index pixel) const {
     std::uint8_t* data = operands.output<std::uint8_t>() + pixel * channels;
-    return {data, channels, bias.data(), multipliers.data(), output, nullptr, 0, 0};
+    return {ProductOutput::Type::bytes,
+            data,
+            channels,
+            bias.data(),
+            multipliers.data(),
+            output,
+            nullptr,
+            0,
+            0};
   }
 };
 

@@ -10,8 +10,17 @@ OPDOCK_INLINE Bytes load_first(const std::uint8_t* source, Index count) {
 
 template <int Size, class Source>
 OPDOCK_INLINE Bytes load_parts(Source source) {
-  static_assert(Size == 16);
-  return Bytes(_mm256_set_m128i(load_as<__m128i>(source(1)), load_as<__m128i>(source(0))));
+  if constexpr (Size == 8) {
+    const auto repeated = [&](int part) {
+      return _mm256_set1_epi64x(load_as<std::int64_t>(source(part)));
+    };
+    return Bytes(_mm256_blend_epi32(_mm256_blend_epi32(repeated(0), repeated(1), 0x0c),
+                                    _mm256_blend_epi32(repeated(2), repeated(3), 0xc0), 0xf0));
+  }
+  if constexpr (Size == 16) {
+    return Bytes(_mm256_set_m128i(load_as<__m128i>(source(1)), load_as<__m128i>(source(0))));
+  }
+  return load_as(source(0));
 }
 
 OPDOCK_INLINE Bytes pick_bytes(Bytes v, Bytes indices) {

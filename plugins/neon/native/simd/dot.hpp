@@ -20,20 +20,22 @@ OPDOCK_INLINE Ints dot_pairs(Ints a, Ints b) {
 }
 #endif
 
-#if defined(OPDOCK_ISA_AVX512_VNNI)
+#if defined(OPDOCK_SIMD_VNNI)
 
 using Value = std::uint8_t;
 using Word = std::int32_t;
 using Words = Ints;
 
 OPDOCK_INLINE Ints dot(Ints sums, Words values, Words weights) {
-#if defined(__clang__) || defined(OPDOCK_EMULATE_AVX512)
-  return Ints(_mm512_dpbusd_epi32(__m512i(sums), __m512i(values), __m512i(weights)));
+  // With the intrinsics, GCC copies each sum to another register and back.
+#if defined(OPDOCK_ISA_AVX_VNNI) && !defined(OPDOCK_EVEX_VNNI)
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(values), "x"(weights));
+#elif defined(OPDOCK_ISA_AVX512_VNNI) && (defined(__clang__) || defined(OPDOCK_EMULATE_AVX512))
+  sums = Ints(_mm512_dpbusd_epi32(__m512i(sums), __m512i(values), __m512i(weights)));
 #else
-  // With the intrinsic, GCC copies each sum to another register and back.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(values), "v"(weights));
-  return sums;
+  asm("%{evex%} vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(values), "v"(weights));
 #endif
+  return sums;
 }
 
 #elif defined(OPDOCK_SIMD_AVX512) || defined(OPDOCK_SIMD_AVX2)

@@ -7,13 +7,17 @@
 
 #if defined(OPDOCK_ISA_AVX512) || defined(OPDOCK_ISA_AVX512_VNNI)
 #define OPDOCK_SIMD_AVX512
-#elif defined(OPDOCK_ISA_AVX2)
+#elif defined(OPDOCK_ISA_AVX2) || defined(OPDOCK_ISA_AVX_VNNI)
 #define OPDOCK_SIMD_AVX2
 #elif defined(OPDOCK_ISA_NEON) || defined(OPDOCK_ISA_NEON_BYTES) || \
     defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM)
 #define OPDOCK_SIMD_NEON
 #elif !defined(OPDOCK_ISA_PORTABLE)
 #error "only micro-kernels may include this file: see cmake/microkernels.cmake"
+#endif
+
+#if defined(OPDOCK_ISA_AVX_VNNI) || defined(OPDOCK_ISA_AVX512_VNNI)
+#define OPDOCK_SIMD_VNNI
 #endif
 
 #if defined(OPDOCK_SIMD_AVX512) && defined(OPDOCK_EMULATE_AVX512)

@@ -160,9 +160,9 @@ struct CodeSums {
 
 // Elsewhere a word of values is repeated in every lane, and `WordProduct` multiplies it by one
 // vector of codes.
-#if defined(OPDOCK_ISA_AVX512_VNNI)
+#if defined(OPDOCK_SIMD_VNNI)
 
-constexpr int kTileRows = 8;
+constexpr int kTileRows = kLanes == 16 ? 8 : 6;
 constexpr Index kProductsPerCycle = 64;
 
 /// The instruction wants its codes unsigned.

@@ -40,7 +40,8 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void product_tiles(PanelWork& work) {
     work.offsets += Pixels;
 
     Depthwise ? add_depthwise(tile, pixels, work) : add_dense(tile, pixels, work);
-    !Depthwise&& work.output.biases ? tile.store_floats(work) : tile.store_bytes(work);
+    const bool makes_floats = !Depthwise && work.output.type == ProductOutput::Type::floats;
+    makes_floats ? tile.store_floats(work) : tile.store_bytes(work);
     work.target += Pixels * work.output.pixel_stride;
   }
   if constexpr (Pixels > 1) {
@@ -70,6 +71,7 @@ void product(const ProductInput& input, ProductPanels panels, const ProductOutpu
   work.steps_end = input.steps + input.step_count;
   work.output = output;
   work.clamps = clamps(output.encoding);
+  const bool makes_floats = output.type == ProductOutput::Type::floats;
   for (const ProductPanel* panel = panels.begin; panel < panels.end; ++panel) {
     const Index first = panel->first_channel;
     work.data = input.data + panel->input_offset;
@@ -77,10 +79,10 @@ void product(const ProductInput& input, ProductPanels panels, const ProductOutpu
     work.pixels = input.pixels;
     work.offsets = input.offsets;
     work.pixel_terms = input.pixel_terms;
-    work.target = output.data + (output.biases ? bytes_of<float>(first) : first);
+    work.target = output.data + (makes_floats ? bytes_of<float>(first) : first);
     work.output.starts = output.starts + first;
     work.output.multipliers = output.multipliers + first;
-    if (output.biases) work.output.biases = output.biases + first;
+    if (makes_floats) work.output.biases = output.biases + first;
     work.channels = panel->channels;
 
     const bool prefetch = panels.prefetch && panel + 1 < panels.end;

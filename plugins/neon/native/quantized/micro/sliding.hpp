@@ -7,7 +7,7 @@
 
 namespace opdock::OPDOCK_ISA {
 
-#if defined(OPDOCK_ISA_AVX512_VNNI) || defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM)
+#if defined(OPDOCK_SIMD_VNNI) || defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM)
 
 /// A strip's pass along as many rows as fill a vector.
 template <int Window, int Stride, int Channels>

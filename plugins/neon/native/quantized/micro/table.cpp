@@ -8,34 +8,38 @@
 
 namespace opdock::OPDOCK_ISA {
 
-const QuantizedMicrokernels kQuantizedMicrokernels = {
-    kLanes,
-    kIntegerPanelVectors,
-    kWidestIntegerPanel,
-    sizeof(Value),
-    std::is_same_v<Value, std::int8_t>,
-    kLeastWeight,
-    kWordValues,
-    kLaneValues,
-    kDepthStep,
-    stage,
-    stage_words,
-    sum_windows,
-    product<false>,
-#if defined(OPDOCK_ISA_NEON_BYTES)
-    nullptr,
-#else
-    product<true>,
+constexpr QuantizedMicrokernels make_table() {
+  QuantizedMicrokernels table{};
+  table.lanes = kLanes;
+  table.panel_vectors = kIntegerPanelVectors;
+  table.widest_panel_vectors = kWidestIntegerPanel;
+  table.value_bytes = sizeof(Value);
+  table.signed_values = std::is_same_v<Value, std::int8_t>;
+  table.least_weight = kLeastWeight;
+  table.word_values = kWordValues;
+  table.lane_values = kLaneValues;
+  table.depth_step = kDepthStep;
+
+  table.stage = stage;
+  table.stage_words = stage_words;
+  table.sum_windows = sum_windows;
+  table.dense = product<false>;
+#if !defined(OPDOCK_ISA_NEON_BYTES)
+  table.depthwise = product<true>;
 #endif
-    kSlide,
-    quantize,
-    dequantize,
-    look_up_all,
-    quantized_binary,
-    weighted_sum,
-    average_pool,
-    max_pool,
-    blend_and_quantize,
-};
+  table.slide = kSlide;
+
+  table.quantize = quantize;
+  table.dequantize = dequantize;
+  table.look_up = look_up_all;
+  table.binary = quantized_binary;
+  table.weighted_sum = weighted_sum;
+  table.average_pool = average_pool;
+  table.max_pool = max_pool;
+  table.blend_rows = blend_and_quantize;
+  return table;
+}
+
+constexpr QuantizedMicrokernels kQuantizedMicrokernels = make_table();
 
 }  // namespace opdock::OPDOCK_ISA
