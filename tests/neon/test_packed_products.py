@@ -1,5 +1,7 @@
 """The native kernels for packed weights, on every instruction set."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -75,6 +77,26 @@ def test_every_form_of_blocks(isa, channels, depth, block_size, bits, rounds_inp
         )
         y = multiply(matrix.packed(), x, channels, rounds_input)
         assert_close(y, x @ matrix.floats.astype(np.float64).T)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_terms_that_float16_holds(isa, bits):
+    """They are stored that way, down to the subnormal ones; one that it cannot hold stops that."""
+    for shares, odd_one in itertools.product([False, True], [2**-24, 65504, 2**-25, 65536, 0.1]):
+        matrix, x = Matrix(19, 64, bits, 32, shares_zero_point=shares), whole_steps(3, 64)
+        matrix.scales = matrix.scales.astype(np.float16).astype(np.float32)
+        matrix.scales[18] = -odd_one
+        expected = x @ matrix.floats.astype(np.float64).T
+        for rows, rounds_input in (1, False), (3, False), (3, True):
+            y = multiply(matrix.packed(), x[:rows], 19, rounds_input)
+            assert_close(y[:, :18], expected[:rows, :18])
+            assert_close(y[:, 18] / np.float32(odd_one), expected[:rows, 18] / odd_one)
+
+
+def test_a_shared_zero_point_need_not_be_whole(isa):
+    matrix, x = Matrix(19, 64, 4, 32, shares_zero_point=True), whole_steps(3, 64)
+    matrix.zero_points[...] = 7.3
+    assert_close(multiply(matrix.packed(), x, 19, True), x @ matrix.floats.T)
 
 
 @pytest.mark.parametrize("bits", [4, 8])

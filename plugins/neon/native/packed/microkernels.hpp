@@ -2,14 +2,15 @@
 //
 // Weights are stored alike for every instruction set, in panels of 16 output channels, so that a
 // product reads them in one sweep. A panel is a series of blocks along the depth, and a block is a
-// series of cache lines, each of which has a 32-bit word for every channel:
+// series of lines, each of which has an entry for every channel:
 //
 //   the scales
 //   the zero points, unless all blocks have the same one
 //   the codes: a word holds eight neighbouring 4-bit ones, unsigned, or four 8-bit ones, signed
 //
-// Such a word is what one lane of a dot-product instruction takes. A float16 panel has no scales,
-// and is just 16 values for each position along the depth.
+// Such a word is what one lane of a dot-product instruction takes. Scales and zero points are
+// float16 if that holds them all exactly, as it does for most models, and a token then has a tenth
+// less to read. A float16 panel has no scales, and is just 16 values for each position.
 #pragma once
 
 #include <cstdint>
@@ -31,26 +32,32 @@ struct PanelLayout {
   /// steps, so the depth is padded.
   Index block_values;
   Index group_values;
-  /// A line with the zero point of all blocks, or null if each block has its own.
-  const float* shared_zero_points;
+  /// The bytes of a scale or a zero point: 2 or 4.
+  Index term_bytes = sizeof(float);
+  /// Whether all blocks have one zero point, which is a whole number.
+  bool shares_zero_point = false;
+  std::int32_t zero_point = 0;
 };
 
 /// The longest group of 4-bit codes whose products can be added up in 16 bits.
 constexpr Index kLongestNibbleGroup = 32;
 
-/// What a group of rounded values is multiplied by, and their sum, which meets the zero points.
 struct GroupTerms {
+  /// What a group of rounded values is multiplied by.
   float scale;
+  /// Their sum, which meets the zero points.
   float sum;
+  /// What a shared zero point, and any offset of the instruction set's, add to the integer sums.
+  std::int32_t correction;
 };
 
-/// Rows of floats that were rounded to 8 bits: from -127 to 127, padded with zeros.
-struct RoundedRows {
+/// A tile of rows of floats that were rounded to 8 bits: from -127 to 127, padded with zeros. The
+/// rows take turns, with a step of values or with the terms of a group, so that an inner loop reads
+/// them all through one pointer.
+struct RoundedTile {
   std::int8_t* values;
   GroupTerms* terms;
-  /// The values and the terms of one row.
-  Index value_stride;
-  Index term_stride;
+  Index rows;
 };
 
 struct PackedPanel {
@@ -66,10 +73,10 @@ struct PackedMicrokernels {
   /// About how many multiply-adds that does in a cycle.
   Index products_per_cycle;
 
-  /// Rounds one row of `depth` values, in the order that the layout's codes need.
-  void (*round_row)(const float* input, Index depth, const PanelLayout&, std::int8_t* values,
-                    GroupTerms* terms);
-  void (*multiply_rounded)(const RoundedRows&, Index rows, const PackedPanel&, const FloatOutput&);
+  /// Rounds a tile's rows of `depth` values, in the order that the layout's codes need.
+  void (*round_rows)(const float* input, Index depth, const PanelLayout&, const RoundedTile&);
+  void (*multiply_rounded)(const RoundedTile&, Index first_row, const PackedPanel&,
+                           const FloatOutput&);
   /// One row of floats, which is padded to the depth of the layout.
   void (*multiply_row)(const float* input, const PackedPanel&, const FloatOutput&);
   /// Writes some whole vectors of a panel's channels as floats, a row for each padded position.

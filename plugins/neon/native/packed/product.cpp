@@ -112,17 +112,23 @@ void PackedProductKernel::run_rounded(const Operands& operands, const Window& wi
   auto* terms = reinterpret_cast<GroupTerms*>(values + block_rows_ * padded);
 
   for_each_piece(window.rows, block_rows_, [&](Range rows) {
+    const auto for_each_tile = [&](auto visit) {
+      for_each_piece({0, rows.size()}, micro.tile_rows, [&](Range own) {
+        visit(RoundedTile{values + own.begin * padded, terms + own.begin * groups, own.size()},
+              rows.begin + own.begin);
+      });
+    };
     if (held.begin != rows.begin || held.end != rows.end) {
-      for (Index row = 0; row < rows.size(); ++row) {
-        micro.round_row(operands.input<float>() + (rows.begin + row) * depth, depth,
-                        weights.layout(), values + row * padded, terms + row * groups);
-      }
+      for_each_tile([&](const RoundedTile& tile, Index first) {
+        micro.round_rows(operands.input<float>() + first * depth, depth, weights.layout(), tile);
+      });
       held = rows;
     }
-    const FloatOutput output = config_.epilogue.output_at(operands, weights.channels(), rows.begin);
+    const FloatOutput output = config_.epilogue.output_at(operands, weights.channels(), 0);
     for (Index panel = window.columns.begin; panel < window.columns.end; ++panel) {
-      micro.multiply_rounded({values, terms, padded, groups}, rows.size(), weights.panel(panel),
-                             output);
+      for_each_tile([&, own = weights.panel(panel)](const RoundedTile& tile, Index first) {
+        micro.multiply_rounded(tile, first, own, output);
+      });
     }
   });
 }

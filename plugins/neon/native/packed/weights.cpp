@@ -1,7 +1,9 @@
 #include "packed/weights.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <optional>
 
 namespace opdock {
 namespace {
@@ -30,12 +32,12 @@ PanelLayout layout_of(const StoredMatrix& matrix) {
   if (matrix.bits == 16 || matrix.block_size >= matrix.depth) {
     const Index groups = matrix.bits == 16 ? 1 : divide_up(matrix.depth, longest);
     const Index group = round_up(divide_up(matrix.depth, groups), kStepValues);
-    return {matrix.bits, 1, groups * group, group, nullptr};
+    return {matrix.bits, 1, groups * group, group};
   }
   Index group = longest;
   while (matrix.block_size % group != 0) group -= kStepValues;
   const Index blocks = divide_up(matrix.depth, matrix.block_size);
-  return {matrix.bits, blocks, matrix.block_size, group, nullptr};
+  return {matrix.bits, blocks, matrix.block_size, group};
 }
 
 /// What a code gains when its top bit is flipped to give it the sign that the panels have.
@@ -44,30 +46,54 @@ float code_shift(const StoredMatrix& matrix) {
   return matrix.is_signed ? 0 : -128;
 }
 
+/// The bits of the float16 that has just this value, if there is a finite one.
+std::optional<std::uint16_t> exact_half(float value) {
+  std::uint32_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  const std::uint32_t sign = bits >> 16 & 0x8000, size = bits & 0x7fffffff;
+  if (std::fabs(value) < 0x1p-14f) {
+    const float units = std::fabs(value) * 0x1p24f;
+    const auto whole = static_cast<std::uint32_t>(units);
+    return static_cast<float>(whole) == units ? std::optional(sign | whole) : std::nullopt;
+  }
+  const bool fits = std::fabs(value) < 0x1p16f && (size & 0x1fff) == 0;
+  return fits ? std::optional(sign | (size - 0x38000000) >> 13) : std::nullopt;
+}
+
+/// Chooses how the scales and the zero points are stored.
+void choose_terms(const StoredMatrix& matrix, PanelLayout& layout) {
+  const auto all = [](const float* values, Index count, auto holds) {
+    return std::all_of(values, values + count, holds);
+  };
+  const float shift = code_shift(matrix), first = *matrix.zero_points;
+  layout.shares_zero_point =
+      std::fabs(first) <= UINT8_MAX && first == std::floor(first) &&
+      all(matrix.zero_points, matrix.zero_point_count, [&](float x) { return x == first; });
+  if (layout.shares_zero_point) layout.zero_point = static_cast<std::int32_t>(first + shift);
+  if (all(matrix.scales, matrix.scale_count, exact_half) &&
+      all(matrix.zero_points, matrix.zero_point_count,
+          [&](float x) { return exact_half(x + shift); })) {
+    layout.term_bytes = 2;
+  }
+}
+
 }  // namespace
 
 PackedWeights::PackedWeights(const StoredMatrix& matrix)
     : channels_(matrix.rows), depth_(matrix.depth) {
   validate(matrix).throw_if_error();
   layout_ = layout_of(matrix);
-  Index header_lines = 0;
-  if (matrix.bits < 16) {
-    const float *first = matrix.zero_points, *end = first + matrix.zero_point_count;
-    if (std::all_of(first, end, [&](float zero_point) { return zero_point == *first; })) {
-      std::fill_n(shared_zero_points_, kPanelChannels, *first + code_shift(matrix));
-      layout_.shared_zero_points = shared_zero_points_;
-    }
-    header_lines = layout_.shared_zero_points ? 1 : 2;
-  }
-  panel_bytes_ = layout_.blocks * header_lines * kCacheLine +
-                 padded_depth() * kPanelChannels * matrix.bits / 8;
+  if (matrix.bits < 16) choose_terms(matrix, layout_);
+  const Index terms = matrix.bits == 16 ? 0 : layout_.shares_zero_point ? 1 : 2;
+  panel_bytes_ = kPanelChannels *
+                 (layout_.blocks * terms * layout_.term_bytes + padded_depth() * matrix.bits / 8);
   packed_.resize(panels() * panel_bytes_);
 
   for (Index channel = 0; channel < channels_; ++channel) {
     std::uint8_t* panel = packed_.data() + channel / kPanelChannels * panel_bytes_;
     const Index lane = channel % kPanelChannels;
     if (matrix.bits < 16) {
-      pack_codes(matrix, channel, panel + 4 * lane);
+      pack_codes(matrix, channel, panel);
       continue;
     }
     const std::uint8_t* row = matrix.data + channel * matrix.row_bytes;
@@ -77,12 +103,15 @@ PackedWeights::PackedWeights(const StoredMatrix& matrix)
   }
 }
 
-/// Writes one channel's word in each line of its panel. Any code will do as padding.
+/// Writes one channel's entry in each line of its panel. Any code will do as padding.
 void PackedWeights::pack_codes(const StoredMatrix& matrix, Index channel,
-                               std::uint8_t* target) const {
-  const auto put = [&](auto word) {
-    std::memcpy(target, &word, sizeof word);
-    target += kCacheLine;
+                               std::uint8_t* panel) const {
+  const auto put = [&, lane = channel % kPanelChannels](auto entry) {
+    std::memcpy(panel + lane * sizeof entry, &entry, sizeof entry);
+    panel += kPanelChannels * sizeof entry;
+  };
+  const auto put_term = [&](float term) {
+    return layout_.term_bytes == 2 ? put(*exact_half(term)) : put(term);
   };
   const float shift = code_shift(matrix);
   const std::uint32_t flip = shift == 0 ? 0 : matrix.bits == 4 ? 0x88888888U : 0x80808080U;
@@ -90,8 +119,10 @@ void PackedWeights::pack_codes(const StoredMatrix& matrix, Index channel,
   const Index row_bytes = matrix.row_bytes, block_bytes = layout_.block_values * matrix.bits / 8;
   for (Index block = 0; block < layout_.blocks; ++block) {
     const Index index = channel * layout_.blocks + block;
-    put(matrix.scales[index]);
-    if (!layout_.shared_zero_points) put(matrix.zero_points[index] + shift);
+    put_term(matrix.scales[index]);
+    if (!layout_.shares_zero_point) {
+      put_term(matrix.zero_points[index % matrix.zero_point_count] + shift);
+    }
     for (Index at = block * block_bytes; at < (block + 1) * block_bytes; at += 4) {
       std::uint32_t word = 0;
       if (at + 4 <= row_bytes) {

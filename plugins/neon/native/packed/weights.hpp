@@ -30,7 +30,6 @@ class PackedWeights {
  public:
   /// Throws std::invalid_argument unless the parts fit together, and blocks are whole steps.
   explicit PackedWeights(const StoredMatrix& matrix);
-  PackedWeights(const PackedWeights&) = delete;
 
   const PackedMicrokernels& micro() const { return *micro_; }
   const FloatMicrokernels& float_micro() const { return *float_micro_; }
@@ -48,7 +47,7 @@ class PackedWeights {
   }
 
  private:
-  void pack_codes(const StoredMatrix& matrix, Index channel, std::uint8_t* target) const;
+  void pack_codes(const StoredMatrix& matrix, Index channel, std::uint8_t* panel) const;
 
   const PackedMicrokernels* micro_ = &packed_microkernels();
   const FloatMicrokernels* float_micro_ = &float_microkernels();
@@ -56,7 +55,6 @@ class PackedWeights {
   Index depth_;
   PanelLayout layout_;
   Index panel_bytes_;
-  alignas(kCacheLine) float shared_zero_points_[kPanelChannels];
   AlignedVector<std::uint8_t> packed_;
 };
 

@@ -2,9 +2,9 @@
 //
 // Each instruction set has its own `CodeSums<Bits, Rows>`, which starts at zero:
 //
-//   add_step(codes, values, stride)   adds one step; the rows of values lie `stride` apart
-//   sum(row, vector)                  the sums of one vector of channels
-//   kCodeOffset                       what it has added to every code
+//   add_step(codes, values)   adds one step, of which the rows lie side by side
+//   sum(row, vector)          the sums of one vector of channels
+//   kCodeOffset               what it has added to every code
 #pragma once
 
 #include <type_traits>
@@ -29,10 +29,10 @@ struct DotSums {
   static constexpr int kCodeOffset = 0;
   Ints sums[Rows][kPackedVectors] = {};
 
-  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values, Index stride) {
+  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values) {
     int8x8_t words[Rows];
     OPDOCK_UNROLL
-    for (int row = 0; row < Rows; ++row) words[row] = vld1_s8(values + row * stride);
+    for (int row = 0; row < Rows; ++row) words[row] = vld1_s8(values + row * kStepValues);
     OPDOCK_UNROLL
     for (int vector = 0; vector < kPackedVectors; ++vector) {
       const auto front = Words(load_codes<Bits>(step, 0, vector));
@@ -65,12 +65,12 @@ struct CodeSums {
   static constexpr int kPairs = divide_up(Rows, 2);
   Ints blocks[kPairs][kPackedVectors][2] = {};
 
-  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values, Index stride) {
+  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values) {
     int8x16_t pairs[kPairs];
     OPDOCK_UNROLL
     for (int pair = 0; pair < kPairs; ++pair) {
-      pairs[pair] = vcombine_s8(vld1_s8(values + 2 * pair * stride),
-                                vld1_s8(values + lesser(2 * pair + 1, Rows - 1) * stride));
+      const std::int8_t* own = values + 2 * pair * kStepValues;
+      pairs[pair] = 2 * pair + 1 < Rows ? vld1q_s8(own) : vcombine_s8(vld1_s8(own), vdup_n_s8(0));
     }
     OPDOCK_UNROLL
     for (int vector = 0; vector < kPackedVectors; ++vector) {
@@ -117,11 +117,11 @@ struct CodeSums {
   static constexpr int kCodeOffset = 0;
   std::conditional_t<Bits == 4, int16x8_t, Ints> halves[Rows][kPackedVectors][2] = {};
 
-  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values, Index stride) {
+  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values) {
     int8x16_t fronts[Rows], backs[Rows];
     OPDOCK_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      const auto words = int32x2_t(vld1_s8(values + row * stride));
+      const auto words = int32x2_t(vld1_s8(values + row * kStepValues));
       fronts[row] = int8x16_t(vdupq_lane_s32(words, 0));
       backs[row] = int8x16_t(vdupq_lane_s32(words, 1));
     }
@@ -241,7 +241,7 @@ struct CodeSums {
   static constexpr int kCodeOffset = WordProduct<Bits>::kCodeOffset;
   Ints sums[Rows][kPackedVectors] = {};
 
-  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values, Index stride) {
+  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values) {
     OPDOCK_UNROLL
     for (int half = 0; half < 2; ++half) {
       WordProduct<Bits> products[kPackedVectors];
@@ -251,7 +251,8 @@ struct CodeSums {
       }
       OPDOCK_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        const Bytes word = splat_word(load_as<std::uint32_t>(values + row * stride + 4 * half));
+        const Bytes word =
+            splat_word(load_as<std::uint32_t>(values + row * kStepValues + 4 * half));
         OPDOCK_UNROLL
         for (int at = 0; at < kPackedVectors; ++at) {
           sums[row][at] = products[at].add(sums[row][at], word);

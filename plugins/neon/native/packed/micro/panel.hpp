@@ -22,20 +22,43 @@ OPDOCK_INLINE void prefetch_ahead(const std::uint8_t* weights) {
   for (Index at = 0; at < Size; at += kCacheLine) __builtin_prefetch(weights + kAhead + at);
 }
 
+/// A vector of float16 values as floats.
+OPDOCK_INLINE Floats load_halves(const std::uint8_t* source) {
+#if defined(OPDOCK_SIMD_AVX512) && !defined(OPDOCK_EMULATE_AVX512)
+  return _mm512_cvtph_ps(load_as<__m256i>(source));
+#elif defined(OPDOCK_SIMD_AVX2)
+  return _mm256_cvtph_ps(load_as<__m128i>(source));
+#elif defined(OPDOCK_SIMD_NEON)
+  return vcvt_f32_f16(load_as<float16x4_t>(source));
+#else
+  using Halves = std::uint16_t __attribute__((vector_size(kVectorBytes / 2)));
+  const auto bits = __builtin_convertvector(load_as<Halves>(source), Ints), size = bits & 0x7fff;
+  const Ints wide = (size << 13) + (size >= 0x7c00 ? Ints{} + 0x70000000 : Ints{} + 0x38000000);
+  const Floats magnitude = size < 0x400 ? to_floats(size) * 0x1p-24f : Floats(wide);
+  return with_sign(magnitude, Floats(Unsigned(bits) << 16));
+#endif
+}
+
 struct BlockHeader {
-  const float* scales;
-  const float* zero_points;
+  const std::uint8_t* data;
+  const PanelLayout& layout;
+
+  OPDOCK_INLINE Floats scales(Index vector) const { return terms_at(vector * kLanes); }
+  OPDOCK_INLINE Floats zero_points(Index vector) const {
+    if (layout.shares_zero_point) return splat(static_cast<float>(layout.zero_point));
+    return terms_at(kPanelChannels + vector * kLanes);
+  }
+  OPDOCK_INLINE Floats terms_at(Index at) const {
+    return layout.term_bytes == 2 ? load_halves(data + 2 * at) : load_as<Floats>(data + 4 * at);
+  }
 };
 
 /// Reads the start of a block, and moves `weights` on to its codes.
 OPDOCK_INLINE BlockHeader take_header(const std::uint8_t*& weights, const PanelLayout& layout) {
-  const auto take_line = [&] {
-    prefetch_ahead<kCacheLine>(weights);
-    weights += kCacheLine;
-    return reinterpret_cast<const float*>(weights - kCacheLine);
-  };
-  const float* scales = take_line();
-  return {scales, layout.shared_zero_points ? layout.shared_zero_points : take_line()};
+  const BlockHeader header{weights, layout};
+  prefetch_ahead<kCacheLine>(weights);
+  weights += (layout.shares_zero_point ? 1 : 2) * kPanelChannels * layout.term_bytes;
+  return header;
 }
 
 /// Takes `rows` of a panel's sums, from `first_row` on, through the epilogue.

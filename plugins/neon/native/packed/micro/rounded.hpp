@@ -22,9 +22,9 @@ OPDOCK_INLINE Bytes evens_first(Bytes v, std::integer_sequence<int, Lane...>) {
   return __builtin_shufflevector(v, v, (Lane / 8 * 8 + Lane % 4 * 2 + Lane % 8 / 4)...);
 }
 
-/// Rounds `count` values, of which those from `present` on are padding.
+/// Rounds `count` values, of which those from `present` on are padding, for a tile of `rows`.
 OPDOCK_INLINE GroupTerms round_group(const float* input, Index present, Index count,
-                                     bool for_nibbles, std::int8_t* target) {
+                                     const PanelLayout& layout, Index rows, std::int8_t* target) {
   constexpr std::make_integer_sequence<int, kLanes> kAllLanes;
   const auto vector_at = [&](Index at) {
     return at < present ? load_up_to(input + at, present - at) : splat(0);
@@ -47,54 +47,65 @@ OPDOCK_INLINE GroupTerms round_group(const float* input, Index present, Index co
       steps.parts[part] = wrapping_add(rounded, Ints{} + 128);
     }
     Bytes bytes = after_narrow(narrow(steps)) ^ 128;
-    if (for_nibbles) bytes = evens_first(bytes, std::make_integer_sequence<int, kVectorBytes>{});
-    store_up_to(reinterpret_cast<std::uint8_t*>(target) + first, bytes, count - first);
+    if (layout.bits == 4)
+      bytes = evens_first(bytes, std::make_integer_sequence<int, kVectorBytes>{});
+    for (Index at = 0; at < lesser(kVectorBytes, count - first); at += kStepValues) {
+      __builtin_memcpy(target + (first + at) * rows, reinterpret_cast<const char*>(&bytes) + at,
+                       kStepValues);
+    }
   }
-  return {peak[0] * (1.0f / INT8_MAX), fold_lanes<Sum>(sum, kAllLanes)[0]};
+  const float total = fold_lanes<Sum>(sum, kAllLanes)[0];
+  const int offset = layout.zero_point + (layout.bits == 8 ? CodeSums<8, 1>::kCodeOffset : 0);
+  const auto whole =
+      static_cast<std::int32_t>(clamped(static_cast<Index>(total), -INT16_MAX, INT16_MAX));
+  return {peak[0] * (1.0f / INT8_MAX), total, -offset * whole};
 }
 
-OPDOCK_FLATTEN inline void round_row(const float* input, Index depth, const PanelLayout& layout,
-                                     std::int8_t* values, GroupTerms* terms) {
+OPDOCK_FLATTEN inline void round_rows(const float* input, Index depth, const PanelLayout& layout,
+                                      const RoundedTile& tile) {
   const Index group = layout.group_values, padded = layout.blocks * layout.block_values;
-  const bool for_nibbles = layout.bits == 4;
-  Index first = 0;
-  for (; group == kUsualGroup && first + kUsualGroup <= depth; first += kUsualGroup) {
-    *terms++ = round_group(input + first, kUsualGroup, kUsualGroup, for_nibbles, values + first);
-  }
-  for (; first < padded; first += group) {
-    const Index present = clamped(depth - first, 0, group);
-    *terms++ =
-        round_group(input + lesser(first, depth), present, group, for_nibbles, values + first);
+  const Index rows = tile.rows;
+  for (Index row = 0; row < rows; ++row, input += depth) {
+    GroupTerms* terms = tile.terms + row;
+    for (Index first = 0; first < padded; first += group, terms += rows) {
+      std::int8_t* target = tile.values + first * rows + row * kStepValues;
+      const Index present = clamped(depth - first, 0, group);
+      *terms =
+          present == kUsualGroup && group == kUsualGroup
+              ? round_group(input + first, kUsualGroup, kUsualGroup, layout, rows, target)
+              : round_group(input + lesser(first, depth), present, group, layout, rows, target);
+    }
   }
 }
 
-/// Adds the products of `Rows` rows with a panel to `totals`. Those stay in memory: they are
-/// touched once a group, and the registers hold the integer sums.
+/// Adds the products of `Rows` rows with a panel to `totals`. Where the registers are too few for
+/// those beside the integer sums, they stay in memory: they are touched only once a group.
 template <int Bits, int Rows>
-OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedRows& rows, Index first_row,
-                                                 const PackedPanel& panel, float* totals) {
+OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const PackedPanel& panel,
+                                                 float* totals) {
+  constexpr bool kHoldsTotals = 4 * Rows * kPackedVectors <= kRegisters;
   const PanelLayout layout = *panel.layout;
-  const Index value_stride = rows.value_stride, term_stride = rows.term_stride;
-  const std::int8_t* values = rows.values + first_row * value_stride;
-  const GroupTerms* terms = rows.terms + first_row * term_stride;
+  const std::int8_t* values = tile.values;
+  const GroupTerms* terms = tile.terms;
   const std::uint8_t* weights = panel.data;
+  Tile<Rows, kPackedVectors> held{};
   for (Index block = 0; block < layout.blocks; ++block) {
     const BlockHeader header = take_header(weights, layout);
-    const std::int8_t* block_end = values + layout.block_values;
+    const std::int8_t* block_end = values + Rows * layout.block_values;
     do {
       CodeSums<Bits, Rows> sums;
       const auto add_step = [&] {
         prefetch_ahead<kStepBytes<Bits>>(weights);
-        sums.add_step(weights, values, value_stride);
+        sums.add_step(weights, values);
         weights += kStepBytes<Bits>;
-        values += kStepValues;
+        values += Rows * kStepValues;
       };
-      // With one row, so short a loop would cost half as much as its steps.
-      if (Rows == 1 && layout.group_values == kUsualGroup) {
+      // With so few sums, so short a loop would cost half as much as its steps.
+      if (kHoldsTotals && layout.group_values == kUsualGroup) {
         OPDOCK_UNROLL
         for (Index at = 0; at < kUsualGroup; at += kStepValues) add_step();
       } else {
-        const std::int8_t* group_end = values + layout.group_values;
+        const std::int8_t* group_end = values + Rows * layout.group_values;
         do {
           add_step();
           values = stepped(values, 0);
@@ -102,44 +113,51 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedRows& rows, Index 
       }
 
       float* target = stepped(totals, 0);
-      OPDOCK_UNROLL
-      for (int vector = 0; vector < kPackedVectors; ++vector) {
-        const Floats scales = load(header.scales + vector * kLanes);
-        const Floats offsets =
-            -float{sums.kCodeOffset} - load(header.zero_points + vector * kLanes);
+      const auto add_group = [&](auto shares_zero_point) {
         OPDOCK_UNROLL
-        for (int row = 0; row < Rows; ++row) {
-          const GroupTerms& own = terms[row * term_stride];
-          const Floats sum =
-              multiply_add(offsets, splat(own.sum), to_floats(sums.sum(row, vector)));
-          float* total = target + row * kPanelChannels + vector * kLanes;
-          store(total, multiply_add(sum, scales * own.scale, load(total)));
+        for (int vector = 0; vector < kPackedVectors; ++vector) {
+          const Floats scales = header.scales(vector), zero_points = header.zero_points(vector);
+          OPDOCK_UNROLL
+          for (int row = 0; row < Rows; ++row) {
+            const GroupTerms& own = terms[row];
+            Floats sum = to_floats(sums.sum(row, vector) + own.correction);
+            if (!shares_zero_point) sum = multiply_add(-zero_points, splat(own.sum), sum);
+            float* total = target + row * kPanelChannels + vector * kLanes;
+            if constexpr (kHoldsTotals) {
+              add_product(held.sums[row][vector], sum, scales * own.scale);
+            } else {
+              store(total, multiply_add(sum, scales * own.scale, load(total)));
+            }
+          }
         }
-      }
-      ++terms;
+      };
+      layout.shares_zero_point ? add_group(std::true_type{}) : add_group(std::false_type{});
+      terms += Rows;
     } while (values != block_end);
+  }
+  if constexpr (kHoldsTotals) {
+    held.for_each([&](Floats& total, int row, int vector) {
+      store(totals + row * kPanelChannels + vector * kLanes, total);
+    });
   }
 }
 
-template <int Rows = kTileRows>
-OPDOCK_INLINE void multiply_tile(const RoundedRows& rows, Index first_row, Index count,
-                                 const PackedPanel& panel, const FloatOutput& output) {
+template <int Rows>
+OPDOCK_INLINE void multiply_tile(const RoundedTile& tile, Index first_row, const PackedPanel& panel,
+                                 const FloatOutput& output) {
   if constexpr (Rows > 1) {
-    if (count < Rows) return multiply_tile<Rows - 1>(rows, first_row, count, panel, output);
+    if (tile.rows < Rows) return multiply_tile<Rows - 1>(tile, first_row, panel, output);
   }
   alignas(kCacheLine) float totals[Rows * kPanelChannels];
   OPDOCK_UNROLL
   for (Index at = 0; at < Rows * kPanelChannels; at += kLanes) store(totals + at, splat(0));
-  const auto tile = panel.layout->bits == 4 ? rounded_tile<4, Rows> : rounded_tile<8, Rows>;
-  tile(rows, first_row, panel, totals);
+  (panel.layout->bits == 4 ? rounded_tile<4, Rows> : rounded_tile<8, Rows>)(tile, panel, totals);
   finish_rows(totals, first_row, Rows, panel, output);
 }
 
-inline void multiply_rounded(const RoundedRows& rows, Index count, const PackedPanel& panel,
+inline void multiply_rounded(const RoundedTile& tile, Index first_row, const PackedPanel& panel,
                              const FloatOutput& output) {
-  for (Index first = 0; first < count; first += kTileRows) {
-    multiply_tile(rows, first, count - first, panel, output);
-  }
+  multiply_tile<kTileRows>(tile, first_row, panel, output);
 }
 
 }  // namespace opdock::OPDOCK_ISA

@@ -7,23 +7,6 @@
 
 namespace opdock::OPDOCK_ISA {
 
-/// A vector of float16 values as floats.
-OPDOCK_INLINE Floats load_halves(const std::uint8_t* source) {
-#if defined(OPDOCK_SIMD_AVX512) && !defined(OPDOCK_EMULATE_AVX512)
-  return _mm512_cvtph_ps(load_as<__m256i>(source));
-#elif defined(OPDOCK_SIMD_AVX2)
-  return _mm256_cvtph_ps(load_as<__m128i>(source));
-#elif defined(OPDOCK_SIMD_NEON)
-  return vcvt_f32_f16(load_as<float16x4_t>(source));
-#else
-  using Halves = std::uint16_t __attribute__((vector_size(kVectorBytes / 2)));
-  const auto bits = __builtin_convertvector(load_as<Halves>(source), Ints), size = bits & 0x7fff;
-  const Ints wide = (size << 13) + (size >= 0x7c00 ? Ints{} + 0x70000000 : Ints{} + 0x38000000);
-  const Floats magnitude = size < 0x400 ? to_floats(size) * 0x1p-24f : Floats(wide);
-  return with_sign(magnitude, Floats(Unsigned(bits) << 16));
-#endif
-}
-
 inline void widen_halves(const std::uint8_t* halves, Index count, float* output) {
   for (Index at = 0; at < count; at += kLanes) {
     const Bytes part = load_up_to(halves + 2 * at, 2 * (count - at));
@@ -60,11 +43,12 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const Pack
   const PanelLayout layout = *panel.layout;
   const std::uint8_t* weights = panel.data;
   for (Index block = 0; block < layout.blocks; ++block) {
-    const BlockHeader header = kHasBlocks ? take_header(weights, layout) : BlockHeader{};
+    const BlockHeader header =
+        kHasBlocks ? take_header(weights, layout) : BlockHeader{weights, layout};
     Floats sums[kPackedVectors][kChains] = {}, zero_points[kPackedVectors] = {};
     OPDOCK_UNROLL
     for (int vector = 0; vector < kPackedVectors; ++vector) {
-      if constexpr (kHasBlocks) zero_points[vector] = load(header.zero_points + vector * kLanes);
+      if constexpr (kHasBlocks) zero_points[vector] = header.zero_points(vector);
     }
     for (const float* end = input + layout.block_values; input != end; input += kStepValues) {
       prefetch_ahead<kStepBytes<Bits>>(weights);
@@ -84,7 +68,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const Pack
       Floats sum = sums[vector][0];
       OPDOCK_UNROLL
       for (int chain = 1; chain < kChains; ++chain) sum += sums[vector][chain];
-      if constexpr (kHasBlocks) sum *= load(header.scales + vector * kLanes);
+      if constexpr (kHasBlocks) sum *= header.scales(vector);
       store(totals + vector * kLanes, load(totals + vector * kLanes) + sum);
     }
   }
@@ -105,8 +89,8 @@ OPDOCK_INLINE void expand_vector(const PackedPanel& panel, Index vector, float* 
   for (Index block = 0; block < layout.blocks; ++block) {
     if constexpr (Bits < 16) {
       const BlockHeader header = take_header(weights, layout);
-      scales = load(header.scales + vector * kLanes);
-      zero_points = load(header.zero_points + vector * kLanes);
+      scales = header.scales(vector);
+      zero_points = header.zero_points(vector);
     }
     for (Index at = 0; at < layout.block_values; at += kStepValues, weights += kStepBytes<Bits>) {
       prefetch_ahead<kStepBytes<Bits>>(weights);
