@@ -8,6 +8,8 @@ from opdock_neon._native import ZeroedRows
 from support.arrays import noise
 from support.native import assert_close, run_kernel
 
+UNCACHED = 0, 0, 0, 0
+
 
 def reference(q, k, v, mask=None, starts=None, before=-1, after=-1, cap=0, zeroed=ZeroedRows.none):
     k, v = (x.repeat(q.shape[1] // x.shape[1], axis=1) for x in (k, v))
@@ -29,7 +31,7 @@ def reference(q, k, v, mask=None, starts=None, before=-1, after=-1, cap=0, zeroe
 
 def check(q, k, v, mask=None, starts=None, before=-1, after=-1, cap=0, zeroed=ZeroedRows.none):
     mask_shape = () if mask is None else mask.shape
-    options = before, after, 0.3, cap, zeroed
+    options = before, after, 0.3, cap, zeroed, UNCACHED, UNCACHED
     kernel = _native.attention(q.shape, v.shape, mask_shape, starts is not None, *options)
     inputs = [x for x in (q, k, v, mask, starts) if x is not None]
     expected = reference(q, k, v, mask, starts, before, after, cap, zeroed)
@@ -79,9 +81,39 @@ def test_values_that_are_not_finite(float_isa, positions, zeroed):
     check(q, k, v, mask, zeroed=zeroed)
 
 
+@both_methods
+@pytest.mark.parametrize("lengths", [(0, 0), (96, 96), (101, 37), (120, 120)])
+def test_a_cache_in_a_store_gives_the_very_same(float_isa, positions, lengths):
+    q, k, v = operands(positions, 120, 21, 17)
+    starts, stores, fresh = np.int32([101, 60]), [], []
+    for whole, cached in zip((k, v), lengths, strict=True):
+        stores.append(np.full((5, 2, 130, whole.shape[3]), np.nan, np.float32))
+        stores[-1][3:, :, :cached] = whole[:, :, :cached]
+        fresh.append(whole[:, :, cached:].copy())
+
+    def attend(caches, *inputs):
+        options = True, 70, 0, 0.3, 0, ZeroedRows.none
+        kernel = _native.attention(q.shape, v.shape, (), *options, *caches)
+        return run_kernel(kernel, [q, *inputs], (*q.shape[:3], 17))
+
+    np.testing.assert_array_equal(
+        attend([(5, 130, 3, cached) for cached in lengths], *fresh, starts, *stores),
+        attend([UNCACHED] * 2, k, v, starts),
+    )
+
+
+@pytest.mark.parametrize("cache", [(2, 4, 0, 5), (2, 9, 0, 7), (2, 4, 1, 4), (0, 4, 0, 4)])
+def test_a_cache_outside_its_store_is_refused(cache):
+    options = (), False, -1, -1, 1, 0, ZeroedRows.none
+    with pytest.raises(ValueError, match="the cache is"):
+        _native.attention((2, 1, 1, 8), (2, 1, 6, 8), *options, cache, UNCACHED)
+
+
 def test_no_keys_give_zeros(float_isa):
     q, k, v = operands(3, 0)
-    kernel = _native.attention(q.shape, v.shape, (), False, -1, -1, 1, 0, ZeroedRows.none)
+    kernel = _native.attention(
+        q.shape, v.shape, (), False, -1, -1, 1, 0, ZeroedRows.none, *[UNCACHED] * 2
+    )
     assert not run_kernel(kernel, [q, k, v], q.shape).any()
 
 

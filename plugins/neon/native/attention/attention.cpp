@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
 #include "float/subnormals.hpp"
 
 namespace opdock {
 namespace {
 
-/// A multiple of the rows of every product, whose scores stay in the first-level cache.
-constexpr Index kBlockKeys = 96;
 constexpr Index kScoreRows = kBlockKeys + kMostProductRows;
 
 Range overlap(Range a, Range b) { return {greater(a.begin, b.begin), lesser(a.end, b.end)}; }
@@ -24,13 +23,45 @@ void for_each_block(Range keys, Visit visit) {
   }
 }
 
+Status validate_cache(const CachedPositions& cache, const ImageShape& whole) {
+  OPDOCK_CHECK(validate_counts({cache.store_batch, whole.height, cache.capacity, whole.channels}));
+  OPDOCK_REQUIRE(cache.length >= 0 && cache.length <= lesser(cache.capacity, whole.width),
+                 "the cache is too long");
+  OPDOCK_REQUIRE(cache.store_batch == 0
+                     ? cache.length == 0
+                     : cache.first_item >= 0 && cache.first_item <= cache.store_batch - whole.batch,
+                 "the cache is outside its store");
+  return {};
+}
+
 }  // namespace
+
+/// The keys or the values of one head.
+struct AttentionKernel::Rows {
+  const float* cached;
+  Index cached_length;
+  const float* fresh;
+  Index channels;
+
+  /// Calls `visit(data, skipped, count)` for each run of `positions` that lies in one piece.
+  template <class Visit>
+  void for_each_run(Range positions, Visit visit) const {
+    const Index split = clamped(cached_length, positions.begin, positions.end);
+    if (positions.begin < split) {
+      visit(cached + positions.begin * channels, 0, split - positions.begin);
+    }
+    if (split < positions.end) {
+      visit(fresh + (split - cached_length) * channels, split - positions.begin,
+            positions.end - split);
+    }
+  }
+};
 
 struct AttentionKernel::Group {
   Index size;
   const float* queries;
-  const float* keys;
-  const float* values;
+  Rows keys;
+  Rows values;
   float* output;
   /// The keys that any query sees, and those that each one does.
   Range seen;
@@ -50,6 +81,9 @@ Status AttentionKernel::validate(const Config& config) {
                  "the values do not fit the queries");
   OPDOCK_REQUIRE(greater(config.keys_before, config.keys_after) <= INT32_MAX,
                  "the window is too wide");
+  OPDOCK_CHECK(validate_cache(config.cached_keys,
+                              {values.batch, values.height, values.width, queries.channels}));
+  OPDOCK_CHECK(validate_cache(config.cached_values, values));
   if (config.mask_shape.empty()) return {};
   OPDOCK_REQUIRE(config.mask_shape.size() == 4, "the mask must have four axes");
   const Index scores[] = {queries.batch, queries.height, queries.width, values.width};
@@ -64,8 +98,13 @@ void AttentionKernel::configure(Config config) {
   config_ = std::move(config);
   micro_ = &attention_microkernels();
   const ImageShape &queries = config_.queries, &values = config_.values;
-  const ImageShape keys{values.batch, values.height, values.width, queries.channels};
-  inputs_ = {queries.extent<float>(), keys.extent<float>(), values.extent<float>()};
+  const CachedPositions caches[] = {config_.cached_keys, config_.cached_values};
+  const auto extent = [&](Index side, Index batch, Index positions) {
+    const Index channels = side == 0 ? queries.channels : values.channels;
+    return ImageShape{batch, values.height, positions, channels}.extent<float>();
+  };
+  inputs_ = {queries.extent<float>(), extent(0, values.batch, values.width - caches[0].length),
+             extent(1, values.batch, values.width - caches[1].length)};
   output_ = ImageShape{1, queries.pixels(), 1, values.channels}.extent<float>();
   if (const std::vector<Index>& shape = config_.mask_shape; !shape.empty()) {
     Index size = 1;
@@ -74,7 +113,13 @@ void AttentionKernel::configure(Config config) {
     }
     inputs_.push_back(ImageShape{1, 1, 1, size}.extent<float>());
   }
+  starts_input_ = length(inputs_);
   if (config_.has_starts) inputs_.push_back(ImageShape{queries.batch}.extent<std::int32_t>());
+  for (const Index side : {0, 1}) {
+    store_inputs_[side] = length(inputs_);
+    const CachedPositions& cache = caches[side];
+    if (cache.store_batch > 0) inputs_.push_back(extent(side, cache.store_batch, cache.capacity));
+  }
 
   shared_rows_ = queries.height / values.height * queries.width;
   uses_tiles_ = 2 * shared_rows_ > micro_->tile_queries;
@@ -105,19 +150,33 @@ void AttentionKernel::run(const Operands& operands, const Window& window,
   });
 }
 
+/// `side` is 0 for the keys, and 1 for the values.
+AttentionKernel::Rows AttentionKernel::rows_of(const Operands& operands, Index side,
+                                               Index key_head) const {
+  const CachedPositions& cache = side == 0 ? config_.cached_keys : config_.cached_values;
+  const Index channels = (side == 0 ? config_.queries : config_.values).channels;
+  const Index fresh = key_head * (config_.values.width - cache.length) * channels;
+  Rows rows{nullptr, cache.length, operands.input<float>(1 + side) + fresh, channels};
+  if (cache.length > 0) {
+    const Index head = cache.first_item * config_.values.height + key_head;
+    rows.cached = operands.input<float>(store_inputs_[side]) + head * cache.capacity * channels;
+  }
+  return rows;
+}
+
 /// `key_head` counts through the batch, and `rows` through the queries that share it.
 AttentionKernel::Group AttentionKernel::group_of(const Operands& operands, Index key_head,
                                                  Range rows) const {
   const auto [batch, heads, positions, depth] = config_.queries;
   const Index keys = config_.values.width, item = key_head / config_.values.height;
   const Index first_row = key_head * shared_rows_ + rows.begin;
-  const Index start = config_.has_starts ? operands.input<std::int32_t>(length(inputs_) - 1)[item]
-                                         : keys - positions;
+  const Index start =
+      config_.has_starts ? operands.input<std::int32_t>(starts_input_)[item] : keys - positions;
   Group group{};
   group.size = rows.size();
   group.queries = operands.input<float>(0) + first_row * depth;
-  group.keys = operands.input<float>(1) + key_head * keys * depth;
-  group.values = operands.input<float>(2) + key_head * keys * config_.values.channels;
+  group.keys = rows_of(operands, 0, key_head);
+  group.values = rows_of(operands, 1, key_head);
   group.output = operands.output<float>() + first_row * config_.values.channels;
   for (Index query = 0; query < group.size; ++query) {
     const Index row = first_row + query, position = row % positions, own = start + position;
@@ -146,14 +205,18 @@ void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax
     }
   }
   for_each_block(group.seen, [&](Range keys) {
-    micro_->multiply_tile({group.keys + keys.begin * depth, keys.size(), depth, depth, 1}, queries,
-                          nullptr, scores);
+    group.keys.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
+      micro_->multiply_tile({data, count, depth, depth, 1}, queries, nullptr,
+                            scores + skipped * width);
+    });
     if (config_.soft_cap > 0) micro_->soft_cap(scores, keys.size() * width, config_.soft_cap);
     mask_tile(group, keys, scores);
     micro_->weigh_tile(scores, keys.size(), softmax);
-    micro_->multiply_tile(
-        {group.values + keys.begin * channels, channels, keys.size(), 1, channels}, scores,
-        softmax.rescales, sums);
+    group.values.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
+      micro_->multiply_tile({data, channels, count, 1, channels}, scores + skipped * width,
+                            softmax.rescales, sums);
+      std::fill_n(softmax.rescales, width, 1.0f);
+    });
   });
   for (Index query = 0; query < group.size; ++query) {
     for (Index at = 0; at < channels; ++at) {
@@ -198,8 +261,9 @@ void AttentionKernel::attend_by_rows(const Group& group, RunningSoftmax& softmax
     };
     // All queries read the block's keys while those are in the cache, and then its values.
     for_each_query([&](Index query, Range keys, float* scores) {
-      micro_->score_keys(queries + query * depth, group.keys + keys.begin * depth, keys.size(),
-                         depth, scores);
+      group.keys.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
+        micro_->score_keys(queries + query * depth, data, count, depth, scores + skipped);
+      });
       if (config_.soft_cap > 0) micro_->soft_cap(scores, keys.size(), config_.soft_cap);
       if (const float* mask = group.masks[query]) {
         for (Index at = 0; at < keys.size(); ++at) {
@@ -209,8 +273,11 @@ void AttentionKernel::attend_by_rows(const Group& group, RunningSoftmax& softmax
       micro_->weigh_row(scores, keys.size(), softmax, query);
     });
     for_each_query([&](Index query, Range keys, const float* weights) {
-      micro_->mix_values(weights, group.values + keys.begin * channels, keys.size(), channels,
-                         softmax.rescales[query], group.output + query * channels);
+      group.values.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
+        micro_->mix_values(weights + skipped, data, count, channels,
+                           std::exchange(softmax.rescales[query], 1.0f),
+                           group.output + query * channels);
+      });
     });
   });
 }
@@ -225,9 +292,10 @@ void AttentionKernel::normalize(const Group& group, const RunningSoftmax& softma
     if (total == 0 && (config_.zeroed_rows != ZeroedRows::none || has_no_keys)) continue;
     if (std::isnan(total) && config_.zeroed_rows == ZeroedRows::nan) {
       std::fill_n(output, channels, 0.0f);
-      for (Index key = group.visible[query].begin; key < group.visible[query].end; ++key) {
-        for (Index at = 0; at < channels; ++at) output[at] += 0 * group.values[key * channels + at];
-      }
+      if (group.visible[query].empty()) continue;
+      group.values.for_each_run(group.visible[query], [&](const float* data, Index, Index count) {
+        for (Index at = 0; at < count * channels; ++at) output[at % channels] += 0 * data[at];
+      });
       continue;
     }
     const float factor = 1 / total;

@@ -17,12 +17,23 @@ namespace opdock {
 /// Which queries give zeros: none, those whose scores are all -inf, or all whose weights are NaN.
 enum class ZeroedRows { none, hidden, nan };
 
-/// Inputs: queries, keys and values; then the mask and the starts, if there are any.
+/// The first positions of the keys or the values, if they lie apart from the rest. They are in a
+/// store of [store_batch, heads, capacity, channels], from its item `first_item` on.
+struct CachedPositions {
+  /// Zero if there is no store.
+  Index store_batch;
+  Index capacity;
+  Index first_item;
+  Index length;
+};
+
+/// Inputs: queries, and the keys and values that are not cached; then the mask, the starts, the
+/// store of keys and that of values, if there are any.
 /// Window: the queries of all heads.
 class AttentionKernel final : public Kernel {
  public:
   struct Config {
-    /// [batch, heads, positions, channels]
+    /// [batch, heads, positions, channels], where positions count the cached ones too.
     ImageShape queries;
     ImageShape values;
     /// The mask's shape, which broadcasts to the scores. Empty if there is no mask.
@@ -35,6 +46,8 @@ class AttentionKernel final : public Kernel {
     float scale;
     float soft_cap;
     ZeroedRows zeroed_rows;
+    CachedPositions cached_keys;
+    CachedPositions cached_values;
   };
 
   static Status validate(const Config& config);
@@ -43,8 +56,10 @@ class AttentionKernel final : public Kernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
+  struct Rows;
   struct Group;
 
+  Rows rows_of(const Operands& operands, Index side, Index key_head) const;
   Group group_of(const Operands& operands, Index key_head, Range rows) const;
   void attend_as_tile(const Group& group, RunningSoftmax& softmax, float* workspace) const;
   void mask_tile(const Group& group, Range keys, float* scores) const;
@@ -56,6 +71,9 @@ class AttentionKernel final : public Kernel {
   /// The queries of one head of keys.
   Index shared_rows_ = 0;
   bool uses_tiles_ = false;
+  /// The positions among the inputs: of the starts, and of the stores of keys and of values.
+  Index starts_input_ = 0;
+  Index store_inputs_[2] = {};
   /// Zero along an axis that is broadcast.
   Index mask_strides_[4] = {};
 };

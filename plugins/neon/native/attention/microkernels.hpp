@@ -9,6 +9,9 @@ namespace opdock {
 constexpr Index kMostTileQueries = 32;
 constexpr Index kMostProductRows = 8;
 
+/// A multiple of the rows of every product, whose scores stay in the first-level cache.
+constexpr Index kBlockKeys = 96;
+
 /// A matrix whose element (row, k) is at `data[row * row_stride + k * depth_stride]`.
 struct StridedMatrix {
   const float* data;

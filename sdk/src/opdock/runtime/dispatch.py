@@ -33,6 +33,10 @@ class Dispatcher:
         self._open_axes = _declared_open(signature)
         self._short_way: list[Frame] = []
 
+    @property
+    def routines(self) -> "Sequence[tuple[_Pattern, Routine]]":
+        return self._routines
+
     def run_again(self, given: Sequence[Any]) -> list[Array] | None:
         """The results, if the latest run's frame can take these arguments just as they are."""
         frames = self._short_way

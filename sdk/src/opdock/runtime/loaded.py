@@ -115,6 +115,9 @@ class LoadedModel:
         dispatcher = dispatcher or self._dispatcher(tensors, observer)
         try:
             if not signature.state:
+                caches = state and state.caches
+                if caches and (results := caches.run(dispatcher, given, tensors)):
+                    return results
                 if observer is None and (results := dispatcher.run_again(given)):
                     return results
                 arrays = given if is_checked else checked_inputs(signature.inputs, given)

@@ -1,7 +1,7 @@
 """A graph as the runtime holds it: its guards, and its sections with their schedules."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -46,6 +46,9 @@ class Run(NamedTuple):
 class Routine:
     def __init__(self, graph: Graph, planning: Planning) -> None:
         self.graph = graph
+        self.planning = planning
+        self.variants: dict[Hashable, Any] = {}
+        """What streams have made of this routine, which lasts as long as it does."""
         parts = cut(graph, at_control=not planning.offers_control)
         self._parts = [Section(x, planning) if isinstance(x, Graph) else x for x in parts]
         self._first_guards, *self._guards_after = _guards_by_time(graph, parts)

@@ -1,7 +1,12 @@
 """What a model keeps from one run to the next."""
 
+from typing import TYPE_CHECKING
+
 from opdock.ir import Array
 from opdock.runtime.locks import ForkSafeLock
+
+if TYPE_CHECKING:
+    from opdock.runtime.kv_cache import KvCaches
 
 
 class State:
@@ -11,7 +16,9 @@ class State:
         self.lock = ForkSafeLock()
         self.variables: dict[str, Array] = {}
         """Empty while they are as at load."""
+        self.caches: KvCaches | None = None
+        """Present once the stream carries something."""
 
     def reset(self) -> None:
         with self.lock.current:
-            self.variables = {}
+            self.variables, self.caches = {}, None

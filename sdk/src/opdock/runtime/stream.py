@@ -15,7 +15,7 @@ class Stream:
     """Made by `Model.stream`. It shares the model's weights and plans, and its runs take turns."""
 
     def __init__(self, loaded: LoadedModel, carry: Mapping[str, str]) -> None:
-        signature = loaded.signature
+        signature = self._signature = loaded.signature
         self._run: Callable[..., list[Array]] | None = loaded.caller()
         self._state = State()
         self._inputs = signature.caller_inputs
@@ -39,6 +39,10 @@ class Stream:
             first = dict(zip(reversed(names), reversed(results), strict=True))
             last = dict(zip(names, results, strict=True))
             self._carried = {name: first[source] for name, source in self._sources.items()}
+            if self._carried and self._state.caches is None:
+                from opdock.runtime.kv_cache import KvCaches
+
+                self._state.caches = KvCaches(self._signature, self._sources)
         return {name: last[name] for name in wanted}
 
     def reset(self) -> None:

@@ -85,6 +85,12 @@ OPDOCK_FLATTEN inline void weigh_tile(float* scores, Index keys, RunningSoftmax&
   }
 }
 
+/// A long cache comes from memory, so the next block is fetched while this one is worked on.
+OPDOCK_INLINE Floats load_and_prefetch(const float* source, Index lanes, Index depth) {
+  __builtin_prefetch(source + kBlockKeys * depth, 0, 2);
+  return load_up_to(source, lanes);
+}
+
 OPDOCK_FLATTEN inline void score_keys(const float* query, const float* keys, Index count,
                                       Index depth, float* scores) {
   constexpr int kKeys = 4;
@@ -95,7 +101,7 @@ OPDOCK_FLATTEN inline void score_keys(const float* query, const float* keys, Ind
       OPDOCK_UNROLL
       for (int key = 0; key < kKeys; ++key) {
         const float* own = keys + lesser(first + key, count - 1) * depth;
-        sums[key] = multiply_add(load_up_to(own + at, lanes), part, sums[key]);
+        sums[key] = multiply_add(load_and_prefetch(own + at, lanes, depth), part, sums[key]);
       }
     };
     Index at = 0;
@@ -130,7 +136,7 @@ OPDOCK_INLINE void mix_channels(const float* weights, const float* values, Index
   for (Index key = 0; key < count; ++key, values += depth) {
     const Floats weight = splat(weights[key]);
     mixed.for_each([&](Floats& sum, int, int at) {
-      sum = multiply_add(load_up_to(values + at * kLanes, lanes), weight, sum);
+      sum = multiply_add(load_and_prefetch(values + at * kLanes, lanes, depth), weight, sum);
     });
   }
   mixed.for_each([&](Floats& sum, int, int at) { store_up_to(sums + at * kLanes, sum, lanes); });
