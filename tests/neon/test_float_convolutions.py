@@ -117,6 +117,12 @@ def test_every_depthwise_window(lanes, size, stride, dilation):
         )
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_every_block_of_depthwise_windows_of_three(lanes, stride):
+    for width in [*range(1, 18), 29]:
+        check("depthwise", (1, 2, width, lanes + 1), (lanes + 1, 3, 3, 1), stride, pad=1)
+
+
 def test_depthwise_windows_that_miss_the_input_or_leave_it_unread(lanes):
     check("depthwise", (1, 2, 2, lanes), (lanes, 3, 3, 1), pad=11)
     check("depthwise", (1, 6, 20, lanes), (lanes, 3, 3, 1), stride=2)
@@ -235,9 +241,10 @@ def test_epilogues_with_full_and_narrow_residuals(lanes, kind, activation):
 
 
 @pytest.mark.parametrize("transpose_b", [False, True])
-def test_matrix_products_of_two_inputs(lanes, transpose_b):
-    a, b = noise(3, 1, 7, 9), noise(1, 2, 9, 5 * lanes - 1)
-    kernel = _native.matmul(7, 9, b.shape[3], transpose_b, [3, 1], [1, 2])
+@pytest.mark.parametrize(("rows", "depth"), [(7, 9), (1, 3), (1, 32), (3, 43)])
+def test_matrix_products_of_two_inputs(lanes, transpose_b, rows, depth):
+    a, b = noise(3, 1, rows, depth), noise(1, 2, depth, 5 * lanes - 1)
+    kernel = _native.matmul(rows, depth, b.shape[3], transpose_b, [3, 1], [1, 2])
     expected = a @ b
     inputs = [a, b.swapaxes(2, 3) if transpose_b else b]
     assert_close(run_kernel(kernel, inputs, expected.shape), expected)

@@ -29,12 +29,19 @@ class MatMulKernel final : public Kernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
+  void multiply_in_place(const float* a, const float* b, Index rows, Range columns,
+                         float* output) const;
+  void multiply_packed(const float* a, const float* b, Index rows, Range panels, float* packed,
+                       float* output) const;
+
   const FloatMicrokernels* micro_ = nullptr;
   Config config_;
   /// How each input's matrices are laid over the products.
   std::vector<Axis> a_view_;
   std::vector<Axis> b_view_;
   std::vector<Range> panels_;
+  /// Whether there are too few rows to repay packing the second input.
+  bool is_thin_ = false;
   DepthOrder depth_;
   std::vector<Index> row_offsets_;
   std::vector<float> zero_bias_;

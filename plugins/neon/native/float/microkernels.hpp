@@ -62,6 +62,15 @@ struct GemmPanel {
   const float* upcoming;
 };
 
+/// A row of `depth` values, and a matrix that makes `columns` of them, with rows `stride` apart.
+struct ThinProduct {
+  const float* row;
+  const float* matrix;
+  Index stride;
+  Index depth;
+  Index columns;
+};
+
 /// One output row of a depthwise convolution.
 struct DepthwiseRow {
   /// Column 0 of the first of `rows` input rows under the window.
@@ -140,6 +149,8 @@ struct FloatMicrokernels {
   bool has_pairs;
 
   void (*gemm)(const GemmInput&, const GemmPanel&, const FloatOutput&);
+  void (*row_times_matrix)(const ThinProduct&, float* output);
+  void (*row_times_transposed)(const ThinProduct&, float* output);
   void (*depthwise)(const DepthwiseRow&, const FloatOutput&);
   /// Whether the energy of the pixels is finite, and each wanted window has `least_share` of it.
   bool (*winograd_is_even)(const WinogradPixels&, const float* gains, float least_share);

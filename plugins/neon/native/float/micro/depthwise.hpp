@@ -7,29 +7,31 @@
 namespace opdock::OPDOCK_ISA {
 
 constexpr int kDepthwisePixels = 8;
-using DepthwiseTile = Tile<kDepthwisePixels, 1>;
 
-/// A window whose width and stride are known, with no dilation. `AtEdge` is for blocks that have
-/// only the input columns whose bits are set in `present`.
-template <int Width, int Stride, bool AtEdge>
-struct FixedWindow {
-  static constexpr int kColumns = (kDepthwisePixels - 1) * Stride + Width;
+/// The windows of a block, whose width and stride are known, with no dilation. Within `Margin` of
+/// either end, the block has only the input columns whose bits are set in `present`.
+template <int Pixels, int Width, int Stride, int Margin>
+struct FixedWindows {
+  static constexpr int kColumns = (Pixels - 1) * Stride + Width;
+  using Sums = Tile<Pixels, 1>;
   Index pixel_stride;
   unsigned present;
 
-  OPDOCK_INLINE const float* add_row(const float* input, const float* weights,
-                                     DepthwiseTile& tile) const {
+  OPDOCK_INLINE const float* add_row(const float* input, const float* weights, Sums& tile) const {
     Floats taps[Width];
     OPDOCK_UNROLL
     for (int tap = 0; tap < Width; ++tap) taps[tap] = load(weights + tap * kLanes);
+    Strider columns(input, pixel_stride);
     OPDOCK_UNROLL
-    for (int column = 0; column < kColumns; ++column, input = stepped(input, pixel_stride)) {
-      if (AtEdge && (present >> column & 1) == 0) continue;
-      const Floats value = load(input);
+    for (int column = 0; column < kColumns; ++column) {
+      const float* source = columns.at(column);
+      const bool is_marginal = column < Margin || column >= kColumns - Margin;
+      if (is_marginal && (present >> column & 1) == 0) continue;
+      const Floats value = load(source);
       OPDOCK_UNROLL
       for (int tap = 0; tap < Width; ++tap) {
         const int start = column - tap;
-        if (start < 0 || start % Stride != 0 || start / Stride >= kDepthwisePixels) continue;
+        if (start < 0 || start % Stride != 0 || start / Stride >= Pixels) continue;
         add_product(tile.sums[start / Stride][0], value, taps[tap]);
       }
     }
@@ -37,13 +39,13 @@ struct FixedWindow {
   }
 };
 
-/// Any other window.
-struct AnyWindow {
+/// Any other windows.
+struct AnyWindows {
+  using Sums = Tile<kDepthwisePixels, 1>;
   const DepthwiseRow& row;
   Index first_column;
 
-  OPDOCK_INLINE const float* add_row(const float* input, const float* weights,
-                                     DepthwiseTile& tile) const {
+  OPDOCK_INLINE const float* add_row(const float* input, const float* weights, Sums& tile) const {
     for (Index tap = 0; tap < row.kernel_width; ++tap, weights += kLanes) {
       tile.for_each([&](Floats& sum, int pixel, int) {
         const Index offset = pixel * row.stride + tap * row.dilation;
@@ -56,41 +58,61 @@ struct AnyWindow {
 };
 
 /// All channels of the `pixels` outputs from `x` on.
-template <class Window>
-OPDOCK_INLINE void depthwise_block(const DepthwiseRow& row, const Window& window, Index x,
+template <class Windows>
+OPDOCK_INLINE void depthwise_block(const DepthwiseRow row, const Windows& windows, Index x,
                                    Index pixels, const FloatOutput& output) {
   const float* corner = row.input + (row.first_column + x * row.stride) * row.pixel_stride;
   const float* block = row.weights;
   for (Index next = row.first_channel; next < row.end_channel; next += kLanes) {
     const Index channel = lesser(next, row.end_channel - kLanes);
-    DepthwiseTile tile;
+    typename Windows::Sums tile;
     tile.start(output.bias + channel);
     const float* input = corner + channel;
     const float* weights = block;
     for (Index rows = row.rows; rows > 0; --rows, input += row.row_stride) {
-      weights = window.add_row(input, weights, tile);
+      weights = windows.add_row(input, weights, tile);
     }
     tile.finish(output, x, pixels, channel, kLanes);
     block += row.block_stride;
   }
 }
 
+/// A bit for each of the `count` input columns of the block at `x` that is not padding.
+OPDOCK_INLINE unsigned columns_present(const DepthwiseRow& row, Index x, Index count) {
+  const Index first = row.first_column + x * row.stride;
+  const Index begin = clamped(-first, 0, count);
+  return (1U << clamped(row.input_width - first, begin, count)) - (1U << begin);
+}
+
+/// For a row with any padding. The last block may be partial.
 template <int Width, int Stride>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void depthwise_fixed(const DepthwiseRow& row,
                                                     const FloatOutput& output) {
-  using Inner = FixedWindow<Width, Stride, false>;
-  using Edge = FixedWindow<Width, Stride, true>;
+  using Inner = FixedWindows<kDepthwisePixels, Width, Stride, 0>;
+  using Edge = FixedWindows<kDepthwisePixels, Width, Stride, Inner::kColumns>;
   for (Index x = 0; x < row.output_width; x += kDepthwisePixels) {
     const Index pixels = lesser(row.output_width - x, kDepthwisePixels);
-    const Index first = row.first_column + x * Stride;
-    const Index reach = (pixels - 1) * Stride + Width;
-    const Index begin = clamped(-first, 0, reach);
-    const Index end = clamped(row.input_width - first, begin, reach);
-    if (end - begin == Inner::kColumns) {
+    const unsigned present = columns_present(row, x, (pixels - 1) * Stride + Width);
+    if (present == (1U << Inner::kColumns) - 1) {
       depthwise_block(row, Inner{row.pixel_stride, 0}, x, kDepthwisePixels, output);
     } else {
-      depthwise_block(row, Edge{row.pixel_stride, (1U << end) - (1U << begin)}, x, pixels, output);
+      depthwise_block(row, Edge{row.pixel_stride, present}, x, pixels, output);
     }
+  }
+}
+
+/// For windows of three columns, with at most one of padding at each end of the row. Most
+/// networks have no others, and small images are all edge, so these have whole blocks of each size.
+template <int Pixels, int Stride>
+OPDOCK_NOINLINE OPDOCK_FLATTEN void depthwise_of_three(const DepthwiseRow& row, Index x,
+                                                       const FloatOutput& output) {
+  using Windows = FixedWindows<Pixels, 3, Stride, 1>;
+  for (const Index end = x + in_tiles_of(Pixels, row.output_width - x); x < end; x += Pixels) {
+    const Windows windows{row.pixel_stride, columns_present(row, x, Windows::kColumns)};
+    depthwise_block(row, windows, x, Pixels, output);
+  }
+  if constexpr (Pixels > 1) {
+    if (x < row.output_width) depthwise_of_three<Pixels - 1, Stride>(row, x, output);
   }
 }
 
@@ -98,7 +120,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN inline void depthwise_any(const DepthwiseRow& row
                                                          const FloatOutput& output) {
   for (Index x = 0; x < row.output_width; x += kDepthwisePixels) {
     const Index pixels = lesser(row.output_width - x, kDepthwisePixels);
-    depthwise_block(row, AnyWindow{row, row.first_column + x * row.stride}, x, pixels, output);
+    depthwise_block(row, AnyWindows{row, row.first_column + x * row.stride}, x, pixels, output);
   }
 }
 
@@ -106,8 +128,12 @@ inline void depthwise(const DepthwiseRow& row, const FloatOutput& output) {
   const auto is = [&](Index width, Index stride) {
     return row.kernel_width == width && row.stride == stride && row.dilation == 1;
   };
+  const Index last_start = row.first_column + (row.output_width - 1) * row.stride;
+  if (row.first_column >= -1 && last_start + 1 < row.input_width) {
+    if (is(3, 1)) return depthwise_of_three<kDepthwisePixels, 1>(row, 0, output);
+    if (is(3, 2)) return depthwise_of_three<kDepthwisePixels, 2>(row, 0, output);
+  }
   if (is(3, 1)) return depthwise_fixed<3, 1>(row, output);
-  if (is(3, 2)) return depthwise_fixed<3, 2>(row, output);
   if (is(5, 1)) return depthwise_fixed<5, 1>(row, output);
   if (is(5, 2)) return depthwise_fixed<5, 2>(row, output);
   if (is(7, 1)) return depthwise_fixed<7, 1>(row, output);

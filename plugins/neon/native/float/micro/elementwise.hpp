@@ -15,16 +15,20 @@ OPDOCK_INLINE Floats fetch(const float* source, Index at, Index count) {
 }
 OPDOCK_INLINE Floats fetch(Repeated source, Index, Index) { return source.value; }
 
+/// Calls `visit(at, lanes)` for each vector of `count` values. Only the last may be partial.
+template <class Visit>
+OPDOCK_INLINE void in_vectors(Index count, Visit visit) {
+  Index at = 0;
+  for (; at + kLanes <= count; at += kLanes) visit(at, kLanes);
+  if (at < count) visit(at, count % kLanes);
+}
+
 /// output[i] = function(sources[i]...) for `count` positions.
 template <class Function, class... Sources>
 OPDOCK_INLINE void transform(Index count, float* output, Function function, Sources... sources) {
-  Index at = 0;
-  for (; at + kLanes <= count; at += kLanes) {
-    store(output + at, function(fetch(sources, at, kLanes)...));
-  }
-  if (at == count) return;
-  const Index rest = count % kLanes;
-  store_first(output + at, function(fetch(sources, at, rest)...), rest);
+  in_vectors(count, [&](Index at, Index lanes) {
+    store_up_to(output + at, function(fetch(sources, at, lanes)...), lanes);
+  });
 }
 
 OPDOCK_FLATTEN inline void unary(UnaryFunction function, const float* input, Index count,

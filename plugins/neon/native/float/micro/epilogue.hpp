@@ -6,6 +6,29 @@
 
 namespace opdock::OPDOCK_ISA {
 
+/// Of `count` pixels, those that go in tiles of `height`, if the others go in tiles one lower: a
+/// last tile of one or two pixels would wait on its own sums. It is not positive if none do.
+OPDOCK_INLINE Index in_tiles_of(Index height, Index count) {
+  return (count - divide_up(count, height) * (height - 1)) * height;
+}
+
+/// Evenly spaced addresses, for an unrolled loop that asks for each in turn. A load or a store can
+/// add a register to its address, so the pointer itself moves only at every third.
+template <class T>
+class Strider {
+ public:
+  OPDOCK_INLINE Strider(T* first, Index stride) : pointer_(first), stride_(stride) {}
+
+  OPDOCK_INLINE T* at(int index) {
+    if (index > 0 && index % 3 == 0) pointer_ = stepped(pointer_, 3 * stride_);
+    return pointer_ + index % 3 * stride_;
+  }
+
+ private:
+  T* pointer_;
+  Index stride_;
+};
+
 /// Sums for `Pixels` output pixels and `Vectors` vectors of channels.
 template <int Pixels, int Vectors>
 struct Tile {
@@ -88,8 +111,10 @@ struct Tile {
   OPDOCK_INLINE void write(float* target, Index stride, Index pixels, Index channels) {
     constexpr int kLast = Vectors - 1;
     const auto write_with = [&](auto store_last) {
+      Strider rows(target, stride);
       for_each([&](Floats& sum, int pixel, int vector) {
         if (pixel >= pixels) return;
+        if (Vectors == 1) return store_last(rows.at(pixel), sum);
         if (vector < kLast) return store(target + vector * kLanes, sum);
         store_last(target + kLast * kLanes, sum);
         target += stride;

@@ -29,13 +29,18 @@ constexpr Index kStrideDepth = 2;
 /// Four lanes leave too few empty to be worth pairing.
 constexpr bool kHasPairs = kLanes > 4;
 
+/// So few pixels are a whole product, which runs as fast as its own weights arrive.
+constexpr int kLowTile = 3;
+
 /// Fetches the upcoming weights a little in each turn, so that no load ever waits for them.
 struct Prefetcher {
   const char* next;
   Index step;
 
+  template <int Lines>
   OPDOCK_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);
+    OPDOCK_UNROLL
+    for (int line = 0; line < Lines; ++line) __builtin_prefetch(next + line * kCacheLine, 0, 2);
     next = stepped(next, step);
   }
 };
@@ -45,13 +50,16 @@ template <int Pixels, int Vectors, bool Paired>
 struct GemmTile : Tile<Pixels, Vectors> {
   static constexpr Index kWidth = Vectors * kLanes;
   static constexpr Index kStrideSize = Paired ? kWidth : kStrideDepth * kWidth;
+  /// Two tiles can fetch a whole panel between them, and so can one of the lowest alone.
+  static constexpr int kFetchedLines =
+      divide_up(bytes_of<float>(kStrideSize), (Pixels <= kLowTile ? 1 : 2) * kCacheLine);
   const float* pixels[Pixels];
 
   OPDOCK_INLINE void accumulate(const GemmDepth& depth, const float* weights,
                                 Prefetcher& prefetcher) {
     const Index* offset = depth.offsets;
     for (; offset != depth.singles; offset = stepped(offset, 1)) {
-      prefetch(weights, prefetcher);
+      if constexpr (Vectors > 1 || Pixels <= kLowTile) prefetcher.advance<kFetchedLines>();
       stride(*offset, weights);
       weights = stepped(weights, kStrideSize);
     }
@@ -59,19 +67,6 @@ struct GemmTile : Tile<Pixels, Vectors> {
   }
 
  private:
-  OPDOCK_INLINE void prefetch(const float* weights, Prefetcher& prefetcher) {
-    if constexpr (Pixels <= 3) {
-      // So few pixels are a whole product, which runs as fast as its own weights arrive.
-      constexpr Index kAhead = 1024;
-      OPDOCK_UNROLL
-      for (Index at = 0; at < kStrideSize; at += kCacheLine / sizeof(float)) {
-        __builtin_prefetch(weights + kAhead + at, 0, 2);
-      }
-    } else if constexpr (Vectors > 1) {
-      prefetcher.advance();
-    }
-  }
-
   /// Adds one row of weights times what `spread` makes of each pixel's values at `offset`.
   template <class Spread>
   OPDOCK_INLINE void step(Index offset, const float* weights, Spread spread) {
@@ -168,15 +163,13 @@ OPDOCK_INLINE void gemm_tile(const GemmInput& input, Index first, const GemmPane
   }
 }
 
-/// Covers the pixels from `first` on with as few tiles as it can, of `Pixels` or one fewer each:
-/// a last tile of one or two pixels would wait on its own sums.
+/// Covers the pixels from `first` on with as few tiles as it can, of `Pixels` or fewer each.
 template <int Pixels, int Vectors, bool Paired>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void gemm_tiles(const GemmInput& input, Index first,
                                                const GemmPanel& panel, Prefetcher prefetcher,
                                                const FloatOutput& output) {
-  const Index remaining = input.count - first;
-  const Index tiles = remaining - divide_up(remaining, Pixels) * (Pixels - 1);
-  for (const Index end = first + tiles * Pixels; first < end; first += Pixels) {
+  const Index end = first + in_tiles_of(Pixels, input.count - first);
+  for (; first < end; first += Pixels) {
     gemm_tile<Pixels, Vectors, Paired>(afresh(input), first, afresh(panel), prefetcher,
                                        afresh(output));
   }
@@ -195,8 +188,14 @@ void gemm_panel(const GemmInput& input, const GemmPanel& panel, const FloatOutpu
   }
   constexpr int kPixels = kTilePixels[Vectors];
   constexpr Index kStrideBytes = bytes_of<float>(GemmTile<1, Vectors, Paired>::kStrideSize);
-  const Index step = lesser(divide_up(kStrideBytes, divide_up(input.count, kPixels)), kCacheLine);
-  const Prefetcher prefetcher{reinterpret_cast<const char*>(panel.upcoming), step};
+  constexpr Index kBytesAhead = 4096;
+  // A single tile that is not low leaves most of the fetching to the processor.
+  const Index tiles = divide_up(input.count, kPixels);
+  Prefetcher prefetcher{reinterpret_cast<const char*>(panel.upcoming),
+                        tiles > 1 ? divide_up(kStrideBytes, tiles) : kCacheLine};
+  if (input.count <= kLowTile) {
+    prefetcher = {reinterpret_cast<const char*>(panel.weights) + kBytesAhead, kStrideBytes};
+  }
   gemm_tiles<kPixels, Vectors, Paired>(input, 0, panel, prefetcher, output);
 }
 
