@@ -27,6 +27,7 @@ PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
 MODULES = [
     "opdock",
     "opdock.ops",
+    "opdock.rewrites",
     "opdock.sizes",
     "opdock.testing",
     "opdock.compat",
@@ -38,6 +39,7 @@ MODULES = [
 ]
 MADE_ONLY_BY_THE_CORE = {
     "CompiledModel",
+    "Editor",
     "Environment",
     "IOBinding",
     "OrtValue",
@@ -140,6 +142,7 @@ def json_fields(model, folder):
         ["tune", *on_cpu, "-o", folder / "placement.toml"],
         ["conform", "cpu", "--ops", "Relu", "--effort", 0.1],
         ["diff", *on_cpu],
+        ["coverage", model, "--backend", "cpu"],
     ):
         yield from paths(command(name, *arguments, "--json").json, f"json {name} ")
 

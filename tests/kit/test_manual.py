@@ -11,16 +11,28 @@ from support.tflite_writer import ModelWriter
 pytest.importorskip("opdock_cpu")
 
 
-@pytest.mark.parametrize("name", ["backend", "device", "compiler", "raw"])
-def test_each_backend_in_the_contract_conforms(name):
-    assert_conforms(run_python_of("contract.md")[name], effort=0.2)
+@pytest.mark.parametrize(
+    ("page", "name"),
+    [
+        ("contract.md", "backend"),
+        ("kernels.md", "backend"),
+        ("devices.md", "device"),
+        ("devices.md", "host"),
+        ("partitions.md", "compiler"),
+        ("partitions.md", "ahead"),
+        ("backend-rewrites.md", "backend"),
+        ("hooks.md", "raw"),
+    ],
+)
+def test_each_backend_in_the_contract_conforms(page, name):
+    assert_conforms(run_python_of(page)[name], effort=0.2)
 
 
 def test_the_contracts_custom_operator_runs():
     pytest.importorskip("opdock_neon")
     writer = ModelWriter()
     repeated = writer.op("Repeat", [writer.input((1, 2))], custom={"times": 2})
-    model = run_python_of("contract.md")["load"](writer.finish(writer.op("RELU", [repeated])))
+    model = run_python_of("kernels.md")["load"](writer.finish(writer.op("RELU", [repeated])))
     [y] = model.run(np.array([[-1, 3]], np.float32)).values()
     assert y.tolist() == [[0, 0, 3, 3]]
 

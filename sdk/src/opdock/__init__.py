@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from opdock import ops, sizes
+    from opdock import ops, rewrites, sizes
     from opdock.backend.blocks import pack_blocks
+    from opdock.backend.claims import KernelEntry, RewriteEntry
     from opdock.backend.contract import (
         API_VERSION,
         BackendSettings,
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     )
     from opdock.backend.helper import Backend
     from opdock.backend.hookspecs import hookimpl
-    from opdock.backend.kernel import Kernel, KernelEntry, Partition
+    from opdock.backend.kernel import Kernel, Partition
+    from opdock.compiler.rewrites.editor import Editor
     from opdock.cpus import usable_cpus
     from opdock.errors import (
         BackendError,
@@ -31,13 +33,15 @@ if TYPE_CHECKING:
 else:
     # Each name is imported on first use. Defining a backend does not need the runtime, and
     # `opdock exec` hands over to its program without so much as NumPy.
-    _SUBPACKAGES = ("compat", "ops", "sizes", "testing")
+    _SUBPACKAGES = ("compat", "ops", "rewrites", "sizes", "testing")
     _NAMES_BY_MODULE = {
         "backend.blocks": "pack_blocks",
+        "backend.claims": "KernelEntry RewriteEntry",
         "backend.contract": "API_VERSION BackendSettings Context IBackendConfig IFunction",
         "backend.helper": "Backend",
         "backend.hookspecs": "hookimpl",
-        "backend.kernel": "Kernel KernelEntry Partition",
+        "backend.kernel": "Kernel Partition",
+        "compiler.rewrites.editor": "Editor",
         "cpus": "usable_cpus",
         "errors": "BackendError ConfigError InputError ModelError OpdockError UnsupportedError",
         "ir": "Layout Node Operand PermuteFactor Quantization TensorSpec Uses",
@@ -67,6 +71,7 @@ __all__ = [
     "BackendSettings",
     "ConfigError",
     "Context",
+    "Editor",
     "IBackendConfig",
     "IFunction",
     "InputError",
@@ -81,6 +86,7 @@ __all__ = [
     "Partition",
     "PermuteFactor",
     "Quantization",
+    "RewriteEntry",
     "Stream",
     "TensorSpec",
     "UnsupportedError",
@@ -90,6 +96,7 @@ __all__ = [
     "load",
     "ops",
     "pack_blocks",
+    "rewrites",
     "sizes",
     "usable_cpus",
 ]

@@ -39,6 +39,10 @@ class Context:
         """The device or instruction set in use, for people to read."""
         return "host memory"
 
+    def nbytes(self, operand: Operand) -> int:
+        """What `operand` takes in the backend's own memory, where it may be blocked or padded."""
+        return operand.nbytes
+
     def allocate(self, nbytes: int) -> Any:
         """A new arena, which lasts as long as it or a view of it is referred to."""
         memory = np.empty(nbytes + self.alignment, np.uint8)
@@ -54,11 +58,14 @@ class Context:
         buffer[...] = array
 
     def download(self, buffer: Any, array: Array) -> None:
-        """Wait for the work queued so far, and copy `buffer` to `array`."""
+        """Wait for the queued work that writes `buffer`, and copy it to `array`."""
         array[...] = buffer
 
     def sync(self) -> None:
-        """Wait until all queued work is done."""
+        """Wait until the work that this thread has queued is done.
+
+        A run stays on one thread. So if other threads' work is not waited for, callers pipeline.
+        """
 
     def close(self) -> None:
         """Release the device. Nothing runs afterwards."""

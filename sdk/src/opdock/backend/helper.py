@@ -5,9 +5,10 @@ from typing import Any, SupportsIndex, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from opdock.backend.claims import Condition, KernelEntry, RewriteEntry, RewriteFunction
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.hookspecs import hookimpl
-from opdock.backend.kernel import Kernel, KernelEntry, Partition
+from opdock.backend.kernel import Kernel, Partition
 from opdock.backend.naming import importable_name
 from opdock.errors import BackendError, ConfigError, unknown_name
 from opdock.ir import Array, Layout, Node
@@ -16,12 +17,14 @@ from opdock.ops.custom import ShapeRule
 
 KernelFunction: TypeAlias = Callable[[Node[Any], Sequence[Any], Sequence[Any]], object]
 PartitionCompiler: TypeAlias = Callable[[Partition, Any], Kernel | None]
+Selector: TypeAlias = Callable[[Partition, Any], Iterable[Iterable[Node[Any]]] | str | None]
 BlobCompiler: TypeAlias = Callable[[Partition, BackendSettings], bytes | str | None]
 BlobLoader: TypeAlias = Callable[[bytes, Any], Kernel]
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
 _Compiler = TypeVar("_Compiler", bound=BlobCompiler)
 _Loader = TypeVar("_Loader", bound=BlobLoader)
+_Rewrite = TypeVar("_Rewrite", bound=RewriteFunction)
 _Rule = TypeVar("_Rule", bound=ShapeRule)
 
 
@@ -59,6 +62,8 @@ class Backend:
         self._make_context = context
         self._options = options
         self._entries: list[KernelEntry] = []
+        self._rewrites: list[RewriteEntry] = []
+        self._select: Selector | None = None
         self._shape_rules: dict[str, ShapeRule] = {}
         self._compile_partition: PartitionCompiler | None = None
         self._compile_blob: BlobCompiler | None = None
@@ -69,6 +74,7 @@ class Backend:
     def unused_hooks(self) -> set[str]:
         """Those for which nothing is registered. The core takes them to be absent."""
         registered = {
+            "opdock_select": self._select,
             "opdock_compile_partition": self._compile_partition,
             "opdock_compile_blob": self._compile_blob,
             "opdock_load_blob": self._load_blob,
@@ -88,17 +94,13 @@ class Backend:
         self,
         *ops: str,
         dtypes: Iterable[str] | None = None,
-        when: Callable[[Node[Any]], bool] | None = None,
+        when: Condition | None = None,
         tolerance: float = 0.0,
         tolerance_steps: int = 1,
         finite_only: bool = False,
     ) -> Callable[[_Implementation], _Implementation]:
         """Register a function `(node, inputs, outputs)`, or a `Kernel` subclass, for operators."""
-        if not ops or not all(isinstance(op, str) for op in ops):
-            raise BackendError('kernel takes the names of operators, as in @backend.kernel("Relu")')
-        if isinstance(dtypes, str):
-            dtypes = [dtypes]
-        names = None if dtypes is None else tuple(dtypes)
+        names = _checked_types("kernel", ops, dtypes)
 
         def register(implementation: _Implementation) -> _Implementation:
             kernel = _as_kernel(implementation)
@@ -114,7 +116,7 @@ class Backend:
         self,
         *ops: str,
         dtypes: Iterable[str] | None = None,
-        when: Callable[[Node[Any]], bool] | None = None,
+        when: Condition | None = None,
         tolerance: float = 0.0,
         tolerance_steps: int = 1,
         finite_only: bool = False,
@@ -129,6 +131,31 @@ class Backend:
             finite_only=finite_only,
         )
         register(Kernel)
+
+    def rewrite(
+        self,
+        *ops: str,
+        dtypes: Iterable[str] | None = None,
+        tolerance: float = 0.0,
+        tolerance_steps: int = 1,
+        finite_only: bool = False,
+    ) -> Callable[[_Rewrite], _Rewrite]:
+        """Register a function `(graph, node)` that writes a refused node in other operators."""
+        names = _checked_types("rewrite", ops, dtypes)
+
+        def register(rewrite: _Rewrite) -> _Rewrite:
+            self._rewrites += [
+                RewriteEntry(op, rewrite, names, tolerance, tolerance_steps, finite_only)
+                for op in ops
+            ]
+            return rewrite
+
+        return register
+
+    def select(self, select: Selector) -> Selector:
+        """Register a function `(partition, context)`: lists of nodes to keep, or why none."""
+        self._select = select
+        return select
 
     def partition(self, compile_partition: PartitionCompiler) -> PartitionCompiler:
         """Register a function `(partition, context)` that gives a `Kernel` for it, or `None`."""
@@ -168,6 +195,16 @@ class Backend:
         return self._entries
 
     @hookimpl
+    def opdock_rewrites(self) -> Iterable[RewriteEntry]:
+        return self._rewrites
+
+    @hookimpl
+    def opdock_select(
+        self, partition: Partition, context: Context
+    ) -> Iterable[Iterable[Node[Any]]] | str | None:
+        return self._select(partition, context) if self._select else None
+
+    @hookimpl
     def opdock_custom_ops(self) -> Mapping[str, ShapeRule]:
         return self._shape_rules
 
@@ -201,6 +238,15 @@ class Backend:
 
     def __repr__(self) -> str:
         return f"Backend({self.id!r}, layout={self._layout.value!r})"
+
+
+def _checked_types(
+    decorator: str, ops: Sequence[object], dtypes: Iterable[str] | None
+) -> tuple[str, ...] | None:
+    if not ops or not all(isinstance(op, str) for op in ops):
+        example = f'@backend.{decorator}("Relu")'
+        raise BackendError(f"{decorator} takes the names of operators, as in {example}")
+    return None if dtypes is None else (dtypes,) if isinstance(dtypes, str) else tuple(dtypes)
 
 
 def _as_kernel(implementation: Callable[..., Any]) -> type[Kernel]:

@@ -1,11 +1,13 @@
 """The hooks. They run on one plugin at a time while a plan is made, and never while it runs."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pluggy
 
+from opdock.backend.claims import KernelEntry, RewriteEntry
 from opdock.backend.contract import BackendSettings, Context, IBackendConfig
-from opdock.backend.kernel import Kernel, KernelEntry, Partition
+from opdock.backend.kernel import Kernel, Partition
 from opdock.ir import Node
 from opdock.ops import Permute
 from opdock.ops.custom import ShapeRule
@@ -33,8 +35,29 @@ def opdock_kernels() -> Iterable[KernelEntry] | None:
 
 
 @hookspec(firstresult=True)
+def opdock_rewrites() -> Iterable[RewriteEntry] | None:
+    """List other ways to write nodes that the backend refuses. Called when the plugin is loaded.
+
+    They are tried in order, also on each other's nodes. One is kept only if the backend then takes
+    some of the work. A rewrite may be called several times for a node, so it has no side effect.
+    """
+
+
+@hookspec(firstresult=True)
 def opdock_custom_ops() -> Mapping[str, ShapeRule] | None:
     """Define operators that the core does not know, by name. Called when the plugin is loaded."""
+
+
+@hookspec(firstresult=True)
+def opdock_select(
+    partition: Partition, context: Context
+) -> Iterable[Iterable[Node[Any]]] | str | None:
+    """Give lists of a candidate's nodes to keep as partitions, or a reason to keep none.
+
+    `None` keeps it whole. Called for each shape before anything is prepared or compiled, so the
+    partition has no `kernels`. No path may leave a list and re-enter it. The nodes that are left
+    out go to the next backend, but a rule or a test may still bring one here on its own.
+    """
 
 
 @hookspec(firstresult=True)

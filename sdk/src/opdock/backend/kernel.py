@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from opdock.backend.contract import Context, IFunction
-from opdock.errors import BackendError, UnsupportedError, unknown_name
-from opdock.ir import TYPE_NAMES, Node, Operand
+from opdock.errors import BackendError, UnsupportedError
+from opdock.ir import Node, Operand
 
 
 class Kernel:
@@ -64,47 +64,6 @@ class BoundCall:
 
     def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
         self.run: Callable[[], Any] = partial(function, *arguments)
-
-
-@dataclass(frozen=True)
-class KernelEntry:
-    """A backend's claim to an operator. Its entries for an operator are tried in order."""
-
-    op: str
-    kernel: type[Kernel]
-    dtypes: Collection[str] | None = None
-    """The types that every data operand must be among; `None` takes any."""
-    when: Callable[[Node[Any]], bool] | None = None
-    tolerance: float = 0.0
-    """The relative error of its float results, where that is more than the kit allows anyway."""
-    tolerance_steps: int = 1
-    """By how many steps its quantized results may be off."""
-    finite_only: bool = False
-    """Whether it is right only for inputs without infinities and NaN."""
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.tolerance < 1 or not self.tolerance_steps >= 1:
-            raise BackendError(
-                f"the kernel for {self.op} needs a tolerance from 0 to below 1, "
-                "and tolerance_steps of at least 1"
-            )
-        for name in self.dtypes or ():
-            if name not in TYPE_NAMES:
-                problem = unknown_name("dtype", str(name), TYPE_NAMES)
-                raise BackendError(f"the kernel for {self.op} lists an {problem}")
-
-    def unlisted_type(self, node: Node[Any]) -> str | None:
-        """A type among `node`'s data operands that this entry does not list."""
-        if self.dtypes is None:
-            return None
-        names = (operand.type_name for operand in node.data_operands())
-        return next((name for name in names if name not in self.dtypes), None)
-
-    def refusal(self, node: Node[Any]) -> str | None:
-        """Why this entry does not take a node whose types it lists."""
-        if self.when is not None and not self.when(node):
-            return f"the condition of its {self.op} kernel does not hold"
-        return self.kernel.validate(node)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 import pluggy
 
 from opdock.backend import hookspecs
+from opdock.backend.claims import KernelEntry, RewriteEntry
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.entry_points import EntryPoint
-from opdock.backend.kernel import KernelEntry
 from opdock.errors import BackendError, ConfigError, describe, unknown_name
 from opdock.ir import HOST, Layout, Node, Operand
 from opdock.ops.catalog import OPERATORS
@@ -65,6 +65,7 @@ class Plugin:
             raise BackendError(unknown_name("precision", str(self.precision), _PRECISIONS))
         used = {name for name in _HOOK_NAMES if getattr(self.hooks, name).get_hookimpls()}
         used -= getattr(implementation, "unused_hooks", set())
+        self.selects = "opdock_select" in used
         self.loads_blobs = "opdock_load_blob" in used
         self.has_compiler = self.loads_blobs or "opdock_compile_partition" in used
         if "opdock_compile_blob" in used and not self.loads_blobs:
@@ -82,6 +83,11 @@ class Plugin:
             if not isinstance(entry, KernelEntry):
                 raise BackendError(f"opdock_kernels gave {entry!r}, not an opdock.KernelEntry")
             self.entries.setdefault(entry.op, []).append(entry)
+        self.rewrites: dict[str, list[RewriteEntry]] = {}
+        for rewrite in self.hooks.opdock_rewrites() or ():
+            if not isinstance(rewrite, RewriteEntry):
+                raise BackendError(f"opdock_rewrites gave {rewrite!r}, not an opdock.RewriteEntry")
+            self.rewrites.setdefault(rewrite.op, []).append(rewrite)
 
     def initialize(self, settings: BackendSettings) -> Context:
         with blaming(self.id, "to initialize"):
@@ -107,17 +113,17 @@ class Plugin:
     def check_operator_names(self, custom_ops: Mapping[str, Any]) -> None:
         """Raise for a kernel whose name differs from an operator's only by case or underscores."""
         known = {name.replace("_", "").casefold(): name for name in [*OPERATORS, *custom_ops]}
-        for op in self.entries.keys() - OPERATORS.keys() - custom_ops.keys():
+        for op in {*self.entries, *self.rewrites} - OPERATORS.keys() - custom_ops.keys():
             if meant := known.get(op.replace("_", "").casefold()):
                 problem = unknown_name("operator", op, [meant])
-                raise BackendError(f"backend {self.id!r} has a kernel for the {problem}")
+                claim = "kernel" if op in self.entries else "rewrite"
+                raise BackendError(f"backend {self.id!r} has a {claim} for the {problem}")
 
     def find_kernel(self, node: Node[Any]) -> KernelEntry | str:
         """The first entry that takes `node`, or the reason why none does."""
-        # A file's custom operator may have the name of one of ours, and mean something else.
-        is_custom = isinstance(node.attrs, Custom)
-        if node.op in OPERATORS and is_custom != (node.op in self.custom_ops):
-            return f"no kernel for the {'custom' if is_custom else 'standard'} operator {node.op}"
+        if self._means_another(node):
+            kind = "custom" if isinstance(node.attrs, Custom) else "standard"
+            return f"no kernel for the {kind} operator {node.op}"
         reason, unlisted_type = None, None
         for entry in self.entries.get(node.op, ()):
             if unlisted := entry.unlisted_type(node):
@@ -129,6 +135,15 @@ class Plugin:
                 return entry
             reason = reason or str(refusal)
         return reason or f"no {node.op} kernel" + (f" for {unlisted_type}" if unlisted_type else "")
+
+    def find_rewrites(self, node: Node[Any]) -> list[RewriteEntry]:
+        listed = self.rewrites.get(node.op, ())
+        return [entry for entry in listed if entry.covers(node) and not self._means_another(node)]
+
+    def _means_another(self, node: Node[Any]) -> bool:
+        """A file's custom operator may have the name of one of ours, and mean something else."""
+        is_custom = isinstance(node.attrs, Custom)
+        return node.op in OPERATORS and is_custom != (node.op in self.custom_ops)
 
     def _apply_rule(
         self, op: str, rule: ShapeRule, inputs: Sequence[Any], options: Mapping[str, Any]

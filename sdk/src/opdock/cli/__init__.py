@@ -25,6 +25,7 @@ COMMANDS = (
     "new",
     "conform",
     "diff",
+    "coverage",
 )
 
 _INTERRUPTED = 130

@@ -23,6 +23,8 @@ def _statements(plan: Plan) -> Iterator[str]:
         shape = "box" if step.permute is None else "invhouse"
         fill = colours[step.backend]
         yield f'step{number} [label={_label(step)}, shape={shape}, fillcolor="{fill}"]'
+        if step.partition is not None and len(plan.partitions) > 1:
+            yield f"subgraph cluster_{step.partition} {{ step{number} }}"
         for name in dict.fromkeys(step.inputs):
             if name not in writers:
                 writers[name] = f"input{len(writers)}", ""

@@ -4,7 +4,8 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from opdock.backend.kernel import Kernel, KernelEntry
+from opdock.backend.claims import KernelEntry
+from opdock.backend.kernel import Kernel
 from opdock.compiler.backends import Backends
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.step import Step

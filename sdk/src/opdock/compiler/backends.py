@@ -1,5 +1,6 @@
 """The backends that one model uses, each initialized for it."""
 
+import operator
 import weakref
 from contextlib import ExitStack
 from functools import cached_property
@@ -11,7 +12,7 @@ from opdock.backend.kernel import Kernel
 from opdock.backend.plugin import Plugin, blaming
 from opdock.backend.registry import Registry
 from opdock.errors import BackendError, ConfigError
-from opdock.ir import HOST, Node
+from opdock.ir import HOST, Node, Operand
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute
 from opdock.ops.custom import ShapeRule
@@ -30,6 +31,8 @@ class ActiveBackend:
         self.id = plugin.id
         self.memory = HOST if context.host_memory else plugin.id
         self.queues_work = getattr(context.sync, "__func__", None) is not Context.sync
+        self.is_apart = self.queues_work or self.memory != HOST or plugin.loads_blobs
+        """Whether it may work while the host does. An offline backend must give the same answer."""
 
     def kernel_for(self, node: Node[Any]) -> type[Kernel] | str:
         """This backend's kernel for a node in its layout, or why it has none.
@@ -42,6 +45,16 @@ class ActiveBackend:
             return self._permute_kernel(node)
         entry = self.plugin.find_kernel(node)
         return entry if isinstance(entry, str) else entry.kernel
+
+    def nbytes(self, operand: Operand) -> int:
+        """What `operand` takes in this backend's memory."""
+        if self.memory == HOST:
+            return operand.nbytes
+        with blaming(self.id, f"to give the size of {operand}"):
+            nbytes = operator.index(self.context.nbytes(operand))
+            if nbytes < 0:
+                raise BackendError(f"it gave {nbytes}")
+        return nbytes
 
     def must_be_asked_again(self, node: Node[Any]) -> bool:
         """Whether its answer may be another at another shape, though no guard says so."""

@@ -1,13 +1,15 @@
 """Memory planning: one arena for each memory, reused by lifetime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from opdock.backend.blocks import pack_blocks
 from opdock.backend.contract import HOST_CONTEXT, Context
+from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.tasks import Task
+from opdock.compiler.waits import plan_waits
 from opdock.ir import HOST, Operand
 
 # Copying this much takes about as long as binding a function again.
@@ -29,6 +31,8 @@ class MemoryPlan:
     in_place: frozenset[Operand]
     """Inputs and outputs that have no room in an arena: tasks use the caller's arrays."""
     scratch: Mapping[Task, Operand]
+    syncs: Mapping[int, Collection[Task]]
+    """After the task at a position, those to wait for. Until then, their buffers are not reused."""
 
 
 @dataclass
@@ -41,7 +45,8 @@ class _Block:
 def plan_memory(
     inputs: Sequence[Operand], tasks: Sequence[Task], outputs: Sequence[Operand]
 ) -> MemoryPlan:
-    contexts = {task.backend.memory: task.backend.context for task in tasks} | {HOST: HOST_CONTEXT}
+    devices = {x.backend.memory: x.backend for x in tasks if x.backend.memory != HOST}
+    waits = plan_waits(tasks)
     scratch = {
         task: Operand("scratch", (task.kernel.scratch_bytes,), np.dtype(np.uint8))
         for task in tasks
@@ -50,25 +55,34 @@ def plan_memory(
     in_place = _used_in_place([x for x in (*inputs, *outputs) if x.data is None], tasks)
     blocks = {operand: _Block(HOST, 0, 0) for operand in inputs if operand not in in_place}
     for time, task in enumerate(tasks):
+        done = waits.get(time, time)
         for operand in task.inputs:
             if operand in blocks:
-                blocks[operand].last = time
+                blocks[operand].last = max(blocks[operand].last, done)
         for operand in task.outputs:
             if operand not in in_place:
-                blocks[operand] = _Block(task.placed[-1].output_memory, time, time)
+                blocks[operand] = _Block(task.placed[-1].output_memory, time, done)
         if task in scratch:
-            blocks[scratch[task]] = _Block(task.backend.memory, time, time)
+            blocks[scratch[task]] = _Block(task.backend.memory, time, done)
     for operand in outputs:
         if operand in blocks:
             blocks[operand].last = len(tasks)
 
     arenas = {}
-    for memory, context in contexts.items():
+    for memory in (*devices, HOST):
+        device = devices.get(memory)
+        context = device.context if device else HOST_CONTEXT
         held = {operand: block for operand, block in blocks.items() if block.memory == memory}
-        lifetimes = [(operand.nbytes, block.first, block.last) for operand, block in held.items()]
+        lifetimes = [
+            (device.nbytes(x) if device else x.nbytes, block.first, block.last)
+            for x, block in held.items()
+        ]
         offsets, nbytes = pack_blocks(lifetimes, context.alignment)
         arenas[memory] = ArenaLayout(context, nbytes, list(zip(held, offsets, strict=True)))
-    return MemoryPlan(arenas, in_place, scratch)
+    syncs: dict[int, dict[ActiveBackend, Task]] = {}
+    for time, done in waits.items():
+        syncs.setdefault(done, {})[tasks[time].backend] = tasks[time]
+    return MemoryPlan(arenas, in_place, scratch, {at: x.values() for at, x in syncs.items()})
 
 
 def _used_in_place(edges: Sequence[Operand], tasks: Sequence[Task]) -> frozenset[Operand]:

@@ -9,7 +9,7 @@ from opdock.backend.contract import Context
 from opdock.backend.kernel import Kernel
 from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.place import offer
-from opdock.compiler.step import PlacedGraph, Step
+from opdock.compiler.step import NONE_DECLINED, Declined, PlacedGraph, Step
 from opdock.errors import UnsupportedError
 from opdock.ir import (
     HOST,
@@ -48,8 +48,10 @@ class Transfer(Kernel):
             self._context.download(inputs[0], outputs[0])
 
 
-def insert_permutes(graph: PlacedGraph, backends: Backends) -> PlacedGraph:
-    router = _Router(graph, backends)
+def insert_permutes(
+    graph: PlacedGraph, backends: Backends, declined: Declined = NONE_DECLINED
+) -> PlacedGraph:
+    router = _Router(graph, backends, declined)
     for operand in graph.inputs:
         router.define(operand, None, Layout.UNKNOWN)
     for step in graph.steps:
@@ -59,7 +61,8 @@ def insert_permutes(graph: PlacedGraph, backends: Backends) -> PlacedGraph:
 
 
 class _Router:
-    def __init__(self, graph: PlacedGraph, backends: Backends) -> None:
+    def __init__(self, graph: PlacedGraph, backends: Backends, declined: Declined) -> None:
+        self._declined = declined
         self.steps: list[Step] = []
         self._model_layout = graph.layout
         self._backends = backends
@@ -117,6 +120,8 @@ class _Router:
         able = [backend for backend in ends if memories <= {HOST, backend.memory}]
         if memories == {HOST}:
             able += [backend for backend in self._backends.preferred if backend.memory == HOST]
+        if len(memories) == 1:
+            able = [backend for backend in able if (backend.id, node.name) not in self._declined]
         if len(memories) == 1 and not moves_elements(node.inputs[0].shape, node.attrs.axes):
             reshape = replace(node, attrs=ops.Reshape(node.outputs[0].shape), layout=Layout.UNKNOWN)
             for backend in able:

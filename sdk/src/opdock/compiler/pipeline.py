@@ -1,7 +1,7 @@
 """The passes in order."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,14 +14,15 @@ from opdock.compiler.control import offer_control
 from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
 from opdock.compiler.lower import Lowered, lower
-from opdock.compiler.partition import partition
+from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.place import Placer
 from opdock.compiler.rewrites import rewrite, simplify
 from opdock.compiler.rewrites.placement import PlacementVeto
 from opdock.compiler.rules import Rules
 from opdock.compiler.schedule import Outline, Schedule
-from opdock.compiler.step import PlacedGraph
+from opdock.compiler.select import Selection
+from opdock.compiler.step import NONE_DECLINED, Declined, PlacedGraph, Step
 from opdock.compiler.tasks import DeclinedError, TaskMaker
 from opdock.errors import BackendError
 from opdock.formats.builder import Builder, BuildSetup
@@ -52,6 +53,8 @@ class Compiler:
         self.limits = settings.limits
         self._rules = Rules(settings, model)
         self.backends = Backends(settings, registry, offline=offline)
+        self.heeded = self.backends
+        """No rewrite takes a node away from these."""
         self._keeps_nodes = model.keeps_nodes
         constants = Constants()
         self.made_blobs: dict[str, bytes] = {}
@@ -85,48 +88,88 @@ class Compiler:
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:
             return simplify(graph, builder)
-        return rewrite(graph, builder, PlacementVeto(graph, self.backends, self._rules))
+        return rewrite(
+            graph, builder, PlacementVeto(graph, self.heeded, self._rules, builder.setup)
+        )
 
     def route(self, graph: Graph, backends: Backends) -> PlacedGraph:
         """Each node on its backend, with the permutes between them. Nothing is prepared yet."""
         return self._route(Placer(backends, self._rules), graph)
 
-    def schedule(self, graph: Graph, *, fuse: bool = True) -> Schedule:
-        """For a graph of fixed shapes."""
-        return self.outline(graph, {}, fuse=fuse)[1]
+    def partitions(self, graph: Graph, sizes: Values) -> tuple[PlacedGraph, list[PlacedPartition]]:
+        """As `outline` has them, unless a compiler declines one. Nothing is prepared yet."""
+        with recording(sizes), np.errstate(all="ignore"):
+            placer = Placer(self.backends, self._rules)
+            return self._select(
+                Selection(self.backends.by_id.values(), self._is_ruled), placer, graph
+            )
+
+    def schedule(
+        self, graph: Graph, *, fuse: bool = True, declined: Declined = NONE_DECLINED
+    ) -> Schedule:
+        """For testing a graph of fixed shapes, which may be an excerpt of one that had `declined`.
+
+        No other node is sent elsewhere for being left out of a partition: it then runs alone.
+        """
+        placer = Placer(self.backends, self._rules, declined)
+        return self._first_fitting(placer, graph, {}, fuse, lambda step: True)[1]
 
     def outline(
         self, graph: Graph, sizes: Values, *, fuse: bool = True, offers_control: bool = False
     ) -> tuple[Outline, Schedule]:
         """Place a graph as these sizes call for, and give its schedule for them too."""
-        declined: dict[tuple[str, str], str] = {}
         offer = partial(offer_control, self._route, self._task_maker) if offers_control else None
-        placer = Placer(self.backends, self._rules, declined, offer)
+        placer = Placer(self.backends, self._rules, {}, offer)
+        return self._first_fitting(placer, graph, sizes, fuse, self._is_ruled)
+
+    def _first_fitting(
+        self,
+        placer: Placer,
+        graph: Graph,
+        sizes: Values,
+        fuse: bool,
+        must_stay: Callable[[Step], bool],
+    ) -> tuple[Outline, Schedule]:
         while True:
+            selection = Selection(self.backends.by_id.values(), must_stay)
             try:
-                outline = self._outline(placer, graph, sizes, fuse=fuse)
+                with recording(sizes) as decided, np.errstate(all="ignore"):
+                    placed, partitions = self._select(selection, placer, graph, fuse=fuse)
+                    outline = Outline(placed, partitions, self._task_maker, self.limits)
+                    for symbol in sizes if placer.declined else ():
+                        int(size_of(symbol))  # at other sizes, a compiler may not decline
+                outline.declined = {**placer.declined, **selection.dropped}
                 schedule = outline.at(Evaluation(sizes))
             except DeclinedError as error:
-                declined |= {(x.backend.id, x.node.name): why for x, why in error.reasons.items()}
+                reasons = {(x.backend.id, x.node.name): why for x, why in error.reasons.items()}
+                if reasons.keys() <= placer.declined.keys():
+                    step, reason = next(iter(error.reasons.items()))
+                    problem = f"backend {step.backend.id!r} took {step.node}, but {reason}"
+                    raise BackendError(problem) from None
+                placer = replace(placer, declined={**placer.declined, **reasons})
                 continue
             if schedule is None:
                 raise BackendError("a backend gave two answers to whether it takes one node")
+            outline.guards, outline.verdicts = decided.guards, selection.verdicts
             tasks = schedule.tasks
             _log.debug(
                 "planned %d steps in %d tasks", sum(len(x.placed) for x in tasks), len(tasks)
             )
             return outline, schedule
 
-    def _outline(self, placer: Placer, graph: Graph, sizes: Values, *, fuse: bool) -> Outline:
-        with recording(sizes) as decided, np.errstate(all="ignore"):
-            placed = self._route(placer, graph)
-            outline = Outline(placed, partition(placed, fuse=fuse), self._task_maker, self.limits)
-            for symbol in sizes if placer.declined else ():  # at other sizes, it may not decline
-                int(size_of(symbol))
-        outline.guards = decided.guards
-        return outline
+    def _select(
+        self, selection: Selection, placer: Placer, graph: Graph, *, fuse: bool = True
+    ) -> tuple[PlacedGraph, list[PlacedPartition]]:
+        def route(dropped: Declined) -> PlacedGraph:
+            return self._route(replace(placer, declined={**placer.declined, **dropped}), graph)
+
+        return selection.settle(route, fuse=fuse)
+
+    def _is_ruled(self, step: Step) -> bool:
+        """Whether the user has asked for this step's backend."""
+        rule = self._rules.find(step.node) if step.rule else None
+        return step.rule is not None and (rule is None or rule.required)
 
     def _route(self, placer: Placer, graph: Graph) -> PlacedGraph:
-        graph = expand(graph, placer.backends, self._rules, self._setup)
-        placed = insert_permutes(placer.place(graph), placer.backends)
-        return compose_moves(placed)
+        placed = placer.place(*expand(graph, placer, self._setup))
+        return compose_moves(insert_permutes(placed, placer.backends, placer.declined))

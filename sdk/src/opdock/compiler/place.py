@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from opdock.backend.claims import RewriteEntry
 from opdock.backend.kernel import Kernel
 from opdock.compiler.arrivals import transposed_images
 from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.rules import Rules
-from opdock.compiler.step import PlacedGraph, Step
+from opdock.compiler.step import Declined, Doubt, PlacedGraph, Step
 from opdock.errors import ConfigError, UnsupportedError
-from opdock.ir import HOST, Graph, Layout, Node
+from opdock.ir import HOST, Graph, Layout, Node, whole_name
 from opdock.ops import Custom
 from opdock.ops.control import Control
 from opdock.settings import Rule
@@ -31,22 +32,36 @@ class UnplacedError(UnsupportedError):
         return "\n".join([f"no backend takes {', '.join(self.problems)}", *lines])
 
 
+@dataclass
+class History:
+    """What expansion found out about a node."""
+
+    doubts: list[Doubt] = field(default_factory=list)
+    after_rewriting: dict[str, str] = field(default_factory=dict)
+    """Why each backend that could rewrite the node took none of the work even so."""
+    rewrites: tuple[RewriteEntry, ...] = ()
+    rule: Rule | None = None
+    """For a part of a rewritten node, the node's. Only the part with its name must meet it."""
+
+
+_NO_HISTORY = History()
+
+
 @dataclass(frozen=True)
 class Placer:
     backends: Backends
     rules: Rules
-    declined: Mapping[tuple[str, str], str] = field(default_factory=dict)
-    """By a backend's id and a node's name, why a node that it accepts cannot go there."""
+    declined: Declined = field(default_factory=dict)
     offer_control: "Callable[[Placer, Node[Any], ActiveBackend], Step | str] | None" = None
     """Without it, the core runs every branch and loop."""
 
-    def place(self, graph: Graph) -> PlacedGraph:
+    def place(self, graph: Graph, histories: Mapping[str, History] = {}) -> PlacedGraph:
         steps: list[Step] = []
         layouts = transposed_images(graph)
         unplaced: dict[tuple[str, str], list[Node[Any]]] = {}
         for node in graph.nodes:
             arriving = [layouts.get(x.name, graph.layout) for x in node.variable_inputs]
-            outcome = self._choose(node, arriving)
+            outcome = self._choose(node, arriving, histories.get(node.name, _NO_HISTORY))
             if isinstance(outcome, str):
                 unplaced.setdefault((node.op, outcome), []).append(node)
                 continue
@@ -60,29 +75,35 @@ class Placer:
             raise UnplacedError(problems)
         return PlacedGraph(graph.inputs, tuple(steps), graph.outputs, graph.layout)
 
-    def _choose(self, node: Node[Any], arriving: Sequence[Layout]) -> Step | str:
+    def _choose(self, node: Node[Any], arriving: Sequence[Layout], history: History) -> Step | str:
         if isinstance(node.attrs, Custom) and node.attrs.refusal:
             return node.attrs.refusal
         if isinstance(node.attrs, Control):
             return self._choose_for_control(node)
         refusals: dict[str, str] = {}
-        doubts: list[tuple[ActiveBackend, Node[Any]]] = []
+        doubts = list(history.doubts)
 
         def first_taker(candidates: Iterable[ActiveBackend]) -> Step | None:
             for backend in candidates:
-                seen = _as_seen_by(backend, node, arriving)
-                kernel = self.declined.get((backend.id, node.name)) or backend.kernel_for(seen)
-                if not isinstance(kernel, str):
-                    return Step(seen, backend, kernel, refusals, doubts=tuple(doubts))
-                refusals[backend.id] = kernel
-                if backend.must_be_asked_again(seen):
-                    doubts.append((backend, seen))
+                seen = as_seen_by(backend, node, arriving)
+                kernel = backend.kernel_for(seen)
+                if isinstance(kernel, str):
+                    later = history.after_rewriting.get(backend.id)
+                    refusals[backend.id] = f"{kernel}; rewritten, {later}" if later else kernel
+                    if backend.must_be_asked_again(seen):
+                        doubts.append((backend, seen))
+                elif reason := self.declined.get((backend.id, node.name)):
+                    refusals[backend.id] = reason
+                else:
+                    return Step(
+                        seen, backend, kernel, refusals, None, tuple(doubts), history.rewrites
+                    )
             return None
 
-        if rule := self.rules.find(node):
+        if rule := history.rule or self.rules.find(node):
             if step := first_taker(self.backends.by_id[name] for name in rule.backends):
                 return replace(step, rule=rule.label)
-            if not node.of_sizes:
+            if not node.of_sizes and not (history.rule and whole_name(node.name) != node.name):
                 self._report_unmet(rule, node, refusals[rule.backends[-1]])
         step = first_taker(self.backends.preferred)
         if step is None and node.of_sizes:  # as its constants would be folded at a fixed shape
@@ -95,7 +116,8 @@ class Placer:
         named = [self.backends.by_id[name] for name in rule.backends] if rule else None
         for backend in named or self.backends.preferred:
             if self.offer_control and backend.plugin.open_sizes and backend.memory == HOST:
-                outcome = self.offer_control(self, node, backend)
+                declined = self.declined.get((backend.id, node.name))
+                outcome = declined or self.offer_control(self, node, backend)
                 if isinstance(outcome, Step):
                     return replace(outcome, refusals=refusals, rule=rule.label if rule else None)
                 refusals[backend.id] = outcome
@@ -112,12 +134,14 @@ class Placer:
 
 def offer(node: Node[Any], backend: ActiveBackend, arriving: Sequence[Layout] = ()) -> Step | str:
     """The step that runs `node` on `backend`, or the reason why there is none."""
-    node = _as_seen_by(backend, node, arriving)
+    node = as_seen_by(backend, node, arriving)
     kernel = backend.kernel_for(node)
     return kernel if isinstance(kernel, str) else Step(node, backend, kernel)
 
 
-def _as_seen_by(backend: ActiveBackend, node: Node[Any], arriving: Sequence[Layout]) -> Node[Any]:
+def as_seen_by(
+    backend: ActiveBackend, node: Node[Any], arriving: Sequence[Layout] = ()
+) -> Node[Any]:
     plugin = backend.plugin
     if plugin.flexible_layout and plugin.layout not in (node.layout, *arriving):
         node = node.in_layout(Layout.UNKNOWN)

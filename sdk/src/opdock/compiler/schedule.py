@@ -1,13 +1,14 @@
 """A graph that is placed once, and the schedule that it gives for each shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from opdock.compiler.memory import MemoryPlan, plan_memory
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import Transfer
-from opdock.compiler.step import PlacedGraph, Step
+from opdock.compiler.select import Verdict, ask, kept_of
+from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.ir import Graph, Limits, Operand
 from opdock.ir.sizes import Evaluation, Guard, Values
@@ -21,6 +22,9 @@ class Schedule:
     tasks: tuple[Task, ...]
     outputs: tuple[Operand, ...]
     memory: MemoryPlan
+    partitions: Sequence[PlacedPartition] = ()
+    """The same steps as the tasks have, with their sizes left open."""
+    declined: Declined = field(default_factory=dict)
 
     @property
     def steps(self) -> list[Step]:
@@ -60,6 +64,8 @@ class Outline:
         limits: Limits,
     ) -> None:
         self.guards: tuple[Guard, ...] = ()
+        self.verdicts: Sequence[Verdict] = ()
+        self.declined: Declined = {}
         self._graph = graph
         self._maker = maker
         self._limits = limits
@@ -80,6 +86,10 @@ class Outline:
         for backend, node in self._doubts:
             if not isinstance(backend.kernel_for(node.at(evaluation)), str):
                 return None
+        for verdict in self.verdicts:
+            candidate = _asked_again(verdict.candidate, evaluation)
+            if candidate is None or kept_of(ask(candidate)) != verdict.kept:
+                return None
         asked = {
             part: _asked_again(part, evaluation)
             for part in self._partitions
@@ -99,7 +109,7 @@ class Outline:
             self._limits.check("tensor_bytes", arena.nbytes, "the arena's size in bytes")
         results_bytes = sum(y.nbytes for y in outputs if not y.is_open)
         self._limits.check("tensor_bytes", results_bytes, "the outputs' size in bytes")
-        return Schedule(inputs, tuple(tasks), outputs, memory)
+        return Schedule(inputs, tuple(tasks), outputs, memory, self._partitions, self.declined)
 
 
 def _is_open(part: PlacedPartition) -> bool:
@@ -107,14 +117,11 @@ def _is_open(part: PlacedPartition) -> bool:
 
 
 def _asked_again(part: PlacedPartition, evaluation: Evaluation) -> PlacedPartition | None:
-    steps = []
-    for placed in part.steps:
-        step = placed.at(evaluation)
-        if step is not placed and step.kernel is not Transfer:
-            kernel = step.backend.kernel_for(step.node)
-            if isinstance(kernel, str):
-                return None
-            step = step if kernel is step.kernel else replace(step, kernel=kernel)
-        steps.append(step)
-    inputs = tuple(x.at(evaluation) for x in part.inputs)
-    return PlacedPartition(tuple(steps), inputs, tuple(y.at(evaluation) for y in part.outputs))
+    fixed, steps = part.at(evaluation), []
+    for placed, step in zip(part.steps, fixed.steps, strict=True):
+        is_asked = step is not placed and step.kernel is not Transfer
+        kernel = step.backend.kernel_for(step.node) if is_asked else step.kernel
+        if isinstance(kernel, str):
+            return None
+        steps.append(step if kernel is step.kernel else replace(step, kernel=kernel))
+    return replace(fixed, steps=tuple(steps))

@@ -2,16 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from opdock.backend.claims import RewriteEntry
 from opdock.backend.kernel import Kernel
 from opdock.compiler.backends import ActiveBackend
 from opdock.ir import HOST, Layout, Node, Operand, UniqueNames
 from opdock.ir.sizes import Evaluation
-from opdock.ops import Permute
+from opdock.ops import Permute, Reshape
 
 if TYPE_CHECKING:
     from opdock.compiler.tasks import Task
+
+Doubt: TypeAlias = tuple[ActiveBackend, Node[Any]]
+"""A refusal that may not hold at another shape, with the node as the backend saw it."""
+
+Declined: TypeAlias = Mapping[tuple[str, str], str]
+"""By a backend's id and a node's name, why a node that the backend accepts cannot go there."""
+
+NONE_DECLINED: Declined = MappingProxyType({})
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +33,9 @@ class Step:
     refusals: Mapping[str, str] = field(default_factory=dict)
     """Why each backend that was preferred to this one did not take the node."""
     rule: str | None = None
-    doubts: tuple[tuple[ActiveBackend, Node[Any]], ...] = ()
-    """Those of the refusals that may not hold at another shape, with the node as it was seen."""
+    doubts: tuple[Doubt, ...] = ()
+    rewrites: tuple[RewriteEntry, ...] = ()
+    """Those that wrote the node."""
     task: "Task | None" = None
     """For a branch or a loop, which a backend can take only by making its kernel."""
 
@@ -42,6 +53,11 @@ class Step:
         attrs = self.node.attrs
         is_on_host = isinstance(attrs, Permute) and attrs.destination_on_host
         return HOST if is_on_host else self.backend.memory
+
+    @property
+    def is_inserted(self) -> bool:
+        """Whether it only takes an operand to another memory or layout."""
+        return not self.node.origin and isinstance(self.node.attrs, Permute | Reshape)
 
     @property
     def crosses_memory(self) -> bool:

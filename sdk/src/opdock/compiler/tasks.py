@@ -183,7 +183,7 @@ class TaskMaker:
         if resident is None:
             context = backend.context
             with blaming(backend.id, f"to upload {constant.name!r}"):
-                buffer = context.view(context.allocate(constant.nbytes), 0, constant)
+                buffer = context.view(context.allocate(backend.nbytes(constant)), 0, constant)
                 context.upload(buffer, constant.data)
             resident = self._uploaded[key] = _Resident(buffer)
         return resident

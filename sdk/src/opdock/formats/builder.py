@@ -102,6 +102,10 @@ class Builder:
         finally:
             self.nodes = own
 
+    def avoid(self, names: Iterable[str]) -> None:
+        """For adding to a graph that another builder made: give no operand one of its `names`."""
+        self._operand_names = UniqueNames(names)
+
     def operand(self, operand: Operand) -> Operand:
         """Check an operand from outside, and give it a name that is unique in this graph."""
         self._check(operand)

@@ -29,7 +29,7 @@ def part_name(whole: str, number: int) -> str:
 def whole_name(name: str) -> str:
     """The name of the node that this one is a part of, or else its own."""
     whole, mark, number = name.rpartition(_PART_MARK)
-    return whole if mark and number.isdecimal() else name
+    return whole_name(whole) if mark and number.isdecimal() else name
 
 
 def node_label(index: int | None, name: str, op: str) -> str:

@@ -1,6 +1,6 @@
 """The memory of one run in progress, and a schedule's functions bound to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ from opdock.backend.plugin import blaming
 from opdock.compiler.schedule import Schedule
 from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, describe
-from opdock.ir import HOST, Array, Node, Operand
+from opdock.ir import Array, Node, Operand
 from opdock.runtime.observer import Observer
 from opdock.runtime.short_way import ShortWay, no_short_way, short_way
 
@@ -32,7 +32,7 @@ class Frame:
     def bind(self, schedule: Schedule) -> None:
         self.schedule = schedule
         self._buffers: dict[Operand, Any] = {}
-        self._work: list[tuple[Task, _Function, Callable[[], None] | None]] = []
+        self._work: list[tuple[Task, _Function, Collection[Task]]] = []
         self.run_again: ShortWay = no_short_way
         for memory, layout in schedule.memory.arenas.items():
             with blaming(memory, f"to allocate {layout.nbytes:,} bytes"):
@@ -47,12 +47,13 @@ class Frame:
         self._input_buffers = [self._buffers.get(x) for x in schedule.inputs]
         self._output_buffers: list[Any] = [self._buffers.get(y, y.data) for y in schedule.outputs]
         self._fresh_outputs = in_place.difference(schedule.inputs)
-        for task, sync in zip(schedule.tasks, _syncs(schedule.tasks), strict=True):
+        for time, task in enumerate(schedule.tasks):
+            awaited = schedule.memory.syncs.get(time, ())
             is_fixed = in_place.isdisjoint((*task.inputs, *task.outputs)) and not task.is_in_core
-            self._work.append((task, self._bind(task, {}) if is_fixed else None, sync))
+            self._work.append((task, self._bind(task, {}) if is_fixed else None, awaited))
         if len(self._work) == 1 and not in_place:
-            ((_, function, sync),) = self._work
-            if function and not sync:
+            ((_, function, awaited),) = self._work
+            if function and not awaited:
                 self.run_again = short_way(function, self._input_buffers, self._output_buffers)
 
     def failure(self, error: Exception) -> Exception:
@@ -76,13 +77,15 @@ class Frame:
             else:
                 buffer[...] = arrays[position]
         try:
-            for task, function, sync in self._work:
+            for task, function, awaited in self._work:
                 if function is None and task.is_in_core:
                     assert run_control is not None
                     inputs, _ = self._buffers_of(task, borrowed)
                     results: Any = run_control(task.placed[0].node, inputs)
                 else:
-                    results = _run(task, function or self._bind(task, borrowed), sync, observer)
+                    results = _run(task, function or self._bind(task, borrowed), observer)
+                if awaited and observer is None:
+                    _wait_for(awaited)
                 if function is None and task.gives_new_arrays:
                     self._take(task, results, borrowed)
         except BaseException:
@@ -134,32 +137,22 @@ class Frame:
                 backend.context.sync()
 
 
-def _run(
-    task: Task, function: IFunction, sync: Callable[[], None] | None, observer: Observer | None
-) -> object:
+def _run(task: Task, function: IFunction, observer: Observer | None) -> object:
     try:
-        if observer is not None:
-            observer.task(task, _to_completion(task, function))
-            return None
-        results: object = function.run()
-        if sync is not None:
-            sync()
+        if observer is None:
+            return function.run()
+        observer.task(task, _to_completion(task, function))
     except Exception as error:
         raise _failure(task, error) from error
-    return results
+    return None
 
 
-def _syncs(tasks: Sequence[Task]) -> list[Callable[[], None] | None]:
-    """What to wait for after each task: a backend that has queued writes to the host's memory."""
-    syncs: list[Callable[[], None] | None] = []
-    has_queued = False
-    for task, following in zip(tasks, [*tasks[1:], None], strict=False):
-        backend = task.backend
-        has_queued |= backend.queues_work and task.placed[-1].output_memory == HOST
-        must_wait = has_queued and (following is None or following.backend is not backend)
-        syncs.append(backend.context.sync if must_wait else None)
-        has_queued &= not must_wait
-    return syncs
+def _wait_for(tasks: Collection[Task]) -> None:
+    for task in tasks:
+        try:
+            task.backend.context.sync()
+        except Exception as error:
+            raise _failure(task, error) from error
 
 
 def _to_completion(task: Task, function: IFunction) -> Callable[[], None]:

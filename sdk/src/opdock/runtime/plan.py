@@ -1,16 +1,16 @@
 """A plan as people and programs read it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from opdock.compiler.advice import Advice, advise
 from opdock.compiler.control import first_turn
+from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Planned
 from opdock.compiler.step import Step
-from opdock.compiler.tasks import Task
 from opdock.ir import Layout, Node
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute
@@ -39,9 +39,11 @@ class PlanStep:
     rule: str | None
     permute: Mapping[str, str] | None
     """For a permute, its `kind`, `source` and `destination`."""
+    partition: int | None
+    """Its position among the plan's partitions. `None` for a copy to or from a device."""
 
     @classmethod
-    def of(cls, step: Step) -> "PlanStep":
+    def of(cls, step: Step, partition: int | None = None) -> "PlanStep":
         node, attrs = step.node, step.node.attrs
         permute = None
         if isinstance(attrs, Permute):
@@ -60,6 +62,7 @@ class PlanStep:
             refusals=dict(step.refusals),
             rule=step.rule,
             permute=permute,
+            partition=partition,
         )
 
     def _reasons(self) -> list[str]:
@@ -68,6 +71,30 @@ class PlanStep:
             return [f"{route}, {self.bytes:,} bytes"]
         reasons = [f"not on {backend}: {reason}" for backend, reason in self.refusals.items()]
         return [f"by the rule {self.rule}"] if self.rule else reasons
+
+
+@dataclass(frozen=True)
+class PlanPartition:
+    """Steps that one backend gets together, and what crosses their border."""
+
+    backend: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    input_bytes: int
+    output_bytes: int
+
+    @classmethod
+    def of(cls, part: PlacedPartition) -> "PlanPartition":
+        ends = part.inputs, part.outputs
+        inputs, outputs = (tuple(x.name for x in end) for end in ends)
+        input_bytes, output_bytes = (sum(x.nbytes for x in end if not x.is_open) for end in ends)
+        return cls(part.steps[0].backend.id, inputs, outputs, input_bytes, output_bytes)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.backend}: {len(self.inputs)} input(s), {self.input_bytes:,} bytes; "
+            f"{len(self.outputs)} output(s), {self.output_bytes:,} bytes"
+        )
 
 
 @dataclass(frozen=True)
@@ -83,6 +110,7 @@ class Plan:
     """The node from which the rest is planned during a run, if no run has got there yet."""
     advice: Advice | None
     """The missing kernel that would remove the most permutes, if one would remove any."""
+    partitions: tuple[PlanPartition, ...]
 
     @classmethod
     def of(
@@ -95,16 +123,16 @@ class Plan:
                 sections.append(part)
             else:
                 pending = pending or str(part)
-        steps = latest_steps(sections)
         arena_bytes: Counter[str] = Counter()
         for section in sections:
             arenas = section.schedule.memory.arenas
             arena_bytes.update({memory: arena.nbytes for memory, arena in arenas.items()})
-        used = dict.fromkeys(step.backend for step in steps)
+        used = dict.fromkeys(step.backend for step in latest_steps(sections))
         backends = {backend.id: backend.context.describe() for backend in used}
         outer_steps = [step for section in sections for step in section.schedule.steps]
         advice = advise(compiler, [section.graph for section in sections], outer_steps)
-        return cls(tuple(map(PlanStep.of, steps)), backends, dict(arena_bytes), pending, advice)
+        steps, partitions = _by_partition(sections)
+        return cls(tuple(steps), backends, dict(arena_bytes), pending, advice, tuple(partitions))
 
     def to_dict(self) -> dict[str, Any]:
         """What `opdock explain --json` prints."""
@@ -118,7 +146,10 @@ class Plan:
         header, *lines = columns(rows)
         indent = " " * header.index("backend")
         body = [header]
+        borders = dict(enumerate(self.partitions)) if len(self.partitions) > 1 else {}
         for step, line in zip(self.steps, lines, strict=True):
+            if step.partition in borders:
+                body.append(f"-- partition {step.partition} on {borders.pop(step.partition)}")
             body += [line, *(indent + printable(reason) for reason in step._reasons())]
         return "\n".join([*body, "", *map(printable, self._summary())])
 
@@ -143,15 +174,33 @@ class Plan:
 
 
 def latest_steps(parts: Iterable[Planned | Node[Any]]) -> list[Step]:
-    sections = (part for part in parts if isinstance(part, Planned))
-    return [step for x in sections for step in _with_inner(x.schedule.tasks, Evaluation(x.sizes))]
+    steps: list[Step] = []
+    for section in (part for part in parts if isinstance(part, Planned)):
+        placed = (step for task in section.schedule.tasks for step in task.placed)
+        steps += _with_inner(placed, Evaluation(section.sizes))
+    return steps
 
 
-def _with_inner(tasks: Iterable[Task], evaluation: Evaluation) -> Iterator[Step]:
+def _by_partition(sections: Sequence[Planned]) -> tuple[list[PlanStep], list[PlanPartition]]:
+    steps: list[PlanStep] = []
+    partitions: list[PlanPartition] = []
+    for section in sections:
+        evaluation = Evaluation(section.sizes)
+        for part in section.schedule.partitions:
+            own = list(_with_inner(part.steps, evaluation))
+            number = len(partitions) if own and not own[0].crosses_memory else None
+            if number is not None:
+                partitions.append(PlanPartition.of(part.at(evaluation)))
+            steps += [PlanStep.of(step, number) for step in own]
+    return steps, partitions
+
+
+def _with_inner(steps: Iterable[Step], evaluation: Evaluation) -> Iterator[Step]:
     """A branch or a loop that a backend has taken is followed by its steps, in their first turn."""
-    for task in tasks:
-        for step in () if task.is_in_core else task.placed:
+    for step in steps:
+        if step.task is not None:
             yield step.at(evaluation)
-            if step.task is not None:
-                inside = Evaluation(first_turn(step.node, evaluation))
-                yield from _with_inner(step.task.inner, inside)
+            inner = (one for task in step.task.inner for one in task.placed)
+            yield from _with_inner(inner, Evaluation(first_turn(step.node, evaluation)))
+        elif not step.node.attrs.subgraphs:
+            yield step.at(evaluation)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from opdock.backend.kernel import KernelEntry
+from opdock.backend.claims import KernelEntry, RewriteEntry
 from opdock.backend.plugin import Plugin
-from opdock.ir import Node
+from opdock.compiler.step import Step
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,15 @@ class Allowance:
 STRICT = Allowance()
 
 
-def allowance_of(placed: Iterable[tuple[Plugin, Node[Any]]]) -> Allowance:
-    """For nodes as their backends see them."""
+def allowance_of(steps: Iterable[Step]) -> Allowance:
     widest = STRICT
-    for plugin, node in placed:
+    for step in steps:
+        plugin, entries = step.backend.plugin, list[KernelEntry | RewriteEntry](step.rewrites)
         widest |= Allowance(is_half=plugin.precision == "float16")
-        is_declared = any(map(_terms, plugin.entries.get(node.op, ())))
-        if is_declared and isinstance(entry := plugin.find_kernel(node), KernelEntry):
+        is_declared = any(map(_terms, plugin.entries.get(step.node.op, ())))
+        if is_declared and isinstance(kernel := plugin.find_kernel(step.node), KernelEntry):
+            entries.append(kernel)
+        for entry in entries:
             widest |= Allowance(False, entry.tolerance, entry.tolerance_steps, entry.finite_only)
     return widest
 
@@ -45,15 +46,16 @@ def allowance_of(placed: Iterable[tuple[Plugin, Node[Any]]]) -> Allowance:
 def declarations(plugin: Plugin) -> list[str]:
     """All that `plugin` declares, for people to read."""
     subjects: dict[str, list[str]] = {}
-    for op, entries in sorted(plugin.entries.items()):
-        for entry in filter(_terms, entries):
+    for op in sorted({*plugin.entries, *plugin.rewrites}):
+        for entry in filter(_terms, [*plugin.entries.get(op, ()), *plugin.rewrites.get(op, ())]):
             types = f" on {', '.join(entry.dtypes)}" if entry.dtypes else ""
-            subjects.setdefault(f"{types}: {', '.join(_terms(entry))}", []).append(op)
+            how = ", rewritten" if isinstance(entry, RewriteEntry) else ""
+            subjects.setdefault(f"{types}{how}: {', '.join(_terms(entry))}", []).append(op)
     lines = ["float32 is computed as float16"] if plugin.precision == "float16" else []
     return lines + [", ".join(ops) + terms for terms, ops in subjects.items()]
 
 
-def _terms(entry: KernelEntry) -> list[str]:
+def _terms(entry: KernelEntry | RewriteEntry) -> list[str]:
     terms = [f"a tolerance of {entry.tolerance:g}"] if entry.tolerance else []
     if entry.tolerance_steps > 1:
         terms.append(f"a tolerance of {entry.tolerance_steps} steps")

@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from opdock.backend.claims import KernelEntry
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.hookspecs import hookimpl
-from opdock.backend.kernel import Kernel, KernelEntry, instantiate
+from opdock.backend.kernel import Kernel, instantiate
 from opdock.backend.plugin import Plugin
 from opdock.backend.registry import Registry
 from opdock.errors import BackendError, unknown_name

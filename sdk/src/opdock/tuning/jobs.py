@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 from opdock.compiler.backends import ActiveBackend, Backends
-from opdock.compiler.expand import can_run
+from opdock.compiler.fold import fold
+from opdock.compiler.parts import can_run
 from opdock.compiler.place import offer
 from opdock.compiler.rules import Rules
 from opdock.compiler.step import Step
-from opdock.ir import HOST, Graph, Layout, Node, Operand
+from opdock.formats.builder import BuildSetup
+from opdock.ir import HOST, Constants, Graph, Layout, Node, Operand
 from opdock.tuning.placement import RuleKey
 from opdock.tuning.search import Choice, Job, Option, Site
 
@@ -35,7 +37,8 @@ class JobMaker:
     ) -> None:
         self._graph = graph
         self._seconds = seconds
-        self._takers = {node: _takers(node, backends, rules, graph.layout) for node in graph.nodes}
+        setup = BuildSetup(graph.layout, fold=partial(fold, backends, Constants()))
+        self._takers = {node: _takers(node, backends, rules, setup) for node in graph.nodes}
         units: dict[RuleKey, list[Node[Any]]] = defaultdict(list)
         for node in graph.nodes:
             if rule_key(node) in addressable:
@@ -93,12 +96,12 @@ def rule_key(node: Node[Any]) -> RuleKey:
 
 
 def _takers(
-    node: Node[Any], backends: Backends, rules: Rules, layout: Layout
+    node: Node[Any], backends: Backends, rules: Rules, setup: BuildSetup
 ) -> dict[str, ActiveBackend]:
     """The backends that may run `node`, in order of preference."""
-    if (rule := rules.find(node)) and can_run(backends.by_id[rule.backend], node, layout):
+    if (rule := rules.find(node)) and can_run(backends.by_id[rule.backend], node, setup):
         return {rule.backend: backends.by_id[rule.backend]}
-    takers = [one for one in backends.preferred if can_run(one, node, layout)]
+    takers = [one for one in backends.preferred if can_run(one, node, setup)]
     # With none, the node's parts are spread over several, and there is nothing to choose.
     return {one.id: one for one in takers or backends.preferred[:1]}
 

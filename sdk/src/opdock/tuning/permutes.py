@@ -29,7 +29,7 @@ def time_permute(step: Step) -> float:
 
     def buffer(operand: Operand, memory: str) -> Any:
         context = HOST_CONTEXT if memory == HOST else own
-        view = context.view(context.allocate(operand.nbytes), 0, operand)
+        view = context.view(context.allocate(context.nbytes(operand)), 0, operand)
         context.upload(view, np.ones(operand.shape, operand.dtype))
         return view
 

@@ -14,8 +14,9 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.backends import Backends
-from opdock.compiler.expand import can_run
+from opdock.compiler.parts import can_run
 from opdock.compiler.rules import Rules
+from opdock.formats.builder import BuildSetup
 from opdock.ir import Graph, Node
 from opdock.ir.sizes import unrecorded
 from opdock.settings import Rule
@@ -24,10 +25,10 @@ from opdock.settings import Rule
 class PlacementVeto:
     """A `Veto` for the rewrites of one graph. An edit that it lets pass is taken to be made."""
 
-    def __init__(self, graph: Graph, backends: Backends, rules: Rules) -> None:
+    def __init__(self, graph: Graph, backends: Backends, rules: Rules, setup: BuildSetup) -> None:
         self._backends = backends
         self._rules = rules
-        self._layout = graph.layout
+        self._setup = setup
         covered: dict[Rule, list[Node[Any]]] = defaultdict(list)
         for node in graph.nodes:
             if rule := rules.naming(node):
@@ -72,7 +73,7 @@ class PlacementVeto:
     def _backend_of(self, node: Node[Any]) -> str | None:
         rule = self._rules.find(node)
         candidates = [self._backends.by_id[rule.backend]] if rule else self._backends.preferred
-        takers = (backend for backend in candidates if can_run(backend, node, self._layout))
+        takers = (backend for backend in candidates if can_run(backend, node, self._setup))
         return next((backend.id for backend in takers), None)
 
     def _rank(self, node: Node[Any]) -> float:

@@ -124,7 +124,7 @@ class _Network:
         for choose in choosers:
             with self._case.unrecorded(choose):
                 self._chain.extend(op, x)
-            if self._case.claims.takes(self._case.builder.nodes[-1]):
+            if self._case.claims.takes(self._case.builder.nodes[-1], self._case.layout):
                 return self._chain.tensors[-1]
             self._chain.tensors.pop()
         return None

@@ -48,7 +48,7 @@ class Claims:
     host_memory: bool
     types: Mapping[str, Collection[str]]
     """The types that it lists for each operator."""
-    takes: Callable[[Node[Any]], bool] = lambda node: True
+    takes: Callable[[Node[Any], Layout], bool] = lambda node, layout: True
     is_half: bool = False
     """Whether float32 values must fit float16."""
     finite_only: bool = False

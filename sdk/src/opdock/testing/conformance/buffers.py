@@ -27,13 +27,20 @@ class GuardedBuffer:
         self.operand = operand
         self._context = context
         self._guard = guard
-        wanted = _LEAST_GUARD + min(operand.nbytes, _MOST_GUARD)
-        margin = -(-wanted // context.alignment) * context.alignment
+        nbytes = context.nbytes(operand)
+        margin = self._aligned(_LEAST_GUARD + min(nbytes, _MOST_GUARD))
         self._start = margin + (operand.dtype.itemsize if misaligned else 0)
-        self._whole = Operand("guarded", (2 * margin + operand.nbytes,), np.dtype(np.uint8))
-        arena = context.allocate(self._whole.nbytes)
-        self._bytes = context.view(arena, 0, self._whole)
-        context.upload(self._bytes, filled(self._whole, guard))
+        self._end = self._start + nbytes
+        rows = {0: _bytes(-(-(self._end + margin) // _LEAST_GUARD) * _LEAST_GUARD)}
+        if context.nbytes(rows[0]) != rows[0].nbytes:
+            # It does not store a row of bytes as it is, so each guard is an operand of its own.
+            self._start = self._aligned(context.nbytes(_bytes(margin)))
+            self._end = self._aligned(self._start + nbytes)
+            rows = dict.fromkeys((0, self._end), _bytes(margin))
+        arena = context.allocate(max(rows) + context.nbytes(rows[0]))
+        self._rows = [(at, row, context.view(arena, at, row)) for at, row in rows.items()]
+        for _, row, view in self._rows:
+            context.upload(view, filled(row, guard))
         self._own = context.view(arena, self._start, operand)
         self.buffer = context.view(arena, self._start, operand)
         """The kernel's view."""
@@ -49,14 +56,28 @@ class GuardedBuffer:
         return array.copy()  # as it is now, even if the download has not waited
 
     def holds(self, array: Array) -> bool:
-        return self.read().tobytes() == array.tobytes()
+        """Whether it is as writing `array` would leave it. A device may store fewer bits."""
+        contents = self.read().tobytes()
+        if contents == array.tobytes() or array.dtype.kind != "f":
+            return contents == array.tobytes()
+        fresh = GuardedBuffer(self._context, self.operand, self._guard)
+        fresh.write(array)
+        return contents == fresh.read().tobytes()
 
     def overrun(self) -> str | None:
         """Where the guards were written to, if they were."""
-        contents = np.empty(self._whole.shape, np.uint8)
-        self._context.download(self._bytes, contents)
-        end = self._start + self.operand.nbytes
-        for side, guards in ("after", contents[end:]), ("before", contents[: self._start]):
-            if count := np.count_nonzero(guards != self._guard):
-                return f"{count} byte(s) {side}"
-        return None
+        counts = {"after": 0, "before": 0}
+        for offset, row, view in self._rows:
+            contents = np.empty(row.shape, np.uint8)
+            self._context.download(view, contents)
+            before, after = contents[: max(self._start - offset, 0)], contents[self._end - offset :]
+            counts["before"] += int(np.count_nonzero(before != self._guard))
+            counts["after"] += int(np.count_nonzero(after != self._guard))
+        return next((f"{count} byte(s) {side}" for side, count in counts.items() if count), None)
+
+    def _aligned(self, nbytes: int) -> int:
+        return -(-nbytes // self._context.alignment) * self._context.alignment
+
+
+def _bytes(count: int) -> Operand:
+    return Operand("guard", (count,), np.dtype(np.uint8))

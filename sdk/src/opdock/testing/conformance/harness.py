@@ -1,22 +1,25 @@
 """The backend under test and the reference, each initialized once for any number of graphs."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from opdock import ops
-from opdock.backend.kernel import Kernel
 from opdock.backend.registry import Registry
+from opdock.compiler.fold import fold
 from opdock.compiler.memory import plan_memory
 from opdock.compiler.partition import PlacedPartition
+from opdock.compiler.parts import Parts, PartWriter
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.place import UnplacedError, offer
 from opdock.compiler.schedule import Schedule
 from opdock.compiler.step import Step
 from opdock.compiler.tasks import TaskMaker
 from opdock.errors import BackendError, ConfigError
+from opdock.formats.builder import BuildSetup
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Array, Constants, Graph, Layout, Node
 from opdock.runtime.frame import Frame
@@ -28,16 +31,19 @@ _NO_MODEL = SourceModel("python", Layout.NHWC, Signature(SourceGraph((), (), ())
 
 
 class Harness:
-    """The backend is the only one listed, so nothing can fall back."""
+    """Each node must run on the backend. Only some parts of a rewritten one may fall back."""
 
     def __init__(self, settings: Settings) -> None:
         reference = Registry().require_reference("the conformance kit")
         self.settings = settings
-        self._compiler = Compiler(_NO_MODEL, settings, Registry())
+        self._compiler = Compiler(_NO_MODEL, _with_fallback(settings, reference.id), Registry())
         self._reference = Compiler(_NO_MODEL, Settings((reference.id,), threads=1), Registry())
         self.backend = self._compiler.backends.preferred[0]
         self.declarations = declarations(self.backend.plugin)
         self.reference_id = reference.id
+        self._setup = BuildSetup(
+            Layout.NHWC, fold=partial(fold, self._reference.backends, Constants())
+        )
         self._serials = itertools.count(1)
 
     def close(self) -> None:
@@ -47,26 +53,29 @@ class Harness:
     def refusal(self, graph: Graph) -> str | None:
         """Why the backend would not take all of `graph`, found without preparing anything."""
         for node in graph.nodes:
-            if isinstance(outcome := self._offer(node), str):
+            if isinstance(outcome := self._offer(node, graph.layout), str):
                 return outcome
         return None
 
-    def takes(self, node: Node[Any]) -> bool:
+    def takes(self, node: Node[Any], layout: Layout) -> bool:
         try:
-            return isinstance(self._offer(node), Step)
+            return not isinstance(self._offer(node, layout), str)
         except BackendError:
             return True  # a `validate` that raises is a fault, which checking the node reports
 
-    def kernel_for(self, node: Node[Any]) -> type[Kernel] | None:
-        step = self._offer(node)
-        return None if isinstance(step, str) else step.kernel
+    def takers(self, graph: Graph) -> set[object]:
+        """The kernels and the rewrites that the last node goes to."""
+        steps = self._offer(graph.nodes[-1], graph.layout)
+        return set() if isinstance(steps, str) else {y for x in steps for y in _takers(x)}
 
     def allowance(self, graph: Graph) -> Allowance:
         """What the backend declares for the nodes of `graph` that it takes."""
         if not self.declarations:
             return STRICT
-        steps = (step for step in map(self._offer, graph.nodes) if isinstance(step, Step))
-        return allowance_of((self.backend.plugin, step.node) for step in steps)
+        offers = (self._offer(node, graph.layout) for node in graph.nodes)
+        return allowance_of(
+            step for steps in offers if not isinstance(steps, str) for step in steps
+        )
 
     def unshared(self, graph: Graph) -> Graph:
         """`graph` under new node names, so that no kernel prepared earlier is used for it."""
@@ -82,6 +91,10 @@ class Harness:
         except UnplacedError as error:
             raise RefusedError(self.refusal(graph) or str(error)) from None
         steps = [step for task in schedule.tasks for step in task.steps]
+        names = {node.name for node in graph.nodes}
+        for step in steps:
+            if step.node.name in names and step.backend is not self.backend:
+                raise RefusedError(step.refusals.get(self.backend.id, "it took none of the work"))
         if not any(step.backend is self.backend and step.node.origin for step in steps):
             raise RefusedError("the compiler left no node to run")
         return schedule
@@ -92,9 +105,22 @@ class Harness:
             graph = replace(graph, nodes=tuple(nodes))
         return Frame(self._reference.schedule(graph)).run
 
-    def _offer(self, node: Node[Any]) -> Step | str:
-        if not isinstance(node.attrs, ops.Permute):
-            return offer(node, self.backend)
+    def _offer(self, node: Node[Any], layout: Layout) -> list[Step] | str:
+        """What the backend runs of `node`, or why it runs nothing."""
+        is_permute = isinstance(node.attrs, ops.Permute)
+        step = self._offer_permute(node) if is_permute else offer(node, self.backend)
+        if isinstance(step, Step):
+            return [step]
+        if node.op not in self.backend.plugin.rewrites:
+            return step
+        writer = PartWriter.around(node, replace(self._setup, layout=layout))
+        parts = writer.first_wanted(self.backend, node)
+        if not isinstance(parts, Parts):
+            return f"{step}; rewritten, {parts}" if parts else step
+        offers = (offer(part, self.backend) for part in parts.nodes)
+        return [replace(x, rewrites=parts.rewrites) for x in offers if isinstance(x, Step)]
+
+    def _offer_permute(self, node: Node[Any]) -> Step | str:
         node = replace(node, layout=node.attrs.destination.layout)
         kernel = self.backend.kernel_for(node)
         return kernel if isinstance(kernel, str) else Step(node, self.backend, kernel)
@@ -103,12 +129,23 @@ class Harness:
         """The compiler would cancel them, and cannot start or end in a device's memory."""
         tasks = []
         for node in graph.nodes:
-            if isinstance(step := self._offer(node), str):
+            if isinstance(step := self._offer_permute(node), str):
                 raise RefusedError(step)
             tasks += TaskMaker(Constants()).make(
                 PlacedPartition((step,), node.inputs, node.outputs)
             )
         return Schedule(graph.inputs, tuple(tasks), graph.outputs, plan_memory((), (), ()))
+
+
+def _with_fallback(settings: Settings, reference_id: str) -> Settings:
+    (choice,) = settings.backends or ()
+    registry = Registry()
+    plugin = registry.get(choice) if isinstance(choice, str) else registry.add(choice)
+    return replace(settings, backends=(choice, reference_id)) if plugin.rewrites else settings
+
+
+def _takers(step: Step) -> Iterable[object]:
+    return [entry.rewrite for entry in step.rewrites] or [step.kernel]
 
 
 def is_permutes(graph: Graph) -> bool:

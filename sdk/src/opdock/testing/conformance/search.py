@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from opdock.backend.kernel import Kernel
 from opdock.errors import BackendError
 from opdock.ir import Node
 from opdock.testing.cases import FAMILIES
@@ -40,7 +39,7 @@ class Search:
         self._claims = claims
         self._op = op
         self._type_name = type_name
-        self._wanted: type[Kernel] | None = None
+        self._wanted: object = None
         self.refusals: Counter[str] = Counter()
 
     def draw(self, recipe: Recipe, choose: Chooser = simplest) -> tuple[Case, Recipe]:
@@ -76,12 +75,15 @@ class Search:
                 yield self._approach(anchor, recipe)
 
     def reaching(
-        self, kernel: type[Kernel], count: int, real_count: int, seed: int, patience: int
+        self, taker: object, count: int, real_count: int, seed: int, patience: int
     ) -> Iterator[tuple[Case, Recipe]]:
-        """`count` cases that go to this one of the backend's kernels, if any is found."""
+        """`count` cases that go to this kernel or rewrite, if any is found."""
         search = Search(self._harness, self._claims, self._op, self._type_name)
-        search._wanted = kernel
+        search._wanted = taker
         return search.accepted(count, real_count, seed, (), patience)
+
+    def finds_any(self, patience: int) -> bool:
+        return self._find_any((), patience) is not None
 
     def shrink(self, recipe: Recipe, fault: FaultError) -> tuple[Case, FaultError]:
         """The simplest case that was found to have the same kind of fault."""
@@ -153,7 +155,7 @@ class Search:
 
     def _refusal(self, case: Case) -> str | None:
         try:
-            if self._wanted and self._harness.kernel_for(case.graph.nodes[-1]) is not self._wanted:
+            if self._wanted and self._wanted not in self._harness.takers(case.graph):
                 return "the case does not go to the wanted kernel"
             return self._harness.refusal(case.graph)
         except BackendError:

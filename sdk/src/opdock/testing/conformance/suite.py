@@ -37,6 +37,7 @@ _MOST_OF_REAL_SIZE = 16
 _GRAPHS_FOR_A_LAYER = 16
 _SHARE_OF_A_SPECIAL_KERNEL = 1 / 4
 _PATIENCE = 400
+_PATIENCE_WITH_A_REWRITE = 60
 _PERMUTES_OFFERED = 12
 
 
@@ -104,12 +105,12 @@ class _Suite:
             harness.takes,
             is_half=self._plugin.precision == "float16",
         )
-        self._graph_claims = self._claims
+        self._claims = self._graph_claims = self._with_rewritten_types(self._claims)
         self._last_passed: Case | None = None
         self.has_lost_device = False
         # Permutes first, since other cases rest on them, and graphs last.
         self.subjects = [PERMUTE] if self._offers_permutes() else []
-        self.subjects += sorted(self._plugin.entries)
+        self.subjects += sorted({*self._plugin.entries, *self._plugin.rewrites})
         self.subjects += [GRAPHS] if self._types(GRAPHS) else []
         shares = sum(sum(self._shares(op).values()) for op in self.subjects if op in FAMILIES)
         self._least_count = min(_CASES_IN_A_SHORT_RUN / max(shares, 1), _ENOUGH_CASES)
@@ -121,7 +122,14 @@ class _Suite:
         if op == GRAPHS and (failed := self._drop_failed_operators()):
             result.note = f"without {', '.join(failed)}, which failed alone"
         shares = self._shares(op)
-        if not shares and op != GRAPHS:
+        if not shares and op != GRAPHS and op not in self._plugin.entries:
+            plain, _ = Search(self._harness, self._claims, op, FAMILIES[op].types[0]).draw(
+                Recipe(0)
+            )
+            result.note = (
+                f"no case came within its reach, as in: {self._harness.refusal(plain.graph)}"
+            )
+        elif not shares and op != GRAPHS:
             result.note = f"it is defined for {', '.join(FAMILIES[op].types)}"
         hints: list[Recipe] = []
         for type_name, share in shares.items():
@@ -133,6 +141,22 @@ class _Suite:
         if result.failed and any(x.dtypes is None for x in self._plugin.entries.get(op, ())):
             result.note = "a kernel that lists no dtypes claims every type"
         return result
+
+    def _with_rewritten_types(self, claims: Claims) -> Claims:
+        """A rewrite need not list its types, so those for which it brings a node in are sought."""
+        likely = set(_MAIN_TYPES).union(*claims.types.values())
+        offered = {
+            op: {name for entry in entries for name in entry.dtypes or likely}
+            for op, entries in self._plugin.rewrites.items()
+            if op in FAMILIES and op not in self._plugin.custom_ops
+        }
+        own = {op: set(claims.types.get(op, ())) for op in offered}
+        hopeful = replace(claims, types={**claims.types, **{x: own[x] | offered[x] for x in own}})
+        for op, names in offered.items():
+            for name in names.intersection(FAMILIES[op].types) - own[op]:
+                if Search(self._harness, hopeful, op, name).finds_any(_PATIENCE_WITH_A_REWRITE):
+                    own[op].add(name)
+        return replace(claims, types={**claims.types, **own})
 
     def _test_type(
         self, result: OperatorResult, type_name: str, share: float, hints: list[Recipe]
@@ -190,10 +214,17 @@ class _Suite:
         # Beside a general kernel, one for a special case might get no case by chance.
         entries = self._plugin.entries.get(op, ())
         kernels = [x.kernel for x in entries if type_name in (x.dtypes or TYPE_NAMES)]
-        for kernel in dict.fromkeys(kernels[:-1]):
+        rewrites = [
+            x.rewrite
+            for x in self._plugin.rewrites.get(op, ())
+            if type_name in (x.dtypes or TYPE_NAMES)
+        ]
+        # Nor might a rewrite, which gets only what the kernels and the earlier rewrites refuse.
+        special = [*kernels[:-1], *(rewrites if len(kernels + rewrites) > 1 else ())]
+        for taker in dict.fromkeys(special):
             extra = math.ceil(count * _SHARE_OF_A_SPECIAL_KERNEL)
             real_extra = round(real_count * _SHARE_OF_A_SPECIAL_KERNEL)
-            yield from search.reaching(kernel, extra, real_extra, self._seed, patience)
+            yield from search.reaching(taker, extra, real_extra, self._seed, patience)
 
     def _record(self, op: str, type_name: str, case: Case, fault: FaultError) -> None:
         reproduction = Reproduction(case, self._plugin.id, self._harness.settings)

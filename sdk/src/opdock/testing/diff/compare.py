@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opdock.compiler.step import Declined
 from opdock.ir import Array, Node
 from opdock.runtime.loaded import LoadedModel
 from opdock.testing.allowance import declarations
@@ -55,8 +56,9 @@ def compare(model: LoadedModel, against: LoadedModel, arrays: Sequence[Array]) -
             are_in_step = are_in_step and position < len(visits)
             are_in_step = are_in_step and visits[position].resembles(trusted)
             drifted = visits[position].values if are_in_step else None
+            declined = visits[position].planned.schedule.declined if are_in_step else {}
             for node in trusted.planned.graph.nodes:
-                errors, finding = _judge(model, node, trusted, drifted)
+                errors, finding = _judge(model, node, trusted, drifted, declined)
                 comparison.nodes.append(errors)
                 comparison.first = comparison.first or finding
         for visit in visits:
@@ -69,10 +71,14 @@ def compare(model: LoadedModel, against: LoadedModel, arrays: Sequence[Array]) -
 
 
 def _judge(
-    model: LoadedModel, node: Node[Any], trusted: Visit, drifted: Mapping[str, Array] | None
+    model: LoadedModel,
+    node: Node[Any],
+    trusted: Visit,
+    drifted: Mapping[str, Array] | None,
+    declined: Declined,
 ) -> tuple[NodeErrors, Finding | None]:
     graph = excerpt(trusted.planned.graph, [node])
-    schedule = model.compiler.schedule(graph)
+    schedule = model.compiler.schedule(graph, declined=declined)
     trial = trial_of(graph, trusted.values, schedule.steps, trusted.load)
     own_steps = (step for step in schedule.steps if step.node.name == node.name)
     backend = next((step.backend.id for step in own_steps), "-")

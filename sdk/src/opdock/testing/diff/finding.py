@@ -33,5 +33,5 @@ def trial_of(
     """`graph` is to run as `steps`, and to give the `values` that it gave within the model."""
     arrays = [values[x.name] for x in graph.inputs]
     expected = [values[y.name] if y.data is None else y.data for y in graph.outputs]
-    allowance = allowance_of((step.backend.plugin, step.node) for step in steps)
+    allowance = allowance_of(steps)
     return Trial(graph, arrays, expected, reference, allowance)

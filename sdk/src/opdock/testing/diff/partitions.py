@@ -43,7 +43,7 @@ def _wrong_in_partition(visit: Visit, backend: str, members: Sequence[Node[Any]]
 
     def fails(nodes: Sequence[Node[Any]]) -> bool:
         part = stretch(visit.planned.graph, nodes)
-        schedule = visit.compiler.schedule(part)
+        schedule = visit.schedule(part)
         trial = trial_of(part, visit.values, schedule.steps, visit.load)
         trial.allows_drift = True
         try:

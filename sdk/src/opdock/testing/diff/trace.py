@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opdock.compiler.pipeline import Compiler
-from opdock.compiler.schedule import Planned
+from opdock.compiler.schedule import Planned, Schedule
 from opdock.ir import Array, Graph
 from opdock.runtime.frame import Frame
 from opdock.runtime.loaded import LoadedModel
@@ -30,9 +30,13 @@ class Visit:
         names = (operand.name for operand in (*graph.inputs, *graph.outputs))
         return dict(zip(names, (*self.arrays, *results), strict=True))
 
+    def schedule(self, graph: Graph, *, fuse: bool = True) -> Schedule:
+        """For an excerpt, with each node on the backend that it had in the run."""
+        return self.compiler.schedule(graph, fuse=fuse, declined=self.planned.schedule.declined)
+
     def load(self, graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
         """Any graph as a function that runs its nodes one by one, on this run's backends."""
-        frame = Frame(self.compiler.schedule(graph, fuse=False))
+        frame = Frame(self.schedule(graph, fuse=False))
         return lambda arrays: frame.run(_copies(arrays))
 
     def resembles(self, other: "Visit") -> bool:
