@@ -3,13 +3,14 @@
 import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from opdock.cpus import usable_cpus
 from opdock.errors import ConfigError, unknown_name
 from opdock.ir import Limits
+from opdock.records import dataclass
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 

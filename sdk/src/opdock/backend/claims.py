@@ -1,12 +1,12 @@
 """What a backend says that it can do with an operator: run it, or write it in other operators."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from opdock.backend.kernel import Kernel
 from opdock.errors import BackendError, unknown_name
 from opdock.ir import TYPE_NAMES, Node, Operand
+from opdock.records import dataclass
 
 Condition: TypeAlias = Callable[[Node[Any]], object]
 """True to take a node, and false or a text with the reason to refuse it."""

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, Self
@@ -10,6 +9,7 @@ from typing import Any, Self
 from opdock.backend.contract import Context, IFunction
 from opdock.errors import BackendError, UnsupportedError
 from opdock.ir import Node, Operand
+from opdock.records import dataclass
 
 
 class Kernel:

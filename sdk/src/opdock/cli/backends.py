@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 
 import click
@@ -15,6 +15,7 @@ from opdock.backend.registry import Registry
 from opdock.cli.options import config_option, json_option
 from opdock.cli.output import print_json, print_line, print_table
 from opdock.errors import BackendError, OpdockError
+from opdock.records import dataclass
 from opdock.settings import DEFAULT_BACKENDS, Settings, resolve_settings
 
 _EXAMPLES = """\b

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ import click
 
 from opdock.cli.feeds import InputOptions
 from opdock.formats.file import ModelFile
+from opdock.records import dataclass
 from opdock.runtime.loaded import LoadedModel
 from opdock.settings import resolve_settings
 

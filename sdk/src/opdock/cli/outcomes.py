@@ -1,7 +1,6 @@
 """Running a model on all of a file: once, or for each of its windows or frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from opdock.cli.feeds import Feed, Inputs
 from opdock.cli.results import Interpretation, Result
 from opdock.errors import InputError
 from opdock.ir import Array
+from opdock.records import dataclass
 from opdock.runtime.model import Model
 
 

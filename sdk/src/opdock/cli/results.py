@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from opdock.cli.errors import ArgumentError
 from opdock.cli.labels import Labels
 from opdock.formats.metadata import Metadata
 from opdock.ir import Array, TensorSpec
+from opdock.records import dataclass
 from opdock.text import columns, printable
 
 _MOST_VALUES_SHOWN = 16

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from opdock.backend.claims import KernelEntry
 from opdock.backend.kernel import Kernel
@@ -11,6 +10,7 @@ from opdock.compiler.pipeline import Compiler
 from opdock.compiler.step import Step
 from opdock.ir import Graph
 from opdock.ops import Permute
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ cannot be done, a new view starts. A view that holds two moves or more is writte
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from opdock import ops
@@ -18,6 +18,7 @@ from opdock.compiler.place import offer
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.ir import Axes, Layout, Operand, Shape, UniqueNames, inverse, moves_elements, permuted
 from opdock.ir.sizes import quotient, same
+from opdock.records import dataclass
 
 
 class _Axis(NamedTuple):

@@ -11,13 +11,14 @@ more inputs and outputs than a shallow one.
 """
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock import ops
 from opdock.ir import Graph, Node, Operand, Operator, Uses
 from opdock.ir.names import UniqueNames
 from opdock.ir.sizes import Symbol, size_of, span, structure
+from opdock.records import dataclass
 
 POSITIONS = 2
 """The axis along which a cache grows."""

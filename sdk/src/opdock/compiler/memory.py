@@ -1,7 +1,6 @@
 """Memory planning: one arena for each memory, reused by lifetime."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.tasks import Task
 from opdock.compiler.waits import plan_waits
 from opdock.ir import HOST, Operand
+from opdock.records import dataclass
 
 # Copying this much takes about as long as binding a function again.
 _SMALLEST_USED_IN_PLACE = 64 << 10

@@ -9,11 +9,11 @@ runs while they are busy. With no such backend, there is one round and the file'
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.ir import HOST, Operand
 from opdock.ir.sizes import Evaluation
+from opdock.records import dataclass
 
 _FOR_DEVICES, _ON_DEVICES, _MEANWHILE = range(3)
 

@@ -5,7 +5,7 @@ becomes an int8 mean, and that a pool. No rewrite is applied to what came of its
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.writer import Writer
 from opdock.ir import Graph, Node, Operand, Quantization, Uses, as_list
 from opdock.ir.sizes import same
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

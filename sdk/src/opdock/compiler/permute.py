@@ -1,7 +1,7 @@
 """Permute insertion: an operand gets one copy for each memory and layout that its users need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from opdock import ops
@@ -19,6 +19,7 @@ from opdock.ir import (
     PermuteFactor,
     moves_elements,
 )
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from opdock.backend.claims import RewriteEntry
@@ -15,6 +15,7 @@ from opdock.errors import ConfigError, UnsupportedError
 from opdock.ir import HOST, Graph, Layout, Node, whole_name
 from opdock.ops import Custom
 from opdock.ops.control import Control
+from opdock.records import dataclass
 from opdock.settings import Rule
 
 _MOST_NODES_NAMED = 3

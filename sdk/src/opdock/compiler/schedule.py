@@ -1,7 +1,7 @@
 """A graph that is placed once, and the schedule that it gives for each shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from opdock.compiler.memory import MemoryPlan, plan_memory
@@ -12,6 +12,7 @@ from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.ir import Graph, Limits, Operand
 from opdock.ir.sizes import Evaluation, Guard, Values
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ together from then on, and it is not asked about that again.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
@@ -18,6 +17,7 @@ from opdock.compiler.partition import PlacedPartition, partition, sources_of
 from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.errors import BackendError
 from opdock.ir.sizes import Evaluation
+from opdock.records import dataclass
 
 Kept: TypeAlias = frozenset[frozenset[int]]
 """Sets of positions among a candidate's steps."""

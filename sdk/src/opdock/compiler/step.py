@@ -1,7 +1,7 @@
 """Nodes that have a backend."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,6 +11,7 @@ from opdock.compiler.backends import ActiveBackend
 from opdock.ir import HOST, Layout, Node, Operand, UniqueNames
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute, Reshape
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from opdock.compiler.tasks import Task

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -16,6 +16,7 @@ from opdock.errors import BackendError
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
 from opdock.ir.sizes import Evaluation, structure
 from opdock.ops.window import WindowOperator
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from opdock.compiler.blobs import Blobs

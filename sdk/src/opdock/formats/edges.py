@@ -10,13 +10,14 @@ the caller's values differ from those.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from opdock.ir import Array, TensorSpec
+from opdock.records import dataclass
 
 CODE = np.dtype(np.int64)
 OBJECT = np.dtype(object)

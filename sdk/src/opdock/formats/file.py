@@ -1,11 +1,12 @@
 """A model's bytes, and those of the files that it refers to."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TypeAlias
 
 from opdock.errors import ModelError
+from opdock.records import dataclass
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelFile"
 

@@ -11,7 +11,7 @@ A turn that cannot be written so, as when it changes a value's rank, is written 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock import ops
@@ -44,6 +44,7 @@ from opdock.ir.sizes import (
 )
 from opdock.ops.checks import require
 from opdock.ops.control import NoBodyFitsError
+from opdock.records import dataclass
 
 _MOST_BODIES = 8
 _MOST_TESTS = 8

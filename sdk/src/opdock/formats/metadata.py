@@ -1,7 +1,9 @@
 """What a model's file says about preparing its inputs and reading its outputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Nodes, and the graphs that passes hand to each other."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from opdock.ir.layout import Axes, Layout
@@ -9,6 +9,7 @@ from opdock.ir.names import node_label
 from opdock.ir.operand import Operand
 from opdock.ir.operator import LayoutRule, Operator
 from opdock.ir.sizes import Evaluation, Guard, Symbol, symbols_in
+from opdock.records import dataclass
 
 _Attributes_co = TypeVar("_Attributes_co", bound=Operator, covariant=True)
 

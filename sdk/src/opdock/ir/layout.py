@@ -2,11 +2,11 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from opdock.ir.dtypes import Shape
 from opdock.ir.sizes import same
+from opdock.records import dataclass
 
 Axes: TypeAlias = tuple[int, ...]
 _Item = TypeVar("_Item")

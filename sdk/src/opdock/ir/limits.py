@@ -1,8 +1,7 @@
 """Bounds on what a model may ask of the machine."""
 
-from dataclasses import dataclass
-
 from opdock.errors import ModelError
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

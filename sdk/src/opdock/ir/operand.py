@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from opdock.ir.dtypes import DTYPES, Array, DType, Shape
 from opdock.ir.layout import Axes, permuted
 from opdock.ir.quantization import Quantization
 from opdock.ir.sizes import Evaluation, Size
+from opdock.records import dataclass
 
 _Result = TypeVar("_Result", bound="Operand | None")
 

@@ -3,12 +3,13 @@
 import enum
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from opdock.ir.layout import Axes
 from opdock.ir.operand import Operand
 from opdock.ir.sizes import Evaluation, Symbol, symbols_in
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from opdock.ir.graph import Graph

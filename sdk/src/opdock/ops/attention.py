@@ -1,11 +1,11 @@
 """Attention, and the rotation that gives its queries and keys their positions."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 from opdock.ir import Operand, Operator, Shape
 from opdock.ops.checks import require, require_rank, require_same_type
+from opdock.records import dataclass
 
 _WIDEST_WINDOW = 2**31 - 1
 

@@ -1,10 +1,11 @@
 """The base of operators that work along one axis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from opdock.ir import Axes, LayoutRule, Operand, Operator
 from opdock.ops.checks import checked_axis
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 Where the result has rank 4, so do both inputs.
 """
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import broadcast, require, require_per_tensor, require_same_type
+from opdock.records import dataclass
 
 
 class Binary(Operator):

@@ -4,10 +4,10 @@ A constant that enters a subgraph is a constant inside it, and is not among the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from opdock.ir import Array, Graph, Limits, Operand, Operator
 from opdock.ir.sizes import Symbol
+from opdock.records import dataclass
 
 
 class GuardError(Exception):

@@ -1,12 +1,13 @@
 """Changes of element type."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from opdock.ir import Axes, DType, LayoutRule, Operand, Operator, Quantization
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

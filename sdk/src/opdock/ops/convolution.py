@@ -1,10 +1,9 @@
 """Convolutions. Weights are OHWI under NHWC and OIHW under NCHW, for every kind."""
 
-from dataclasses import dataclass
-
 from opdock.ir import Operand
 from opdock.ops.checks import none_negative, require, require_rank, require_weights
 from opdock.ops.window import WindowOperator, extent
+from opdock.records import dataclass
 
 
 def _check(x: Operand, weights: Operand, bias: Operand | None, groups: int) -> None:

@@ -1,10 +1,11 @@
 """Operators that the core does not define."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 from opdock.ir import Operand, Operator
+from opdock.records import dataclass
 
 ShapeRule: TypeAlias = Callable[[Sequence[Any], Mapping[str, Any]], Operand | Sequence[Operand]]
 """From a custom operator's inputs and options to its outputs: `inputs[0].result(shape)`."""

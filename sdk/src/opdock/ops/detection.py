@@ -1,11 +1,10 @@
 """From a detector's raw outputs to its best boxes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import require, require_rank
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,9 @@
 """Operators on floats that compute in 8 bits, with a scale that each run finds for itself."""
 
-from dataclasses import dataclass
-
 from opdock.ir import Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require, require_rank
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

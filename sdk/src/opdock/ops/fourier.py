@@ -1,11 +1,10 @@
 """Fourier transforms."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from opdock.ir import Operand, Operator, Shape
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ A negative index counts from the end, unless the operator's `from_end` is false.
 range is an `InputError`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, Self, TypeAlias
 
 from opdock.ir import Operand, Operator, Shape
@@ -16,6 +16,7 @@ from opdock.ops.checks import (
     require_per_tensor,
     require_same_type,
 )
+from opdock.records import dataclass
 
 Combine: TypeAlias = Literal["replace", "add", "mul", "max", "min"]
 

@@ -1,7 +1,5 @@
 """Matrix products."""
 
-from dataclasses import dataclass
-
 from opdock.ir import Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import (
@@ -12,6 +10,7 @@ from opdock.ops.checks import (
     require_same_type,
     require_weights,
 )
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Operators that rearrange elements without changing them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from opdock.ops.checks import (
     require_same_type,
 )
 from opdock.ops.window import Pair
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

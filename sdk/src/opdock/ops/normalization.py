@@ -1,10 +1,9 @@
 """Operators that scale each element by what lies beside it."""
 
-from dataclasses import dataclass
-
 from opdock.ir import Operand, Operator
 from opdock.ops.axis import AlongAxis
 from opdock.ops.checks import require, require_real, require_same_type
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

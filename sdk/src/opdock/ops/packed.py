@@ -6,13 +6,12 @@ Each run of `block_size` codes in a row is a block, which stands for `scale * (c
 The `scales` are float32 `[rows, blocks]`. So are the `zero_points`, unless one value serves all.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from opdock.ir import Array, Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require, require_indices, require_rank
+from opdock.records import dataclass
 
 HALF_BITS = 16
 

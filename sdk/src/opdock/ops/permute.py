@@ -1,9 +1,9 @@
 """The operator that the compiler inserts between two permute factors."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from opdock.ir import Axes, Operand, Operator, PermuteFactor
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,9 @@
 """Pooling. Padding takes no part: it is neither counted nor compared."""
 
-from dataclasses import dataclass
-
 from opdock.ir import Operand
 from opdock.ops.checks import require_per_tensor, require_real
 from opdock.ops.window import Pair, WindowOperator
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

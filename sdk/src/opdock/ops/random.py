@@ -1,10 +1,10 @@
 """Random numbers."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from opdock.ir import DType, Operand, Operator, Shape
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ first axis. Past its entry in `lengths`, a sequence keeps its state and gives ze
 """
 
 import math
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from opdock.ir import Operand, Operator, Quantization, Shape
 from opdock.ops.checks import require, require_indices, require_per_tensor, require_rank
+from opdock.records import dataclass
 
 
 class Nonlinearity(NamedTuple):

@@ -1,11 +1,12 @@
 """Reductions, whose axes stay with size 1, and running totals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from opdock.ir import Axes, LayoutRule, Operand, Operator
 from opdock.ops.axis import AlongAxis
 from opdock.ops.checks import checked_axis, require_per_tensor
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

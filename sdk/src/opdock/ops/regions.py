@@ -1,11 +1,11 @@
 """Pooling over regions of an image."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ops.checks import require, require_indices, require_rank, require_same_type
 from opdock.ops.window import Pair
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

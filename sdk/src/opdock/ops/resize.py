@@ -1,6 +1,5 @@
 """Resizing of images."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from opdock.ir import Array, LayoutRule, Operand, Operator
 from opdock.ops.checks import none_negative, require, require_per_tensor, require_rank
 from opdock.ops.window import Pair
+from opdock.records import dataclass
 
 
 class Taps(NamedTuple):

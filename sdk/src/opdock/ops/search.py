@@ -4,13 +4,14 @@ Where the number found depends on the values, the result has room for the most t
 and comes with a count. A reader slices by that count, so every kernel has fixed shapes.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from opdock.ir import DType, Operand, Operator, resized
 from opdock.ops.axis import AlongAxis
 from opdock.ops.checks import require, require_indices, require_per_tensor, require_rank
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Where open sizes become values, and values become sizes."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from opdock.ir import Array, DType, Operand, Operator, Shape
 from opdock.ir.sizes import Symbol
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

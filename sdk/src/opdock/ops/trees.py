@@ -1,12 +1,12 @@
 """Decision trees."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from opdock.ir import Array, Operand, Operator
 from opdock.ops.checks import require, require_rank, require_same_type
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Functions of one element. Quantized ones work on real values, between any two scales."""
 
 import math
-from dataclasses import dataclass
 
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ops.checks import require, require_per_tensor, require_real
 from opdock.ops.complex import real_part
+from opdock.records import dataclass
 
 
 class Unary(Operator):

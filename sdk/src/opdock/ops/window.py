@@ -1,13 +1,14 @@
 """The geometry of a window that slides over an image."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require, require_rank
+from opdock.records import dataclass
 
 Pair: TypeAlias = tuple[int, int]
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from opdock.compiler.advice import Advice, advise
@@ -14,6 +14,7 @@ from opdock.compiler.step import Step
 from opdock.ir import Layout, Node
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute
+from opdock.records import dataclass
 from opdock.text import columns, printable
 
 

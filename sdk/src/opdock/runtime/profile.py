@@ -3,12 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from opdock.compiler.step import Step
 from opdock.compiler.tasks import Task
 from opdock.ops.cost import multiply_adds
+from opdock.records import dataclass
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.observer import Observer
 from opdock.runtime.timing import time_calls

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from opdock.ir import Array, Graph, Node
 from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
 from opdock.ops.control import GuardError
 from opdock.ops.sizes import Expect, ReadSizes
+from opdock.records import dataclass
 from opdock.runtime.control import ControlFlow
 from opdock.runtime.frame import Frame
 from opdock.runtime.locks import ForkSafeLock

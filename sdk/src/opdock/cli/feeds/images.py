@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +12,7 @@ from opdock.cli.feeds.pictures import MODES, frame_count, pixels_of, upright_fra
 from opdock.errors import InputError
 from opdock.formats.metadata import TensorMetadata
 from opdock.ir import Array, Layout, TensorSpec
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from PIL.Image import Image

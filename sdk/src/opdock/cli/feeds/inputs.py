@@ -1,11 +1,12 @@
 """What one run takes, and how it was made."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from opdock.cli.output import note
 from opdock.ir import Array
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

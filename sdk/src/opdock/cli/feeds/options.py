@@ -1,12 +1,13 @@
 """What a command line says about a model's inputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from opdock.formats.metadata import TensorMetadata
 from opdock.ir import TensorSpec
+from opdock.records import dataclass
 
 _MOST_STEPS_APART = 1.5
 

@@ -1,12 +1,12 @@
 """What an ONNX file says that a session reports, and that opdock has no use for."""
 
 import copy
-from dataclasses import dataclass
 from typing import Any
 
 from opdock.compat.onnxruntime.options import SessionOptions
 from opdock.compat.onnxruntime.values import element_dtype, element_name, type_name
 from opdock.ir import TensorSpec
+from opdock.records import dataclass
 
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every weight had to be listed among the inputs.
 

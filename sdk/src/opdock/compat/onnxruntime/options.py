@@ -6,12 +6,13 @@ effect. Any that would change a result is heeded or refused.
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 from opdock.compat.errors import CompatRuntimeError
 from opdock.compat.onnxruntime import errors
 from opdock.compat.onnxruntime.values import OrtValue
+from opdock.records import dataclass
 
 
 class GraphOptimizationLevel(enum.IntEnum):

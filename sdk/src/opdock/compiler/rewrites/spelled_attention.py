@@ -1,6 +1,6 @@
 """Attention and rotary positions, as exporters spell them out, become single operators."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock import ops
@@ -14,6 +14,7 @@ from opdock.compiler.rewrites.patterns import (
 )
 from opdock.ir import Node, Operand, Shape
 from opdock.ir.sizes import same
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 CONNECTION_KEYS = ("pkg-inputs", "pkg-outputs", "model-connect")
 

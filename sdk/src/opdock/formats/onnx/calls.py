@@ -1,12 +1,13 @@
 """An ONNX graph as plain values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from opdock.formats.source import Lowering
 from opdock.ir import Operand, TensorSpec, node_label
+from opdock.records import dataclass
 
 Definition: TypeAlias = Callable[[Sequence[Operand | None]], "Body"]
 """From a call's inputs to the function body by which ONNX defines it for them."""

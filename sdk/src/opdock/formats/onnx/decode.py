@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from opdock.formats.onnx.package import function_of
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.ir import Array, Limits, Operand, TensorSpec
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 

@@ -1,7 +1,7 @@
 """From calls to a source graph: each call gets its action."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock.errors import UnsupportedError, locating
@@ -15,6 +15,7 @@ from opdock.formats.onnx.order import in_running_order
 from opdock.formats.onnx.passes import PASSES
 from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.ir import Operand
+from opdock.records import dataclass
 
 
 class Wiring:

@@ -1,13 +1,14 @@
 """The names of one source graph. Each is written once, so a variable has one for each value."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.tables import Subgraph
 from opdock.formats.tflite.variables import Variable
 from opdock.ir import Operand, Quantization, UniqueNames
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 
 @dataclass

@@ -1,13 +1,14 @@
 """What a model keeps between runs: variable tensors, and resource variables."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from opdock.formats.tflite.lowering.table import options_of
 from opdock.formats.tflite.tables import Operation, Subgraph, Tables, Tensor
 from opdock.ir import Limits, Operand, UniqueNames
+from opdock.records import dataclass
 
 
 @dataclass(eq=False)

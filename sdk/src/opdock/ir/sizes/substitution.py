@@ -76,7 +76,8 @@ def structure(value: Any) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(structure, value))
     key: Hashable = value
-    if getattr(getattr(type(value), "__dataclass_params__", None), "eq", False):
+    kind: Any = type(value)
+    if hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
         compared = (field.name for field in dataclasses.fields(value) if field.compare)
         key = structure((type(value), *(getattr(value, name) for name in compared)))
     return key

@@ -4,7 +4,7 @@ An ONNX tensor is plain integers, and its scale comes with each use. An IR opera
 scale, so a `Bitcast` attaches it or takes it off; a rewrite cancels those that meet.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand, Quantization, Shape, resized
 from opdock.ops.checks import checked_axis, require
+from opdock.records import dataclass
 
 _STORED_TYPES = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32")))
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
 from opdock import ops
@@ -12,6 +11,7 @@ from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import require, require_rank
+from opdock.records import dataclass
 
 _NONLINEARITIES: dict[str, tuple[Any, ...]] = {
     # The IR's name, then the default of each parameter that it takes.

@@ -1,12 +1,12 @@
 """Where a resized axis reads its input, and with what weights."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from opdock.ir import Array
+from opdock.records import dataclass
 
 Coordinates: TypeAlias = Literal[
     "half_pixel",

@@ -8,7 +8,6 @@ name of an input is one that later opsets turned into that input, and arrives as
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
@@ -21,6 +20,7 @@ from opdock.formats.onnx.schemas import NEWEST_OPSET, find_schema
 from opdock.formats.onnx.tensors import element_type
 from opdock.ir import DType, Operand
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 Lower: TypeAlias = Callable[..., Operand | Sequence[Operand | None]]
 Ints: TypeAlias = Sequence[int]

@@ -4,7 +4,7 @@ This comes before lowering, which would fold dequantized weights into floats.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock.errors import ModelError
@@ -16,6 +16,7 @@ from opdock.formats.onnx.lowering.quantization import Scaling
 from opdock.formats.onnx.lowering.table import Bound
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
+from opdock.records import dataclass
 
 _CLAMPS = {"Clip", "Relu"}
 _FUSED = {

@@ -8,7 +8,6 @@ the first turn, so that they keep them throughout, and a backend can store each 
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +25,7 @@ from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ir.sizes import current_recording, greatest, least, recording, same, span
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 _Lower = TypeVar("_Lower", bound=Lower)
 

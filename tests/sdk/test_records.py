@@ -1,0 +1,57 @@
+"""`opdock.records.dataclass` behaves as the standard one does."""
+
+import dataclasses
+import pickle
+
+import pytest
+
+from opdock import ops, records
+
+
+@pytest.fixture(params=[dataclasses, records], ids=["standard", "ours"])
+def dataclass(request):
+    return request.param.dataclass
+
+
+def test_a_frozen_class(dataclass):
+    @dataclass(frozen=True)
+    class Point:
+        x: int
+        note: list = dataclasses.field(default_factory=list, compare=False, repr=False)
+
+    class Mark(Point):
+        pass
+
+    point = Point(1, ["a"])
+    assert point == Point(1) != Point(2)
+    assert point != Mark(1)
+    assert len({point, Point(1), dataclasses.replace(point, x=2)}) == 2
+    assert repr(Mark(1)).endswith(".Mark(x=1)")
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        point.x = 2
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        del point.x
+
+
+def test_the_other_options(dataclass):
+    @dataclass
+    class Changing:
+        x: int
+
+        def __repr__(self):
+            return "its own"
+
+    @dataclass(frozen=True, eq=False, kw_only=True)
+    class Unique:
+        x: int
+
+    changing = Changing(1)
+    changing.x = 2
+    assert (changing, repr(changing), Changing.__hash__) == (Changing(2), "its own", None)
+    assert len({Unique(x=1), Unique(x=1)}) == 2
+    with pytest.raises(TypeError):
+        Unique(1)
+
+
+def test_an_operator_pickles():
+    assert pickle.loads(pickle.dumps(ops.Clip(0, 6))) == ops.Clip(0, 6)
