@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         UnsupportedError,
     )
     from opdock.ir import Layout, Node, Operand, PermuteFactor, Quantization, TensorSpec, Uses
+    from opdock.runtime.compile import compile
     from opdock.runtime.model import Model, load
     from opdock.runtime.stream import Stream
 else:
@@ -45,6 +46,7 @@ else:
         "cpus": "usable_cpus",
         "errors": "BackendError ConfigError InputError ModelError OpdockError UnsupportedError",
         "ir": "Layout Node Operand PermuteFactor Quantization TensorSpec Uses",
+        "runtime.compile": "compile",
         "runtime.model": "Model load",
         "runtime.stream": "Stream",
     }
@@ -92,6 +94,7 @@ __all__ = [
     "UnsupportedError",
     "Uses",
     "__version__",
+    "compile",
     "hookimpl",
     "load",
     "ops",

@@ -17,6 +17,7 @@ from opdock.text import printable
 COMMANDS = (
     "run",
     "exec",
+    "compile",
     "inspect",
     "explain",
     "backends",

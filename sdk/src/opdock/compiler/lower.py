@@ -2,13 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from opdock.formats.builder import Builder, BuildSetup
-from opdock.formats.example_run import ExampleRun, ValueNotKnownError
+from opdock.formats.example_run import ExampleRun, RunGraph, ValueNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.source import SourceGraph
 from opdock.ir import Array, Graph, Operand
 from opdock.ir.sizes import Recording, Values, recording, resuming
+
+
+class Example(NamedTuple):
+    """Values for the inputs, by which lowering decides what depends on values."""
+
+    arrays: Sequence[Array]
+    run_graph: RunGraph
+    contrary: int | None = None
+    """The number of a branch that is to go the other way than it does for these values."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,11 @@ class Lowered:
     _example: ExampleRun
     _recording: Recording
     _outputs: Sequence[Operand]
+
+    @property
+    def sizes(self) -> Values:
+        """What each symbol outside a loop is in the example."""
+        return self._recording.examples
 
     def example_outputs(self) -> list[Array]:
         """Those of the very run that the graph was made for."""
@@ -31,15 +48,18 @@ def lower(
     inputs: Sequence[Operand],
     setup: BuildSetup,
     sizes: Values,
-    arrays: Sequence[Array] | None = None,
+    example: Example | None = None,
 ) -> Lowered:
-    """`sizes` and `arrays` are the example: the inputs' open sizes, and their values."""
+    """`sizes` are the values of the inputs' symbols by which it decides."""
     by_name: dict[str, Array] = {}
-    builder = Builder(setup, None if arrays is None else lambda x: by_name[x.name])
+    builder = Builder(setup)
+    if example is not None:
+        builder = Builder(replace(setup, run_graph=example.run_graph), lambda x: by_name[x.name])
+        builder.example.contrary = example.contrary
     pending = None
-    with recording(sizes) as decided:
+    with recording(sizes) as decided, np.errstate(all="ignore"):  # constants may overflow too
         own = tuple(map(builder.operand, inputs))
-        by_name.update(zip((x.name for x in own), arrays or (), strict=False))
+        by_name.update(zip((x.name for x in own), example.arrays if example else (), strict=False))
         try:
             outputs = lower_graph(source, builder, own)
         except ValueNotKnownError as unknown:

@@ -13,7 +13,7 @@ from opdock.compiler.compose import compose_moves
 from opdock.compiler.control import offer_control
 from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
-from opdock.compiler.lower import Lowered, lower
+from opdock.compiler.lower import Example, Lowered, lower
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.place import Placer
@@ -26,9 +26,8 @@ from opdock.compiler.step import NONE_DECLINED, Declined, PlacedGraph, Step
 from opdock.compiler.tasks import DeclinedError, TaskMaker
 from opdock.errors import BackendError
 from opdock.formats.builder import Builder, BuildSetup
-from opdock.formats.example_run import RunGraph
 from opdock.formats.source import SourceGraph, SourceModel
-from opdock.ir import Array, Constants, Graph, Operand
+from opdock.ir import Constants, Graph, Operand
 from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.settings import Settings
 
@@ -78,12 +77,10 @@ class Compiler:
         source: SourceGraph,
         inputs: Sequence[Operand],
         sizes: Values,
-        arrays: Sequence[Array] | None = None,
-        run_graph: RunGraph | None = None,
+        example: Example | None = None,
     ) -> Lowered:
-        """`sizes` and `arrays` are the example. Without arrays, it stops where it needs a value."""
-        setup = replace(self._setup, run_graph=run_graph, rewrite=self.rewrite)
-        return lower(source, inputs, setup, sizes, arrays)
+        """Without an example, it stops where it needs a value."""
+        return lower(source, inputs, replace(self._setup, rewrite=self.rewrite), sizes, example)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:

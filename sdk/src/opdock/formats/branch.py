@@ -37,6 +37,8 @@ class Branch(ControlLowering):
         is_known = builder.known_sizes(condition) is not None
         if not (is_known or is_switch) and (sides := self._both_sides(builder, arguments)):
             return _as_if(builder, condition, arguments, sides)
+        if not is_known:
+            builder.example.branch_on(given if is_switch else condition)
         taken = self.if_true if holds(builder, given if is_switch else condition) else self.if_false
         return lower_graph(taken, builder, arguments, is_function=is_known and self.keeps_its_name)
 

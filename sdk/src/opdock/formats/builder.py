@@ -81,9 +81,9 @@ class Builder:
         """The arguments of the latest `begin`."""
         return self._origin, self._index
 
-    def begin(self, origin: str, index: int | None = None) -> None:
-        """Start on one of the file's operators."""
-        self._origin, self._index = origin, index
+    def begin(self, origin: str, index: int | None = None, name: str | None = None) -> None:
+        """Start on one of the file's operators. Its nodes are named after it, unless told."""
+        self._origin, self._index, self._name = origin, index, origin if name is None else name
 
     def finish(self, inputs: Iterable[Operand], outputs: Iterable[Operand]) -> Graph:
         """The graph of the nodes that `outputs` need, rewritten."""
@@ -221,7 +221,7 @@ class Builder:
         if attrs.layout_rule is LayoutRule.ELEMENTWISE and results[0].rank == 4:
             inputs = tuple(x and self.reshape(x, (1,) * (4 - x.rank) + x.shape) for x in inputs)
 
-        name = self._node_names.claim(self._origin)
+        name = self._node_names.claim(self._name)
         outputs = tuple(self.operand(result.renamed(name)) for result in results)
         node = Node(name, attrs, inputs, outputs, Layout.UNKNOWN, self._index, self._origin)
         if node.follows_layout:
@@ -240,7 +240,7 @@ class Builder:
 
     def add_control(self, attrs: Control, *inputs: Operand, try_out: bool) -> tuple[Operand, ...]:
         """Add a branch or a loop. With `try_out`, the example runs it first."""
-        name = self._node_names.claim(self._origin)
+        name = self._node_names.claim(self._name)
         outputs = tuple(y.renamed(self._operand_names.claim(name)) for y in attrs.results)
         node = Node(name, attrs, inputs, outputs, index=self._index, origin=self._origin)
         if try_out:

@@ -4,7 +4,13 @@ from importlib.util import find_spec
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.file import ModelFile
-from opdock.formats.magic import FLATBUFFER_IDENTIFIERS, ONNX_START, ZIP_START, what_it_is
+from opdock.formats.magic import (
+    COMPILED_START,
+    FLATBUFFER_IDENTIFIERS,
+    ONNX_START,
+    ZIP_START,
+    what_it_is,
+)
 from opdock.formats.source import SourceModel
 from opdock.ir import Limits
 
@@ -16,6 +22,10 @@ def read_model(file: ModelFile, limits: Limits) -> SourceModel:
         from opdock.formats.tflite.reader import read_tflite
 
         return read_tflite(content, limits)
+    if content.startswith(COMPILED_START):
+        from opdock.formats.compiled.reader import read_compiled
+
+        return read_compiled(content, limits)
     is_folder = not content and (file.attachments or (file.path and file.path.is_dir()))
     if is_folder or content.startswith(ZIP_START):
         from opdock.formats.nnpackage.reader import read_nnpackage

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from opdock.ir import Array, Graph, Layout, Node, Operand
 from opdock.ir.sizes import Symbol, current_recording
 
@@ -36,6 +38,16 @@ class ExampleRun:
         self._writers: dict[str, int] = {}
         self._uses: Counter[str] = Counter()
         self._followed = 0
+        self._branches = 0
+        self.contrary: int | None = None
+        """The number of a branch that is to go the other way, so that its graph can be compiled."""
+
+    def branch_on(self, condition: Operand) -> None:
+        """Call before the value of a condition is asked for."""
+        if self._branches == self.contrary:
+            (value,) = self.values([condition])
+            self._values[condition.name] = np.asarray(value == 0, value.dtype)
+        self._branches += 1
 
     def values(self, wanted: Sequence[Operand]) -> list[Array]:
         if missing := [x for x in wanted if x.data is None and x.name not in self._values]:

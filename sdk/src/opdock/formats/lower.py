@@ -20,6 +20,11 @@ def lower_graph(
     """
     given, needed = len(inputs), len(source.inputs)
     require(given == needed, f"a subgraph is passed {given} tensor(s), and needs {needed}")
+    if source.lowering is not None:
+        written = source.lowering(builder, inputs)
+        missing = [name for name in source.outputs if name not in written]
+        require(not missing, f"a compiled file gives only its outputs, and not {missing}")
+        return [written[name] for name in source.outputs]
     tensors = _Tensors(source, builder, is_function)
     for name, x in zip(source.inputs, inputs, strict=True):
         tensors.live[name] = tensors.as_declared(name, x)

@@ -1,6 +1,7 @@
 """How files start: the formats that are read, and those that are mistaken for them."""
 
 FLATBUFFER_IDENTIFIERS = (b"TFL3", b"CIR0")
+COMPILED_START = b"\x89OPDOCK\n"
 GIT_LFS_START = b"version https://git-lfs"
 ZIP_START = b"PK"
 ONNX_START = b"\x08"  # ONNX has no signature, but its first field is a number: the IR version

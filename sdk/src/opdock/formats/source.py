@@ -67,6 +67,22 @@ class SourceGraph:
     constants: Mapping[str, Operand] = field(default_factory=dict)
     quantization: Mapping[str, Quantization] = field(default_factory=dict)
     """For the graph's inputs and for the outputs of its branches and loops."""
+    lowering: Callable[[Builder, Sequence[Operand]], Mapping[str, Operand]] | None = None
+    """Writes the whole graph in place of its nodes, and gives the tensors that it has, by name."""
+
+    @classmethod
+    def written_by(
+        cls, write: Callable[[Builder, Sequence[Operand]], list[Operand]], takes: int, gives: int
+    ) -> "SourceGraph":
+        inputs, outputs = (
+            tuple(map(str, range(takes))),
+            tuple(map(str, range(takes, takes + gives))),
+        )
+
+        def lowering(builder: Builder, given: Sequence[Operand]) -> dict[str, Operand]:
+            return dict(zip(outputs, write(builder, given), strict=True))
+
+        return cls(inputs, (), outputs, lowering=lowering)
 
     @cached_property
     def needed_nodes(self) -> tuple[SourceNode, ...]:
@@ -132,9 +148,15 @@ class SourceModel:
     """Gives those of a package's own settings that apply here."""
     contents: tuple[bytes, ...] = field(default=(), repr=False)
     """The model's file, and then those that hold its weights."""
+    known_fingerprint: str | None = None
+    """A compiled file has that of the model that it was made from."""
+    blobs: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
+    """What backends have compiled for it, by key."""
 
     def fingerprint(self) -> str:
         """A digest of the contents, which ties a tuned placement to its model."""
+        if self.known_fingerprint is not None:
+            return self.known_fingerprint
         import hashlib  # loads OpenSSL, which costs megabytes
 
         digest = hashlib.sha256()

@@ -5,17 +5,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from opdock.compiler.lower import Lowered
+from opdock.compiler.lower import Example, Lowered
+from opdock.formats.example_run import RunGraph
 from opdock.formats.source import Signature, SourceGraph
-from opdock.ir import Array, Graph, Operand, Shape
-from opdock.ir.sizes import Evaluation, Symbol, size_of, symbol_of
+from opdock.ir import Array, Graph, Shape
+from opdock.ir.sizes import Evaluation
 from opdock.ops.control import GuardError
 from opdock.runtime.control import ControlFlow
 from opdock.runtime.frame import Frame
 from opdock.runtime.observer import Observer
+from opdock.runtime.pattern import Pattern, declared_open
 from opdock.runtime.routine import Planning, Routine, Run, Sizes
+
+Entry = tuple[Pattern, Routine]
 
 
 class Dispatcher:
@@ -29,12 +31,12 @@ class Dispatcher:
         self._signature = signature
         self._planning = planning
         self._limits = planning.compiler.limits
-        self._routines: tuple[tuple[_Pattern, Routine], ...] = ()
-        self._open_axes = _declared_open(signature)
+        self._routines: tuple[Entry, ...] = ()
+        self._open_axes = declared_open(signature)
         self._short_way: list[Frame] = []
 
     @property
-    def routines(self) -> "Sequence[tuple[_Pattern, Routine]]":
+    def routines(self) -> Sequence[Entry]:
         return self._routines
 
     def run_again(self, given: Sequence[Any]) -> list[Array] | None:
@@ -88,7 +90,7 @@ class Dispatcher:
 
     def _run_first_fitting(
         self,
-        entries: "Sequence[tuple[_Pattern, Routine]]",
+        entries: Sequence[Entry],
         arrays: Sequence[Array],
         observer: Observer | None,
     ) -> list[Array] | None:
@@ -106,48 +108,27 @@ class Dispatcher:
             return results
         return None
 
-    def _keep(self, entry: "tuple[_Pattern, Routine]") -> None:
+    def _keep(self, entry: Entry) -> None:
         with self._planning.lock.current:
             others = [other for other in self._routines if other is not entry]
             self._routines = (entry, *others[: self._limits.cached_plans - 1])
             self.latest, self.pending = entry[1], None
 
-    def _lower(
-        self, arrays: Sequence[Array], *, has_values: bool
-    ) -> "tuple[Lowered, tuple[_Pattern, Routine]]":
-        inputs, sizes = self._open_inputs(arrays)
-        planning, examples = self._planning, dict[Graph, Routine]()
-
-        def run_example(graph: Graph, given: Sequence[Array], known: Sizes) -> list[Array]:
-            # Held meanwhile, so that the real routine finds the weights that these have packed.
-            examples[graph] = Routine(graph, replace(planning, fuses=True, offers_control=True))
-            return examples[graph].run(given, known, Run(ControlFlow(self._limits)))
-
-        with np.errstate(all="ignore"):  # constants may overflow, as any result may
-            values = arrays if has_values else None
-            lowered = planning.compiler.lower(self._source, inputs, sizes, values, run_example)
-        entry = _Pattern(inputs), Routine(lowered.graph, planning)
+    def _lower(self, arrays: Sequence[Array], *, has_values: bool) -> tuple[Lowered, Entry]:
+        # A size is open if the file says so, or once it has had two values.
+        for earlier, _ in self._routines[:1]:
+            self._open_axes |= earlier.differing_axes(arrays)
+        pattern = Pattern(self._source, self._signature, arrays, self._open_axes)
+        lowered = self._planning.compiler.lower(
+            self._source,
+            pattern.inputs,
+            pattern.sizes_of(arrays),
+            Example(arrays, example_runner(self._planning)) if has_values else None,
+        )
+        entry = pattern, Routine(lowered.graph, self._planning)
         if lowered.pending is None:
             self._routines = (entry, *self._routines[: self._limits.cached_plans - 1])
         return lowered, entry
-
-    def _open_inputs(self, arrays: Sequence[Array]) -> tuple[list[Operand], Sizes]:
-        """A size is open if the file says so, or once it has had two values."""
-        for pattern, _ in self._routines[:1]:
-            self._open_axes |= pattern.differing_axes(arrays)
-        specs, names = self._signature.inputs, self._signature.size_names
-        symbols: dict[tuple[str, int], Symbol] = {}
-        inputs = []
-        for position, (name, array) in enumerate(zip(self._source.inputs, arrays, strict=True)):
-            shape = list(array.shape)
-            has_open_rank = position < len(specs) and specs[position].shape is None
-            for axis, size in enumerate(array.shape):
-                if has_open_rank or (position, axis) in self._open_axes:
-                    label = names.get((position, axis), f"{name}.{axis}")
-                    shape[axis] = size_of(symbols.setdefault((label, size), Symbol(label)))
-            quantization = self._source.quantization.get(name)
-            inputs.append(Operand(name, tuple(shape), array.dtype, quantization))
-        return inputs, {symbol: size for (_, size), symbol in symbols.items()}
 
 
 def _shapes(graph: Graph, sizes: Sizes) -> list[Shape | None]:
@@ -156,39 +137,12 @@ def _shapes(graph: Graph, sizes: Sizes) -> list[Shape | None]:
     return [None if y.is_open else y.shape for y in outputs]
 
 
-def _declared_open(signature: Signature) -> set[tuple[int, int]]:
-    return {
-        (position, axis)
-        for position, spec in enumerate(signature.inputs)
-        for axis, size in enumerate(spec.shape or ())
-        if size is None
-    }
+def example_runner(planning: Planning) -> RunGraph:
+    """While it lasts, the real routine finds the weights that its routines have packed."""
+    planning, routines = replace(planning, fuses=True, offers_control=True), list[Routine]()
 
+    def run(graph: Graph, given: Sequence[Array], sizes: Sizes) -> list[Array]:
+        routines.append(Routine(graph, planning))
+        return routines[-1].run(given, sizes, Run(ControlFlow(planning.compiler.limits)))
 
-class _Pattern:
-    """The inputs that a graph was made for: their types, their fixed sizes and their symbols."""
-
-    def __init__(self, inputs: Sequence[Operand]) -> None:
-        self._types = [(x.dtype, x.rank) for x in inputs]
-        self._places = [(at, axis) for at, x in enumerate(inputs) for axis in range(x.rank)]
-        self._sizes = [symbol_of(size) or size for x in inputs for size in x.shape]
-        self._first_places = {
-            size: self._sizes.index(size) for size in self._sizes if isinstance(size, Symbol)
-        }
-
-    def sizes_of(self, arrays: Sequence[Array]) -> Sizes:
-        """The symbols' values. Raises `GuardError` for arrays that do not fit."""
-        if [(array.dtype, array.ndim) for array in arrays] != self._types:
-            raise GuardError
-        actual = [size for array in arrays for size in array.shape]
-        sizes = {symbol: actual[place] for symbol, place in self._first_places.items()}
-        if [*map(sizes.get, self._sizes, self._sizes)] != actual:  # type: ignore[arg-type]
-            raise GuardError
-        return sizes
-
-    def differing_axes(self, arrays: Sequence[Array]) -> set[tuple[int, int]]:
-        return {
-            (at, axis)
-            for (at, axis), size in zip(self._places, self._sizes, strict=True)
-            if arrays[at].ndim == self._types[at][1] and arrays[at].shape[axis] != size
-        }
+    return run

@@ -47,7 +47,7 @@ class LoadedModel:
         self.settings = settings
         self.signature = source.main
         self.signature_name: str | None = None
-        self.compiler = Compiler(source, settings, registry)
+        self.compiler = Compiler(source, settings, registry, source.blobs)
         self.state = State()
         self._planning = Planning(self.compiler, ForkSafeLock())
         self._dispatchers: dict[Signature, Dispatcher] = {}
@@ -124,7 +124,7 @@ class LoadedModel:
                 return dispatcher.run(arrays, observer)
             state, names = state or self.state, signature.state
             with state.lock.current:
-                variables = state.variables or self._first_values(state)
+                variables = state.variables or self._start(state)
                 before = [*map(variables.__getitem__, names)]
                 if observer or not (results := dispatcher.run_again((*given, *before))):
                     arrays = given if is_checked else checked_inputs(signature.inputs, given)
@@ -146,14 +146,19 @@ class LoadedModel:
     def variables(self) -> list[Array]:
         """The model's own, as the next run of this signature starts from them."""
         with self.state.lock.current:
-            variables = self.state.variables or self._first_values(self.state)
+            variables = self.state.variables or self._start(self.state)
             return [variables[name] for name in self.signature.state]
 
-    def _first_values(self, state: State) -> dict[str, Array]:
-        if initial := self.source.initial_state:
-            names = (spec.name for spec in initial.outputs)
-            state.variables = dict(zip(names, self._dispatcher_of(initial).run([]), strict=True))
+    def _start(self, state: State) -> dict[str, Array]:
+        state.variables = self.first_values()
         return state.variables
+
+    def first_values(self) -> dict[str, Array]:
+        """Each variable as it is at load."""
+        if (initial := self.source.initial_state) is None:
+            return {}
+        names = (spec.name for spec in initial.outputs)
+        return dict(zip(names, self._dispatcher_of(initial).run([]), strict=True))
 
     def default_shapes(self, specs: Sequence[TensorSpec]) -> list[Shape]:
         """A shape for each of `specs`, which are the inputs, perhaps with fewer sizes open."""

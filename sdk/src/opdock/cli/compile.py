@@ -1,0 +1,73 @@
+"""`opdock compile`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opdock.cli.feeds import Feed, InputOptions
+from opdock.cli.feeds.shapes import narrowed
+from opdock.cli.options import FILE, ModelOptions, with_inputs, with_model
+from opdock.cli.output import print_line
+from opdock.errors import OpdockError
+from opdock.formats.file import ModelFile
+from opdock.runtime.compile import Compilation
+from opdock.runtime.loaded import LoadedModel
+from opdock.runtime.open_sizes import is_open
+from opdock.settings import resolve_settings
+
+_EXAMPLES = """\b
+Examples:
+  opdock compile model.tflite -o model.opdock
+  opdock compile model.onnx -o model.opdock --backends npu,neon,cpu --shape 1,3,320,320
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@with_model
+@with_inputs
+@click.option("-o", "--output", type=FILE, required=True, metavar="F.opdock", help="The new file.")
+def compile(model_options: ModelOptions, input_options: InputOptions, output: Path) -> None:
+    """Write a model as a file that loads at once, and needs no backend's compiler.
+
+    The file serves likely sizes, the INPUTs, and each --shape. A second --shape for one input
+    starts another example.
+    """
+    with redirect_stdout(sys.stderr):  # a plugin's banner must not spoil the report
+        settings = resolve_settings(
+            model_options.backends, model_options.threads, model_options.config
+        )
+        compilation = Compilation(ModelFile.open(model_options.path), settings)
+        model = compilation.host.with_signature(model_options.signature)
+        read = [*model_options.paths, *Feed(model, replace(input_options, shapes=())).paths]
+        if output.exists() and any(path.exists() and output.samefile(path) for path in read):
+            raise OpdockError(f"cannot write {output}: the command reads that file")
+        compilation.write(output, _examples(model, input_options), model_options.signature)
+    print_line(f"{output}: {output.stat().st_size:,} bytes")
+
+
+def _examples(model: LoadedModel, options: InputOptions) -> Iterator[dict[str, Any]]:
+    specs = model.signature.inputs
+    groups = _grouped(options.shapes, sum(map(is_open, specs)))
+    if options.arguments:
+        feed = Feed(model, replace(options, shapes=groups.pop(0) if groups else ()))
+        yield dict(zip((spec.name for spec in specs), feed.arrays(), strict=True))
+    for group in groups:
+        pairs = zip(narrowed(specs, group), specs, strict=True)
+        yield {spec.name: spec.shape for spec, declared in pairs if spec != declared}
+
+
+def _grouped(shapes: Sequence[str], open_inputs: int) -> list[tuple[str, ...]]:
+    """An example ends where an input is named again, or each that is open has its shape."""
+    groups: list[tuple[str, ...]] = []
+    for text in shapes:
+        name = text.rpartition("=")[0]
+        names = [other.rpartition("=")[0] for other in groups[-1]] if groups else []
+        if not groups or (name in names if name else len(names) >= open_inputs):
+            groups.append(())
+        groups[-1] += (text,)
+    return groups

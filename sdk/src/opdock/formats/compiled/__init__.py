@@ -1,0 +1,1 @@
+"""opdock's own format: lowered and rewritten graphs, as data. docs/compiled-files.md has it."""

@@ -1,0 +1,126 @@
+"""What the index of a compiled file holds.
+
+This is stored data. A field that is left out has its default, so a record or an operator may gain a
+field that has one. Any other change needs a new version, and a reader for the old one.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from opdock.ir import Array, DType, Quantization, TensorSpec
+
+Entry: TypeAlias = int
+"""A size, fixed or open, by its place among the file's `formulas`."""
+
+
+class Constant(NamedTuple):
+    name: str
+    data: Array
+    quantization: Quantization | None = None
+
+
+Reference: TypeAlias = int | Constant
+"""A number counts a graph's inputs, and then the outputs of its nodes."""
+
+
+class Port(NamedTuple):
+    """A tensor's type. A symbol that has no value yet gets it from the tensor."""
+
+    shape: tuple[Entry, ...]
+    dtype: DType
+    quantization: Quantization | None = None
+
+
+class Guard(NamedTuple):
+    size: Entry
+    relation: Literal[">=", "==", "!="]
+    number: int
+
+
+class Node(NamedTuple):
+    op: str
+    name: str
+    origin: str | None = None
+    """`None` stands for the name."""
+    position: int | None = None
+    attrs: Any = None
+    """The operator's fields, which are decoded once its symbols have values."""
+    inputs: tuple[Reference | None, ...] = ()
+    quantizations: tuple[Quantization | None, ...] = ()
+    results: tuple[Port, ...] = ()
+    """Where they do not follow from the inputs: for control flow and custom operators."""
+    subgraphs: "tuple[Graph, ...]" = ()
+    guards: tuple[Guard, ...] = ()
+    """Those on the symbols that this node defines."""
+
+
+class Graph(NamedTuple):
+    inputs: tuple[Port, ...]
+    guards: tuple[Guard, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Reference, ...]
+
+
+class WhileAttrs(NamedTuple):
+    carried: int
+    turn: Entry
+    most_turns: Entry | None
+    is_counted: bool
+    """If not, the loop also ends when its first carried value is false."""
+
+
+class ReadSizesAttrs(NamedTuple):
+    defines: tuple[Entry, ...]
+
+
+class CustomAttrs(NamedTuple):
+    name: str
+    options: Any
+    raw_options: bytes
+    refusal: str = ""
+
+
+class FileOperator(NamedTuple):
+    """An operator of the model's own file, which placement rules may name."""
+
+    op: str
+    name: str
+    position: int | None = None
+
+
+class Signature(NamedTuple):
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    variants: tuple[Graph, ...]
+    """The first whose guards hold is the model."""
+    operators: tuple[FileOperator, ...]
+    state: tuple[str, ...] = ()
+    example_shapes: tuple[tuple[int, ...], ...] | None = None
+    size_names: Mapping[tuple[int, int], str] = {}
+    metadata: Any = None
+    edges: Any = None
+
+
+class Package(NamedTuple):
+    """An nnpackage's own settings. Each list of backends is in order of preference."""
+
+    backends: tuple[str, ...]
+    threads: int | None
+    op_rules: Mapping[str, tuple[str, ...]]
+    node_rules: Mapping[str, tuple[str, ...]]
+
+
+class Model(NamedTuple):
+    format: str
+    fingerprint: str
+    """These two are those of the model's own file."""
+    layout: Literal["NHWC", "NCHW"]
+    symbols: tuple[str, ...]
+    formulas: tuple[tuple[str, int, int], ...]
+    signatures: tuple[Signature, ...]
+    """The first is the main one."""
+    signature_names: Mapping[str, int] = {}
+    initial_state: Signature | None = None
+    foreign_ops: Mapping[str, str] = {}
+    package: Package | None = None
+    blobs: Mapping[str, Array] = {}

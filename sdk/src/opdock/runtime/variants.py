@@ -1,0 +1,155 @@
+"""Finding the graphs that a compiled file should hold.
+
+Lowering gives a graph that serves every input which passes its guards, and a compiled file has no
+way back to the model for the others. So the model is lowered for each of the user's examples, and
+then for likely inputs that no graph serves yet: small and large sizes, a batch of one and of
+several, and the other side of each branch that an input's value has decided.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from opdock.compiler.lower import Example
+from opdock.compiler.pipeline import Compiler
+from opdock.errors import InputError, ModelError
+from opdock.formats.example_run import RunGraph
+from opdock.formats.source import Signature
+from opdock.ir import Array, Graph, Shape
+from opdock.ir.sizes import Evaluation, Values
+from opdock.ops.control import GuardError
+from opdock.ops.sizes import Expect
+from opdock.runtime.pattern import Pattern, declared_open
+
+_MOST_GUESSED = 8
+_MOST_FAILURES = 40
+_MOST_BRANCHES = 3
+_MOST_GUESSED_ELEMENTS = 1 << 22
+_MOST_RELATED_SIZES = 4
+
+
+class Variant(NamedTuple):
+    graph: Graph
+    pattern: Pattern
+    sizes: Values
+    """Those of its example."""
+
+    def may_serve(self, arrays: Sequence[Array]) -> bool:
+        """As far as shapes tell."""
+        try:
+            sizes = self.pattern.sizes_of(arrays)
+        except GuardError:
+            return False
+        early = [guard for guard in self.graph.guards if guard.expression.symbols <= sizes.keys()]
+        return Evaluation(sizes).passes(early)
+
+    @property
+    def expected(self) -> list[bytes]:
+        """The values that it is only for."""
+        expects = (node.attrs for node in self.graph.nodes if isinstance(node.attrs, Expect))
+        return [attrs.values.tobytes() for attrs in expects]
+
+
+class Search:
+    """For one signature. `variables` are the first values of its state."""
+
+    def __init__(
+        self,
+        compiler: Compiler,
+        run_graph: RunGraph,
+        signature: Signature,
+        variables: Sequence[Array],
+    ) -> None:
+        self.variants: list[Variant] = []
+        self._compiler = compiler
+        self._run_graph = run_graph
+        self._signature = signature
+        self._variables = variables
+
+    def add(self, arrays: Sequence[Array], contrary: int | None = None) -> Variant:
+        """The graph for these inputs, which is kept unless an earlier one is as good."""
+        signature, arrays = self._signature, [*arrays, *self._variables]
+        pattern = Pattern(signature.graph, signature, arrays, declared_open(signature))
+        example = Example(arrays, self._run_graph, contrary)
+        lowered = self._compiler.lower(
+            signature.graph, pattern.inputs, pattern.sizes_of(arrays), example
+        )
+        new = Variant(lowered.graph, pattern, lowered.sizes)
+        has_late_guards = len(new.sizes) > len(pattern.sizes_of(arrays))
+        if has_late_guards or not any(
+            old.expected == new.expected and old.may_serve(arrays) for old in self.variants
+        ):
+            self.variants.append(new)
+        return new
+
+    def guess(self, first: Sequence[Shape]) -> None:
+        """Add variants for the shapes `first`, and for other likely ones."""
+        most = len(self.variants) + _MOST_GUESSED
+        found = self._guess(first, None, list(self.variants), most - _MOST_GUESSED // 2)
+        branches = max((len(variant.expected) for variant in found), default=0)
+        for contrary in range(min(branches, _MOST_BRANCHES)):
+            self._guess(first, contrary, [], most)
+        self._guess(first, None, found, most)
+
+    def _guess(
+        self, first: Sequence[Shape], contrary: int | None, found: list[Variant], most: int
+    ) -> list[Variant]:
+        failures = 0
+        for shapes in itertools.chain([first], likely_shapes(self._signature)):
+            if len(self.variants) >= most or failures > _MOST_FAILURES:
+                break
+            arrays = filled(self._signature, shapes)
+            if not any(variant.may_serve([*arrays, *self._variables]) for variant in found):
+                failures += 1
+                with suppress(InputError, ModelError):
+                    found.append(self.add(arrays, contrary))
+                    failures -= 1
+        return found
+
+
+def filled(signature: Signature, shapes: Sequence[Shape]) -> list[Array]:
+    """With ones, which are valid as an index, a length, a mask and a scale."""
+    return [
+        np.ones(shape, spec.dtype) for spec, shape in zip(signature.inputs, shapes, strict=True)
+    ]
+
+
+def likely_shapes(signature: Signature) -> Iterator[list[Shape]]:
+    """The most general first. Sizes to which the file gives one name are equal."""
+    if any(spec.shape is None for spec in signature.inputs):
+        return
+    labels = {place: signature.size_names.get(place, place) for place in declared_open(signature)}
+    ranks = [len(spec.shape or ()) for spec in signature.inputs]
+    batches = {label for (at, axis), label in labels.items() if axis == 0 and ranks[at] > 1}
+    others = list(dict.fromkeys(labels[at] for at in sorted(labels) if labels[at] not in batches))
+    seen = set()
+    for sizes, batch in itertools.product(_likely_sizes(others), (2, 1)):
+        shapes = [
+            tuple(
+                sizes.get(labels[at, axis], batch) if size is None else size
+                for axis, size in enumerate(spec.shape or ())
+            )
+            for at, spec in enumerate(signature.inputs)
+        ]
+        if (
+            tuple(shapes) not in seen
+            and max(map(np.prod, shapes), default=0) <= _MOST_GUESSED_ELEMENTS
+        ):
+            seen.add(tuple(shapes))
+            yield shapes
+
+
+def _likely_sizes(labels: Sequence[object]) -> Iterator[Mapping[object, int]]:
+    distinct = {label: 32 * (2 + number) for number, label in enumerate(labels)}
+    bases = [distinct]
+    if len(labels) <= _MOST_RELATED_SIZES:  # as in a decoder's first run, and in its later ones
+        bases += [distinct | {label: size} for size in (1, 0) for label in labels]
+    for base in bases:
+        yield base
+        for total in labels if 2 < len(labels) <= _MOST_RELATED_SIZES else ():
+            yield base | {total: sum(base.values()) - base[total]}
+    for size in 64, 256, 512, 16, 2, 1:
+        yield dict.fromkeys(labels, size)

@@ -1,0 +1,195 @@
+"""A compiled file gives what its model does."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import opdock
+from opdock import ops
+from support import onnx_seeds, small_models
+from support.arrays import noise
+from support.onnx_oracle import model
+from support.plans import counted_plans
+
+
+def assert_same_results(path, content, *runs, **options):
+    with opdock.load(path, **options) as loaded, opdock.load(content, **options) as source:
+        assert (loaded.inputs, loaded.outputs) == (source.inputs, source.outputs)
+        for arrays in runs:
+            np.testing.assert_equal(loaded.run(*arrays), source.run(*arrays))
+
+
+def onnx_file(text, **constants):
+    return model(text, **constants).SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [
+        ("vision", [[noise(1, 2, 6, 6)]]),
+        ("quantized", [[noise(1, 2, 4, 4)]]),
+        ("encoder", [[np.array([[1, 4, 0], [2, 2, 3]])], [np.array([[3]])]]),
+        ("indexing", [[noise(4, 2, 3)]]),
+        ("control", [[noise(2, 1, 2), np.array(flag)] for flag in (True, False)]),
+    ],
+)
+def test_the_results_are_the_model_s(compiled, name, runs):
+    content = onnx_seeds.MODELS[name]()
+    assert_same_results(compiled(content), content, *runs)
+
+
+def test_nodes_keep_their_names_and_indices(compiled):
+    content = small_models.convolution()
+    plans = [opdock.load(x).plan.steps for x in (content, compiled(content))]
+    source, stored = ([(x.op, x.name, x.index, x.backend) for x in plan] for plan in plans)
+    assert stored == source
+
+
+def test_a_tuned_placement_of_the_model_fits_its_compiled_file(compiled):
+    content = small_models.convolution()
+    fingerprint = opdock.load(content)._loaded.source.fingerprint()
+    config = {"model": fingerprint, "placement": {"nodes": {"0": "cpu", "features": "cpu"}}}
+    steps = opdock.load(compiled(content, config=config), config=config).plan.steps
+    assert [(step.index, step.backend) for step in steps] == [(0, "cpu"), (1, "cpu")]
+
+
+def test_state_is_kept(compiled):
+    content, x = small_models.accumulator(), noise(2)
+    assert_same_results(compiled(content), content, [x], [x], [x])
+
+
+def test_signatures_are_kept(compiled):
+    loaded = opdock.load(compiled(small_models.two_signatures()))
+    assert loaded.signatures == ("add", "square")
+    assert loaded.signature("square").run([1.0, 2.0, 3.0])["y"].tolist() == [1, 4, 9]
+    assert loaded.signature("add").run({"a": [[1, 2]] * 3, "b": [[3, 4]] * 3})["sum"][
+        2
+    ].tolist() == [4, 6]
+
+
+def test_strings_are_kept(compiled):
+    content = small_models.vocabulary()
+    assert_same_results(compiled(content), content, [[["elm", "yew"], ["öak", "ash"]]])
+
+
+def test_a_compiled_file_compiles_and_pickles(compiled, tmp_path):
+    content, x = small_models.convolution(), noise(1, 8, 6, 3)
+    opdock.compile(compiled(content), tmp_path / "again")
+    again = pickle.loads(pickle.dumps(opdock.load(tmp_path / "again")))
+    np.testing.assert_equal(again.run(x), opdock.load(content).run(x))
+
+
+def test_open_sizes_stay_open(compiled):
+    text = """(float[n,m] x) => (float[?] y) {
+        shape = Shape(x)  count = ReduceProd<keepdims = 0>(shape)
+        steps = Range(zero, count, one)  ramp = Cast<to = 1>(steps)
+        flat = Reshape(x, any)  y = Add(flat, ramp)
+    }"""
+    content = onnx_file(text, zero=0, one=1, any=[-1])
+    loaded = opdock.load(compiled(content))
+    with counted_plans() as counts:
+        for x in noise(3, 5), noise(1, 1), noise(40, 2):
+            np.testing.assert_equal(loaded.run(x)["y"], x.ravel() + np.arange(x.size, dtype="f"))
+    assert counts.lowerings == 1
+
+
+def test_sizes_that_depend_on_values(compiled):
+    content = onnx_file("(float[n] x) => (int64[1,?] y) { r = Relu(x)  y = NonZero(r) }")
+    assert_same_results(compiled(content), content, [noise(9)], [-np.ones(3, "f")], [noise(1)])
+
+
+def test_both_sides_of_a_caller_s_switch_are_found(compiled):
+    text = """(float[n] x, bool first) => (float[?] y) {
+        y = If(first) <then_branch = a () => (float[?] p) { p = Concat<axis = 0>(x, x) },
+                       else_branch = b () => (float[?] q) { q = Neg(x) }>
+    }"""
+    content = onnx_file(text)
+    runs = ([noise(3), np.array(flag)] for flag in (True, False, True))
+    assert_same_results(compiled(content), content, *runs)
+
+
+def test_a_loop_that_grows(compiled):
+    text = """(float[n] x, int64 turns) => (float[?] y, float[?] sums) {
+        y, sums = Loop(turns, "", x) <body = turn (int64 i, bool go, float[?] v) =>
+            (bool on, float[?] next, float s) {
+            on = Identity(go)  next = Concat<axis = 0>(v, x)  s = ReduceSum<keepdims = 0>(next)
+        }>
+    }"""
+    content = onnx_file(text)
+    runs = ([noise(size), np.array(turns)] for size, turns in [(2, 3), (5, 1), (1, 7)])
+    assert_same_results(compiled(content), content, *runs)
+
+
+SEVEN_IS_SPECIAL = """(float[n] x) => (float[n] y) {
+    shape = Shape(x)  is_seven = Equal(shape, seven)
+    y = If(is_seven) <then_branch = a () => (float[n] p) { p = Abs(x) },
+                      else_branch = b () => (float[n] q) { q = Neg(x) }>
+}"""
+
+
+def test_a_shape_outside_the_guards_names_the_condition_and_the_remedy(compiled):
+    content = onnx_file(SEVEN_IS_SPECIAL, seven=[7])
+    loaded = opdock.load(compiled(content))
+    with pytest.raises(opdock.ModelError, match=r"only for inputs where .*\bn\b.*--shape x=7\b"):
+        loaded.run(noise(7))
+    np.testing.assert_equal(loaded.run(noise(6))["y"], -noise(6))
+    path = compiled(content, examples=[{"x": (7,)}])
+    assert_same_results(path, content, [noise(7)], [noise(6)], [noise(7)])
+
+
+def test_values_that_decide_an_attribute_come_from_the_examples(compiled):
+    content = onnx_file(
+        "(float[2,3] x, int64[1] axes) => (float[?,?] y) { y = ReduceSum(x, axes) }"
+    )
+    with pytest.raises(opdock.ModelError, match=r"axes\[0\] == 1.*such inputs"):
+        opdock.load(compiled(content)).run(noise(2, 3), [0])
+    path = compiled(content, examples=[{"axes": np.array([axis])} for axis in (0, 1)])
+    assert_same_results(path, content, [noise(2, 3), [0]], [noise(2, 3), [1]])
+
+
+def test_only_outputs_can_be_asked_for(compiled):
+    loaded, x = opdock.load(compiled(small_models.convolution())), noise(1, 8, 6, 3)
+    np.testing.assert_equal(loaded.run(x, outputs=["features"]), loaded.run(x))
+    with pytest.raises(opdock.InputError, match="unknown tensor 'conv'"):
+        loaded.run(x, outputs=["conv"])
+
+
+def test_a_custom_operator_keeps_its_options(compiled):
+    backend = opdock.Backend("own")
+    backend.custom_op("Shift")(lambda inputs, options: inputs[0].result())
+
+    @backend.kernel("Shift")
+    def shift(node, inputs, outputs):
+        assert isinstance(node.attrs, ops.Custom)
+        outputs[0][...] = (
+            inputs[0] + sum(node.attrs.options["by"]) + len(node.attrs.options["word"])
+        )
+
+    content = onnx_file(
+        '(float[2] x) => (float[2] y) { y = local.Shift<by = [1, 2], word = "abc">(x) }'
+    )
+    path = compiled(content, backends=[backend, "cpu"])
+    assert opdock.load(path, [backend]).run([0.0, 1.0])["y"].tolist() == [6, 7]
+    with pytest.raises(opdock.UnsupportedError, match="Shift"):
+        opdock.load(path, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("example", "problem"),
+    [({"z": (1,)}, "unknown input 'z'"), ({"x": (1, 2)}, "must be float32"), ({"x": (-1,)}, "not")],
+)
+def test_a_wrong_example_leaves_no_file(tmp_path, example, problem):
+    with pytest.raises(opdock.InputError, match=problem):
+        opdock.compile(onnx_file(SEVEN_IS_SPECIAL, seven=[7]), tmp_path / "m", examples=[example])
+    assert not list(tmp_path.iterdir())
+
+
+def test_loading_imports_no_reader(compiled):
+    path = compiled(onnx_seeds.vision().SerializeToString())
+    code = "import sys, opdock; opdock.load(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
+    readers = ("onnx", "google", "flatbuffers", "opdock.formats.onnx", "opdock.formats.tflite")
+    assert [name for name in modules if name.startswith(readers)] == []
