@@ -15,10 +15,10 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.backends import ActiveBackend
-from opdock.compiler.definitions import DEFINITIONS
 from opdock.compiler.parts import Parts, PartWriter, changes_sign, is_alike
 from opdock.compiler.place import History, Placer
 from opdock.formats.builder import BuildSetup
+from opdock.formats.definitions import DEFINITIONS
 from opdock.ir import Graph, Node, Operand, part_name
 
 

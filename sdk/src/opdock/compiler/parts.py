@@ -13,12 +13,12 @@ from opdock import ops
 from opdock.backend.claims import RewriteEntry
 from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
-from opdock.compiler.definitions import DEFINITIONS
 from opdock.compiler.place import as_seen_by
 from opdock.compiler.rewrites.editor import Editor
 from opdock.compiler.step import Doubt
 from opdock.errors import BackendError, ModelError, UnsupportedError
 from opdock.formats.builder import Builder, BuildSetup
+from opdock.formats.definitions import DEFINITIONS
 from opdock.formats.writer import Writer
 from opdock.ir import Graph, Node, Operand, Quantization, Uses, as_list
 from opdock.ir.sizes import same

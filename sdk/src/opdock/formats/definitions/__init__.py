@@ -6,7 +6,7 @@ A definition takes a `Writer`, the attributes and the inputs, and gives the outp
 from collections.abc import Callable, Sequence
 
 from opdock import ops
-from opdock.compiler.definitions import attention, packed
+from opdock.formats.definitions import attention, packed
 from opdock.ir import Operand, Operator
 
 DEFINITIONS: dict[type[Operator], Callable[..., Operand | Sequence[Operand]]] = {
