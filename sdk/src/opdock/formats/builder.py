@@ -1,7 +1,8 @@
 """Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.errors import UnsupportedError
+from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.example_run import ExampleRun, RunGraph
 from opdock.formats.size_tensors import can_hold_sizes, folded_sizes, folds_on_sizes, size_array
 from opdock.ir import (
@@ -28,7 +29,16 @@ from opdock.ir import (
     UniqueNames,
     as_list,
 )
-from opdock.ir.sizes import Size, Symbol, current_recording, greatest, same, size_of, symbols_in
+from opdock.ir.sizes import (
+    Size,
+    Symbol,
+    current_recording,
+    greatest,
+    same,
+    size_of,
+    structure,
+    symbols_in,
+)
 from opdock.ops.checks import none_negative, require
 from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
@@ -64,6 +74,7 @@ class Builder:
         self._node_names = UniqueNames()
         self._node_count = itertools.count(1)
         self._folded_bytes = 0
+        self._checked: set[Hashable] = set()
         self._writers: dict[str, Node[Any]] = {}
         self._sizes: dict[str, Array] = {}
         self.begin("node")
@@ -115,13 +126,18 @@ class Builder:
         if operand.dtype not in DTYPES:
             name = "".join(operand.dtype.names or ()) or operand.dtype
             raise UnsupportedError(f"tensors of type {name} are not supported")
-        require(none_negative(operand.shape), f"{operand} has a negative size")
-        self.setup.limits.check("rank", operand.rank, "a tensor's rank")
-        # Without its empty axes, since kernels multiply the others together all the same.
-        nbytes = operand.result(tuple(greatest(size, 1) for size in operand.shape)).nbytes
-        self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
         if operand.quantization is not None:
             operand.quantization.check(operand.shape, operand.dtype)
+        kind = structure(operand.shape) if operand.is_open else operand.shape, operand.dtype
+        if kind in self._checked:
+            return
+        if not none_negative(operand.shape):
+            raise ModelError(f"{operand} has a negative size")
+        self.setup.limits.check("rank", operand.rank, "a tensor's rank")
+        # Without its empty axes, since kernels multiply the others together all the same.
+        nbytes = math.prod(greatest(size, 1) for size in operand.shape) * operand.dtype.itemsize
+        self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
+        self._checked.add(kind)
 
     def constant(
         self, values: Any, dtype: Any = None, quantization: Quantization | None = None
@@ -219,7 +235,7 @@ class Builder:
             if quantization is not None:
                 results[position] = replace(results[position], quantization=quantization)
         if attrs.layout_rule is LayoutRule.ELEMENTWISE and results[0].rank == 4:
-            inputs = tuple(x and self.reshape(x, (1,) * (4 - x.rank) + x.shape) for x in inputs)
+            inputs = tuple(x and self._of_rank_4(x) for x in inputs)
 
         name = self._node_names.claim(self._name)
         outputs = tuple(self.operand(result.renamed(name)) for result in results)
@@ -251,8 +267,10 @@ class Builder:
 
     def reshape(self, x: Operand, shape: Iterable[int]) -> Operand:
         """A `Reshape`, unless nothing changes. A constant becomes a view."""
-        sizes = (size if isinstance(size, Size) else int(size) for size in shape)
-        attrs = ops.Reshape(tuple(sizes)).normalized(x)
+        sizes = tuple(size if isinstance(size, Size) else int(size) for size in shape)
+        if same(sizes, x.shape):
+            return x
+        attrs = ops.Reshape(sizes).normalized(x)
         if same(attrs.shape, x.shape):
             return x
         if x.data is None or attrs.symbols:
@@ -274,6 +292,9 @@ class Builder:
             return x
         assert quantization is not None
         return self.add(ops.Quantize(x.dtype, quantization), x)
+
+    def _of_rank_4(self, x: Operand) -> Operand:
+        return x if x.rank == 4 else self.reshape(x, (1,) * (4 - x.rank) + x.shape)
 
     def _infer(self, attrs: Operator, inputs: tuple[Operand | None, ...]) -> list[Operand]:
         layout = self.setup.layout

@@ -24,9 +24,9 @@ class Layout(enum.StrEnum):
 
     def axes_to(self, other: "Layout") -> Axes:
         """The transposition that takes an array from this layout to `other`."""
-        if Layout.UNKNOWN in (self, other):
+        if self is other or Layout.UNKNOWN in (self, other):
             return (0, 1, 2, 3)
-        return tuple(self.value.index(letter) for letter in other.value)
+        return tuple(map(self.index, other))
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class PermuteFactor:
 
 def permuted(items: Sequence[_Item], axes: Axes) -> tuple[_Item, ...]:
     """One item an axis, reordered as `numpy.transpose` reorders a shape."""
-    return tuple(items[axis] for axis in axes)
+    return tuple([items[axis] for axis in axes])
 
 
 def inverse(axes: Axes) -> Axes:

@@ -1,5 +1,6 @@
 """Affine quantization: real = scale * (stored - zero_point)."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ class Quantization:
     `scales` (float32) and `zero_points` (int64) are read-only vectors of the same length.
     """
 
-    __slots__ = ("_key", "axis", "scales", "zero_points")
+    __slots__ = ("_key", "_zero_point_range", "axis", "scales", "zero_points")
 
     def __init__(self, scales: Any, zero_points: Any = 0, axis: int | None = None) -> None:
         self.scales: Array = np.array(scales, np.float32).reshape(-1)
@@ -23,11 +24,13 @@ class Quantization:
             raise ModelError(f"{self.scales.size} scales come with {offsets.size} zero points")
         if self.scales.size > 1 and axis is None:
             raise ModelError(f"{self.scales.size} scales come with no axis")
-        if not 0 < self.scales.min() <= self.scales.max() < np.inf:
+        least, greatest = _extremes(self.scales)
+        if not 0 < least <= greatest < np.inf:
             raise ModelError("a quantization scale is not a positive, finite number")
         self.zero_points: Array = offsets.repeat(self.scales.size // offsets.size)
         self.scales.flags.writeable = self.zero_points.flags.writeable = False
         self.axis = axis if self.scales.size > 1 else None
+        self._zero_point_range = _extremes(offsets)
         self._key = (self.scales.tobytes(), self.zero_points.tobytes(), self.axis)
 
     @property
@@ -64,8 +67,8 @@ class Quantization:
             raise ModelError(f"a {dtype} tensor cannot be quantized")
         if self.axis is not None and shape[self.axis :][:1] != (self.scales.size,):
             raise ModelError(f"{self.scales.size} scales do not fit axis {self.axis} of {shape}")
-        bounds = np.iinfo(dtype)
-        if not bounds.min <= self.zero_points.min() <= self.zero_points.max() <= bounds.max:
+        (lowest, highest), (least, greatest) = _range_of(dtype), self._zero_point_range
+        if least < lowest or greatest > highest:
             raise ModelError(f"a zero point is outside the range of {dtype}")
 
     def _broadcast(self, rank: int) -> tuple[Array, Array]:
@@ -82,3 +85,16 @@ class Quantization:
         if self.axis is None:
             return f"Quantization({self.scale!r}, {self.zero_point})"
         return f"Quantization({self.scales.tolist()}, {self.zero_points.tolist()}, {self.axis})"
+
+
+def _extremes(values: Array) -> tuple[float, float]:
+    """Most have one value, and NumPy's reductions are slow to start."""
+    if values.size == 1:
+        return values.item(), values.item()
+    return values.min().item(), values.max().item()
+
+
+@cache
+def _range_of(dtype: DType) -> tuple[int, int]:
+    bounds = np.iinfo(dtype)
+    return bounds.min, bounds.max

@@ -5,9 +5,10 @@ Where the result has rank 4, so do both inputs.
 
 from typing import ClassVar
 
+from opdock.errors import ModelError
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION, Activation
-from opdock.ops.checks import broadcast, require, require_per_tensor, require_same_type
+from opdock.ops.checks import broadcast, require_per_tensor, require_same_type
 from opdock.records import dataclass
 
 
@@ -17,7 +18,8 @@ class Binary(Operator):
     """The NumPy kinds of element that the function is defined on."""
 
     def infer(self, a: Operand, b: Operand) -> Operand:
-        require(a.dtype.kind in self._kinds, f"{self.name} is not defined on {a}")
+        if a.dtype.kind not in self._kinds:
+            raise ModelError(f"{self.name} is not defined on {a}")
         require_same_type(a, b)
         require_per_tensor(a, b)
         return a.result(broadcast(a.shape, b.shape))

@@ -1,11 +1,14 @@
-"""Checks that many operators' definitions share."""
+"""Checks that many operators' definitions share.
+
+They run several times for each node, so they word their message only when they fail.
+"""
 
 from collections.abc import Iterable
 from itertools import zip_longest
 
 from opdock.errors import ModelError
 from opdock.ir import Operand, Shape
-from opdock.ir.sizes import broadcast_size
+from opdock.ir.sizes import broadcast_size, same
 
 
 def require(condition: object, problem: str) -> None:
@@ -14,29 +17,32 @@ def require(condition: object, problem: str) -> None:
 
 
 def require_rank(operand: Operand, rank: int, role: str) -> None:
-    require(operand.rank == rank, f"the {role} must have rank {rank}, not {operand}")
+    if operand.rank != rank:
+        raise ModelError(f"the {role} must have rank {rank}, not {operand}")
 
 
 def require_same_type(first: Operand, *others: Operand) -> None:
     for other in others:
-        require(other.type_name == first.type_name, f"{first} and {other} differ in type")
+        if other.type_name != first.type_name:
+            raise ModelError(f"{first} and {other} differ in type")
 
 
 def require_per_tensor(*operands: Operand) -> None:
     for operand in operands:
-        is_per_axis = operand.quantization is not None and operand.quantization.axis is not None
-        require(not is_per_axis, f"{operand} must have one scale, not one for each channel")
+        if operand.quantization is not None and operand.quantization.axis is not None:
+            raise ModelError(f"{operand} must have one scale, not one for each channel")
 
 
 def require_real(operand: Operand) -> None:
     """For operators that mean nothing on plain integers."""
-    is_real = operand.dtype.kind == "f" or operand.quantization is not None
-    require(is_real, f"the input must be floating-point or quantized, not {operand}")
+    if operand.dtype.kind != "f" and operand.quantization is None:
+        raise ModelError(f"the input must be floating-point or quantized, not {operand}")
     require_per_tensor(operand)
 
 
 def require_indices(operand: Operand) -> None:
-    require(operand.type_name in ("int32", "int64"), f"indices must be integers, not {operand}")
+    if operand.type_name not in ("int32", "int64"):
+        raise ModelError(f"indices must be integers, not {operand}")
 
 
 def checked_axis(axis: int, rank: int) -> int:
@@ -49,8 +55,9 @@ def broadcast(*shapes: Shape) -> Shape:
     # NumPy's own function takes a shape that is too large for one that does not broadcast.
     result = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        whole = sizes[0]
-        if not all(size is whole for size in sizes):
+        long = [size for size in sizes if not same(size, 1)]
+        whole = long[0] if long else 1
+        if not all(size is whole for size in long):
             whole = broadcast_size(*sizes)
             if not all(broadcasts_to(size, whole) for size in sizes):
                 listed = " and ".join(str(list(shape)) for shape in shapes)
@@ -79,11 +86,12 @@ def require_weights(x: Operand, weights: Operand, bias: Operand | None) -> None:
         require_same_type(x, weights)
         bias_types: tuple[str, ...] = (x.type_name,)
     else:
-        quantization = weights.quantization
-        require(quantization is not None, f"{x} needs quantized weights, not {weights}")
-        is_by_output = quantization is None or quantization.axis in (None, 0)
+        if weights.quantization is None:
+            raise ModelError(f"{x} needs quantized weights, not {weights}")
+        is_by_output = weights.quantization.axis in (None, 0)
         require(is_by_output, "the weights' scales must run along the output channels")
         bias_types = ("int32", "qint32", "int64", "qint64")
-    if bias is not None:
-        require(bias.type_name in bias_types, f"the bias of {x} cannot be {bias}")
-        require(bias.shape == weights.shape[:1], f"the bias {bias} does not fit weights {weights}")
+    if bias is not None and bias.type_name not in bias_types:
+        raise ModelError(f"the bias of {x} cannot be {bias}")
+    if bias is not None and bias.shape != weights.shape[:1]:
+        raise ModelError(f"the bias {bias} does not fit weights {weights}")

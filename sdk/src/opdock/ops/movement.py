@@ -28,14 +28,16 @@ class Reshape(Operator):
     shape: Shape
 
     def normalized(self, first: Operand) -> Self:
+        if self.shape.count(-1) != 1:
+            return self
         known = math.prod(size for size in self.shape if size != -1)
-        if self.shape.count(-1) != 1 or known <= 0 or first.size % known:
+        if known <= 0 or first.size % known:
             return self
         return replace(self, shape=tuple(first.size // known if n == -1 else n for n in self.shape))
 
     def infer(self, x: Operand) -> Operand:
-        fits = none_negative(self.shape) and math.prod(self.shape) == x.size
-        require(fits, f"{x} cannot be reshaped to {list(self.shape)}")
+        if not none_negative(self.shape) or math.prod(self.shape) != x.size:
+            raise ModelError(f"{x} cannot be reshaped to {list(self.shape)}")
         if x.quantization is None or x.quantization.axis is None:
             return x.result(self.shape)
         axis = axis_after_reshape(x.shape, x.quantization.axis, self.shape)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import TypeAlias
 
+from opdock.errors import ModelError
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
@@ -50,17 +51,19 @@ class WindowOperator(Operator):
             ("window", taps),
         ):
             is_sound = len(pair) == 2 and all(0 < value <= _LARGEST_STEP for value in pair)
-            require(
-                is_sound, f"the {label} {list(pair)} must be two sizes from 1 to {_LARGEST_STEP}"
-            )
+            if not is_sound:
+                problem = f"the {label} {list(pair)} must be two sizes from 1 to {_LARGEST_STEP}"
+                raise ModelError(problem)
 
     def _slide(self, x: Operand, taps: tuple[int, ...]) -> tuple[int, ...]:
         """The height and width of the result."""
         self._check_geometry(x, taps)
         sizes = []
         for axis, (before, after) in enumerate(self.pads):
-            require(before >= 0 and after >= 0, f"the pads {self.pads} must not be negative")
+            if before < 0 or after < 0:
+                raise ModelError(f"the pads {self.pads} must not be negative")
             room = x.shape[1 + axis] + before + after - extent(taps[axis], self.dilations[axis])
-            require(room >= -self.strides[axis], f"a window of {list(taps)} does not fit in {x}")
+            if room < -self.strides[axis]:
+                raise ModelError(f"a window of {list(taps)} does not fit in {x}")
             sizes.append(room // self.strides[axis] + 1)
         return tuple(sizes)

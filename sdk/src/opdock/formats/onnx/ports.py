@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from opdock.errors import locating
+from opdock.errors import ModelError, locating
 from opdock.formats.edges import CODE, Edges
 from opdock.formats.onnx.calls import Body
 from opdock.formats.onnx.messages import ModelProto, ValueInfoProto
@@ -51,4 +51,5 @@ class Ports:
 
 
 def require_type(name: str, declared: DType, actual: DType) -> None:
-    require(declared == actual, f"the output {name!r} is declared {declared} and is {actual}")
+    if declared != actual:
+        raise ModelError(f"the output {name!r} is declared {declared} and is {actual}")

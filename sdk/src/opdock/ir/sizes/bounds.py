@@ -23,6 +23,7 @@ _MOST_REPLACEMENTS = 3
 _MOST_TERMS = 6
 
 
+@remembered
 def lower_bound(p: Polynomial) -> int:
     return -upper_bound(times(p, constant(-1)))
 

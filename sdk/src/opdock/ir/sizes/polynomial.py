@@ -79,8 +79,9 @@ class Polynomial:
         self.terms = terms
         self.offset = terms.get((), 0)
         self.serial = next(_serials)
-        self.is_plain = all(isinstance(x, Symbol) for term in terms for x in term)
-        self.symbols = frozenset[Symbol]().union(*(x.symbols for term in terms for x in term))
+        atoms = {atom for term in terms for atom in term}
+        self.is_plain = Applied not in map(type, atoms)
+        self.symbols: frozenset[Symbol] = frozenset().union(*[x.symbols for x in atoms])
 
     @property
     def is_constant(self) -> bool:

@@ -52,8 +52,8 @@ def _method(rule: _Rule | None, plain: Callable[[Any, Any], Any], *, swap: bool 
     """An operator that follows `rule` for integers, and fixes the size for any other number."""
 
     def method(self: "Size", other: Any) -> Any:
-        if rule is not None and isinstance(other, Size | int | np.integer):
-            a, b = self.expression, expression(other)  # type: ignore[arg-type]
+        if rule is not None and isinstance(other, _INTEGERS):
+            a, b = self.expression, expression(other)
             result = rule(b, a) if swap else rule(a, b)
             return from_expression(result) if isinstance(result, Polynomial) else result
         if not isinstance(other, Size | int | float | complex | np.number | np.ndarray):
@@ -137,6 +137,9 @@ class Size(_Integer):
 
     def __repr__(self) -> str:
         return format(self)
+
+
+_INTEGERS: tuple[Any, ...] = (Size, int, np.integer)
 
 
 def size_of(symbol: Symbol) -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 from opdock.ir.sizes.guards import Evaluator, current_recording
@@ -69,15 +69,21 @@ def symbols_in(*values: object) -> frozenset[Symbol]:
 
 def structure(value: Any) -> Hashable:
     """A dictionary key for a value that may hold open sizes. Hashing it records no guard."""
-    if isinstance(value, Size):
-        return value.expression
-    if isinstance(value, Span):
-        return Span, structure((value.start, value.count, value.step))
-    if isinstance(value, tuple):
-        return tuple(map(structure, value))
-    key: Hashable = value
     kind: Any = type(value)
-    if hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
-        compared = (field.name for field in dataclasses.fields(value) if field.compare)
-        key = structure((type(value), *(getattr(value, name) for name in compared)))
+    key: Hashable = value
+    if kind is int:  # most are
+        return key
+    if kind is Size:
+        key = value.expression
+    elif kind is Span:
+        key = Span, structure((value.start, value.count, value.step))
+    elif isinstance(value, tuple):
+        key = tuple(map(structure, value))
+    elif hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
+        key = kind, *[structure(getattr(value, name)) for name in _compared_fields(kind)]
     return key
+
+
+@cache
+def _compared_fields(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.compare]

@@ -1,25 +1,39 @@
 """Normalizations."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from opdock import ops
-from opdock.errors import UnsupportedError
+from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.onnx.lowering.reduction import norm
 from opdock.formats.onnx.lowering.table import Ints, lowers, lowers_without_schema
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
-from opdock.ir import Operand
+from opdock.ir import Array, Operand
 from opdock.ops.checks import broadcast, checked_axis, require
 
 
 def _by_channel(g: Writer, vector: Operand, x: Operand) -> Operand:
     """`vector` shaped to broadcast along the channels of `x`, and of its type."""
     channels = x.shape[1:2] or (1,)
-    require(vector.shape == channels, f"{vector} does not have one value for each channel of {x}")
+    if vector.shape != channels:
+        raise ModelError(f"{vector} does not have one value for each channel of {x}")
     return g.along(g.cast(vector, x.dtype), min(1, x.rank - 1), x.rank)
+
+
+def _gain_and_offset(g: Writer, parameters: Sequence[Operand], epsilon: float) -> list[Operand]:
+    """Folding the formula node by node would take a fifth of such a model's load."""
+
+    def both(scale: Array, bias: Array, mean: Array, variance: Array) -> Array:
+        gain = scale / np.sqrt(variance + variance.dtype.type(epsilon))
+        return np.stack([gain, bias - mean * gain])
+
+    g.reserve((2, *parameters[0].shape), parameters[0].dtype)
+    derive = g.builder.setup.constants.derive
+    return list(map(g.constant, derive(("batch norm", epsilon), both, *map(g.values, parameters))))
 
 
 @lowers("BatchNormalization")
@@ -46,6 +60,12 @@ def batch_normalization(
         if not spatial and values.shape == x.shape[1:]:
             return g.cast(values, wide.dtype)
         return _by_channel(g, values, wide)
+
+    parameters = scale, bias, mean, variance
+    are_known = all(p.data is not None and p.dtype == wide.dtype for p in parameters)
+    if are_known and not training_mode and len({p.shape for p in parameters}) == 1:
+        gain, offset = map(spread, _gain_and_offset(g, parameters, epsilon))
+        return [g.cast(g.add(g.mul(wide, gain), offset), x.dtype)]
 
     running = [spread(mean), spread(variance)]
     used = running

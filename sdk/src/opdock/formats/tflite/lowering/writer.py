@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.errors import UnsupportedError
+from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.builder import Builder
 from opdock.formats.tflite.tables import Subgraph, Tensor
 from opdock.formats.writer import Writer
@@ -103,7 +103,8 @@ class TfliteWriter(Writer):
         require(len(results) >= count, f"the operator gives {len(results)} output(s), not {count}")
         checked = []
         for result, tensor in zip(results, self.outputs, strict=False):
-            problem = f"the output {tensor.name!r} is declared {tensor.dtype}, but is {result}"
-            require(result.dtype == tensor.dtype or tensor.type == "VARIANT", problem)
+            if result.dtype != tensor.dtype and tensor.type != "VARIANT":
+                problem = f"the output {tensor.name!r} is declared {tensor.dtype}, but is {result}"
+                raise ModelError(problem)
             checked.append(self.relabelled(result, tensor.quantization))
         return [*checked, *results[count:]]
