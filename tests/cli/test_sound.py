@@ -9,6 +9,7 @@ import soundfile
 
 from support.command_line import command
 from support.small_models import accumulator, echo
+from support.tflite_writer import ModelWriter, Out
 
 PCM, FLOAT, UNKNOWN = 1, 3, 0x1234
 REST_OF_THE_GUID = bytes.fromhex("000000001000800000aa00389b71")
@@ -122,6 +123,24 @@ def test_state_goes_on_between_windows_and_not_between_files(saved):
     assert [(x["file"], x["start"], x["outputs"][0]["values"][0]) for x in records] == [
         (f"in/{name}.wav", *window) for name in "ab" for window in [(0, 0.25), (2 / 16_000, 0.5)]
     ]
+
+
+def test_an_output_is_carried_to_the_next_window(saved):
+    writer = ModelWriter()
+    before, x = writer.input((2,), name="sum_in"), writer.input((2,), name="x")
+    after = writer.op("ADD", [before, x], Out(name="sum_out"))
+    model = saved(writer.finish(after, writer.op("ADD", [after, after], Out(name="y"))))
+    sound = write(np.arange(6) / 8)
+    for first, start in ((), 0), (["sum_in=1"], 1):
+        done = command("run", model, sound, *first, "--carry", "*_out=*_in", "-o", "y.npy")
+        assert done.status == 0, done.err
+        assert (8 * (np.load("y.npy") / 2 - start)).tolist() == [[0, 1], [2, 4], [6, 9]]
+    for arguments, problem in [
+        (["sum_out"], "OUTPUT=INPUT"),
+        (["sum_out=sum"], "sum_in"),
+        (["sum_out=sum_in", f"sum_in={sound}"], "takes only one value"),
+    ]:
+        assert problem in command("run", model, sound, "--carry", *arguments).error
 
 
 def test_two_recordings_advance_together(saved):

@@ -10,7 +10,7 @@ from opdock.cli.results import Interpretation, Result
 from opdock.errors import InputError
 from opdock.ir import Array
 from opdock.records import dataclass
-from opdock.runtime.model import Model
+from opdock.runtime.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class Outcome:
 
 
 def outcomes_of(
-    model: Model, feed: Feed, runs: Iterable[Inputs], interpretation: Interpretation
+    stream: Stream, feed: Feed, runs: Iterable[Inputs], interpretation: Interpretation
 ) -> Iterator[Outcome]:
-    """The model's state starts fresh, and goes on from one window or frame to the next."""
-    model.reset()
+    """The state starts fresh, and goes on from one window or frame to the next."""
+    stream.reset()
     for inputs in runs:
         with feed.suggesting_shapes():
-            outputs = model.run(*inputs.arrays)
+            outputs = stream.run(*inputs.arrays)
         yield Outcome(inputs, interpretation.results(outputs))
 
 

@@ -19,20 +19,35 @@ from opdock.cli.outcomes import Outcome, arrays_of, outcomes_of
 from opdock.cli.output import note, refuse_to_overwrite
 from opdock.cli.results import Interpretation
 from opdock.files import whole_file
-from opdock.runtime.model import Model
+from opdock.runtime.stream import Stream, carried_from
 
 _EXAMPLES = """\b
 Examples:
   opdock run model.tflite photo.jpg --labels labels.txt --top 3
   opdock run model.tflite photos/ --labels labels.txt -o results.jsonl
   opdock run model.onnx audio=speech.wav gain=1 -o outputs.npz
+  opdock run vad.onnx speech.wav sr=16000 --shape input=1,512 --carry stateN=state
   opdock run model.onnx --random --shape 1,3,320,320
 """
+
+
+def _carry_pairs(context: object, option: object, texts: Sequence[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if not all(map(all, pairs)):
+        raise click.BadParameter("it takes OUTPUT=INPUT, as in stateN=state")
+    return {output: name for output, _, name in pairs}
 
 
 @click.command(epilog=_EXAMPLES)
 @with_model
 @with_inputs
+@click.option(
+    "--carry",
+    metavar="OUTPUT=INPUT",
+    multiple=True,
+    callback=_carry_pairs,
+    help="An output that becomes an input of the next window or frame, with * for any text.",
+)
 @click.option("--labels", "labels_path", type=FILE, help="The classes' names, one a line.")
 @click.option("--top", type=click.IntRange(min=1), metavar="K", help="Show the K best classes.")
 @click.option(
@@ -42,6 +57,7 @@ Examples:
 def run(
     model_options: ModelOptions,
     input_options: InputOptions,
+    carry: dict[str, str],
     labels_path: Path | None,
     top: int | None,
     output: Path | None,
@@ -54,23 +70,26 @@ def run(
     window by window, and an animation frame by frame.
     """
     labels = Labels.read(labels_path) if labels_path else None
-    with model_options.load() as loaded:
-        feed, model = Feed(loaded, input_options), Model(loaded)
+    with model_options.load() as model:
+        signature = model.signature
+        carried = carried_from(carry, signature.caller_outputs, signature.caller_inputs)
+        shown = [spec for spec in signature.caller_outputs if spec.name not in carried.values()]
+        feed, stream = Feed(model, input_options, carried), Stream(model, carry)
         label_paths = [labels_path] if labels_path else []
         refuse_to_overwrite(output, model_options.paths + feed.paths + label_paths)
-        _check_suffix(output, feed.folder, len(model.outputs))
-        interpretation = Interpretation(model.outputs, feed.metadata, labels, top)
+        _check_suffix(output, feed.folder, len(shown))
+        interpretation = Interpretation(shown, feed.metadata, labels, top)
 
         def run_file(file: Path) -> Iterable[Outcome]:
-            return outcomes_of(model, feed, feed.runs(member=file), interpretation)
+            return outcomes_of(stream, feed, feed.runs(member=file), interpretation)
 
         if feed.folder:
             return 1 if _run_folder(feed.folder, run_file, output) else 0
-        outcomes: Iterable[Outcome] = outcomes_of(model, feed, noted(feed.runs()), interpretation)
+        outcomes: Iterable[Outcome] = outcomes_of(stream, feed, noted(feed.runs()), interpretation)
         if output:
-            with whole_file(output) as stream:
+            with whole_file(output) as file:
                 outcomes = list(outcomes)
-                _save(stream, output.suffix.lower(), outcomes)
+                _save(file, output.suffix.lower(), outcomes)
             note(f"wrote {output}")
         for outcome in outcomes:
             click.echo(json.dumps(outcome.to_dict()) if as_json else "\n".join(outcome.lines()))
@@ -80,10 +99,10 @@ def run(
 def _run_folder(
     folder: Path, run_file: Callable[[Path], Iterable[Outcome]], output: Path | None
 ) -> int:
-    with whole_file(output) if output else nullcontext() as stream:
+    with whole_file(output) if output else nullcontext() as file:
         # Lines that scroll by on the terminal would tear the bar, and show progress too.
-        has_bar = sys.stderr.isatty() and (stream is not None or not sys.stdout.isatty())
-        return run_folder(folder, run_file, _line_writer(stream), show_progress=has_bar)
+        has_bar = sys.stderr.isatty() and (file is not None or not sys.stdout.isatty())
+        return run_folder(folder, run_file, _line_writer(file), show_progress=has_bar)
 
 
 def _check_suffix(output: Path | None, folder: Path | None, output_count: int) -> None:
@@ -96,18 +115,18 @@ def _check_suffix(output: Path | None, folder: Path | None, output_count: int) -
         raise click.UsageError(f"-o must end in .npz, .npy or .json, unlike {output}")
 
 
-def _line_writer(stream: BinaryIO | None) -> Callable[[str], object]:
-    if stream is None:
+def _line_writer(file: BinaryIO | None) -> Callable[[str], object]:
+    if file is None:
         return partial(click.echo, nl=False)
-    return lambda line: stream.write(line.encode())
+    return lambda line: file.write(line.encode())
 
 
-def _save(stream: BinaryIO, suffix: str, outcomes: Sequence[Outcome]) -> None:
+def _save(file: BinaryIO, suffix: str, outcomes: Sequence[Outcome]) -> None:
     if suffix == ".npz":
-        save_archive(stream, arrays_of(outcomes))
+        save_archive(file, arrays_of(outcomes))
     elif suffix == ".npy":
-        save_array(stream, next(iter(arrays_of(outcomes).values())))
+        save_array(file, next(iter(arrays_of(outcomes).values())))
     elif suffix == ".json" and len(outcomes) > 1:
-        stream.write(f"{json.dumps([outcome.to_dict() for outcome in outcomes])}\n".encode())
+        file.write(f"{json.dumps([outcome.to_dict() for outcome in outcomes])}\n".encode())
     else:
-        stream.writelines(f"{json.dumps(outcome.to_dict())}\n".encode() for outcome in outcomes)
+        file.writelines(f"{json.dumps(outcome.to_dict())}\n".encode() for outcome in outcomes)

@@ -20,7 +20,7 @@ class Stream:
         self._state = State()
         self._inputs = signature.caller_inputs
         self._output_names = [spec.name for spec in signature.outputs]
-        self._sources = _sources(carry, signature.caller_outputs, self._inputs)
+        self._sources = carried_from(carry, signature.caller_outputs, self._inputs)
         self._carried: dict[str, Array] = {}
 
     def run(self, *inputs: Any, outputs: Iterable[str] | None = None) -> dict[str, Array]:
@@ -78,7 +78,7 @@ class Stream:
         return [values[spec.name] for spec in self._inputs]
 
 
-def _sources(
+def carried_from(
     carry: Mapping[str, str], outputs: Sequence[TensorSpec], inputs: Sequence[TensorSpec]
 ) -> dict[str, str]:
     """For each carried input, the name of the output that it comes from."""

@@ -46,8 +46,12 @@ class _Source(NamedTuple):
 class Feed:
     """The inputs that a command line gives to one model."""
 
-    def __init__(self, model: LoadedModel, options: InputOptions) -> None:
+    def __init__(
+        self, model: LoadedModel, options: InputOptions, carried: Collection[str] = ()
+    ) -> None:
+        """The `carried` inputs are only for the first run, and are zeros unless they are named."""
         self._options = options
+        self._carried = carried
         self._signature = model.signature
         self._texts = TextInputs(model.signature.edges)
         self._layout = model.source.layout
@@ -83,6 +87,8 @@ class Feed:
         if len(set(counts.values())) > 1:
             listed = " and ".join(f"{sources[x].origin} has {n:,}" for x, n in counts.items())
             raise InputError(f"the files must have equally many windows or frames, but {listed}")
+        if carried := [name for name in counts if name in self._carried]:
+            raise InputError(f"the input {carried[0]!r} is carried, so it takes only one value")
         count = max(counts.values(), default=1)
         for index in range(count):
             if index:
@@ -90,8 +96,10 @@ class Feed:
             position: dict[str, float] = {}
             for name in reversed(counts or current):
                 position |= current[name].position
+            if index == 1:
+                current = {name: x for name, x in current.items() if name not in self._carried}
             yield Inputs(
-                [current[name].array for name in self._specs],
+                [current[name].array for name in self._specs if name in current],
                 [Account(sources[name].origin, name, x) for name, x in current.items()],
                 position,
                 count,
@@ -140,6 +148,11 @@ class Feed:
                 for filled_name, segments in self._read(origin, self._waiting(name, sources)):
                     sources[filled_name] = _Source(origin, _naming_errors(origin, segments))
 
+        for name in self._carried:
+            if name not in sources:
+                spec = self._specs[name]
+                zeros = Segment(filled(0, spec, self._shape(spec), []), ["then carried"])
+                sources[name] = _Source("zeros", iter([zeros]))
         missing = [spec for name, spec in self._specs.items() if name not in sources]
         if missing and not random:
             listed = ", ".join(f"{spec.name!r} {spec}" for spec in missing)
@@ -160,12 +173,12 @@ class Feed:
             raise InputError(f"the input {name!r} is given twice")
         if name is not None:
             return [self._specs[name]]
-        if len(given) == len(self._specs):
-            raise InputError(
-                f"the model has only {len(self._specs)} input(s); "
-                "to run on many files, name their folder"
-            )
-        return [spec for spec in self._specs.values() if spec.name not in given]
+        free = [spec for spec in self._specs.values() if spec.name not in self._carried]
+        if waiting := [spec for spec in free if spec.name not in given]:
+            return waiting
+        raise InputError(
+            f"the model has only {len(free)} input(s); to run on many files, name their folder"
+        )
 
     def _read(
         self, origin: str, waiting: list[TensorSpec]
