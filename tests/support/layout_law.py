@@ -81,15 +81,15 @@ class RandomGraph:
 
 def check_layout_law(data, backends, judge, config=None):
     """Draw a graph and split it among `backends`, each of which takes all its operators."""
-    layout = data.draw(st.sampled_from(["NHWC", "NCHW"]), "layout")
-    seed, length = data.draw(st.integers(0, 2**32), "seed"), data.draw(st.integers(1, 9), "length")
-    shape = data.draw(st.tuples(*[st.integers(1, 4)] * 4), "shape")
+    layout = data.draw(st.sampled_from(["NHWC", "NCHW"]), label="layout")
+    seed, length = data.draw(st.integers(0, 2**32), label="seed"), data.draw(st.integers(1, 9), label="length")
+    shape = data.draw(st.tuples(*[st.integers(1, 4)] * 4), label="shape")
     build = RandomGraph(seed, length, layout)
     judged = load_graph(build, [np.zeros(shape, np.float32)], [judge], layout=layout)
 
     ids = st.sampled_from([getattr(backend, "id", backend) for backend in backends])
     names = [step.name for step in judged.plan.steps if " to " not in step.name]
-    placement = {name: data.draw(ids, name) for name in names}
+    placement = {name: data.draw(ids, label=name) for name in names}
     config = {**(config or {}), "placement": {"nodes": placement}}
     split = load_graph(build, judged.inputs, backends, config=config, layout=layout)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, Operand, ops
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import always_equal
 from opdock_neon.steps import Step
 
 
@@ -32,8 +32,8 @@ class Transpose(NodeKernel):
 
 
 def transposing(x: Operand, axes: tuple[int, ...], result: Operand) -> Step:
-    moved = [axis for axis in axes if not always_equal(x.shape[axis], 1)]
-    if moved == sorted(moved):
+    moved = [axis for axis in axes if not same(x.shape[axis], 1)]
+    if moved == sorted(moved) or same(x.size, 0):
         return Step(None, (x,), result)
     return Step(_native.transpose(x.dtype.itemsize, x.shape, axes), (x,), result)
 
@@ -73,7 +73,7 @@ class Concat(NodeKernel):
         outer = result.shape[: self.node.attrs.axis]
         rows, width = math.prod(outer[:2]), math.prod(outer[2:])
         part_bytes = [math.prod(x.shape[len(outer) :]) * x.dtype.itemsize for x in parts]
-        appends = always_equal(rows * width, 1)
+        appends = same(rows * width, 1)
         return [Step(_native.concat(rows, width, part_bytes), parts, result, updates_input=appends)]
 
 

@@ -6,22 +6,15 @@ functions ask only what holds for every value, so they serve for shortcuts that 
 
 from collections.abc import Iterable, Sequence
 
+from opdock.sizes import same
+
 
 def is_fixed(size: int) -> bool:
     return isinstance(size, int)
 
 
-def always_equal(a: int, b: int) -> bool:
-    difference = a - b
-    return is_fixed(difference) and difference == 0
-
-
-def always_same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
-    return len(a) == len(b) and all(map(always_equal, a, b))
-
-
 def is_unpadded(pads: Iterable[Sequence[int]]) -> bool:
-    return all(always_equal(size, 0) for pair in pads for size in pair)
+    return all(same(size, 0) for pair in pads for size in pair)
 
 
 def at_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:

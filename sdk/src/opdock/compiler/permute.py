@@ -1,7 +1,8 @@
 """Permute insertion: an operand gets one copy for each memory and layout that its users need."""
 
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from opdock import ops
@@ -19,21 +20,8 @@ from opdock.ir import (
     PermuteFactor,
     moves_elements,
 )
-from opdock.records import dataclass
 
-
-@dataclass(frozen=True)
-class _Site:
-    """Where an operand is. Factors with equal sites share one buffer."""
-
-    memory: str
-    order: Layout
-    """`UNKNOWN` unless the rank is 4, when it is never `UNKNOWN`."""
-    backend: ActiveBackend | None = field(default=None, compare=False)
-
-    @property
-    def factor(self) -> PermuteFactor:
-        return PermuteFactor(self.backend.id if self.backend else HOST, self.order)
+_factor = cache(PermuteFactor)
 
 
 class Transfer(Kernel):
@@ -54,70 +42,79 @@ def insert_permutes(
 ) -> PlacedGraph:
     router = _Router(graph, backends, declined)
     for operand in graph.inputs:
-        router.define(operand, None, Layout.UNKNOWN)
+        router.define(operand, HOST, Layout.UNKNOWN)
     for step in graph.steps:
         router.append(step)
-    outputs = tuple(router.use(operand, None, Layout.UNKNOWN) for operand in graph.outputs)
+    outputs = tuple(router.use(operand, HOST, Layout.UNKNOWN) for operand in graph.outputs)
     return replace(graph, steps=tuple(router.steps), outputs=outputs)
 
 
 class _Router:
     def __init__(self, graph: PlacedGraph, backends: Backends, declined: Declined) -> None:
-        self._declined = declined
         self.steps: list[Step] = []
+        self._declined = declined
         self._model_layout = graph.layout
         self._backends = backends
-        self._copies: dict[str, dict[_Site, Operand]] = {}
-        """For each operand, its defining site first."""
+        self._by_id = {step.backend.id: step.backend for step in graph.steps}
+        self._defined: dict[str, PermuteFactor] = {}
+        self._copies: dict[tuple[str, str, Layout], Operand] = {}
+        """By name, memory and layout: factors of backends in one memory share a buffer."""
         self._names = graph.operand_names()
 
     def append(self, step: Step) -> None:
-        backend, layout = step.backend, step.node.layout
+        backend, layout = step.backend.id, step.node.layout
         node = step.node.with_inputs(lambda operand: self.use(operand, backend, layout))
         self.steps.append(step if node is step.node else replace(step, node=node))
         for operand in node.outputs:
             self.define(operand, backend, layout)
 
-    def define(self, operand: Operand, backend: ActiveBackend | None, layout: Layout) -> None:
-        self._copies[operand.name] = {self._site(operand, backend, layout): operand}
+    def define(self, x: Operand, backend: str, layout: Layout) -> None:
+        factor = self._defined[x.name] = self._factor(x, backend, layout)
+        self._copies[x.name, self._memory(factor), factor.layout] = x
 
-    def use(self, operand: Operand, backend: ActiveBackend | None, layout: Layout) -> Operand:
-        if operand.data is not None:
-            return operand
-        copies = self._copies[operand.name]
-        return self._reach(operand.name, next(iter(copies)), self._site(operand, backend, layout))
+    def use(self, x: Operand, backend: str, layout: Layout) -> Operand:
+        if x.data is not None:
+            return x
+        return self._reach(x.name, self._defined[x.name], self._factor(x, backend, layout))
 
-    def _site(self, operand: Operand, backend: ActiveBackend | None, layout: Layout) -> _Site:
-        if operand.rank != 4:
-            layout = Layout.UNKNOWN
-        elif layout is Layout.UNKNOWN:
-            layout = self._model_layout
-        return _Site(backend.memory if backend else HOST, layout, backend)
+    def _factor(self, x: Operand, backend: str, layout: Layout) -> PermuteFactor:
+        """Its layout is `UNKNOWN` unless the rank is 4, when it never is."""
+        if x.rank != 4:
+            return _factor(backend, Layout.UNKNOWN)
+        return _factor(backend, self._model_layout if layout is Layout.UNKNOWN else layout)
 
-    def _reach(self, name: str, source: _Site, destination: _Site) -> Operand:
+    def _memory(self, factor: PermuteFactor) -> str:
+        return HOST if factor.backend == HOST else self._by_id[factor.backend].memory
+
+    def _reach(self, name: str, source: PermuteFactor, destination: PermuteFactor) -> Operand:
         """The copy at `destination`, made from the one at `source` if there is none yet."""
-        copies = self._copies[name]
-        if destination in copies:
-            return copies[destination]
-        node = self._permute_node(name, copies[source], source, destination)
+        key = name, self._memory(destination), destination.layout
+        if key in self._copies:
+            return self._copies[key]
+        x = self._copies[name, self._memory(source), source.layout]
+        node = self._permute_node(name, x, source, destination)
         if step := self._direct_step(node, source, destination):
             self.steps.append(step)
-            copies[destination] = node.outputs[0]
+            self._copies[key] = node.outputs[0]
             return node.outputs[0]
-        stop = _Site(HOST, destination.order if source.memory == HOST else source.order)
+        stop = _factor(HOST, (destination if self._memory(source) == HOST else source).layout)
         self._reach(name, source, stop)
         return self._reach(name, stop, destination)
 
-    def _permute_node(self, name: str, x: Operand, source: _Site, destination: _Site) -> Node[Any]:
-        axes = source.order.axes_to(destination.order) if x.rank == 4 else tuple(range(x.rank))
-        on_host = source.memory == HOST, destination.memory == HOST
-        attrs = ops.Permute(source.factor, destination.factor, axes, *on_host)
-        label = self._names.claim(f"{name} to {destination.factor}")
-        return Node(label, attrs, (x,), (attrs.infer(x).renamed(label),), destination.order)
+    def _permute_node(
+        self, name: str, x: Operand, source: PermuteFactor, destination: PermuteFactor
+    ) -> Node[Any]:
+        axes = source.layout.axes_to(destination.layout) if x.rank == 4 else tuple(range(x.rank))
+        on_host = self._memory(source) == HOST, self._memory(destination) == HOST
+        attrs = ops.Permute(source, destination, axes, *on_host)
+        label = self._names.claim(f"{name} to {destination}")
+        return Node(label, attrs, (x,), (attrs.infer(x).renamed(label),), destination.layout)
 
-    def _direct_step(self, node: Node[Any], source: _Site, destination: _Site) -> Step | None:
-        memories = {source.memory, destination.memory}
-        ends = [site.backend for site in (destination, source) if site.backend]
+    def _direct_step(
+        self, node: Node[Any], source: PermuteFactor, destination: PermuteFactor
+    ) -> Step | None:
+        memories = {self._memory(source), self._memory(destination)}
+        ends = [self._by_id[x.backend] for x in (destination, source) if x.backend != HOST]
         able = [backend for backend in ends if memories <= {HOST, backend.memory}]
         if memories == {HOST}:
             able += [backend for backend in self._backends.preferred if backend.memory == HOST]
@@ -133,7 +130,7 @@ class _Router:
         for backend in able:
             if not isinstance(kernel := backend.kernel_for(node), str):
                 return Step(node, backend, kernel)
-        if able and HOST in memories and source.order is destination.order:
+        if able and HOST in memories and source.layout is destination.layout:
             return Step(node, able[0], Transfer)
         return None
 

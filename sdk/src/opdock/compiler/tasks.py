@@ -216,6 +216,6 @@ def _preparation_key(node: Node[Any]) -> Hashable:
     )
     # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
     has_window = isinstance(node.attrs, WindowOperator)
-    channels = node.inputs[0].shape[node.layout.index("C")] if has_window else None
+    channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None
     attrs = node.attrs.preparation_key()
     return node.name, node.layout, structure((attrs, channels)), operands

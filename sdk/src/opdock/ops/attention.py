@@ -51,9 +51,8 @@ class Attention(Operator):
         require(queries.dtype.kind == "f", f"the queries must be floating-point, not {queries}")
         require_same_type(queries, keys, values, *filter(None, [mask]))
         (batch, heads, positions, depth), (_, key_heads, length, _) = queries.shape, keys.shape
-        fits = (
-            keys.shape == (batch, key_heads, length, depth) and key_heads and not heads % key_heads
-        )
+        require(heads and key_heads, f"the queries {queries} and the keys {keys} must have heads")
+        fits = keys.shape == (batch, key_heads, length, depth) and not heads % key_heads
         require(fits, f"the keys {keys} do not fit the queries {queries}")
         require(
             values.shape[:3] == keys.shape[:3], f"the values {values} do not fit the keys {keys}"

@@ -45,7 +45,10 @@ class Frame:
 
         in_place = schedule.memory.in_place
         self._input_buffers = [self._buffers.get(x) for x in schedule.inputs]
-        self._output_buffers: list[Any] = [self._buffers.get(y, y.data) for y in schedule.outputs]
+        self._output_buffers: list[Any] = [
+            self._buffers.get(y) if y.data is None else np.asarray(y.data, order="C")
+            for y in schedule.outputs
+        ]
         self._fresh_outputs = in_place.difference(schedule.inputs)
         for time, task in enumerate(schedule.tasks):
             awaited = schedule.memory.syncs.get(time, ())

@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from opdock import Node, Operand, ops
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.float32.epilogue import Epilogue, is_moderate
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import always_same_shape, is_unpadded
+from opdock_neon.sizes import is_unpadded
 from opdock_neon.steps import Array, Step, image_shape
 from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
@@ -74,7 +75,7 @@ class WeightedSum(NodeKernel):
         if not has_room or not isinstance(reader.attrs, ops.Add):
             return None
         a, b = reader.inputs
-        if not always_same_shape(a.shape, b.shape):
+        if not same(a.shape, b.shape):
             return None
         residual = b if a.name == self.node.outputs[0].name else a
         kernel = self.fused(inputs=self._with_residual(residual), outputs=reader.outputs)

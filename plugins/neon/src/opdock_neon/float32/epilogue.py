@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opdock import Node, Operand, ops
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import ActivationKind
-from opdock_neon.sizes import always_same_shape
 from opdock_neon.steps import Array
 
 _UNBOUNDED = ops.Activation()
@@ -102,7 +102,7 @@ def _per_channel_constant(node: Node[Any], channels: int) -> Array | None:
     constants = [x.data for x in node.inputs if x is not None and x.data is not None]
     if len(constants) != 1:
         return None
-    if not always_same_shape(node.outputs[0].shape, node.variable_inputs[0].shape):
+    if not same(node.outputs[0].shape, node.variable_inputs[0].shape):
         return None
     values = constants[0]
     if values.size != 1 and (values.size != channels or values.shape[-1] != channels):

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from opdock import Operand, ops
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import Reduction
 from opdock_neon.generic import reduction as generic
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import always_equal, always_same_shape, is_fixed, is_unpadded
+from opdock_neon.sizes import is_fixed, is_unpadded
 from opdock_neon.steps import Step, constant, image_shape, temporary
 from opdock_neon.windows import geometry, window_refusal
 
@@ -26,14 +27,16 @@ _REDUCTIONS = {
 
 def reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
     """One axis at a time from the last, so an image's rows are first read by their own threads."""
-    axes = [axis for axis in axes if not always_equal(x.shape[axis], 1)]
+    axes = [axis for axis in axes if not same(x.shape[axis], 1)]
     if not axes:
         return [Step(None, (x,), result)]
     steps = []
     for axis in reversed(axes):
         before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         outer, inner = math.prod(before), math.prod(after)
-        kernel = _native.reduce(_REDUCTIONS[op], outer, length, inner, op == "Mean")
+        kernel = None
+        if not same(outer * inner, 0):
+            kernel = _native.reduce(_REDUCTIONS[op], outer, length, inner, op == "Mean")
         reduced = result if axis == axes[0] else temporary(result, str(axis), (*before, 1, *after))
         steps.append(Step(kernel, (x,), reduced))
         x = reduced
@@ -68,7 +71,7 @@ class Pool(NodeKernel):
         (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
         is_average = isinstance(attrs, ops.AveragePool2D)
         is_plain = attrs.activation == ops.Activation() and is_unpadded(attrs.pads)
-        if is_plain and always_same_shape(attrs.window, x.shape[1:3]):
+        if is_plain and same(attrs.window, x.shape[1:3]):
             return reducing("Mean" if is_average else "ReduceMax", x, (1, 2), result)
         kernel = _native.pool(geometry(self.node, attrs.window), is_average, *attrs.activation)
         return [Step(kernel, (x,), result)]

@@ -70,4 +70,4 @@ def _type_of(onnx: Any, operand: Operand | None) -> Any:
     if operand is None:
         return onnx.TypeProto()
     code = onnx.helper.np_dtype_to_tensor_dtype(operand.dtype)
-    return onnx.helper.make_tensor_type_proto(code, operand.shape)
+    return onnx.helper.make_tensor_type_proto(code, [*map(int, operand.shape)])
