@@ -55,6 +55,7 @@ class PartWriter:
         self._graph = graph
         self._setup = replace(setup, layout=graph.layout)
         self._refusals: dict[tuple[ActiveBackend, Node[Any]], str | None] = {}
+        self._after_rewriting: dict[tuple[ActiveBackend, Node[Any]], str] = {}
         self._defined: tuple[Node[Any], Parts] | None = None
 
     @classmethod
@@ -97,7 +98,10 @@ class PartWriter:
             if way.rewrites:
                 known = (part for part in way.work if part.op in backend.plugin.entries)
                 nearest = next(iter(taken), None) or next(known, way.work[0])
-                reasons.append(self.refusal(backend, nearest) or late[nearest])
+                deeper = self._after_rewriting.get((backend, nearest))
+                reasons.append(deeper or self.refusal(backend, nearest) or late[nearest])
+        if reasons:
+            self._after_rewriting[backend, node] = reasons[0]
         return next(iter(reasons), None)
 
     def _ways(
