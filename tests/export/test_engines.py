@@ -30,6 +30,7 @@ IN_BOTH = """
     LogSoftmax Lstm MaxPool2D Maximum Mean Minimum Mul Neg Not NotEqual Or PRelu Pad Pow Quantize
     ReduceMax ReduceMin ReduceProd Relu Reshape Resize Rnn Round Rsqrt ScatterNd Select Sigmoid Sign
     Sin Slice Softmax Softplus Sqrt SquaredDifference Sub Sum Tanh Tile Transpose TransposeConv2D
+    Attention PackedFullyConnected PackedGather Range RmsNorm Rope Sizes TreeEnsemble
 """
 ONLY_IN = {
     "onnx": """
@@ -91,6 +92,8 @@ def is_beyond_litert(node, arrays, results):
         return node.inputs[0].quantization and node.inputs[0].shape[node.attrs.axis] > 256
     if node.op == "DetectionPostProcess":
         return results[3].min() < results[2].shape[1]
+    if node.op == "TreeEnsemble":  # its minimum starts from the largest finite number
+        return np.isinf(results[0]).any()
     is_steep = node.op in ("Exp", "Pow") and node.inputs[0].quantization
     return is_steep or (node.op == "Quantize" and np.abs(arrays[0]).max() > 1e6)
 
@@ -207,6 +210,16 @@ def test_a_quantized_layer_stays_one_in_both_formats():
 def test_an_operator_that_cannot_be_written_is_named(form, name):
     with pytest.raises(opdock.BackendError, match=f"cannot export 'node': {name} has no Mod"):
         load_graph(lambda graph, x: graph.add(ops.Mod(), x, x), [noise(2)], [engine(form)])
+
+
+@FORMATS
+def test_open_sizes_are_written_as_they_are_at_each_shape(form):
+    backend, spec = engine(form), opdock.TensorSpec("x", (None, 2), np.float32)
+    backend.open_sizes = True
+    model = load_graph(lambda graph, x: graph.add(ops.Tile((2, 1)), x), [spec], [backend])
+    for rows in 1, 3:
+        x = np.arange(2 * rows, dtype=np.float32).reshape(rows, 2)
+        np.testing.assert_array_equal(model.run(x)["output0"], np.tile(x, (2, 1)))
 
 
 def test_the_example_engine_is_short_and_conforms():

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from opdock import ops
 from opdock.errors import UnsupportedError
+from opdock.export import common
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.writer import Writer
 from opdock.ir import (
@@ -17,6 +18,7 @@ from opdock.ir import (
     Quantization,
     as_list,
 )
+from opdock.ir.sizes import Evaluation, size_of
 
 Results: TypeAlias = Operand | Sequence[Operand] | None
 Rule: TypeAlias = Callable[[Writer, Node[Any]], Results]
@@ -34,7 +36,9 @@ def translate(partition: Graph, rules: Rules) -> Graph:
     The inputs keep their names. The outputs are distinct results of nodes, and no operand has the
     name of one of the partition's outputs, so that a writer can give them those.
     """
-    builder = _RuledBuilder(BuildSetup(partition.layout), rules)
+    if symbols := partition.symbols():  # a file has one shape, so each size takes a guard
+        partition = partition.at(Evaluation({symbol: int(size_of(symbol)) for symbol in symbols}))
+    builder = _RuledBuilder(BuildSetup(partition.layout), [*common.RULES, *rules])
     inputs = tuple(map(builder.operand, partition.inputs))
     for y in partition.outputs:
         builder.operand(y)
