@@ -23,6 +23,7 @@ from opdock.testing.coverage import Coverage, Missing, measure, ranked
 
 _SUFFIXES = (".tflite", ".circle", ".onnx", ".opdock", ".zip")
 _MOST_LISTED = 15
+_LEAST_LENGTH = 256
 _EXAMPLES = """\b
 Examples:
   opdock coverage models/ --backend acme
@@ -80,8 +81,15 @@ def _models(path: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _noise(model: LoadedModel) -> Sequence[Array]:
+    """An open last axis is usually that of a sound, which must be longer than a window."""
+    specs = model.signature.inputs
+    shapes = tuple(
+        f"{spec.name}={[*likely[:-1], max(likely[-1], _LEAST_LENGTH)]}"
+        for spec, likely in zip(specs, model.default_shapes(specs), strict=True)
+        if spec.shape and spec.shape[-1] is None and spec.dtype.kind == "f"
+    )
     with redirect_stderr(StringIO()):  # what each input was filled with is of no interest here
-        return Feed(model, InputOptions(random=True)).arrays()
+        return Feed(model, InputOptions(random=True, shapes=shapes)).arrays()
 
 
 def _entry(name: str, result: Coverage) -> dict[str, Any]:
