@@ -10,8 +10,11 @@ from opdock.errors import OpdockError
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A stream that becomes `path` when the block ends well, and leaves no trace otherwise."""
+def whole_file(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A stream that becomes `path` when the block ends well, and leaves no trace otherwise.
+
+    Unless it is `durable`, a loss of power may leave the file damaged.
+    """
     if path.exists() and not path.is_file():
         raise OpdockError(f"cannot write {path}: it is not a regular file")
     target = path.resolve()
@@ -21,8 +24,9 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         draft.replace(target)
     except BrokenPipeError:
         raise  # stdout's, from within the block

@@ -53,7 +53,7 @@ class BlobCache:
                 self._room = min(self._most_bytes, nbytes + self._most_bytes // _SLACK)
                 self._trim_to(self._most_bytes - self._room)
             self._room -= nbytes
-            with whole_file(self._folder / f"{key}.blob") as stream:
+            with whole_file(self._folder / f"{key}.blob", durable=False) as stream:
                 stream.writelines([_checksum(key, blob), blob])
         except (OSError, OpdockError) as error:
             _log.warning("cannot keep a compiled partition for the next load: %s", error)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from opdock import ops
@@ -27,6 +27,7 @@ from opdock.settings import ConfigSource, Settings, resolve_settings
 from opdock.testing.allowance import STRICT, Allowance, allowance_of, declarations
 from opdock.testing.conformance.faults import RefusedError
 
+_MOST_OFFERS_KEPT = 128  # a case is asked about several times, and a rewrite takes a while
 _NO_MODEL = SourceModel("python", Layout.NHWC, Signature(SourceGraph((), (), ()), (), ()))
 
 
@@ -44,6 +45,7 @@ class Harness:
         self._setup = BuildSetup(
             Layout.NHWC, fold=partial(fold, self._reference.backends, Constants())
         )
+        self._offer = lru_cache(_MOST_OFFERS_KEPT)(self._offered)
         self._serials = itertools.count(1)
 
     def close(self) -> None:
@@ -77,6 +79,11 @@ class Harness:
             step for steps in offers if not isinstance(steps, str) for step in steps
         )
 
+    def needs_finite_inputs(self, graph: Graph) -> bool:
+        plugin = self.backend.plugin
+        claims = itertools.chain[Any](*plugin.entries.values(), *plugin.rewrites.values())
+        return any(x.finite_only for x in claims) and self.allowance(graph).finite_only
+
     def unshared(self, graph: Graph) -> Graph:
         """`graph` under new node names, so that no kernel prepared earlier is used for it."""
         serial = next(self._serials)
@@ -105,7 +112,7 @@ class Harness:
             graph = replace(graph, nodes=tuple(nodes))
         return Frame(self._reference.schedule(graph)).run
 
-    def _offer(self, node: Node[Any], layout: Layout) -> list[Step] | str:
+    def _offered(self, node: Node[Any], layout: Layout) -> list[Step] | str:
         """What the backend runs of `node`, or why it runs nothing."""
         is_permute = isinstance(node.attrs, ops.Permute)
         step = self._offer_permute(node) if is_permute else offer(node, self.backend)

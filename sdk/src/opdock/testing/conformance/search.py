@@ -29,6 +29,9 @@ from opdock.testing.subgraphs import exposing_all, shortest_failing, stretch
 _PERIODS = (3, 7, 19, 101)
 _MOST_SHRINKING_TRIALS = 400
 _LARGEST_PRINTED_WHOLE = 32
+_MOST_REFUSALS = 2
+
+_Pick = tuple[str, int]
 
 
 class Search:
@@ -40,12 +43,14 @@ class Search:
         self._op = op
         self._type_name = type_name
         self._wanted: object = None
+        self._taken_picks: set[_Pick] = set()
+        self._refused_picks: Counter[_Pick] = Counter()
         self.refusals: Counter[str] = Counter()
 
     def draw(self, recipe: Recipe, choose: Chooser = simplest) -> tuple[Case, Recipe]:
         case, recipe = self._sketched(self._claims, recipe, choose)
         with suppress(BackendError):
-            if self._harness.allowance(case.graph).finite_only:
+            if self._harness.needs_finite_inputs(case.graph):
                 return self._sketched(replace(self._claims, finite_only=True), recipe, choose)
         return case, recipe
 
@@ -69,6 +74,7 @@ class Search:
                 refused.append(recipe)
             else:
                 anchor = anchor or recipe
+                self._taken_picks.update(recipe.picks.items())
                 yield case, recipe
         if anchor := anchor or self._find_any(hints, patience):
             for recipe in refused:
@@ -174,7 +180,7 @@ class Search:
         """From `anchor`, take over each of `target`'s choices that the backend accepts."""
         case, recipe = self.draw(replace(anchor, seed=target.seed))
         # Most choices are harmless, so they are tried together, and halved where that is refused.
-        waiting = [list(target.picks.items())]
+        waiting = [[pick for pick in target.picks.items() if not self._is_hopeless(pick)]]
         while waiting:
             picks = [(name, x) for name, x in waiting.pop() if recipe.picks.get(name) != x]
             if not picks:
@@ -182,6 +188,13 @@ class Search:
             nearer = self.draw(replace(recipe, picks={**recipe.picks, **dict(picks)}))
             if self._refusal(nearer[0]) is None:
                 case, recipe = nearer
+                self._taken_picks.update(recipe.picks.items())
             elif half := len(picks) // 2:
                 waiting += [picks[half:], picks[:half]]
+            else:
+                self._refused_picks.update(picks)
         return case, recipe
+
+    def _is_hopeless(self, pick: _Pick) -> bool:
+        """Most limits are on one choice, such as the batch, and need not be found again."""
+        return self._refused_picks[pick] >= _MOST_REFUSALS and pick not in self._taken_picks
