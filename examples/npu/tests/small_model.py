@@ -27,7 +27,7 @@ def small_model() -> bytes:
     ]
     x = helper.make_tensor_value_info("x", TensorProto.UINT8, [1, 3, 96, 96])
     y = helper.make_tensor_value_info("y", TensorProto.UINT8, [1, 10, 2, 2])
-    arrays = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+    arrays = [numpy_helper.from_array(np.asarray(x), name) for name, x in constants.items()]
     graph = helper.make_graph(nodes, "small", [x], [y], arrays)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
     content: bytes = model.SerializeToString()

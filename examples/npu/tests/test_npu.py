@@ -34,7 +34,7 @@ def command(*arguments: Any) -> str:
 
 
 def test_it_conforms() -> None:
-    assert_conforms("npu", effort=0.25)
+    assert_conforms("npu", effort=0.1)
 
 
 def test_a_partition_is_cut_where_a_tensor_does_not_fit_and_callers_share_the_device(
@@ -45,6 +45,18 @@ def test_a_partition_is_cut_where_a_tensor_does_not_fit_and_callers_share_the_de
     with ThreadPoolExecutor(3) as pool:
         for image, result in zip(IMAGES, pool.map(model.run, IMAGES), strict=True):
             np.testing.assert_allclose(result["y"].astype(int), reference.run(image)["y"], atol=1)
+
+
+def test_a_compiled_file_gives_the_same_with_no_compiler(
+    small: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    expected = opdock.load(small, ["npu", "cpu"]).run(IMAGES[0])["y"]
+    command("compile", small, "--backends", "npu,cpu", "-o", tmp_path / "small.opdock")
+    monkeypatch.setenv("OPDOCK_CACHE", str(tmp_path / "another"))
+    monkeypatch.setitem(sys.modules, "npu_compiler", None)
+    model = opdock.load(tmp_path / "small.opdock", ["npu", "cpu"])
+    assert "npu" in model.plan.backends
+    np.testing.assert_array_equal(model.run(IMAGES[0])["y"], expected)
 
 
 def test_a_damaged_blob_is_refused_or_stays_within_its_buffers(

@@ -39,7 +39,7 @@ def fits(node: opdock.Node[Any]) -> bool | str:
 backend.accept("Conv2D", "DepthwiseConv2D", "MaxPool2D", "Add", "Mul", dtypes=["qint8"], when=fits)
 backend.accept("AveragePool2D", dtypes=["qint8"], when=fits, tolerance_steps=2)  # it rounds down
 
-backend.rewrite(*_OPERATORS, dtypes=["quint8"])(rewrites.uint8_as_int8)
+backend.rewrite(*_OPERATORS, dtypes=["quint8", "qint8"])(rewrites.uint8_as_int8)
 backend.rewrite("Conv2D", "DepthwiseConv2D")(rewrites.dilated_as_dense)
 backend.rewrite("FullyConnected")(rewrites.fully_connected_as_convolution)
 backend.rewrite("Mean")(rewrites.mean_as_pool)

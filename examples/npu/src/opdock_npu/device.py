@@ -1,12 +1,13 @@
 """The driver as opdock sees it: a context with blocked memory, and a kernel for a program."""
 
 import ctypes
+import math
 import threading
 import weakref
 from collections.abc import Sequence
 from ctypes import c_char_p, c_size_t, c_uint64, c_void_p
 from functools import cache
-from pathlib import Path
+from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 
 @cache
 def _driver() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(Path(__file__).with_name("libnpu.so")))
+    library = ctypes.CDLL(str(resources.files("opdock_npu") / "libnpu.so"))
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
@@ -42,7 +43,7 @@ def _stored_shape(operand: opdock.Operand) -> tuple[int, ...]:
 
 
 def stored_bytes(operand: opdock.Operand) -> int:
-    return int(np.prod(_stored_shape(operand))) * operand.dtype.itemsize
+    return math.prod(_stored_shape(operand)) * operand.dtype.itemsize
 
 
 class Buffer(NamedTuple):
