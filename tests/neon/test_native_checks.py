@@ -85,7 +85,12 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: integer_conv(Geometry(SHAPE, (1, 2, 3, 5))), "fit the output"),
         (lambda: integer_conv(Geometry(SHAPE, SHAPE, Slide(3))), "window"),
         (lambda: integer_conv(channels=3), "bias"),
-        (lambda: _native.dynamic_product(integer_weights(), 1, [1], [0], 0, 1), "scales"),
+        (
+            lambda: _native.dynamic_product(
+                integer_weights(), Geometry(SHAPE, SHAPE), [1], [0], 0, 1
+            ),
+            "scales",
+        ),
         (lambda: _native.look_up(SHAPE, bytes(255)), "256 bytes"),
         (lambda: _native.pad([2], [-1], [0], PadMode.constant, b"0"), "negative"),
         (lambda: _native.pad([0], [1], [0], PadMode.wrap, b"0"), "nothing to pad with"),

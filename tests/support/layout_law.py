@@ -82,7 +82,10 @@ class RandomGraph:
 def check_layout_law(data, backends, judge, config=None):
     """Draw a graph and split it among `backends`, each of which takes all its operators."""
     layout = data.draw(st.sampled_from(["NHWC", "NCHW"]), label="layout")
-    seed, length = data.draw(st.integers(0, 2**32), label="seed"), data.draw(st.integers(1, 9), label="length")
+    seed, length = (
+        data.draw(st.integers(0, 2**32), label="seed"),
+        data.draw(st.integers(1, 9), label="length"),
+    )
     shape = data.draw(st.tuples(*[st.integers(1, 4)] * 4), label="shape")
     build = RandomGraph(seed, length, layout)
     judged = load_graph(build, [np.zeros(shape, np.float32)], [judge], layout=layout)

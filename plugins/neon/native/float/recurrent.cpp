@@ -6,6 +6,14 @@
 #include "float/subnormals.hpp"
 
 namespace opdock {
+namespace {
+
+PackedProductKernel::Config hybrid_product(Index batch, std::shared_ptr<PackedWeights> weights,
+                                           Index channels) {
+  return {std::move(weights), batch, true, {std::vector<float>(channels), {}, {}, channels}};
+}
+
+}  // namespace
 
 Status RecurrentKernel::validate_sequence(Index times, Index batch, const Layer& layer) {
   constexpr Index kMostGates = 4;
@@ -19,6 +27,27 @@ ConvKernel::Config RecurrentKernel::product(Index batch, const Layer& layer, Wei
   const Geometry geometry{{1, batch, 1, layer.size}, {1, batch, 1, channels}, {}, {}};
   if (weights && bias.empty()) bias.resize(weights->shape().batch);
   return {std::move(weights), geometry, {std::move(bias), {}, {}, adds ? channels : 0}};
+}
+
+Status RecurrentKernel::validate_recall(Index batch, const Layer& layer, const AnyWeights& weights,
+                                        Index gates) {
+  if (const auto* floats = std::get_if<0>(&weights)) {
+    return ConvKernel::validate(product(batch, layer, *floats, gates, {}, true));
+  }
+  const auto& codes = std::get<1>(weights);
+  OPDOCK_REQUIRE(codes && codes->depth() == layer.size && codes->channels() == gates * layer.size,
+                 "the weights do not fit the state");
+  return PackedProductKernel::validate(hybrid_product(batch, codes, codes->channels()));
+}
+
+void RecurrentKernel::configure_recall(const AnyWeights& weights) {
+  if (const auto* floats = std::get_if<0>(&weights)) {
+    recall_ = make_kernel<ConvKernel>(product(batch_, layer_, *floats, gates_, {}, true));
+    return;
+  }
+  recall_ = make_kernel<PackedProductKernel>(
+      hybrid_product(batch_, std::get<1>(weights), gates_ * layer_.size));
+  workload_.workspace_bytes += recall_->workload().workspace_bytes;
 }
 
 void RecurrentKernel::configure_sequence(Index times, Index batch, const Layer& layer, Index gates,
@@ -36,7 +65,8 @@ void RecurrentKernel::configure_sequence(Index times, Index batch, const Layer& 
   workload_.window = {{0, batch}};
   workload_.cycles = 1.0 * times * batch * gates * size * (size + 20) / micro_->lanes;
   workload_.weight_bytes = bytes_of<float>(gates * size * size);
-  workload_.workspace_bytes = bytes_of<float>(batch * gates * size);
+  gate_bytes_ = round_up(bytes_of<float>(batch * gates * size), kCacheLine);
+  workload_.workspace_bytes = gate_bytes_;
 }
 
 void RecurrentKernel::run(const Operands& operands, const Window& window,
@@ -70,16 +100,18 @@ void RecurrentKernel::run(const Operands& operands, const Window& window,
       while (row < window.rows.end && time < length_of(row)) rows.end = ++row;
       if (row < window.rows.end) std::fill_n(hidden + row * size, size, 0.0f);
       if (rows.empty()) continue;
-      advance({rows, driven, states, hidden, states + state_size, thread.workspace_as<float>()});
+      advance({rows, driven, states, hidden, states + state_size, thread.workspace_as<float>(),
+               thread.workspace + gate_bytes_});
       copy_rows(hidden, rows, states);
     }
   }
 }
 
-void RecurrentKernel::multiply(const ConvKernel& product, Range rows, const float* input,
+void RecurrentKernel::multiply(const Kernel& product, const Moment& moment, const float* input,
                                const float* residual, float* output) {
   const void* inputs[] = {input, residual};
-  product.run({inputs, output}, {rows, product.workload().window.columns}, {});
+  product.run({inputs, output}, {moment.rows, product.workload().window.columns},
+              {0, 1, moment.workspace});
 }
 
 void RecurrentKernel::apply(UnaryFunction function, float* values, Index count) const {
@@ -91,44 +123,36 @@ void RecurrentKernel::combine(BinaryOp op, const float* a, const float* b, float
   micro_->binary(op, {{a, 0, false}, {b, 0, false}, 1, layer_.size}, -bound, bound, output);
 }
 
-ConvKernel::Config RnnKernel::recall(const Config& config) {
-  return product(config.batch, config.layer, config.weights, 1, {}, true);
-}
-
 Status RnnKernel::validate(const Config& config) {
   OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
-  return ConvKernel::validate(recall(config));
+  return validate_recall(config.batch, config.layer, config.weights, 1);
 }
 
 void RnnKernel::configure(const Config& config) {
   configure_sequence(config.times, config.batch, config.layer, 1, 1);
-  recall_.configure(recall(config));
+  configure_recall(config.weights);
   nonlinearity_ = config.nonlinearity;
 }
 
 void RnnKernel::advance(const Moment& moment) const {
-  multiply(recall_, moment.rows, moment.previous, moment.driven, moment.hidden);
+  multiply(*recall_, moment, moment.previous, moment.driven, moment.hidden);
   apply(nonlinearity_, moment.hidden + moment.rows.begin * layer_.size, moment.rows.size());
-}
-
-ConvKernel::Config LstmKernel::recall(const Config& config) {
-  return product(config.batch, config.layer, config.weights, 4, {}, true);
 }
 
 Status LstmKernel::validate(const Config& config) {
   OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
-  return ConvKernel::validate(recall(config));
+  return validate_recall(config.batch, config.layer, config.weights, 4);
 }
 
 void LstmKernel::configure(Config config) {
   configure_sequence(config.times, config.batch, config.layer, 4, 2);
-  recall_.configure(recall(config));
+  configure_recall(config.weights);
   config_ = std::move(config);
 }
 
 void LstmKernel::advance(const Moment& moment) const {
   const Index size = layer_.size;
-  multiply(recall_, moment.rows, moment.previous, moment.driven, moment.gates);
+  multiply(*recall_, moment, moment.previous, moment.driven, moment.gates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
     float *admit = moment.gates + row * 4 * size, *forget = admit + size;
     float *candidate = forget + size, *emit = candidate + size, *cell = moment.cell + row * size;
@@ -169,7 +193,7 @@ void GruKernel::advance(const Moment& moment) const {
   const Index size = layer_.size;
   const bool reset_after = config_.reset_after;
   float* candidates = moment.gates + batch_ * 2 * size;
-  multiply(gate_recall_, moment.rows, moment.previous, nullptr, moment.gates);
+  multiply(gate_recall_, moment, moment.previous, nullptr, moment.gates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
     float *update = moment.gates + row * 2 * size, *reset = update + size;
     combine(BinaryOp::add, update, moment.driven + row * 3 * size, update);
@@ -178,7 +202,7 @@ void GruKernel::advance(const Moment& moment) const {
     if (reset_after) continue;
     combine(BinaryOp::multiply, reset, moment.previous + row * size, moment.hidden + row * size);
   }
-  multiply(candidate_recall_, moment.rows, reset_after ? moment.previous : moment.hidden, nullptr,
+  multiply(candidate_recall_, moment, reset_after ? moment.previous : moment.hidden, nullptr,
            candidates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
     const float *update = moment.gates + row * 2 * size, *reset = update + size;

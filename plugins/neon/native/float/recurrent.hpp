@@ -1,7 +1,10 @@
 // Recurrent layers. What the input adds to the gates is one product for all times, made beforehand.
 #pragma once
 
+#include <variant>
+
 #include "float/conv.hpp"
+#include "packed/product.hpp"
 
 namespace opdock {
 
@@ -17,6 +20,9 @@ class RecurrentKernel : public Kernel {
     bool has_lengths;
   };
 
+  /// Packed weights are those of a hybrid layer, and meet a hidden state that is rounded to 8 bits.
+  using AnyWeights = std::variant<std::shared_ptr<ConvWeights>, std::shared_ptr<PackedWeights>>;
+
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  protected:
@@ -31,16 +37,21 @@ class RecurrentKernel : public Kernel {
     float* cell;
     /// Room for all gates.
     float* gates;
+    /// Room for a product.
+    std::byte* workspace;
   };
 
   /// hidden @ weights.T + bias, for `gates` gates; plus a residual if `adds`.
   static ConvKernel::Config product(Index batch, const Layer& layer, Weights weights, Index gates,
                                     std::vector<float> bias, bool adds);
+  /// The same for all gates at once, always with a residual and with no bias.
+  static Status validate_recall(Index batch, const Layer&, const AnyWeights&, Index gates);
+  void configure_recall(const AnyWeights& weights);
   static Status validate_sequence(Index times, Index batch, const Layer& layer);
   void configure_sequence(Index times, Index batch, const Layer& layer, Index gates, Index states);
   virtual void advance(const Moment& moment) const = 0;
 
-  static void multiply(const ConvKernel& product, Range rows, const float* input,
+  static void multiply(const Kernel& product, const Moment& moment, const float* input,
                        const float* residual, float* output);
   /// On the values of so many neighbouring gates or states, in place.
   void apply(UnaryFunction function, float* values, Index count = 1) const;
@@ -51,11 +62,13 @@ class RecurrentKernel : public Kernel {
   const FloatMicrokernels* micro_ = &float_microkernels();
   Index batch_ = 0;
   Layer layer_{};
+  std::shared_ptr<const Kernel> recall_;
 
  private:
   Index times_ = 0;
   Index gates_ = 0;
   Index states_ = 0;
+  Index gate_bytes_ = 0;
 };
 
 /// hidden = nonlinearity(the one gate)
@@ -65,7 +78,7 @@ class RnnKernel final : public RecurrentKernel {
     Index times;
     Index batch;
     Layer layer;
-    Weights weights;
+    AnyWeights weights;
     UnaryFunction nonlinearity;
   };
 
@@ -74,10 +87,8 @@ class RnnKernel final : public RecurrentKernel {
   const char* name() const override { return "rnn"; }
 
  private:
-  static ConvKernel::Config recall(const Config& config);
   void advance(const Moment& moment) const override;
 
-  ConvKernel recall_;
   UnaryFunction nonlinearity_{};
 };
 
@@ -88,7 +99,7 @@ class LstmKernel final : public RecurrentKernel {
     Index times;
     Index batch;
     Layer layer;
-    Weights weights;
+    AnyWeights weights;
     /// The nonlinearities of the gates, of the candidate, and of the cell on its way out.
     UnaryFunction gate;
     UnaryFunction candidate;
@@ -101,11 +112,9 @@ class LstmKernel final : public RecurrentKernel {
   const char* name() const override { return "lstm"; }
 
  private:
-  static ConvKernel::Config recall(const Config& config);
   void advance(const Moment& moment) const override;
 
   Config config_;
-  ConvKernel recall_;
 };
 
 /// The gates are update, reset and candidate.

@@ -66,15 +66,16 @@ void bind_float_convolutions(py::module_& module) {
 void bind_recurrent(py::module_& module) {
   using Layer = RecurrentKernel::Layer;
   using Weights = std::shared_ptr<ConvWeights>;
+  using AnyWeights = RecurrentKernel::AnyWeights;
   using Function = UnaryFunction;
   py::class_<Layer>(module, "RecurrentLayer")
       .def(py::init<Index, bool, bool>(), py::arg("size"), py::arg("reverse"),
            py::arg("has_lengths"));
   py::class_<Function>(module, "UnaryFunction")
       .def(py::init<UnaryOp, float, float>(), py::arg("op"), py::arg("first"), py::arg("second"));
-  def_kernel<RnnKernel, Index, Index, Layer, Weights, Function>(module, "rnn", "times", "batch",
-                                                                "layer", "weights", "nonlinearity");
-  def_kernel<LstmKernel, Index, Index, Layer, Weights, Function, Function, Function, float>(
+  def_kernel<RnnKernel, Index, Index, Layer, AnyWeights, Function>(
+      module, "rnn", "times", "batch", "layer", "weights", "nonlinearity");
+  def_kernel<LstmKernel, Index, Index, Layer, AnyWeights, Function, Function, Function, float>(
       module, "lstm", "times", "batch", "layer", "weights", "gate", "candidate", "squash",
       "cell_clip");
   def_kernel<GruKernel, Index, Index, Layer, Weights, Weights, std::vector<float>, Function,

@@ -3,19 +3,23 @@
 #include <memory>
 #include <vector>
 
+#include "core/padded_band.hpp"
 #include "quantized/dense_product.hpp"
+#include "quantized/encoding.hpp"
 
 namespace opdock {
 
-/// A fully connected layer on floats, which are quantized to uint8 over the range that they have
-/// in this run. The sums come out as floats: clamp(sum * scales + bias).
+/// A convolution on floats, which are quantized to uint8 over the range that their image has in
+/// this run; a fully connected layer is the pointwise case. The sums come out as floats:
+/// clamp(sum * scales + bias).
 ///
-/// Inputs: the matrix, its least value and its greatest. Window: rows by panels of channels.
+/// Inputs: the images, the least value of each, and the greatest. Window: output rows by panels of
+/// channels.
 class DynamicProductKernel final : public Kernel {
  public:
   struct Config {
     std::shared_ptr<const QuantizedConvWeights> weights;
-    Index rows;
+    Geometry geometry;
     /// For each output channel: the scale of its weights, and its bias.
     std::vector<float> scales;
     std::vector<float> bias;
@@ -28,14 +32,21 @@ class DynamicProductKernel final : public Kernel {
   const char* name() const override { return "dynamic_product"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
   Range input_rows(Index input, Range rows) const override {
-    return input == 0 ? rows : Range{0, 1};
+    return input == 0 ? config_.geometry.input_rows(rows) : Range{0, 1};
   }
 
  private:
+  /// Stages `count` values, or zeros if there are no `reals`, and gives the place after them.
+  std::uint8_t* stage(const float* reals, Index count, const Encoding& encoding,
+                      std::uint8_t* target) const;
+
   Config config_;
   DenseProduct product_;
-  Index block_rows_ = 0;
-  /// Where the product's workspace ends. Starts, multipliers and one quantized row follow it.
+  /// A block is so many pixels of a pointwise convolution, and so many output rows of any other.
+  Index block_pixels_ = 0;
+  Index band_rows_ = 0;
+  PaddedBand band_;
+  /// Where the product's workspace ends. Starts and multipliers follow it.
   Index product_bytes_ = 0;
 };
 

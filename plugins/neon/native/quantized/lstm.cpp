@@ -43,7 +43,7 @@ void IntegerLstmKernel::configure(const Config& config) {
 void IntegerLstmKernel::advance(const Moment& moment) const {
   const Index size = layer_.size;
   const Scaling& scaling = *scaling_;
-  multiply(recall_, moment.rows, moment.previous, nullptr, moment.gates);
+  multiply(recall_, moment, moment.previous, nullptr, moment.gates);
   for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
     const float *driven = moment.driven + row * 4 * size, *recalled = moment.gates + row * 4 * size;
     const auto gate = [&](Index at) {

@@ -320,13 +320,17 @@ class UnaryFunction:
     def __init__(self, op: UnaryOp, first: float, second: float) -> None: ...
 
 def rnn(
-    times: int, batch: int, layer: RecurrentLayer, weights: ConvWeights, nonlinearity: UnaryFunction
+    times: int,
+    batch: int,
+    layer: RecurrentLayer,
+    weights: ConvWeights | PackedWeights,
+    nonlinearity: UnaryFunction,
 ) -> Kernel: ...
 def lstm(
     times: int,
     batch: int,
     layer: RecurrentLayer,
-    weights: ConvWeights,
+    weights: ConvWeights | PackedWeights,
     gate: UnaryFunction,
     candidate: UnaryFunction,
     squash: UnaryFunction,
@@ -417,7 +421,7 @@ def quantized_depthwise(
 ) -> Kernel: ...
 def dynamic_product(
     weights: QuantizedConvWeights,
-    rows: int,
+    geometry: Geometry,
     scales: Sequence[float],
     bias: Sequence[float],
     low: float,

@@ -11,7 +11,7 @@ from opdock.ir import Operand
 from opdock.ops.activation import NO_ACTIVATION
 from opdock.ops.packed import HALF_BITS
 
-_SMALLEST_LARGE_MATRIX = 1 << 18
+SMALLEST_LARGE_MATRIX = 1 << 18
 """A smaller one stays in a core's cache as float32, and is then quicker to read that way."""
 
 
@@ -62,7 +62,18 @@ class PackedMatrix:
 
 def is_large_matrix(x: Operand) -> bool:
     """Whether `x` is a constant that is worth keeping packed even with no blocks."""
-    return x.rank == 2 and x.data is not None and x.size >= _SMALLEST_LARGE_MATRIX
+    return x.rank == 2 and x.data is not None and x.size >= SMALLEST_LARGE_MATRIX
+
+
+def byte_matrix(g: Writer, x: Operand) -> PackedMatrix:
+    """From constant 8-bit weights that have a scale for the tensor or for each row."""
+    assert x.quantization is not None
+    (rows, depth), quantization = x.shape, x.quantization
+    scales, zero_points = (
+        g.constant(np.broadcast_to(terms, rows)[:, None], np.float32)
+        for terms in (quantization.scales, quantization.zero_points)
+    )
+    return PackedMatrix(g.plain(x), depth, 8, depth, scales, zero_points)
 
 
 def half_matrix(x: Operand) -> PackedMatrix | None:

@@ -23,6 +23,7 @@ from opdock.ops.custom import Custom
 from opdock.ops.detection import DetectionPostProcess
 from opdock.ops.dynamic_quantization import DynamicFullyConnected
 from opdock.ops.fourier import Fft, Rfft
+from opdock.ops.hybrid import HybridConv2D, HybridLstm, HybridRnn
 from opdock.ops.indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
 from opdock.ops.logic import (
     And,
@@ -139,6 +140,9 @@ __all__ = [
     "GreaterEqual",
     "Gru",
     "HardSwish",
+    "HybridConv2D",
+    "HybridLstm",
+    "HybridRnn",
     "If",
     "Imag",
     "LayerNorm",

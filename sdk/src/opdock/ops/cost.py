@@ -6,9 +6,10 @@ from opdock.ir import Node
 from opdock.ops.attention import Attention
 from opdock.ops.catalog import LAYERS
 from opdock.ops.convolution import TransposeConv2D
+from opdock.ops.hybrid import HybridConv2D
 from opdock.ops.matrix import BatchMatMul
 from opdock.ops.packed import PackedFullyConnected
-from opdock.ops.recurrent import Gru, Lstm, Rnn
+from opdock.ops.recurrent import Gru, LstmLayer, Rnn
 
 _LSTM_PROJECTION = 9
 
@@ -22,16 +23,16 @@ def multiply_adds(node: Node[Any]) -> int:
     if isinstance(attrs, BatchMatMul):
         depth: int = node.inputs[0].shape[-2 if attrs.transpose_a else -1]
         return node.outputs[0].size * depth
-    if isinstance(attrs, Gru | Lstm | Rnn):
+    if isinstance(attrs, Gru | LstmLayer | Rnn):
         time, batch, _ = node.inputs[0].shape
-        projection = node.inputs[_LSTM_PROJECTION] if isinstance(attrs, Lstm) else None
-        return int(time * batch * sum(x.size for x in (*node.inputs[1:3], projection) if x))
+        projection = node.inputs[_LSTM_PROJECTION:][:1]
+        return int(time * batch * sum(x.size for x in (*node.inputs[1:3], *projection) if x))
     if isinstance(attrs, Attention):
         length: int = node.inputs[1].shape[2]
         return int(node.inputs[0].size + node.outputs[0].size) * length
     if isinstance(attrs, PackedFullyConnected):
         return node.outputs[0].size * attrs.depth
-    if not isinstance(attrs, LAYERS):
+    if not isinstance(attrs, (*LAYERS, HybridConv2D)):
         return 0
     x, weights = node.inputs[:2]
     if isinstance(attrs, TransposeConv2D):

@@ -5,7 +5,7 @@ first axis. Past its entry in `lengths`, a sequence keeps its state and gives ze
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from opdock.ir import Operand, Operator, Quantization, Shape
 from opdock.ops.checks import require, require_indices, require_per_tensor, require_rank
@@ -54,6 +54,11 @@ class _Recurrent(Operator):
     gate_clip: float = math.inf
     """A bound on the magnitude of what each gate's nonlinearity is given."""
 
+    @staticmethod
+    def _as_multiplied(x: Operand, *matrices: Operand) -> list[Operand]:
+        """The weights in the type that they stand for when they meet `x`."""
+        return list(matrices)
+
     def _sequence(
         self,
         rows: int,
@@ -80,7 +85,9 @@ class _Recurrent(Operator):
             require_indices(lengths)
         if x.quantization is None or not isinstance(self, Lstm):
             require(x.dtype.kind == "f", f"the input must be floating-point, not {x}")
-            _require_types((x.type_name,), weights, recurrent, hidden, bias)
+            _require_types(
+                (x.type_name,), *self._as_multiplied(x, weights, recurrent), hidden, bias
+            )
         return hidden.result((time, batch, size))
 
 
@@ -88,7 +95,7 @@ class _Recurrent(Operator):
 class Rnn(_Recurrent):
     """hidden = nonlinearity(weights @ x + recurrent @ hidden + bias)"""
 
-    auxiliary_inputs = (5,)
+    auxiliary_inputs: ClassVar[tuple[int, ...]] = (5,)
 
     nonlinearity: Nonlinearity = TANH
 
@@ -133,18 +140,15 @@ class Gru(_Recurrent):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lstm(_Recurrent):
+class LstmLayer(_Recurrent):
     """The gates are input, forget, candidate and output. It gives the sequence, hidden and cell.
 
     cell = forget * cell + input * candidate, and hidden = projection @ (output * squash(cell)).
     `peepholes` weigh the cell into the gates; the output gate sees the new cell. With `norm`, each
     gate is normalized over the cells and scaled by it before the bias is added.
-
-    On quantized values it is TFLite's integer LSTM, with 16-bit gates and cell, a scale for each
-    row of weights, and only the default nonlinearities.
     """
 
-    auxiliary_inputs = (4, 5, 6, 7, 8, 10)
+    auxiliary_inputs: ClassVar[tuple[int, ...]] = (4, 5, 6, 7, 8, 10)
     auxiliary_outputs = (2,)
 
     gate: Nonlinearity = SIGMOID
@@ -154,10 +158,6 @@ class Lstm(_Recurrent):
     """The gate that is one less the other of the two. Its rows of the weights are not used."""
     cell_clip: float = math.inf
     projection_clip: float = math.inf
-    gate_scales: tuple[float, ...] = (2.0**-12,) * 4
-    """The step of each quantized gate's sum."""
-    unprojected: Quantization | None = None
-    """How output * squash(cell) is quantized, if not as the hidden state is."""
 
     def infer(
         self,
@@ -205,3 +205,17 @@ class Lstm(_Recurrent):
         require(is_usual and self.gate_clip == math.inf, "an integer LSTM has sigmoid and tanh")
         scale = cell.quantization.scale if cell.quantization else 0
         require(2**-30.5 < scale < 2**-8.5, f"the cell's scale {scale} is not from 2^-30 to 2^-9")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lstm(LstmLayer):
+    """Long short-term memory, as `LstmLayer` describes it.
+
+    On quantized values it is TFLite's integer LSTM, with 16-bit gates and cell, a scale for each
+    row of weights, and only the default nonlinearities.
+    """
+
+    gate_scales: tuple[float, ...] = (2.0**-12,) * 4
+    """The step of each quantized gate's sum."""
+    unprojected: Quantization | None = None
+    """How output * squash(cell) is quantized, if not as the hidden state is."""

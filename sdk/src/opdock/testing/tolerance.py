@@ -25,6 +25,9 @@ _MOST_NODES_COUNTED = 4
 # A position in an image is rounded too, by as much as the tolerance at this distance from the edge.
 _PIXELS = 128
 
+# For a product whose input may be rounded to 8 bits: a few steps of that.
+_ROUNDED_TO_BYTES = 4 / 127
+
 _DECILES = np.linspace(0.1, 0.9, 9)
 _RANDOM_ERRORS = 20  # eight standard errors of a normal sample's outer deciles, times its root size
 
@@ -96,6 +99,8 @@ def tolerance_of(
     results = [y for node in rounding for y in node.outputs]
     dtypes = {y.dtype for y in (output, *results) if y.dtype.kind in "fc"}
     relative = max(relative_tolerance(x, allowance) for x in dtypes) * math.sqrt(len(rounding))
+    if _may_round_to_bytes(rounding, inputs):
+        relative = max(relative, _ROUNDED_TO_BYTES)
     inner_step = largest(y.quantization.scales for y in results if y.quantization)
     absolute = relative * _magnitude(rounding, inputs, expected) + steps * inner_step
     return Tolerance(absolute, relative)
@@ -128,6 +133,14 @@ def is_exact(node: Node[Any], allowance: Allowance) -> bool:
     if isinstance(attrs, _SELECTING) or is_nearest or only_selects:
         return len(quantizations) == 1
     return isinstance(attrs, _UNROUNDED) and quantizations == {None} and not _is_complex_abs(node)
+
+
+def _may_round_to_bytes(nodes: Sequence[Node[Any]], inputs: Sequence[Array]) -> bool:
+    """Zeros and one other value are kept by any such rounding, so a layer alone has no excuse."""
+    if not any(getattr(node.attrs, "may_round_input", False) for node in nodes):
+        return False
+    is_one_product = len(nodes) == 1 and not isinstance(nodes[0].attrs, ops.HybridLstm | ops.Rnn)
+    return not is_one_product or any(np.unique(x[x != 0]).size > 1 for x in inputs[:1])
 
 
 def _is_complex_abs(node: Node[Any]) -> bool:

@@ -20,6 +20,16 @@ def packed(matrix: Array) -> _native.ConvWeights:
     return _native.ConvWeights(matrix[:, None, None, :])
 
 
+def _packed_matrix(matrix: Operand) -> _native.ConvWeights | _native.PackedWeights:
+    """That of a hybrid layer stays in 8 bits."""
+    values, (rows, depth) = np.asarray(matrix.data), matrix.shape
+    if matrix.quantization is None:
+        return packed(values)
+    terms = matrix.quantization.scales, matrix.quantization.zero_points
+    scales, zero_points = (np.broadcast_to(x, rows) for x in terms)
+    return _native.PackedWeights(values.view(np.uint8), depth, 8, True, depth, scales, zero_points)
+
+
 def optional_input(node: Node[Any], position: int) -> Operand | None:
     return node.inputs[position] if position < len(node.inputs) else None
 
@@ -65,12 +75,12 @@ class Recurrent(NodeKernel):
         return None if lengths is None else indices_refusal(lengths)
 
     def pack(self, node: Node[Any]) -> None:
-        self.weights = packed(node.inputs[1].data)
+        self.weights = _packed_matrix(node.inputs[1])
         self.bias = self.bias_at(self.biases[0])
-        self.pack_recurrent(node.inputs[2].data)
+        self.pack_recurrent(node.inputs[2])
 
-    def pack_recurrent(self, matrix: Array) -> None:
-        self.recurrent = packed(matrix)
+    def pack_recurrent(self, matrix: Operand) -> None:
+        self.recurrent = _packed_matrix(matrix)
 
     def bias_at(self, position: int) -> Array:
         bias = optional_input(self.node, position)
@@ -88,10 +98,13 @@ class Recurrent(NodeKernel):
         x, first = self.node.inputs[0], self.node.outputs[0]
         times, batch, size = first.shape
         driven = temporary(first, "gates", (times, batch, len(self.bias)))
-        shapes = _native.Geometry(image_shape(x.shape), image_shape(driven.shape))
-        steps = [
-            Step(_native.conv(self.weights, shapes, _native.Epilogue(self.bias)), (x,), driven)
-        ]
+        epilogue = _native.Epilogue(self.bias)
+        if isinstance(self.weights, _native.PackedWeights):
+            product = _native.packed_product(self.weights, times * batch, True, epilogue)
+        else:
+            shapes = _native.Geometry(image_shape(x.shape), image_shape(driven.shape))
+            product = _native.conv(self.weights, shapes, epilogue)
+        steps = [Step(product, (x,), driven)]
 
         inputs = [driven, *(self.node.inputs[position] for position in self.states)]
         lengths = optional_input(self.node, self.lengths)
@@ -110,13 +123,13 @@ class Recurrent(NodeKernel):
         return steps
 
 
-@backend.kernel("Rnn", dtypes=["float32"])
+@backend.kernel("Rnn", "HybridRnn", dtypes=["float32"])
 class Rnn(Recurrent):
     def walk(self, times: int, batch: int, layer: _native.RecurrentLayer) -> _native.Kernel:
         return _native.rnn(times, batch, layer, self.recurrent, *self.functions("nonlinearity"))
 
 
-@backend.kernel("Lstm", dtypes=["float32"])
+@backend.kernel("Lstm", "HybridLstm", dtypes=["float32"])
 class Lstm(Recurrent):
     states = (3, 4)
     biases = (5,)
@@ -132,9 +145,10 @@ class Lstm(Recurrent):
 class Gru(Recurrent):
     biases = (4, 6)
 
-    def pack_recurrent(self, matrix: Array) -> None:
+    def pack_recurrent(self, matrix: Operand) -> None:
         gates = 2 * matrix.shape[1]
-        self.gate_weights, self.candidate_weights = map(packed, np.split(matrix, [gates]))
+        parts = np.split(np.asarray(matrix.data), [gates])
+        self.gate_weights, self.candidate_weights = map(packed, parts)
         # Only the candidate's recurrent bias can be scaled by the reset gate.
         gate_bias, self.candidate_bias = np.split(self.bias_at(self.biases[1]), [gates])
         self.bias = self.bias + np.pad(gate_bias, (0, len(self.candidate_bias)))

@@ -1,4 +1,4 @@
-"""The product of 8-bit weights with floats that are quantized afresh in every run."""
+"""Products of 8-bit weights with floats that are quantized afresh in every run."""
 
 import math
 from typing import Any
@@ -12,29 +12,71 @@ from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.weights import bias_of, centred, channel_scales, overflow_refusal
 from opdock_neon.steps import Step, temporary
-from opdock_neon.windows import weights_refusal
+from opdock_neon.windows import geometry, weights_refusal, window_refusal
+
+_LEAST_FILTER_VALUES = 32
+_LEAST_OUTPUTS = 16
+"""Below either, finding the range and rounding cost more than integer products save."""
 
 
-@backend.kernel("DynamicFullyConnected", dtypes=["float32"])
-class DynamicFullyConnected(NodeKernel):
+class _DynamicProduct(NodeKernel):
     prepared_inputs = (1, 2)
+    weights: _native.QuantizedConvWeights
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         return weights_refusal(node) or overflow_refusal(node.inputs[1])
 
     def pack(self, node: Node[Any]) -> None:
-        self.weights = _native.QuantizedConvWeights(centred(node.inputs[1])[:, None, None, :])
         self.scales = channel_scales(node.inputs[1]).tolist()
         self.bias = bias_of(node).astype(np.float32).tolist()
 
-    def steps(self) -> list[Step]:
+    def product(
+        self, shapes: _native.Geometry, images: int, rows: int, row_size: int
+    ) -> list[Step]:
+        """The input, seen as so many images, has its ranges found and is then multiplied."""
         x, result = self.node.inputs[0], self.node.outputs[0]
-        steps: list[Step] = []
+        seen = temporary(result, "images", (images, rows, row_size))
+        steps = [Step(None, (x,), seen)]
         extremes: list[Operand] = []
         for op in "ReduceMin", "ReduceMax":
-            extremes.append(temporary(result, op, (1,) * x.rank))
-            steps += reducing(op, x, range(x.rank), extremes[-1])
-        rows, bounds = math.prod(x.shape[:-1]), self.node.attrs.activation
-        kernel = _native.dynamic_product(self.weights, rows, self.scales, self.bias, *bounds)
+            extremes.append(temporary(result, op, (images, 1, 1)))
+            steps += reducing(op, seen, (1, 2), extremes[-1])
+        bounds = self.node.attrs.activation
+        kernel = _native.dynamic_product(self.weights, shapes, self.scales, self.bias, *bounds)
         return [*steps, Step(kernel, (x, *extremes), result)]
+
+
+@backend.kernel("DynamicFullyConnected", dtypes=["float32"])
+class DynamicFullyConnected(_DynamicProduct):
+    def pack(self, node: Node[Any]) -> None:
+        super().pack(node)
+        self.weights = _native.QuantizedConvWeights(centred(node.inputs[1])[:, None, None, :])
+
+    def steps(self) -> list[Step]:
+        rows, (outputs, depth) = (
+            math.prod(self.node.inputs[0].shape[:-1]),
+            self.node.inputs[1].shape,
+        )
+        shapes = _native.Geometry((1, rows, 1, depth), (1, rows, 1, outputs))
+        return self.product(shapes, 1, rows, depth)
+
+
+@backend.kernel("HybridConv2D", dtypes=["float32"])
+class HybridConv2D(_DynamicProduct):
+    @staticmethod
+    def refusal(node: Node[Any]) -> str | None:
+        outputs, *window = node.inputs[1].shape
+        if math.prod(window) < _LEAST_FILTER_VALUES or outputs < _LEAST_OUTPUTS * node.attrs.groups:
+            return "its filters are so small or so few that floats are faster"
+        return window_refusal(node) or _DynamicProduct.refusal(node)
+
+    def pack(self, node: Node[Any]) -> None:
+        super().pack(node)
+        groups, is_dilated = node.attrs.groups, node.attrs.dilations[1] > 1
+        self.weights = _native.QuantizedConvWeights(centred(node.inputs[1]), groups, is_dilated)
+
+    def steps(self) -> list[Step]:
+        (batch, height, width, channels), weights = self.node.inputs[0].shape, self.node.inputs[1]
+        shapes = geometry(self.node, weights.shape[1:3])
+        return self.product(shapes, batch, height, width * channels)

@@ -72,6 +72,7 @@ class IntegerLstm(Lstm):
         )
 
     def walk(self, times: int, batch: int, layer: _native.RecurrentLayer) -> _native.Kernel:
+        assert isinstance(self.recurrent, _native.ConvWeights)
         return _native.integer_lstm(times, batch, layer, self.recurrent, self.scaling)
 
     def steps(self) -> list[Step]:

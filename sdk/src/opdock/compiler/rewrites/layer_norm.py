@@ -3,6 +3,7 @@
 Without the means that are taken off, and along the last axis, it becomes RmsNorm.
 """
 
+import math
 from typing import Any
 
 from opdock import ops
@@ -35,13 +36,30 @@ def recognise_rms_norm(graph: Editor, node: Node[Any]) -> Operand | None:
     if not is_plain_float(node):
         return None
     for x, radicand in _quotients_by_roots(graph, node):
-        averaged, epsilon = _before_epsilon(graph, radicand)
-        mean = graph.producer(averaged, ops.Mean)
+        averaged, epsilon = _before_epsilon(graph, _before_reshape(graph, radicand))
+        mean = _averaging(graph, _before_reshape(graph, averaged))
         root = mean and _before_square(graph, mean.inputs[0])
         is_own = mean and root and is_one_tensor(root, x) and mean.attrs.axes == (x.rank - 1,)
-        if is_own and epsilon >= 0 and same(x.shape, node.outputs[0].shape):
+        if is_own and epsilon >= 0 and same(radicand.shape, (*x.shape[:-1], 1)):
             return graph.copy(node, x, attrs=ops.RmsNorm(epsilon))
     return None
+
+
+def _before_reshape(graph: Editor, y: Operand) -> Operand:
+    reshape = graph.producer(y, ops.Reshape)
+    return reshape.inputs[0] if reshape else y
+
+
+def _averaging(graph: Editor, y: Operand) -> Node[Any] | None:
+    """The Mean that gives `y`, or a Sum that is then divided by the size of the last axis."""
+    scaling = graph.producer(y, ops.Mul, ops.Div)
+    line = scaling and as_line(scaling)
+    if not line:
+        return graph.producer(y, ops.Mean)
+    total = graph.producer(_before_reshape(graph, line.x), ops.Sum)
+    count = total.inputs[0].shape[-1] if total else None
+    is_mean = isinstance(count, int) and math.isclose(line.slope * count, 1, rel_tol=2**-23)
+    return total if is_mean else None
 
 
 def _before_epsilon(graph: Editor, y: Operand) -> tuple[Operand, float]:

@@ -1,4 +1,6 @@
-"""Operators with packed weights, as the plain ones on float32 weights."""
+"""Operators with packed or 8-bit weights, as the plain ones on float32 weights."""
+
+from collections.abc import Sequence
 
 from opdock import ops
 from opdock.formats.packed import PackedMatrix
@@ -27,3 +29,20 @@ def gather(
     g: Writer, attrs: ops.PackedGather, table: Operand, indices: Operand, *terms: Operand
 ) -> Operand:
     return g.op(ops.Gather(), _expanded(g, attrs, table, *terms), indices)
+
+
+def hybrid_convolution(
+    g: Writer, attrs: ops.HybridConv2D, x: Operand, weights: Operand, bias: Operand | None
+) -> Operand:
+    return g.op(attrs.plain, x, g.dequantized(weights), bias)
+
+
+def hybrid_recurrent(
+    g: Writer,
+    attrs: ops.HybridRnn | ops.HybridLstm,
+    x: Operand,
+    weights: Operand,
+    recurrent: Operand,
+    *others: Operand | None,
+) -> Sequence[Operand]:
+    return g.op_outputs(attrs.plain, x, g.dequantized(weights), g.dequantized(recurrent), *others)

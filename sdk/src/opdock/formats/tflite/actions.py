@@ -1,7 +1,7 @@
 """The lowering for each operator of a file, including those that nothing here knows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opdock import ops
@@ -13,17 +13,57 @@ from opdock.formats.tflite.lowering import BUILTINS, CUSTOMS
 from opdock.formats.tflite.lowering.table import Entry, options_of
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.formats.tflite.strings import needs_text
-from opdock.formats.tflite.tables import Operation, Subgraph, Tensor
+from opdock.formats.tflite.tables import WIDENED, Operation, Subgraph, Tensor
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
 
 _PASS_ON = Entry(lambda g, *inputs: inputs, least=0, most=None)
+_MATRIX_INPUTS = {"FULLY_CONNECTED": 1, "EMBEDDING_LOOKUP": 1, "GATHER": 0}
+
+
+def _narrow_matrix(operation: Operation, position: int, subgraph: Subgraph) -> Tensor | None:
+    """The constant matrix behind an input, if it would otherwise be decoded to something larger."""
+    index = (*operation.inputs, None, None)[position]
+    if index is None:
+        return None
+    tensor = subgraph.tensors[subgraph.dequantized.get(index, index)]
+    is_narrow = index in subgraph.dequantized or tensor.type in WIDENED or tensor.blocks
+    is_fixed = tensor.content is not None and not tensor.is_variable
+    is_fixed = is_fixed and subgraph.dequantized.get(index, index) not in subgraph.defined
+    return tensor if is_narrow and is_fixed and len(tensor.shape) == 2 else None
 
 
 class Actions:
     def __init__(self, subgraphs: tuple[Subgraph, ...]) -> None:
         self._subgraphs = subgraphs
+        self._packed: dict[Tensor, Any] = {}
         self.foreign_ops: dict[str, str] = {}
+
+    def shortcut(
+        self, operation: Operation, subgraph: Subgraph
+    ) -> tuple[Lowering | None, Operation]:
+        """Any lowering that knows a composite or keeps weights packed, and what that reads."""
+        if operation.is_custom or operation.unknown or len(operation.outputs) != 1:
+            return None, operation
+        if operation.op == "STABLEHLO_COMPOSITE":
+            from opdock.formats.tflite.composites import composite_lowering
+
+            lower = composite_lowering(operation, subgraph)
+            return lower and self._action(operation, subgraph, Entry(lower, 0, None)), operation
+        position = _MATRIX_INPUTS.get(operation.op)
+        source = None if position is None else _narrow_matrix(operation, position, subgraph)
+        if position is None or source is None:
+            return None, operation
+        from opdock.formats.tflite.packed_weights import packed_lowering
+
+        entry = BUILTINS[operation.op]
+        entry.check_inputs(operation.inputs)
+        lower = packed_lowering(operation, position, source, subgraph, self._packed)
+        if lower is None:
+            return None, operation
+        inputs = tuple(None if at == position else x for at, x in enumerate(operation.inputs))
+        action = self._action(operation, subgraph, entry._replace(lower=lower))
+        return action, replace(operation, inputs=inputs)
 
     def lowering(self, operation: Operation, subgraph: Subgraph) -> tuple[Lowering, Sequence[int]]:
         """The lowering, and the inputs whose new values follow its outputs."""

@@ -13,9 +13,9 @@ from opdock.formats.tflite.tables import STORAGE, Blocks, Subgraph, Tensor
 from opdock.ir import Array, Limits, Operand
 from opdock.ops.checks import require
 
-_PACKED_BITS = {"INT2": 2, "INT4": 4, "UINT4": 4}
+PACKED_BITS = {"INT2": 2, "INT4": 4, "UINT4": 4}
 
-_GGML_BLOCKS = {
+GGML_BLOCKS = {
     "GGML_Q4_0": np.dtype([("scale", "<f2"), ("codes", "u1", 16)]),
     "GGML_Q4_1": np.dtype([("scale", "<f2"), ("offset", "<f2"), ("codes", "u1", 16)]),
     "GGML_Q8_0": np.dtype([("scale", "<f2"), ("codes", "i1", 32)]),
@@ -89,12 +89,12 @@ class ConstantReader:
 def _elements(tensor: Tensor) -> Array:
     """All that the tensor's buffer holds, as a vector."""
     content = np.empty(0, np.uint8) if tensor.content is None else tensor.content
-    if bits := _PACKED_BITS.get(tensor.type):
+    if bits := PACKED_BITS.get(tensor.type):
         # Each field moves to the top of its byte, so that shifting it down extends the sign.
         shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
         return np.asarray((content[:, None] << shifts).view(tensor.dtype).ravel() >> (8 - bits))
-    if tensor.type in _GGML_BLOCKS:
-        return _ggml_values(_whole(content, _GGML_BLOCKS[tensor.type]), tensor.type)
+    if tensor.type in GGML_BLOCKS:
+        return _ggml_values(_whole(content, GGML_BLOCKS[tensor.type]), tensor.type)
     if tensor.type == "BFLOAT16":
         return (_whole(content, np.dtype("<u2")).astype(np.uint32) << 16).view(np.float32)
     return content.astype(bool) if tensor.type == "BOOL" else _whole(content, tensor.dtype)
@@ -104,11 +104,14 @@ def _whole(content: Array, dtype: np.dtype[np.generic]) -> Array:
     return content[: content.size - content.size % dtype.itemsize].view(dtype)
 
 
+def ggml_codes(blocks: Array) -> Array:
+    """A row of bytes for each block. The low nibbles of a 4-bit one are its first half."""
+    codes: Array = blocks["codes"]
+    return codes if codes.dtype == np.int8 else np.concatenate([codes & 15, codes >> 4], axis=1)
+
+
 def _ggml_values(blocks: Array, kind: str) -> Array:
-    codes = blocks["codes"]
-    if kind != "GGML_Q8_0":
-        codes = np.concatenate([codes & 15, codes >> 4], axis=1)
-    values: Array = codes.astype(np.float32) - (8 if kind == "GGML_Q4_0" else 0)
+    values: Array = ggml_codes(blocks).astype(np.float32) - (8 if kind == "GGML_Q4_0" else 0)
     with np.errstate(all="ignore"):
         values *= blocks["scale"][:, None]
         if kind == "GGML_Q4_1":

@@ -144,6 +144,17 @@ class Subgraph:
         return frozenset((*self.inputs, *written, *self.outputs))
 
     @cached_property
+    def dequantized(self) -> dict[int, int]:
+        """The input of each DEQUANTIZE, by its output."""
+        return {
+            operation.outputs[0]: operation.inputs[0]
+            for operation in self.operations
+            if operation.op == "DEQUANTIZE" and not operation.is_custom and not operation.unknown
+            if len(operation.inputs) == len(operation.outputs) == 1
+            and operation.inputs[0] is not None
+        }
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """A unique name for each tensor. Inputs and outputs are the first to keep their own."""
         unique, names = UniqueNames(), {}

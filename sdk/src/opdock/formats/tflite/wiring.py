@@ -137,12 +137,15 @@ class _Graph:
                 raise located(place, error) from error.__cause__
 
     def _wire(self, scope: Scope, operation: Operation, name: str, index: int | None) -> None:
+        shortcut, operation = self._wiring.actions.shortcut(operation, scope.subgraph)
         inputs = [None if i is None else self._names.read(scope, i) for i in operation.inputs]
         outputs = [self._names.write(scope, i) for i in operation.outputs]
-        action: Lowering | None
         if operation.unknown and operation.op in WIRED:
             raise UnsupportedError(operation.unknown)
-        if operation.is_custom or operation.op not in WIRED:
+        action: Lowering | None
+        if shortcut is not None:
+            action = shortcut
+        elif operation.is_custom or operation.op not in WIRED:
             action, mutated = self._wiring.actions.lowering(operation, scope.subgraph)
             outputs += [self._names.mutate(scope, operation.inputs[i], name) for i in mutated]
         elif operation.op in ("IF", "WHILE"):

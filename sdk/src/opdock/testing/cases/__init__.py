@@ -8,6 +8,7 @@ from opdock.testing.cases import (  # noqa: F401
     convolution,
     detection,
     graphs,
+    hybrid,
     indexing,
     matrix,
     movement,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from opdock import ops
 from opdock.ir import Operand, Quantization, Shape
 from opdock.ops import Nonlinearity
 from opdock.testing.cases.catalog import cases_of
+from opdock.testing.cases.hybrid import hybrid_weights
 from opdock.testing.cases.sketch import Sketch
 from opdock.testing.cases.values import FLOATS, Values
 
@@ -43,8 +45,9 @@ class _Layer:
         else:
             depth = case.long_size("depth", most=33)
         self.x = case.tensor("x", (time, self.batch, depth), _STATE, quantization=self._unit(-3))
-        self.weights = self.matrix("weights", (rows, depth))
-        self.recurrent = self.matrix("recurrent", (rows, size))
+        matrix = partial(hybrid_weights, case) if case.op.startswith("Hybrid") else self.matrix
+        self.weights = matrix("weights", (rows, depth))
+        self.recurrent = matrix("recurrent", (rows, size))
         self.hidden = case.tensor("hidden", (self.batch, size), _STATE, quantization=self._unit(5))
         self.bias = self.vector("bias", rows)
         self.lengths = None
@@ -84,11 +87,12 @@ def _width(case: Sketch) -> int:
     return case.real_size(_REAL_SIZES) or case.long_size("width", most=33)
 
 
+@cases_of("HybridRnn", types=("float32",))
 @cases_of("Rnn", types=FLOATS, count=_COUNT)
 def rnn(case: Sketch) -> Sequence[Operand]:
     size = _width(case)
     layer = _Layer(case, size, size)
-    attrs = ops.Rnn(nonlinearity=case.pick("nonlinearity", _SQUASHES), **layer.options)
+    attrs = case.attrs(nonlinearity=case.pick("nonlinearity", _SQUASHES), **layer.options)
     inputs = layer.x, layer.weights, layer.recurrent, layer.hidden, layer.bias, layer.lengths
     return case.add(attrs, *inputs)
 
@@ -107,6 +111,7 @@ def gru(case: Sketch) -> Sequence[Operand]:
     return case.add(attrs, *inputs, layer.vector("recurrent_bias", 3 * size))
 
 
+@cases_of("HybridLstm", types=("float32",))
 @cases_of("Lstm", types=(*FLOATS, "qint8"), count=_COUNT)
 def lstm(case: Sketch) -> Sequence[Operand]:
     cells, is_projected = _width(case), case.flag("projected", one_in=3)
@@ -133,7 +138,8 @@ def lstm(case: Sketch) -> Sequence[Operand]:
     projection = []
     if is_projected:
         options["projection_clip"] = case.pick("projection clip", (math.inf, 0.2))
-        options["unprojected"] = Quantization(1 / 128) if case.is_quantized else None
+        if case.is_quantized:
+            options["unprojected"] = Quantization(1 / 128)
         projection = [layer.matrix("projection", (size, cells)), layer.vector("offsets", size)]
     inputs = layer.x, layer.weights, layer.recurrent, layer.hidden, cell, layer.bias, layer.lengths
     return case.add(case.attrs(**options), *inputs, peepholes, norm, *projection)

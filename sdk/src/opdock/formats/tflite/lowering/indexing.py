@@ -18,7 +18,7 @@ _TAKE_ROWS = ops.Gather(from_end=False)
 _ADD_INTO = ops.ScatterNd("add", from_end=False)
 
 
-def _indices(g: TfliteWriter, x: Operand) -> Operand:
+def as_indices(g: TfliteWriter, x: Operand) -> Operand:
     require(x.dtype.kind in "iu", f"indices must be integers, not {x}")
     return g.cast(x, np.int64 if x.dtype.itemsize == 8 else np.int32)
 
@@ -28,18 +28,18 @@ def gather(g: TfliteWriter, x: Operand, indices: Operand) -> Operand:
     batch_axes = g.options.batch_dims
     batch_axes += indices.rank if batch_axes < 0 else 0
     attrs = ops.Gather(g.options.axis, batch_axes, from_end=False)
-    return g.op(attrs, x, _indices(g, indices))
+    return g.op(attrs, x, as_indices(g, indices))
 
 
 @builtin("GATHER_ND")
 def gather_nd(g: TfliteWriter, x: Operand, indices: Operand) -> Operand:
-    return g.op(ops.GatherNd(from_end=False), x, _indices(g, indices))
+    return g.op(ops.GatherNd(from_end=False), x, as_indices(g, indices))
 
 
 @builtin("EMBEDDING_LOOKUP")
 def embedding_lookup(g: TfliteWriter, ids: Operand, table: Operand) -> Operand:
     """Only the rows that are looked up are dequantized: a table can be most of a model."""
-    ids = _indices(g, ids)
+    ids = as_indices(g, ids)
     if g.output.dtype.kind == "f":
         table = g.hybrid_weights(table)
     quantization = table.quantization
@@ -72,14 +72,14 @@ def embedding_lookup_sparse(
     require_rank(indices, 2, "indices")
     buckets = g.integers(shape)[:-1]
     require(indices.shape[1] == len(buckets) + 1, f"the indices {indices} do not fit {shape}")
-    places = g.slice(_indices(g, indices), {1: range(len(buckets))})
+    places = g.slice(as_indices(g, indices), {1: range(len(buckets))})
     weights = g.reshape(weights, (ids.size,) + (1,) * (table.rank - 1))
 
     def total(terms: Operand) -> Operand:
         zeros = g.full_view((*buckets, *terms.shape[1:]), 0, terms.dtype)
         return g.op(_ADD_INTO, zeros, places, terms)
 
-    rows = g.op(_TAKE_ROWS, table, _indices(g, ids))
+    rows = g.op(_TAKE_ROWS, table, as_indices(g, ids))
     sums = total(g.mul(rows, weights))
     combiner = g.options.combiner
     if combiner == "SUM":
@@ -122,7 +122,7 @@ def hashtable_size(g: TfliteWriter, table: Operand) -> Operand:
 @builtin("SCATTER_ND")
 def scatter_nd(g: TfliteWriter, indices: Operand, updates: Operand, shape: Operand) -> Operand:
     zeros = g.full_view(g.integers(shape), 0, updates.dtype)
-    return g.op(_ADD_INTO, zeros, _indices(g, indices), g.plain(updates))
+    return g.op(_ADD_INTO, zeros, as_indices(g, indices), g.plain(updates))
 
 
 @builtin("SPARSE_TO_DENSE")
@@ -134,7 +134,7 @@ def sparse_to_dense(
     default = g.plain(g.reshape(default, ()))
     dense = g.expand(default, g.integers(shape))
     values = g.expand(g.plain(values), indices.shape[:1])
-    return g.op(ops.ScatterNd(from_end=False), dense, _indices(g, indices), values)
+    return g.op(ops.ScatterNd(from_end=False), dense, as_indices(g, indices), values)
 
 
 @builtin("DYNAMIC_UPDATE_SLICE")
@@ -148,7 +148,7 @@ def dynamic_update_slice(g: TfliteWriter, x: Operand, update: Operand, start: Op
         return update
     addressed = update.shape[: cut[-1] + 1]
     count = len(addressed)
-    start = g.slice(_indices(g, g.reshape(start, (x.rank,))), {0: range(count)})
+    start = g.slice(as_indices(g, g.reshape(start, (x.rank,))), {0: range(count)})
     latest = g.constant([*map(operator.sub, x.shape, addressed)], start.dtype)
     places = g.op(ops.Minimum(), g.op(ops.Relu(), start), latest)
     places = g.reshape(places, (1,) * count + (count,))
@@ -167,7 +167,7 @@ def reverse_sequence(g: TfliteWriter, x: Operand, lengths: Operand) -> Operand:
     time, batch = (checked_axis(n, x.rank) for n in (g.options.seq_dim, g.options.batch_dim))
     require(lengths.shape == (x.shape[batch],), f"the lengths {lengths} do not fit {x}")
     order = (batch, time, *(axis for axis in range(x.rank) if axis not in (batch, time)))
-    lengths = g.unsqueeze(_indices(g, lengths), 1)
+    lengths = g.unsqueeze(as_indices(g, lengths), 1)
     steps = g.positions(x.shape[time], dtype=lengths.dtype)
     mirrored = g.sub(g.sub(lengths, 1), steps)
     sources = g.where(g.less(steps, lengths), mirrored, steps)
@@ -181,7 +181,7 @@ def _segments(g: TfliteWriter, x: Operand, ids: Operand, count: int, combine: Co
     bounds = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     start = {"add": 0, "mul": 1, "max": bounds.min, "min": bounds.max}[combine]
     rest = x.shape[ids.rank :]
-    ids = g.reshape(g.cast(_indices(g, ids), np.int64), (ids.size, 1))
+    ids = g.reshape(g.cast(as_indices(g, ids), np.int64), (ids.size, 1))
     places = g.op(ops.Add(ops.Activation(0)), ids, g.constant(1, ids.dtype))
     rows = g.reshape(x, (math.prod(x.shape[: x.rank - len(rest)]), *rest))
     empty = g.full_view((count + 1, *rest), start, x.dtype)

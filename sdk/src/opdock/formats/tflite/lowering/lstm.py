@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand, Quantization
 from opdock.ops.checks import require
+from opdock.ops.hybrid import are_hybrid
+from opdock.ops.recurrent import LstmLayer
 
 Gates = Sequence[Operand | None]
 
@@ -90,12 +92,18 @@ def _run(
 ) -> tuple[Operand, ...]:
     """The sequence, and the new hidden and cell states in the shapes of the old."""
     is_integer = x.quantization is not None
-    attrs = replace(_attributes(g, layer, is_integer=is_integer), reverse=reverse)
+    attrs: LstmLayer = replace(_attributes(g, layer, is_integer=is_integer), reverse=reverse)
     if getattr(g.options, "diagonal_recurrent_tensors", False):
         layer = layer._replace(recurrent=[x and _diagonal(g, x) for x in layer.recurrent])
-    weights, recurrent, bias, peepholes, norm = (
+    matrices = [[w and g.hybrid_weights(w) for w in gates] for gates in layer[:2]]
+    if is_hybrid := all(are_hybrid(x, w) and _is_centred(w) for ws in matrices for w in ws if w):
+        attrs = ops.HybridLstm(**{x.name: getattr(attrs, x.name) for x in fields(ops.HybridLstm)})
+    weights, recurrent = (
+        _stacked(g, gates, as_real=not (is_integer or is_hybrid)) for gates in matrices
+    )
+    bias, peepholes, norm = (
         _stacked(g, gates, as_real=not is_integer)
-        for gates in (layer.weights, layer.recurrent, layer.biases, layer.peepholes, layer.norms)
+        for gates in (layer.biases, layer.peepholes, layer.norms)
     )
     projection = [layer.projection, layer.projection and layer.projection_bias]
     if not is_integer:
@@ -105,6 +113,10 @@ def _run(
         attrs, x, weights, recurrent, hidden, cell, bias, None, peepholes, norm, *projection
     )
     return sequence, *map(g.reshape, new_state, (old.shape for old in state))
+
+
+def _is_centred(weights: Operand) -> bool:
+    return weights.quantization is not None and not weights.quantization.zero_points.any()
 
 
 def _diagonal(g: TfliteWriter, vector: Operand) -> Operand:

@@ -22,11 +22,16 @@ def fully_connected(
     if g.options.quant_spec.size:
         raise UnsupportedError("the option quant_spec is not supported")
     weights = _unshuffled(g, weights)
-    depth = weights.shape[1]
-    if not g.options.keep_num_dims:
-        require(depth and x.size % depth == 0, f"the weights {weights} do not fit {x}")
-        x = g.reshape(x, (x.size // depth, depth))
+    x = as_rows(g, x, weights.shape[1])
     return g.activated(lambda clamp: weighted(g, ops.FullyConnected(clamp), x, weights, bias))
+
+
+def as_rows(g: TfliteWriter, x: Operand, depth: int) -> Operand:
+    """The input of a FULLY_CONNECTED, in the shape that its options call for."""
+    if g.options.keep_num_dims:
+        return x
+    require(depth and x.size % depth == 0, f"weights of depth {depth} do not fit {x}")
+    return g.reshape(x, (x.size // depth, depth))
 
 
 def _unshuffled(g: TfliteWriter, weights: Operand) -> Operand:

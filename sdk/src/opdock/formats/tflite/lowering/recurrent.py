@@ -10,6 +10,7 @@ from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.writer import CLAMPS, TfliteWriter
 from opdock.ir import Operand, Quantization
 from opdock.ops.checks import require, require_rank
+from opdock.ops.hybrid import are_hybrid
 
 
 def nonlinearity(g: TfliteWriter) -> ops.Nonlinearity:
@@ -40,9 +41,12 @@ def both_directions(g: TfliteWriter, forward: Operand, backward: Operand) -> lis
 def _rnn(
     g: TfliteWriter, x: Operand, layer: Sequence[Operand], *, reverse: bool = False
 ) -> tuple[Operand, ...]:
-    weights, recurrent = map(g.dequantized_weights, layer[:2])
+    weights, recurrent = map(g.hybrid_weights, layer[:2])
+    is_hybrid = are_hybrid(x, weights, recurrent)
+    if not is_hybrid:
+        weights, recurrent = g.dequantized(weights), g.dequantized(recurrent)
     bias, hidden = map(g.dequantized, layer[2:])
-    attrs = ops.Rnn(nonlinearity=nonlinearity(g), reverse=reverse)
+    attrs = (ops.HybridRnn if is_hybrid else ops.Rnn)(nonlinearity=nonlinearity(g), reverse=reverse)
     return g.op_outputs(attrs, x, weights, recurrent, hidden, bias)
 
 

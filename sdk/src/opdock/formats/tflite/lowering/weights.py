@@ -1,16 +1,35 @@
 """What convolutions and matrix products share: weights and a bias in any of the format's types."""
 
+from opdock import ops
+from opdock.formats.packed import byte_matrix, half_matrix
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand, Operator
+from opdock.ops.hybrid import are_hybrid
 
 
 def weighted(
     g: TfliteWriter, attrs: Operator, x: Operand, weights: Operand, bias: Operand | None
 ) -> Operand:
-    """The operator's output. A hybrid model's weights become floats once, at load."""
-    if bias is not None:
-        bias = g.reshape(bias, [bias.size]) if bias.size else None
+    """The operator's output. Weights in a type that no operator keeps become floats at load."""
+    bias = bias_vector(g, bias)
     if x.quantization is not None and x.dtype == g.output.dtype:
         return g.emit(attrs, x, weights, bias)
-    weights = g.dequantized(weights) if x.quantization else g.dequantized_weights(weights)
-    return g.stored(g.op(attrs, g.dequantized(x), weights, bias and g.dequantized(bias)))
+    bias = bias and g.dequantized(bias)
+    if x.quantization is not None:
+        return g.stored(g.op(attrs, g.dequantized(x), g.dequantized(weights), bias))
+
+    x, weights = g.dequantized(x), g.hybrid_weights(weights)
+    is_hybrid = bool(weights.size) and are_hybrid(x, weights)
+    if is_hybrid and isinstance(attrs, ops.Conv2D):
+        return g.stored(g.op(ops.HybridConv2D(**vars(attrs)), x, weights, bias))
+    if isinstance(attrs, ops.FullyConnected) and (
+        matrix := byte_matrix(g, weights) if is_hybrid else half_matrix(weights)
+    ):
+        return g.stored(
+            matrix.multiply(g, x, bias, may_round_input=is_hybrid, activation=attrs.activation)
+        )
+    return g.stored(g.op(attrs, x, g.dequantized(weights), bias))
+
+
+def bias_vector(g: TfliteWriter, bias: Operand | None) -> Operand | None:
+    return g.reshape(bias, [bias.size]) if bias and bias.size else None
