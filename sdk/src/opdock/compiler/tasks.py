@@ -15,6 +15,7 @@ from opdock.compiler.step import Step
 from opdock.errors import BackendError
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
 from opdock.ir.sizes import Evaluation, structure
+from opdock.mapped import release
 from opdock.ops.window import WindowOperator
 from opdock.records import dataclass
 
@@ -145,15 +146,14 @@ class TaskMaker:
         return self._blobs.load(Partition(nodes, (), part.inputs, part.outputs), backend, load)
 
     def node_task(self, step: Step, bodies: tuple[Partition, ...] = ()) -> Task:
-        node = step.node.with_inputs(self._constants.in_order)
         if step.task is not None:
             kernel, prepared = copy.copy(step.task.kernel), step.task.prepared[0]
-            kernel.node = node
+            node = kernel.node = self._node_for(kernel, step.node)
         else:
-            with blaming(step.backend.id, f"to prepare {node}"):
-                prepared = self._prepare(step, node)
+            with blaming(step.backend.id, f"to prepare {step.node}"):
+                prepared = self._prepare(step)
                 kernel = copy.copy(prepared)
-                kernel.node = node
+                node = kernel.node = self._node_for(kernel, step.node)
                 if bodies:
                     kernel.bodies = bodies
                 kernel.configure(node)
@@ -161,12 +161,25 @@ class TaskMaker:
         inputs = tuple(None if i in packed else x for i, x in enumerate(node.inputs))
         return Task((step,), kernel, inputs, node.outputs, (prepared,))
 
-    def _prepare(self, step: Step, node: Node[Any]) -> Kernel:
-        key = (step.backend, step.kernel, _preparation_key(node))
+    def _prepare(self, step: Step) -> Kernel:
+        key = (step.backend, step.kernel, _preparation_key(step.node))
         prepared = self._prepared.get(key)
         if prepared is None:
+            node = step.node.with_inputs(self._constants.in_order)
             prepared = self._prepared[key] = instantiate(step.kernel, node, step.backend.context)
+            prepared.node = self._node_for(prepared, step.node)
+            for position, x in enumerate(node.inputs):
+                if position in prepared.prepared_inputs and x and x.data is not None:
+                    release(x.data)
         return prepared
+
+    def _node_for(self, kernel: Kernel, node: Node[Any]) -> Node[Any]:
+        """With contiguous constants. Those that `kernel` has packed are not worth a copy."""
+        inputs = tuple(
+            x if x is None or position in kernel.prepared_inputs else self._constants.in_order(x)
+            for position, x in enumerate(node.inputs)
+        )
+        return node if inputs == node.inputs else replace(node, inputs=inputs)
 
     def _residents(self, task: Task) -> dict[int, _Resident]:
         return {

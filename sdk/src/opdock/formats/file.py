@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from opdock.errors import ModelError
+from opdock.mapped import read_content
 from opdock.records import dataclass
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelFile"
@@ -33,7 +34,7 @@ class ModelFile:
             raise ModelError(f"a model is a path or bytes, not {type(source).__name__}")
         path = Path(source)
         try:
-            return cls(str(path), b"" if path.is_dir() else path.read_bytes(), path.absolute())
+            return cls(str(path), b"" if path.is_dir() else read_content(path), path.absolute())
         except OSError as error:
             raise ModelError(f"cannot read {path}: {error.strerror}") from error
         except ValueError as error:

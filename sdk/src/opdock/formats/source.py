@@ -13,6 +13,7 @@ from opdock.errors import InputError, unknown_name
 from opdock.formats.builder import Builder
 from opdock.formats.metadata import Metadata
 from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
+from opdock.mapped import release_contents
 
 if TYPE_CHECKING:
     from opdock.formats.edges import Edges
@@ -162,6 +163,7 @@ class SourceModel:
         digest = hashlib.sha256()
         for content in self.contents:
             digest.update(content)
+        release_contents(self.contents)
         return digest.hexdigest()[:_FINGERPRINT_DIGITS]
 
     def signature(self, name: str | None) -> Signature:

@@ -9,6 +9,7 @@ import numpy as np
 
 from opdock.ir.dtypes import Array
 from opdock.ir.operand import Operand
+from opdock.mapped import address_of, copy_of, owns_mapping, release
 
 _LARGEST_COMPARED_BY_VALUE = 4096
 
@@ -29,9 +30,9 @@ class ArrayIdentity:
         if array.nbytes <= _LARGEST_COMPARED_BY_VALUE:
             content = array.tobytes()
         elif derivation := _derivations.get(id(owner)):
-            content = (derivation, _address(array) - _address(owner), array.strides)
+            content = (derivation, address_of(array) - address_of(owner), array.strides)
         else:
-            content, self._array = (_address(array), array.strides), array
+            content, self._array = (address_of(array), array.strides), array
         self._key = (content, array.shape, array.dtype)
 
     def __eq__(self, other: object) -> bool:
@@ -39,10 +40,6 @@ class ArrayIdentity:
 
     def __hash__(self) -> int:
         return hash(self._key)
-
-
-def _address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
 
 
 class _Derivation:
@@ -71,10 +68,13 @@ class Constants:
         result = derivation.result()
         if result is None:
             # Views keep only the memory's owner alive, so that is what the result must be.
-            result = np.require(compute(*sources), requirements=["C", "ALIGNED", "OWNDATA"])
+            if not owns_mapping(result := compute(*sources)):
+                result = np.require(result, requirements=["C", "ALIGNED", "OWNDATA"])
             if any(result is source for source in sources):
                 return result
             result.flags.writeable = False
+            for source in sources:
+                release(source)
             _derivations[id(result)] = derivation
             derivation.result = ref(result, partial(_derivations.pop, id(result)))
         return result
@@ -83,7 +83,7 @@ class Constants:
         """`array` in C order and aligned, as kernels expect it."""
         if array.flags.c_contiguous and array.flags.aligned:
             return array
-        return self.derive("contiguous", np.ndarray.copy, array)
+        return self.derive("contiguous", copy_of, array)
 
     def in_order(self, operand: Operand) -> Operand:
         """`operand`, with contiguous data if it is a constant."""

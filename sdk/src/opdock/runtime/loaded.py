@@ -21,6 +21,7 @@ from opdock.formats.detect import read_model
 from opdock.formats.file import ModelFile
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Array, Shape, TensorSpec
+from opdock.mapped import release_contents
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.locks import ForkSafeLock
@@ -57,6 +58,7 @@ class LoadedModel:
     def open(cls, file: ModelFile, settings: Settings, signature: str | None = None) -> Self:
         with naming(file):
             loaded = cls(file, read_model(file, settings.limits), settings)
+            release_contents(loaded.source.contents)
         loaded.planned()
         backends = ", ".join(loaded.compiler.backends.by_id)
         _log.info(

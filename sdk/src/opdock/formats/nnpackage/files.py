@@ -6,6 +6,7 @@ from typing import Protocol
 from opdock.errors import ModelError
 from opdock.formats.archive import Zip, normalized
 from opdock.ir import Limits
+from opdock.mapped import read_content
 from opdock.ops.checks import require
 
 MANIFEST = "metadata/MANIFEST"
@@ -40,7 +41,7 @@ class Folder:
             is_inside = path.is_relative_to(self._root.resolve())
             require(is_inside, f"{name!r} is a link to a file outside the package")
             if path.is_file():
-                self._kept[name] = path.read_bytes()
+                self._kept[name] = read_content(path)
         except (OSError, RuntimeError, ValueError) as error:  # the last two: link loops, bad names
             raise ModelError(f"cannot read {name!r}: {error}") from error
         return self._kept.get(name)

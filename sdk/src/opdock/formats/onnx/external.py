@@ -8,6 +8,7 @@ from opdock.formats.file import ModelFile
 from opdock.formats.magic import GIT_LFS_START
 from opdock.formats.onnx.in_place import OWN_FILE
 from opdock.ir import Limits
+from opdock.mapped import read_content
 from opdock.ops.checks import require
 
 
@@ -42,7 +43,7 @@ class ExternalData:
             require(path.is_file(), f"its data are in {location!r}, and there is no such file")
             self._loaded_bytes += path.stat().st_size
             self._limits.check("tensor_bytes", self._loaded_bytes, "the external data's size")
-            content = path.read_bytes()
+            content = read_content(path)
         except (OSError, RuntimeError, ValueError) as error:  # a loop of links, a null byte
             raise ModelError(f"cannot read its data from {location!r}: {error}") from error
         is_pointer = content.startswith(GIT_LFS_START)

@@ -54,7 +54,7 @@ __all__ = [
 
 def parse_model(content: bytes) -> ModelProto:
     try:
-        model: ModelProto = ModelProto.FromString(content)
+        model: ModelProto = ModelProto.FromString(bytes(content))
     except (DecodeError, UnicodeDecodeError) as error:
         raise ModelError(f"this ONNX model is cut short or damaged: {error}") from error
     require(model.graph.output, "this ONNX model has no graph with outputs; is it cut short?")

@@ -1,0 +1,101 @@
+"""Large files, which take memory only while they are read.
+
+Weights are read long after a load: a plan for a new shape may pack some, and an embedding table is
+read in every run. If the model's own file were mapped, cutting it would kill the process, and
+writing to it would change the weights. So what is mapped is a copy that has no name. Its pages are
+given back once they have been packed, and a later read fetches them again.
+"""
+
+import mmap
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAST_MAPPED_BYTES = 32 << 20
+
+_FOLDER_ON_DISK = "/var/tmp"
+"""Many systems keep /tmp in memory, where a copy would save nothing."""
+
+_PIECE_BYTES = 1 << 18
+
+
+class _Mapping(mmap.mmap):
+    """As much like `bytes` as readers need: a slice of it is `bytes`, and so is a pickled one."""
+
+    def startswith(self, start: bytes) -> bool:
+        return self[: len(start)] == start
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (self[:],)
+
+
+def read_content(path: Path) -> bytes:
+    """A file's bytes, which nothing that happens to the file can change."""
+    if path.stat().st_size >= LEAST_MAPPED_BYTES:
+        # There may be no room for the copy, or the file may have become empty.
+        with path.open("rb") as file, suppress(OSError, ValueError):
+            return cast(bytes, _mapped_copy(iter(partial(file.read, _PIECE_BYTES), b"")))
+    return path.read_bytes()
+
+
+def copy_of(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy in C order. That of a large mapped table at an odd offset is mapped too."""
+
+    def pieces() -> Iterator[memoryview]:
+        for piece in np.array_split(array.reshape(-1), array.nbytes // _PIECE_BYTES + 1):
+            yield piece.view(np.uint8).data
+            release(piece)
+
+    is_large = array.nbytes >= LEAST_MAPPED_BYTES
+    if is_large and array.flags.c_contiguous and _mapping_of(array) is not None:
+        with suppress(OSError):
+            return np.ndarray(array.shape, array.dtype, _mapped_copy(pieces()))
+    return array.copy()
+
+
+def owns_mapping(array: object) -> bool:
+    """Whether this is a whole mapping, as one from `copy_of` is, and no view of another array."""
+    if not isinstance(array, np.ndarray) or not isinstance(array.base, _Mapping):
+        return False
+    return array.nbytes == len(array.base)
+
+
+def _mapped_copy(pieces: Iterable[bytes | memoryview]) -> _Mapping:
+    import tempfile
+
+    with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or _FOLDER_ON_DISK) as copy:
+        copy.writelines(pieces)
+        copy.flush()
+        return _Mapping(copy.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def release(array: NDArray[Any]) -> None:
+    """If `array` views what `read_content` mapped, give its pages back."""
+    if (owner := _mapping_of(array)) is not None and array.size:
+        first = address_of(array) - address_of(np.frombuffer(owner, np.uint8))
+        reaches = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
+        start = first + sum(min(reach, 0) for reach in reaches)
+        end = first + sum(max(reach, 0) for reach in reaches) + array.itemsize
+        start -= start % mmap.PAGESIZE
+        owner.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+
+def _mapping_of(owner: Any) -> _Mapping | None:
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return owner if isinstance(owner, _Mapping) else None
+
+
+def release_contents(contents: Iterable[bytes]) -> None:
+    for content in contents:
+        release(np.frombuffer(content, np.uint8))
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])

@@ -1,0 +1,90 @@
+"""A large file is mapped, takes memory only while it is read, and may then change or go."""
+
+import os
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import opdock
+from opdock import mapped
+from support.arrays import noise
+from support.onnx_oracle import FASTEST, model, onnx
+
+pytest.importorskip("opdock_cpu")
+
+TABLE, WEIGHTS = noise(32768, 64), noise(64, 32768, seed=1)
+LOOK_UP = "(int64[N] ids) => (float[N,32768] y) { x = Gather(table, ids) y = MatMul(x, weights) }"
+
+
+@pytest.fixture(autouse=True)
+def copies(monkeypatch, tmp_path):
+    """The folder of the copies, which are made of these small files too."""
+    monkeypatch.setattr(mapped, "LEAST_MAPPED_BYTES", 1 << 20)
+    monkeypatch.setenv("TMPDIR", str(folder := tmp_path / "copies"))
+    folder.mkdir()
+    return folder
+
+
+def saved(folder, form="whole"):
+    """The model's path, and the file that has its weights."""
+    proto, path = model(LOOK_UP, table=TABLE, weights=WEIGHTS), folder / "m.onnx"
+    if form == "external":
+        onnx.save(proto, path, save_as_external_data=True, location="data")
+        return path, folder / "data"
+    while proto.SerializeToString().index(TABLE[0].tobytes()) % 4 != (form == "unaligned"):
+        proto.doc_string += "."
+    onnx.save(proto, path)
+    if form == "compiled":
+        opdock.compile(path, path := folder / "m.opdock")
+    return path, path
+
+
+def assert_works(loaded):
+    for ids in [3], [32767, 0, 20000]:
+        np.testing.assert_allclose(loaded.run(np.int64(ids))["y"], TABLE[ids] @ WEIGHTS, atol=1e-4)
+
+
+def resident_bytes(folder):
+    """For each mapping of a file in `folder`."""
+    listing = Path("/proc/self/smaps").read_text()
+    sizes = re.findall(rf"{re.escape(str(folder))}/.*?\nRss: +(\d+) kB", listing, re.DOTALL)
+    return [int(size) << 10 for size in sizes]
+
+
+@pytest.mark.parametrize("form", ["whole", "unaligned", "external", "compiled"])
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda path: os.truncate(path, 0),
+        lambda path: path.write_bytes(bytes(20 << 20)),
+        Path.unlink,
+    ],
+    ids=["cut", "overwritten", "removed"],
+)
+def test_what_happens_to_the_file_does_no_harm(tmp_path, copies, form, harm):
+    path, weights = saved(tmp_path, form)
+    loaded = opdock.load(path, FASTEST)
+    harm(weights)
+    assert_works(loaded)
+    assert_works(pickle.loads(pickle.dumps(loaded)))
+    assert not any(copies.iterdir())
+
+
+@pytest.mark.parametrize(("form", "mappings"), [("whole", 1), ("unaligned", 2), ("external", 1)])
+def test_packed_weights_and_rows_that_are_not_looked_up_take_no_memory(
+    tmp_path, copies, form, mappings
+):
+    pytest.importorskip("opdock_neon")
+    loaded = opdock.load(saved(tmp_path, form)[0], FASTEST)
+    loaded.run(np.int64([0]))
+    assert len(resident_bytes(copies)) == mappings
+    # The system may map two MiB around a byte that is read.
+    assert sum(resident_bytes(copies)) < TABLE.nbytes
+
+
+def test_with_no_place_for_a_copy_the_file_is_read(tmp_path, copies):
+    copies.rmdir()
+    assert_works(opdock.load(saved(tmp_path)[0], FASTEST))
