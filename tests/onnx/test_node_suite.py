@@ -2,12 +2,14 @@
 
 import importlib.metadata
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import opdock
-from support.onnx_oracle import BACKENDS, onnx
+from support.onnx_oracle import BACKENDS, FASTEST, onnx
+from support.size_law import check_size_law
 
 loader = pytest.importorskip("onnx.backend.test.loader")
 runner = pytest.importorskip("onnx.backend.test.runner")
@@ -17,6 +19,8 @@ pytestmark = pytest.mark.slow
 
 LEAST_PASSING_SHARE = 0.86
 RANDOM = "test_bernoulli"
+DRAWS_NUMBERS = "random", "dropout"
+LAW_STRIDE = 7
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +62,15 @@ def test_no_answer_is_wrong_and_most_are_given(cases):
     assert not failures, "\n".join(failures)
     assert passed >= LEAST_PASSING_SHARE * len(cases)
     print(f"{passed} of {len(cases)} node tests pass")
+
+
+def test_no_result_depends_on_the_shapes_before(cases):
+    ran = 0
+    for seed, case in enumerate(cases[::LAW_STRIDE]):
+        arrays = as_arrays(case.data_sets[0][0])
+        is_numeric = all(isinstance(x, np.ndarray) and x.dtype.kind in "biuf" for x in arrays)
+        if is_numeric and not any(word in case.name for word in DRAWS_NUMBERS):
+            with suppress(opdock.UnsupportedError):
+                content = case.model.SerializeToString()
+                ran += check_size_law(content, arrays, FASTEST, seed, count=4)
+    assert ran > len(cases) // LAW_STRIDE

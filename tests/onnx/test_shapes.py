@@ -9,6 +9,7 @@ import pytest
 import opdock
 from support.arrays import noise
 from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx
+from support.plans import counted_plans
 
 NETWORK = """(float[n,16,h,w] x) => (float[n,?,64] y) {
     a = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, filters)
@@ -115,3 +116,27 @@ def test_shapes_that_depend_on_values():
 def test_an_axis_must_be_an_integer():
     with pytest.raises(opdock.ModelError, match="must be integers"):
         load(model("(float[3] x) => (float[3] y) { y = CumSum(x, axis) }", axis=0.0))
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+def test_a_constant_output_need_not_be_contiguous(backends):
+    proto = model(
+        "(float[3] x) => (float[3] y, float[3, 2] z) { y = Neg(x) z = Transpose(w) }", w=noise(2, 3)
+    )
+    loaded = load(proto, backends)
+    for _ in range(2):
+        np.testing.assert_array_equal(loaded.run(noise(3))["z"], noise(2, 3).T)
+
+
+def test_a_new_length_is_not_planned_again():
+    text = """(float[b, n, 8] x) => (float[b, n, n] y) {
+        turned = Transpose<perm = [0, 2, 1]>(x)
+        scores = MatMul(x, turned)
+        y = Softmax(scores)
+    }"""
+    loaded = load(model(text))
+    loaded.run(noise(1, 1, 8))
+    with counted_plans() as counts:
+        for shape in [(2, 2), (3, 17), (1, 8), (8, 1)]:
+            assert loaded.run(noise(*shape, 8))["y"].shape == (*shape, shape[1])
+    assert (counts.lowerings, counts.placements) == (0, 0)

@@ -51,6 +51,7 @@ std::vector<Share> share_out(const Kernel& kernel, const Window& window, Index t
   const Workload& workload = kernel.workload();
   const double most = static_cast<double>(useful_threads(threads));
   Index parts = static_cast<Index>(std::clamp(workload.cycles / kCyclesPerShare, 1.0, most));
+  if (parts == 1) return {{window}};
 
   // The kernel's own choice of axis stands unless the other one divides much more evenly.
   constexpr double kPreference = 1.15;

@@ -14,6 +14,10 @@ Status ConcatKernel::validate(const Config& config) {
 
 void ConcatKernel::configure(Config config) {
   config_ = std::move(config);
+  // A loop that appends configures one of these in each turn.
+  inputs_.reserve(config_.part_bytes.size());
+  offsets_.reserve(config_.part_bytes.size() + 1);
+  offsets_.push_back(0);
   for (const Index bytes : config_.part_bytes) {
     inputs_.push_back({config_.rows, config_.width * bytes});
     offsets_.push_back(offsets_.back() + bytes);

@@ -23,7 +23,7 @@ class ConcatKernel final : public Kernel {
  private:
   Config config_;
   /// Where each part starts in an output pixel, and then the pixel's size.
-  std::vector<Index> offsets_{0};
+  std::vector<Index> offsets_;
 };
 
 }  // namespace opdock

@@ -64,7 +64,7 @@ class While(_Control):
         carried = zip(node.inputs[: loop.carried], body.inputs, body.outputs, strict=False)
         for given, before, after in carried:
             for sizes in zip(before.shape, given.shape, after.shape, strict=True):
-                if not same(*sizes[:2]):
+                if not same(*sizes[:2]) and not loop.grows(sizes[0]):
                     own.append(sizes[0])
                     first.append(sizes[1])
                     following.append(sizes[2])
@@ -120,7 +120,13 @@ class OpenEndedLoop(opdock.Kernel):
             return next((value for own, value in pairs if same(own, size)), self._value_of(size))
 
         count, turns = node.attrs.carried, final_sizes[0]
-        shapes = [tuple(map(final, x.shape)) for x in body.inputs[:count]]
+        shapes = [
+            tuple(
+                self._value_of(outside) if node.attrs.grows(size) else final(size)
+                for size, outside in zip(x.shape, y.shape, strict=True)
+            )
+            for x, y in zip(body.inputs[:count], node.outputs, strict=False)
+        ]
         shapes += [(turns, *map(final, row.shape)) for row in body.outputs[count:]]
         triples = zip(contents, node.outputs, shapes, strict=True)
         return [content.view(y.dtype).reshape(shape) for content, y, shape in triples]

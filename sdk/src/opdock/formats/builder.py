@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -38,6 +38,7 @@ from opdock.ir.sizes import (
     size_of,
     structure,
     symbols_in,
+    unrecorded,
 )
 from opdock.ops.checks import none_negative, require
 from opdock.ops.control import Control
@@ -69,7 +70,7 @@ class Builder:
         self.setup = setup
         self.nodes: list[Node[Any]] = []
         self.example = ExampleRun(self.nodes, setup.layout, setup.run_graph, input_value)
-        self.is_outermost = True
+        self._outer_symbols: frozenset[Symbol] | None = None
         self._operand_names = UniqueNames()
         self._node_names = UniqueNames()
         self._node_count = itertools.count(1)
@@ -82,10 +83,15 @@ class Builder:
     def nested(self, input_value: Callable[[Operand], Array] | None = None) -> "Builder":
         """A builder for a subgraph. Its nodes count towards this one's limit."""
         inner = Builder(self.setup, input_value)
-        inner.is_outermost, inner._node_count = False, self._node_count
+        inner._outer_symbols = frozenset(current_recording().examples)
+        inner._node_count = self._node_count
         self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
         inner.begin(self._origin)
         return inner
+
+    @property
+    def is_outermost(self) -> bool:
+        return self._outer_symbols is None
 
     @property
     def place(self) -> tuple[str, int | None]:
@@ -136,7 +142,10 @@ class Builder:
         self.setup.limits.check("rank", operand.rank, "a tensor's rank")
         # Without its empty axes, since kernels multiply the others together all the same.
         nbytes = math.prod(greatest(size, 1) for size in operand.shape) * operand.dtype.itemsize
-        self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
+        # A loop checks in each turn what its turns change. A guard would keep it from backends.
+        outer = self._outer_symbols
+        with nullcontext() if outer is None or symbols_in(nbytes) <= outer else unrecorded():
+            self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
         self._checked.add(kind)
 
     def constant(

@@ -6,6 +6,7 @@ assumptions, any that its results break are weakened, and it is lowered again un
 
 Fixed values stay constants where they are, and a counter is an expression of the loop's turn. So a
 condition like `i < n` tells the number of turns, and a slice at `i` has sizes that are known.
+A size that grows by the same step in each turn is such an expression too.
 
 A turn that cannot be written so, as when it changes a value's rank, is written out on its own.
 """
@@ -213,7 +214,7 @@ class _Rolled:
         if any((x.rank, x.dtype) != (y.rank, y.dtype) for x, y in pairs):
             raise _IrregularError(is_for_good=turn > 0)
         weakened = [
-            value.weaken(inner.builder, x, y, symbol)
+            value.weaken(inner.builder, x, y, symbol, is_counted=self._turns is not None)
             for value, (x, y) in zip(self._carried, pairs, strict=True)
         ]
         if any(weakened):
@@ -272,7 +273,13 @@ class _Rolled:
             defines.append(Symbol(f"{self._builder.place[0]}.{len(defines)}"))
             return size_of(defines[-1])
 
-        results = [x.result(tuple(map(outside, x.shape))) for x in graphs[0].inputs[:count]]
+        shapes = [x.shape for x in graphs[0].inputs[:count]]
+        if self._turns is not None:
+            shapes = [value.shape_at(self._turns) for value in self._carried if value.varies]
+        results = [
+            x.result(tuple(map(outside, shape)))
+            for x, shape in zip(graphs[0].inputs, shapes, strict=False)
+        ]
         stacked = list(zip(*(graph.outputs[count:] for graph in graphs), strict=True))
         turns = outside(self._turns) if stacked else 0
         for rows in stacked:

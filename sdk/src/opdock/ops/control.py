@@ -6,7 +6,7 @@ A constant that enters a subgraph is a constant inside it, and is not among the 
 from collections.abc import Sequence
 
 from opdock.ir import Array, Graph, Limits, Operand, Operator
-from opdock.ir.sizes import Symbol
+from opdock.ir.sizes import Symbol, symbols_in
 from opdock.records import dataclass
 
 
@@ -54,7 +54,8 @@ class While(Control):
     """Runs a body again and again. It takes all the inputs, and gives the first `carried` anew.
 
     Its further outputs are stacked, turn by turn, and follow the carried values among the node's.
-    A size in which a carried value may differ from turn to turn is a symbol of the body's own.
+    A size in which a carried value may differ from turn to turn is an expression of `turn`, or
+    else a symbol of the body's own.
     """
 
     bodies: tuple[Graph, ...]
@@ -69,3 +70,7 @@ class While(Control):
     @property
     def subgraphs(self) -> tuple[Graph, ...]:
         return self.bodies
+
+    def grows(self, size: int) -> bool:
+        """Whether a size in a body follows from the turn."""
+        return self.turn in symbols_in(size)

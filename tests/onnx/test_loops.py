@@ -1,0 +1,86 @@
+"""Loops whose values change their sizes: one plan serves every turn and every length."""
+
+import numpy as np
+import pytest
+
+import opdock
+from support.arrays import noise
+from support.onnx_oracle import BACKENDS, FASTEST, assert_agrees, load, model
+from support.plans import counted_plans
+
+STEPS = {
+    "appends a row": "after = Concat<axis = 0>(before, row)",
+    "appends the input": "after = Concat<axis = 0>(before, x)",
+    "doubles": "after = Concat<axis = 0>(before, before)",
+    "drops a row": "after = Slice(before, one, end, zero)",
+    "appends what it has read": """last = ReduceMax(before, zero)
+        next = Tanh(last)
+        after = Concat<axis = 0>(before, next)""",
+    "keeps the last five": """longer = Concat<axis = 0>(before, row)
+        after = Slice(longer, back, end, zero)""",
+    "appends a prefix as long as the turn": """at = Unsqueeze(i, zero)
+        prefix = Slice(x, zero, at, zero)
+        after = Concat<axis = 0>(before, prefix)""",
+}
+
+
+def looping(step, turns="turns", again="Identity(going)"):
+    text = f"""(float[n, 3] x, int64 turns) => (float[m, 3] y, float[k] sums) {{
+        final, sums = Loop({turns}, yes, x) <body = step (int64 i, bool going, float[p, 3] before)
+            => (bool again, float[q, 3] after, float total) {{
+            {step}
+            magnitudes = Abs(after)
+            total = ReduceSum<keepdims = 0>(magnitudes)
+            again = {again}
+        }}>
+        y = Neg(final)
+    }}"""
+    numbers = {"zero": [0], "one": [1], "back": [-5], "end": [1 << 62], "four": 4, "most": 30.0}
+    return model(text, yes=True, row=noise(1, 3, seed=9), **numbers)
+
+
+def feeds(*pairs):
+    return [[noise(rows, 3, seed=rows), np.array(turns)] for rows, turns in pairs]
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(
+    "ending",
+    [{}, {"turns": "four"}, {"again": "Less(total, most)"}],
+    ids=["given", "fixed", "test"],
+)
+def test_a_loop_agrees_at_every_length_and_number_of_turns(step, ending):
+    lengths = feeds((7, 3), (1, 5), (2, 1), (9, 6), (7, 3))
+    assert_agrees(looping(STEPS[step], **ending), *lengths, atol=1e-3)
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+def test_a_loop_of_no_turns_gives_its_input(backends):
+    loaded = load(looping(STEPS["appends a row"]), backends)
+    for x, turns in feeds((4, 2), (5, 0)):
+        y, sums = loaded.run(x, turns).values()
+    np.testing.assert_array_equal(y, -x)
+    assert sums.shape == (0,)
+
+
+@pytest.mark.parametrize("step", ["appends a row", "appends the input", "doubles"])
+def test_more_turns_and_other_lengths_need_no_new_plan(step):
+    loaded = load(looping(STEPS[step]))
+    first, *others = feeds((7, 3), (8, 9), (12, 4))
+    loaded.run(*first)
+    with counted_plans() as counts:
+        for arrays in others:
+            loaded.run(*arrays)
+    assert (counts.lowerings, counts.placements) == (0, 0)
+    if "neon" in FASTEST:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+@pytest.mark.parametrize("step", ["doubles", "appends the input"])
+def test_a_value_that_outgrows_the_limit_is_refused(backends, step):
+    loaded = load(looping(STEPS[step]), backends, tensor_bytes=1 << 16)
+    small, large = feeds((100, 2), (100, 70))
+    loaded.run(*small)
+    with pytest.raises(opdock.ModelError, match=r"limits\.tensor_bytes"):
+        loaded.run(*large)
