@@ -24,6 +24,7 @@ PROCESSOR_OF_TARGET = {
     "quantized_neon_bytes": JUDGED_PROCESSOR,
     "quantized_neon_dot": JUDGED_PROCESSOR,
     "quantized_neon_i8mm": "neoverse-n2",  # The N1 has no i8mm.
+    "half_neon_fp16": JUDGED_PROCESSOR,
     "attention_neon": JUDGED_PROCESSOR,
     "packed_neon": JUDGED_PROCESSOR,
     "packed_neon_dot": JUDGED_PROCESSOR,

@@ -37,6 +37,13 @@ def test_float16_arithmetic_conforms_only_if_it_is_declared_and_right():
             assert_conforms(wrong, ["Clip"], effort=0.05)
 
 
+def test_a_context_may_declare_float16_for_its_own_model():
+    class HalfContext(opdock.Context):
+        precision = "float16"
+
+    assert_conforms(in_float16(context=HalfContext), ["Clip"], effort=0.05)
+
+
 def test_a_wider_tolerance_is_a_bound_too():
     def off_by(error):
         return mutant(["Tanh"], results=lambda y: np.multiply(*y, 1 + error, *y), tolerance=1e-3)

@@ -6,19 +6,7 @@ import pytest
 from opdock_neon import _native
 from opdock_neon._native import ActivationKind
 from support.arrays import noise
-from support.native import assert_close, run_kernel
-
-
-def convolve(x, weights, stride, dilation, pad):
-    outputs, height, width, depth = weights.shape
-    x = np.pad(x.astype(float), ((0, 0), (pad, pad), (pad, pad), (0, 0)))
-    spans = (height - 1) * dilation + 1, (width - 1) * dilation + 1
-    windows = np.lib.stride_tricks.sliding_window_view(x, spans, axis=(1, 2))
-    windows = windows[:, ::stride, ::stride, :, ::dilation, ::dilation]
-    groups = x.shape[3] // depth
-    windows = windows.reshape(*windows.shape[:3], groups, depth, height, width)
-    filters = weights.reshape(groups, -1, height, width, depth)
-    return np.einsum("nyxgihw,gohwi->nyxgo", windows, filters).reshape(*windows.shape[:3], outputs)
+from support.native import assert_close, convolve, run_kernel
 
 
 def make_kernel(kind, weights, groups, geometry, epilogue, dilated=False):

@@ -69,3 +69,15 @@ def assert_close(actual, expected, tolerance=2e-5):
     assert actual.shape == expected.shape
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1e-6)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def convolve(x, weights, stride, dilation, pad):
+    outputs, height, width, depth = weights.shape
+    x = np.pad(x.astype(float), ((0, 0), (pad, pad), (pad, pad), (0, 0)))
+    spans = (height - 1) * dilation + 1, (width - 1) * dilation + 1
+    windows = np.lib.stride_tricks.sliding_window_view(x, spans, axis=(1, 2))
+    windows = windows[:, ::stride, ::stride, :, ::dilation, ::dilation]
+    groups = x.shape[3] // depth
+    windows = windows.reshape(*windows.shape[:3], groups, depth, height, width)
+    filters = weights.reshape(groups, -1, height, width, depth)
+    return np.einsum("nyxgihw,gohwi->nyxgo", windows, filters).reshape(*windows.shape[:3], outputs)

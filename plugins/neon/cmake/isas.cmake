@@ -44,6 +44,7 @@ elseif(target_is_aarch64)
   add_isa(neon FLAGS ${flags_neon})
   # No set of its own: a second table for plain NEON, which multiplies bytes unwidened.
   add_isa(neon_bytes FLAGS ${flags_neon})
+  add_isa(neon_fp16 OPTIONAL FLAGS ${flags_neon} -march=armv8.2-a+fp16)
   add_isa(neon_dot OPTIONAL FLAGS ${flags_neon} -march=armv8.2-a+dotprod)
   add_isa(neon_i8mm OPTIONAL FLAGS ${flags_neon} -march=armv8.2-a+dotprod+i8mm)
 elseif(target_is_arm32)

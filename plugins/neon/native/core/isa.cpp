@@ -72,6 +72,7 @@ struct Extension {
   }
 };
 
+[[maybe_unused]] constexpr Extension kHalfVectors{1, 10, "hw.optional.arm.FEAT_FP16"};
 [[maybe_unused]] constexpr Extension kDotProduct{1, 20, "hw.optional.arm.FEAT_DotProd"};
 [[maybe_unused]] constexpr Extension kInt8Matrices{2, 13, "hw.optional.arm.FEAT_I8MM"};
 
@@ -109,6 +110,15 @@ std::vector<Isa> supported_isas() {
 }
 
 Isa active_isa() { return active(); }
+
+bool has_half_vectors() {
+#if defined(OPDOCK_HAS_NEON_FP16)
+  static const bool is_present = kHalfVectors.is_present();
+  return is_present && active_isa() != Isa::portable;
+#else
+  return false;
+#endif
+}
 
 void select_isa(const std::string& name) {
   std::string choices;

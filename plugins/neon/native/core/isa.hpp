@@ -18,6 +18,9 @@ std::vector<Isa> supported_isas();
 /// The set that weights and kernels made from now on use. At first it is the best supported one.
 Isa active_isa();
 
+/// Whether the processor computes on vectors of float16, and the active set is not `portable`.
+bool has_half_vectors();
+
 /// Makes the named set the active one. Throws std::invalid_argument if it cannot run here.
 void select_isa(const std::string& name);
 

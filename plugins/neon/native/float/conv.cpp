@@ -38,7 +38,8 @@ Geometry upright(Geometry geometry) {
 
 }  // namespace
 
-Status ConvKernel::validate(const Config& config) {
+template <class T>
+Status BasicConvKernel<T>::validate(const Config& config) {
   const auto& [weights, geometry, epilogue] = config;
   OPDOCK_REQUIRE(weights != nullptr, "a convolution needs weights");
   OPDOCK_CHECK(geometry.validate());
@@ -53,15 +54,17 @@ Status ConvKernel::validate(const Config& config) {
   return epilogue.validate(geometry.output);
 }
 
-void ConvKernel::configure(Config config) {
+template <class T>
+void BasicConvKernel<T>::configure(Config config) {
   config_ = std::move(config);
   const Slide filter_y = config_.geometry.y, filter_x = config_.geometry.x;
   if (is_better_upright(config_.geometry)) config_.geometry = upright(config_.geometry);
   const Geometry& geometry = config_.geometry;
-  const ConvWeights& weights = *config_.weights;
-  inputs_ = {geometry.input.extent<float>()};
-  output_ = geometry.output.extent<float>();
-  config_.epilogue.configure(geometry.output, inputs_);
+  const Weights& weights = *config_.weights;
+  inputs_ = {geometry.input.extent(sizeof(T))};
+  output_ = geometry.output.extent(sizeof(T));
+  epilogue_ = stored_as<T>(std::move(config_.epilogue));
+  epilogue_.configure(geometry.output, inputs_);
 
   pointwise_ = geometry.is_pointwise();
   source_row_size_ = geometry.input.row_size();
@@ -73,19 +76,17 @@ void ConvKernel::configure(Config config) {
     band_rows_ =
         lesser(greater(band_.output_rows_within(kBandElements), fewest), geometry.output.height);
     source_row_size_ = band_.row_size();
-    workload_.workspace_bytes = bytes_of<float>(band_.size(band_rows_));
+    workload_.workspace_bytes = bytes_of<T>(band_.size(band_rows_));
   }
 
   const bool resident = weights.bytes() <= kResidentWeightBytes;
-  const Index pixel_bytes =
-      bytes_of<float>(geometry.input.channels * filter_y.size * filter_x.stride);
+  const Index pixel_bytes = bytes_of<T>(geometry.input.channels * filter_y.size * filter_x.stride);
   const Index pixels = (resident ? kSmallBlockBytes : kLargeBlockBytes) / pixel_bytes;
   const Index steps = length(weights.panels()) == 1 ? kMostBlockSteps : pixels / kBlockStep;
   block_pixels_ = clamped(steps, 2, kMostBlockSteps) * kBlockStep;
   configure_offsets(filter_y, filter_x);
 
-  const double vectors =
-      static_cast<double>(weights.bytes()) / bytes_of<float>(weights.micro().lanes);
+  const double vectors = static_cast<double>(weights.bytes()) / bytes_of<T>(weights.micro().lanes);
   workload_.window = {{0, geometry.output.rows()}, {0, length(weights.panels())}};
   // Two multiply-adds a cycle, and fetching the weights costs about as much as four pixels.
   workload_.cycles = vectors * static_cast<double>(geometry.output.pixels() + 4) / 2;
@@ -94,9 +95,10 @@ void ConvKernel::configure(Config config) {
   workload_.row_wise = true;
 }
 
-void ConvKernel::configure_offsets(const Slide& filter_y, const Slide& filter_x) {
+template <class T>
+void BasicConvKernel<T>::configure_offsets(const Slide& filter_y, const Slide& filter_x) {
   const auto& [input, output, y, x] = config_.geometry;
-  const ConvWeights& weights = *config_.weights;
+  const Weights& weights = *config_.weights;
   std::vector<Index> runs;
   for (Index row = 0; row < filter_y.size; ++row) {
     for (Index run = 0; run < weights.runs_in_row(); ++run) {
@@ -114,22 +116,24 @@ void ConvKernel::configure_offsets(const Slide& filter_y, const Slide& filter_x)
   }
 }
 
-Range ConvKernel::input_rows(Index input, Range output_rows) const {
+template <class T>
+Range BasicConvKernel<T>::input_rows(Index input, Range output_rows) const {
   return input == 0 ? config_.geometry.input_rows(output_rows) : output_rows;
 }
 
-void ConvKernel::run(const Operands& operands, const Window& window,
-                     const ThreadInfo& thread) const {
+template <class T>
+void BasicConvKernel<T>::run(const Operands& operands, const Window& window,
+                             const ThreadInfo& thread) const {
   [[maybe_unused]] const FlushedSubnormals flushed;
   const Geometry& geometry = config_.geometry;
-  const float* input = operands.input<float>();
+  const T* input = operands.input<T>();
   if (pointwise_) {
-    const float* corner = input + window.rows.begin * source_row_size_;
+    const T* corner = input + window.rows.begin * source_row_size_;
     return multiply(operands, corner, window.rows, window.columns);
   }
   for_each_image(window.rows, geometry.output.height, [&](Index index, Range rows) {
-    const float* image = input + index * geometry.input.height * geometry.input.row_size();
-    const auto multiply_rows = [&](const float* corner, Range part) {
+    const T* image = input + index * geometry.input.height * geometry.input.row_size();
+    const auto multiply_rows = [&](const T* corner, Range part) {
       const Index top = index * geometry.output.height;
       multiply(operands, corner, {top + part.begin, top + part.end}, window.columns);
     };
@@ -137,16 +141,18 @@ void ConvKernel::run(const Operands& operands, const Window& window,
       return multiply_rows(image + geometry.y.start(rows.begin) * source_row_size_, rows);
     }
     for_each_piece(rows, band_rows_, [&](Range band) {
-      band_.fill(image, band, 0.0f, thread.workspace_as<float>());
-      multiply_rows(thread.workspace_as<float>(), band);
+      band_.fill(image, band, T{}, thread.workspace_as<T>());
+      multiply_rows(thread.workspace_as<T>(), band);
     });
   });
 }
 
 /// Computes output `rows`, whose first window starts at `corner`.
-void ConvKernel::multiply(const Operands& operands, const float* corner, Range rows,
-                          Range panels) const {
-  const auto& [weights, geometry, epilogue] = config_;
+template <class T>
+void BasicConvKernel<T>::multiply(const Operands& operands, const T* corner, Range rows,
+                                  Range panels) const {
+  const auto& weights = config_.weights;
+  const Geometry& geometry = config_.geometry;
   const Index pixels = rows.size() * geometry.output.width;
   const Index period = pointwise_ ? 1 : geometry.output.width;
   const Index period_step =
@@ -155,15 +161,20 @@ void ConvKernel::multiply(const Operands& operands, const float* corner, Range r
   const Index blocks = divide_up(pixels, block_pixels_);
   for (Index index = 0; index < blocks; ++index) {
     const Range block = Range{0, pixels}.piece(index, blocks, kBlockStep);
-    const float* first = corner + block.begin / period * period_step;
-    GemmInput input{first, &pixel_offsets_[block.begin % period], block.size(), depth_.view()};
+    const T* first = corner + block.begin / period * period_step;
+    BasicGemmInput<T> input{first, &pixel_offsets_[block.begin % period], block.size(),
+                            depth_.view()};
     const Index pixel = rows.begin * geometry.output.width + block.begin;
-    const FloatOutput output = epilogue.output_at(operands, geometry.output.channels, pixel);
+    const BasicFloatOutput<T> output =
+        epilogue_.output_at(operands, geometry.output.channels, pixel);
     for (Index panel = panels.begin; panel < panels.end; ++panel) {
       input.data = first + weights->panels()[panel].input_channel;
       weights->micro().gemm(input, weights->gemm_panel(panel, panel + 1), output);
     }
   }
 }
+
+template class BasicConvKernel<float>;
+template class BasicConvKernel<Half>;
 
 }  // namespace opdock

@@ -14,10 +14,12 @@ namespace opdock {
 ///
 /// Inputs: the image, and the epilogue's residual. Window: output rows by panels of channels.
 /// An image of one row may count as a column.
-class ConvKernel final : public Kernel {
+template <class T>
+class BasicConvKernel final : public Kernel {
  public:
+  using Weights = BasicConvWeights<T>;
   struct Config {
-    std::shared_ptr<const ConvWeights> weights;
+    std::shared_ptr<const Weights> weights;
     Geometry geometry;
     Epilogue epilogue;
   };
@@ -30,9 +32,10 @@ class ConvKernel final : public Kernel {
 
  private:
   void configure_offsets(const Slide& filter_y, const Slide& filter_x);
-  void multiply(const Operands& operands, const float* corner, Range rows, Range panels) const;
+  void multiply(const Operands& operands, const T* corner, Range rows, Range panels) const;
 
   Config config_;
+  BasicEpilogue<T> epilogue_;
   /// Set if windows hang over the input's edges; they are then read from a padded copy.
   Index band_rows_ = 0;
   PaddedBand band_;
@@ -44,5 +47,6 @@ class ConvKernel final : public Kernel {
   std::vector<Index> pixel_offsets_;
   Index block_pixels_ = 0;
 };
+using ConvKernel = BasicConvKernel<float>;
 
 }  // namespace opdock

@@ -12,14 +12,15 @@ Status validate(const Filters& filters, Index groups) {
 
 }  // namespace
 
-ConvWeights::ConvWeights(const Filters& filters, Index groups, bool dilated)
+template <class T>
+BasicConvWeights<T>::BasicConvWeights(const Filters& filters, Index groups, bool dilated)
     : shape_(filters.shape),
       groups_(groups),
       runs_in_row_(groups > 1 || dilated ? shape_.width : 1) {
   validate(filters, groups).throw_if_error();
   const Index group_channels = shape_.batch / groups;
   const Index depth = shape_.height * shape_.row_size();
-  micro_ = &gemm_microkernels(group_channels);
+  micro_ = &microkernels_for<T>(gemm_lanes(group_channels));
 
   Index size = 0;
   const DepthOrder order(evenly_spaced(depth / run_length(), run_length()), run_length(), *micro_);
@@ -39,11 +40,15 @@ ConvWeights::ConvWeights(const Filters& filters, Index groups, bool dilated)
   }
 }
 
-GemmPanel ConvWeights::gemm_panel(Index index, Index next) const {
+template <class T>
+BasicGemmPanel<T> BasicConvWeights<T>::gemm_panel(Index index, Index next) const {
   const Range channels = panels_[index].channels;
-  const float* weights = packed_.data() + panels_[index].offset;
-  const float* upcoming = next < length(panels_) ? packed_.data() + panels_[next].offset : weights;
+  const T* weights = packed_.data() + panels_[index].offset;
+  const T* upcoming = next < length(panels_) ? packed_.data() + panels_[next].offset : weights;
   return {weights, channels.begin, channels.size(), panels_[index].paired, upcoming};
 }
+
+template class BasicConvWeights<float>;
+template class BasicConvWeights<Half>;
 
 }  // namespace opdock

@@ -8,32 +8,35 @@
 namespace opdock {
 
 /// Depthwise filters, one for each channel, in blocks of one vector of channels.
-class DepthwiseWeights {
+template <class T>
+class BasicDepthwiseWeights {
  public:
   /// Fewer channels fill no vector. They run as a convolution with a group for each.
-  static constexpr Index kFewestChannels = 4;
+  static constexpr Index kFewestChannels = 16 / sizeof(T);
 
-  explicit DepthwiseWeights(const Filters& filters);
+  explicit BasicDepthwiseWeights(const Filters& filters);
 
-  const FloatMicrokernels& micro() const { return *micro_; }
+  const BasicFloatMicrokernels<T>& micro() const { return *micro_; }
   const ImageShape& shape() const { return shape_; }
   Index block_size() const { return shape_.height * shape_.width * micro_->lanes; }
-  const float* block(Index index) const { return packed_.data() + index * block_size(); }
+  const T* block(Index index) const { return packed_.data() + index * block_size(); }
 
  private:
-  const FloatMicrokernels* micro_;
+  const BasicFloatMicrokernels<T>* micro_;
   ImageShape shape_;
-  AlignedVector<float> packed_;
+  AlignedVector<T> packed_;
 };
 
 /// A depthwise convolution with a multiplier of one.
 ///
 /// Inputs: the image, and the epilogue's residual. Window: output rows by vectors of channels,
 /// the last of which takes the channels that are left over.
-class DepthwiseKernel final : public Kernel {
+template <class T>
+class BasicDepthwiseKernel final : public Kernel {
  public:
+  using Weights = BasicDepthwiseWeights<T>;
   struct Config {
-    std::shared_ptr<const DepthwiseWeights> weights;
+    std::shared_ptr<const Weights> weights;
     Geometry geometry;
     Epilogue epilogue;
   };
@@ -46,9 +49,10 @@ class DepthwiseKernel final : public Kernel {
 
  private:
   Config config_;
+  BasicEpilogue<T> epilogue_;
   /// A row for each set of output columns that is computed apart, less what varies from run to run.
   struct Phase {
-    DepthwiseRow row;
+    BasicDepthwiseRow<T> row;
     Index input_column;
   };
   std::vector<Phase> phases_;

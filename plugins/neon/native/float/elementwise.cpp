@@ -19,19 +19,23 @@ void UnaryKernel::run(const Operands& operands, const Window& window, const Thre
                 window.rows.size() * row_size, operands.output<float>() + first);
 }
 
-void BinaryKernel::configure(Config config) {
+template <class T>
+void BasicBinaryKernel<T>::configure(Config config) {
   config_ = std::move(config);
-  micro_ = &float_microkernels();
-  configure_shapes(config_.a_shape, config_.b_shape, config_.rows, sizeof(float),
-                   2 * micro_->lanes);
-  workload_.cycles = 3.0 * output_.bytes() / bytes_of<float>(lesser(micro_->lanes, run_size()));
+  micro_ = &microkernels_for<T>();
+  configure_shapes(config_.a_shape, config_.b_shape, config_.rows, sizeof(T), 2 * micro_->lanes);
+  workload_.cycles = 3.0 * output_.bytes() / bytes_of<T>(lesser(micro_->lanes, run_size()));
 }
 
-void BinaryKernel::run(const Operands& operands, const Window& window,
-                       const ThreadInfo& thread) const {
-  for_each_runs<float>(operands, window, thread, [&](const BinaryRuns<float>& runs, float* output) {
+template <class T>
+void BasicBinaryKernel<T>::run(const Operands& operands, const Window& window,
+                               const ThreadInfo& thread) const {
+  for_each_runs<T>(operands, window, thread, [&](const BinaryRuns<T>& runs, T* output) {
     micro_->binary(config_.op, runs, config_.low, config_.high, output);
   });
 }
+
+template class BasicBinaryKernel<float>;
+template class BasicBinaryKernel<Half>;
 
 }  // namespace opdock

@@ -29,7 +29,8 @@ class UnaryKernel final : public Kernel {
 };
 
 /// A function of two tensors; then a clamp.
-class BinaryKernel final : public BroadcastKernel {
+template <class T>
+class BasicBinaryKernel final : public BroadcastKernel {
  public:
   struct Config {
     BinaryOp op;
@@ -48,7 +49,7 @@ class BinaryKernel final : public BroadcastKernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
-  const FloatMicrokernels* micro_ = nullptr;
+  const BasicFloatMicrokernels<T>* micro_ = nullptr;
   Config config_;
 };
 

@@ -1,18 +1,20 @@
 #pragma once
 
+#include <type_traits>
 #include <vector>
 
 #include "core/shape.hpp"
-#include "float/microkernels.hpp"
+#include "half/microkernels.hpp"
 
 namespace opdock {
 
 /// What a convolution does after its sums: activation(bias + sum + residual).
-struct Epilogue {
-  std::vector<float> bias;
+template <class T>
+struct BasicEpilogue {
+  std::vector<T> bias;
   Activation activation;
   /// A finite one for each channel, for a PRelu.
-  std::vector<float> slopes;
+  std::vector<T> slopes;
   /// If not 0, input 1 is a residual with so many channels, added to the output's first ones.
   Index residual_channels = 0;
 
@@ -30,16 +32,16 @@ struct Epilogue {
     bias.resize(output.channels + kMostFloatLanes);
     if (!slopes.empty()) slopes.resize(output.channels + kMostFloatLanes);
     output.channels = residual_channels;
-    if (residual_channels > 0) inputs.push_back(output.extent<float>());
+    if (residual_channels > 0) inputs.push_back(output.extent<T>());
   }
 
   /// The output from `pixel` on, taking every `step`th pixel.
-  FloatOutput output_at(const Operands& operands, Index channels, Index pixel,
-                        Index step = 1) const {
+  BasicFloatOutput<T> output_at(const Operands& operands, Index channels, Index pixel,
+                                Index step = 1) const {
     const bool has_residual = residual_channels > 0;
-    return {operands.output<float>() + pixel * channels,
+    return {operands.output<T>() + pixel * channels,
             step * channels,
-            has_residual ? operands.input<float>(1) + pixel * residual_channels : nullptr,
+            has_residual ? operands.input<T>(1) + pixel * residual_channels : nullptr,
             step * residual_channels,
             residual_channels,
             bias.data(),
@@ -47,5 +49,21 @@ struct Epilogue {
             activation};
   }
 };
+using Epilogue = BasicEpilogue<float>;
+
+template <class T>
+BasicEpilogue<T> stored_as(Epilogue epilogue) {
+  if constexpr (std::is_same_v<T, float>) {
+    return epilogue;
+  } else {
+    const auto narrowed = [](const std::vector<float>& values) {
+      std::vector<Half> halves(values.size());
+      half_microkernels().narrow(values.data(), length(values), halves.data());
+      return halves;
+    };
+    return {narrowed(epilogue.bias), epilogue.activation, narrowed(epilogue.slopes),
+            epilogue.residual_channels};
+  }
+}
 
 }  // namespace opdock

@@ -15,4 +15,9 @@ const FloatMicrokernels& float_microkernels([[maybe_unused]] Index most_lanes) {
   return portable::kFloatMicrokernels;
 }
 
+template <>
+const BasicFloatMicrokernels<float>& microkernels_for<float>(Index most_lanes) {
+  return float_microkernels(most_lanes);
+}
+
 }  // namespace opdock

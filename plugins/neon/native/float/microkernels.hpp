@@ -1,13 +1,18 @@
-// The float32 micro-kernels: plain structs of arguments, and one table for each instruction set.
+// The float micro-kernels: plain structs of arguments, and one table for each instruction set.
+// Whatever is `Basic` serves both float32 and `Half`.
 // Strides and sizes count elements. No micro-kernel touches memory outside its operands.
 #pragma once
 
+#include "core/half.hpp"
 #include "core/walks.hpp"
 
 namespace opdock {
 
 /// The most lanes that any instruction set has. Per-channel tables are padded by this much.
 constexpr Index kMostFloatLanes = 16;
+
+/// The most products that are added up in half precision.
+constexpr Index kMostHalfProducts = 128;
 
 enum class ActivationKind { none, clamp, prelu, hard_swish };
 
@@ -20,17 +25,19 @@ struct Activation {
 };
 
 /// Where sums go: activation(bias + sum + residual).
-struct FloatOutput {
-  float* data;
+template <class T>
+struct BasicFloatOutput {
+  T* data;
   Index pixel_stride;
   /// May be null. Channels from `residual_channels` on have no residual.
-  const float* residual;
+  const T* residual;
   Index residual_stride;
   Index residual_channels;
-  const float* bias;
-  const float* slopes;
+  const T* bias;
+  const T* slopes;
   Activation activation;
 };
+using FloatOutput = BasicFloatOutput<float>;
 
 /// Where, from a pixel's start, the values are that it multiplies: a stride of them at each offset
 /// before `singles`, and one at each of the others.
@@ -41,26 +48,30 @@ struct GemmDepth {
 };
 
 /// `count` pixels, which start at the offsets `pixels` from `data`.
-struct GemmInput {
-  const float* data;
+template <class T>
+struct BasicGemmInput {
+  const T* data;
   const Index* pixels;
   Index count;
   GemmDepth depth;
 };
+using GemmInput = BasicGemmInput<float>;
 
 constexpr Index kWidestPairedVectors = 3;
 
 /// Some neighbouring output channels, with a row of whole vectors of weights for each value.
-struct GemmPanel {
-  const float* weights;
+template <class T>
+struct BasicGemmPanel {
+  const T* weights;
   Index first_channel;
   Index channels;
   /// Whether a row is for a stride of two values instead, with two lanes for each channel. Half a
   /// vector of channels then fills a whole one.
   bool paired;
   /// The weights that come next, to fetch into the cache meanwhile.
-  const float* upcoming;
+  const T* upcoming;
 };
+using GemmPanel = BasicGemmPanel<float>;
 
 /// A row of `depth` values, and a matrix that makes `columns` of them, with rows `stride` apart.
 struct ThinProduct {
@@ -72,9 +83,10 @@ struct ThinProduct {
 };
 
 /// One output row of a depthwise convolution.
-struct DepthwiseRow {
+template <class T>
+struct BasicDepthwiseRow {
   /// Column 0 of the first of `rows` input rows under the window.
-  const float* input;
+  const T* input;
   Index rows;
   Index row_stride;
   Index pixel_stride;
@@ -86,7 +98,7 @@ struct DepthwiseRow {
   Index dilation;
   Index output_width;
   /// Blocks of [kernel row][kernel column][lanes], `block_stride` apart, from the first row on.
-  const float* weights;
+  const T* weights;
   Index block_stride;
   /// At least a vector of channels. The last block overlaps its neighbour and ends with them.
   Index first_channel;
@@ -139,7 +151,8 @@ struct UnaryFunction {
   float second;
 };
 
-struct FloatMicrokernels {
+/// What decides how weights are packed.
+struct GemmTiling {
   Index lanes;
   /// The vectors in the best panel of a matrix product, and in the widest.
   Index panel_vectors;
@@ -147,21 +160,27 @@ struct FloatMicrokernels {
   /// The values of a pixel that the product takes at once, and whether it knows paired panels.
   Index stride_depth;
   bool has_pairs;
+};
 
-  void (*gemm)(const GemmInput&, const GemmPanel&, const FloatOutput&);
+template <class T>
+struct BasicFloatMicrokernels : GemmTiling {
+  void (*gemm)(const BasicGemmInput<T>&, const BasicGemmPanel<T>&, const BasicFloatOutput<T>&);
+  void (*depthwise)(const BasicDepthwiseRow<T>&, const BasicFloatOutput<T>&);
+  /// A sum or a maximum.
+  void (*pool)(Reduction, const PoolRow<T>&, float low, float high, T* output);
+  void (*binary)(BinaryOp, const BinaryRuns<T>&, float low, float high, T* output);
+};
+
+struct FloatMicrokernels : BasicFloatMicrokernels<float> {
   void (*row_times_matrix)(const ThinProduct&, float* output);
   void (*row_times_transposed)(const ThinProduct&, float* output);
-  void (*depthwise)(const DepthwiseRow&, const FloatOutput&);
   /// Whether the energy of the pixels is finite, and each wanted window has `least_share` of it.
   bool (*winograd_is_even)(const WinogradPixels&, const float* gains, float least_share);
   /// Writes the points, as [36][channels].
   void (*winograd_input)(const WinogradPixels&, float* output);
   /// Returns whether the sums were finite.
   bool (*winograd_output)(const WinogradSums&, const FloatOutput&);
-  /// A sum or a maximum.
-  void (*pool)(Reduction, const PoolRow<float>&, float low, float high, float* output);
   void (*unary)(UnaryFunction, const float* input, Index count, float* output);
-  void (*binary)(BinaryOp, const BinaryRuns<float>&, float low, float high, float* output);
   /// Reduces `length` rows, `stride` apart, to one row of `count` values, and scales it.
   void (*reduce_rows)(Reduction, const float* input, Index length, Index stride, Index count,
                       float scale, float* output);
@@ -187,5 +206,13 @@ namespace avx512 { extern const FloatMicrokernels kFloatMicrokernels; }
 /// The table of the active instruction set, or of a narrower one if it has over `most_lanes`
 /// lanes and the processor has such a set.
 const FloatMicrokernels& float_microkernels(Index most_lanes = kMostFloatLanes);
+
+/// The same for either precision.
+template <class T>
+const BasicFloatMicrokernels<T>& microkernels_for(Index most_lanes = kMostFloatLanes);
+template <>
+const BasicFloatMicrokernels<float>& microkernels_for<float>(Index most_lanes);
+template <>
+const BasicFloatMicrokernels<Half>& microkernels_for<Half>(Index most_lanes);
 
 }  // namespace opdock

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "half/microkernels.hpp"
 #include "movement/microkernels.hpp"
 
 namespace opdock {
@@ -33,7 +34,7 @@ std::vector<Index> evenly_spaced(Index count, Index step) {
 }
 
 DepthOrder::DepthOrder(const std::vector<Index>& run_starts, Index run_length,
-                       const FloatMicrokernels& micro)
+                       const GemmTiling& micro)
     : stride_depth_(micro.stride_depth) {
   const Index whole = run_length - run_length % stride_depth_;
   for (const Index start : run_starts) {
@@ -58,8 +59,7 @@ Index PanelCut::size(const DepthOrder& order, Index lanes) const {
   return rows * width(lanes);
 }
 
-std::vector<PanelCut> cut_with_pairs(Index channels, Index run_length,
-                                     const FloatMicrokernels& micro) {
+std::vector<PanelCut> cut_with_pairs(Index channels, Index run_length, const GemmTiling& micro) {
   const bool may_pair = micro.has_pairs && run_length >= kShortestPairedRun;
   const Index halves = divide_up(channels, micro.lanes / 2);
   const Index paired_halves =
@@ -97,6 +97,13 @@ void pack_panel(const MatrixView& matrix, const DepthOrder& order, PanelCut cut,
       copy_row(first + at, panel + at * (cut.paired ? 1 : width));
     panel += size;
   });
+}
+
+void pack_panel(const MatrixView& matrix, const DepthOrder& order, PanelCut cut, Index lanes,
+                Half* panel) {
+  std::vector<float> wide(cut.size(order, lanes));
+  pack_panel(matrix, order, cut, lanes, wide.data());
+  half_microkernels().narrow(wide.data(), length(wide), panel);
 }
 
 }  // namespace opdock

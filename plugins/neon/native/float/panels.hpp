@@ -8,11 +8,9 @@
 
 namespace opdock {
 
-/// The micro-kernels for a product with so many output channels: half a vector of them runs
-/// better on vectors of half the width.
-inline const FloatMicrokernels& gemm_microkernels(Index channels) {
-  return float_microkernels(channels <= 8 ? 8 : kMostFloatLanes);
-}
+/// The most lanes for a product with so many output channels: half a vector of them runs better
+/// on vectors of half the width.
+inline Index gemm_lanes(Index channels) { return channels <= 8 ? 8 : kMostFloatLanes; }
 
 /// 0, step, 2 * step and so on.
 std::vector<Index> evenly_spaced(Index count, Index step);
@@ -22,8 +20,7 @@ std::vector<Index> evenly_spaced(Index count, Index step);
 class DepthOrder {
  public:
   DepthOrder() = default;
-  DepthOrder(const std::vector<Index>& run_starts, Index run_length,
-             const FloatMicrokernels& micro);
+  DepthOrder(const std::vector<Index>& run_starts, Index run_length, const GemmTiling& micro);
 
   GemmDepth view() const {
     return {offsets_.data(), offsets_.data() + strides_, offsets_.data() + offsets_.size()};
@@ -58,8 +55,7 @@ struct PanelCut {
 };
 
 /// Cuts output channels into panels, and pairs those that would leave half a vector empty.
-std::vector<PanelCut> cut_with_pairs(Index channels, Index run_length,
-                                     const FloatMicrokernels& micro);
+std::vector<PanelCut> cut_with_pairs(Index channels, Index run_length, const GemmTiling& micro);
 
 /// A matrix whose element (k, channel) is at `data[k * depth_stride + channel * channel_stride]`.
 struct MatrixView {
@@ -71,5 +67,7 @@ struct MatrixView {
 /// Writes a panel of `matrix`, whose values of k are `order`'s offsets. Spare lanes are zero.
 void pack_panel(const MatrixView& matrix, const DepthOrder& order, PanelCut cut, Index lanes,
                 float* panel);
+void pack_panel(const MatrixView& matrix, const DepthOrder& order, PanelCut cut, Index lanes,
+                Half* panel);
 
 }  // namespace opdock

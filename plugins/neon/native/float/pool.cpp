@@ -2,19 +2,25 @@
 
 namespace opdock {
 
-void PoolKernel::configure(Config config) {
+template <class T>
+void BasicPoolKernel<T>::configure(Config config) {
   config_ = config;
   const Geometry& geometry = config.geometry;
-  micro_ = &float_microkernels(geometry.input.channels);
-  configure_windows(geometry, config.average, sizeof(float));
+  micro_ = &microkernels_for<T>(geometry.input.channels);
+  configure_windows(geometry, config.average, sizeof(T));
   workload_.cycles = 1.5 * geometry.taps() * geometry.output.size() / micro_->lanes;
 }
 
-void PoolKernel::run(const Operands& operands, const Window& window, const ThreadInfo&) const {
+template <class T>
+void BasicPoolKernel<T>::run(const Operands& operands, const Window& window,
+                             const ThreadInfo&) const {
   const Reduction reduction = config_.average ? Reduction::sum : Reduction::max;
-  for_each_row<float>(operands, window, [&](const PoolRow<float>& row, float* output) {
+  for_each_row<T>(operands, window, [&](const PoolRow<T>& row, T* output) {
     micro_->pool(reduction, row, config_.low, config_.high, output);
   });
 }
+
+template class BasicPoolKernel<float>;
+template class BasicPoolKernel<Half>;
 
 }  // namespace opdock

@@ -6,7 +6,8 @@
 namespace opdock {
 
 /// The mean or the maximum of each window, padding left out; then a clamp.
-class PoolKernel final : public PoolingKernel {
+template <class T>
+class BasicPoolKernel final : public PoolingKernel {
  public:
   struct Config {
     Geometry geometry;
@@ -21,7 +22,7 @@ class PoolKernel final : public PoolingKernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
-  const FloatMicrokernels* micro_ = nullptr;
+  const BasicFloatMicrokernels<T>* micro_ = nullptr;
   Config config_;
 };
 

@@ -1,3 +1,4 @@
+#include "core/isa.hpp"
 #include "float/arg_extreme.hpp"
 #include "float/conv.hpp"
 #include "float/depthwise.hpp"
@@ -9,6 +10,7 @@
 #include "float/reduce.hpp"
 #include "float/resize.hpp"
 #include "float/winograd.hpp"
+#include "half/convert.hpp"
 #include "python/binding.hpp"
 
 namespace opdock {
@@ -25,20 +27,43 @@ Epilogue make_epilogue(const Array<float>& bias, ActivationKind kind, float firs
           residual_channels};
 }
 
+/// What both precisions have. The names of classes start with `class_prefix`, and others with
+/// `prefix`.
+template <class T>
+void bind_precision(py::module_& module, const std::string& class_prefix,
+                    const std::string& prefix) {
+  using Dense = BasicConvWeights<T>;
+  py::class_<Dense, std::shared_ptr<Dense>>(module, (class_prefix + "ConvWeights").c_str())
+      .def(py::init([](const Array<float>& weights, Index groups, bool dilated) {
+             return std::make_shared<Dense>(as_filters(weights), groups, dilated);
+           }),
+           py::arg("weights"), py::arg("groups") = 1, py::arg("dilated") = false);
+  def_kernel<BasicConvKernel<T>, std::shared_ptr<Dense>, Geometry, Epilogue>(
+      module, (prefix + "conv").c_str(), "weights", "geometry", "epilogue");
+
+  using Depthwise = BasicDepthwiseWeights<T>;
+  py::class_<Depthwise, std::shared_ptr<Depthwise>>(module,
+                                                    (class_prefix + "DepthwiseWeights").c_str())
+      .def(py::init([](const Array<float>& weights) {
+             return std::make_shared<Depthwise>(as_filters(weights));
+           }),
+           py::arg("weights"))
+      .attr("FEWEST_CHANNELS") = Depthwise::kFewestChannels;
+  def_kernel<BasicDepthwiseKernel<T>, std::shared_ptr<Depthwise>, Geometry, Epilogue>(
+      module, (prefix + "depthwise").c_str(), "weights", "geometry", "epilogue");
+
+  def_kernel<BasicBinaryKernel<T>, BinaryOp, Indices, Indices, Index, float, float>(
+      module, (prefix + "binary").c_str(), "op", "a_shape", "b_shape", "rows", "low", "high");
+  def_kernel<BasicPoolKernel<T>, Geometry, bool, float, float>(
+      module, (prefix + "pool").c_str(), "geometry", "average", "low", "high");
+}
+
 void bind_float_convolutions(py::module_& module) {
   def_enum<ActivationKind>(module, "ActivationKind", {"none", "clamp", "prelu", "hard_swish"});
   py::class_<Epilogue>(module, "Epilogue")
       .def(py::init(&make_epilogue), py::arg("bias"), py::arg("kind") = ActivationKind::none,
            py::arg("first") = 0, py::arg("second") = 0, py::arg("slopes") = py::none(),
            py::arg("residual_channels") = 0);
-
-  py::class_<ConvWeights, std::shared_ptr<ConvWeights>>(module, "ConvWeights")
-      .def(py::init([](const Array<float>& weights, Index groups, bool dilated) {
-             return std::make_shared<ConvWeights>(as_filters(weights), groups, dilated);
-           }),
-           py::arg("weights"), py::arg("groups") = 1, py::arg("dilated") = false);
-  def_kernel<ConvKernel, std::shared_ptr<ConvWeights>, Geometry, Epilogue>(
-      module, "conv", "weights", "geometry", "epilogue");
 
   py::class_<WinogradWeights, std::shared_ptr<WinogradWeights>>(module, "WinogradWeights")
       .def(py::init([](const Array<float>& weights) {
@@ -52,15 +77,6 @@ void bind_float_convolutions(py::module_& module) {
              Geometry, Epilogue>(module, "cheaper_conv", "weights", "direct_weights", "geometry",
                                  "epilogue");
   module.attr("FEWEST_WINOGRAD_CHANNELS") = WinogradWeights::kFewestChannels;
-
-  py::class_<DepthwiseWeights, std::shared_ptr<DepthwiseWeights>>(module, "DepthwiseWeights")
-      .def(py::init([](const Array<float>& weights) {
-             return std::make_shared<DepthwiseWeights>(as_filters(weights));
-           }),
-           py::arg("weights"));
-  def_kernel<DepthwiseKernel, std::shared_ptr<DepthwiseWeights>, Geometry, Epilogue>(
-      module, "depthwise", "weights", "geometry", "epilogue");
-  module.attr("FEWEST_DEPTHWISE_CHANNELS") = DepthwiseWeights::kFewestChannels;
 }
 
 void bind_recurrent(py::module_& module) {
@@ -87,6 +103,11 @@ void bind_recurrent(py::module_& module) {
 }  // namespace
 
 void bind_float(py::module_& module) {
+  bind_precision<float>(module, "", "");
+  bind_precision<Half>(module, "Half", "half_");
+  def_kernel<HalfConversionKernel, ImageShape, bool>(module, "half_conversion", "shape", "narrows");
+  module.def("has_half_vectors", has_half_vectors);
+  module.attr("MOST_HALF_PRODUCTS") = kMostHalfProducts;
   bind_float_convolutions(module);
   bind_recurrent(module);
 
@@ -100,16 +121,12 @@ void bind_float(py::module_& module) {
   def_enum<BinaryOp>(module, "BinaryOp",
                      {"add", "subtract", "multiply", "divide", "maximum", "minimum",
                       "squared_difference", "prelu", "add_product"});
-  def_kernel<BinaryKernel, BinaryOp, Indices, Indices, Index, float, float>(
-      module, "binary", "op", "a_shape", "b_shape", "rows", "low", "high");
   def_enum<Reduction>(module, "Reduction", {"sum", "max", "min"});
   def_kernel<ReduceKernel, Reduction, Index, Index, Index, bool>(
       module, "reduce", "reduction", "outer", "length", "inner", "average");
   def_kernel<ArgExtremeKernel, Reduction, ImageShape, Index>(module, "arg_extreme", "reduction",
                                                              "shape", "index_bytes");
 
-  def_kernel<PoolKernel, Geometry, bool, float, float>(module, "pool", "geometry", "average", "low",
-                                                       "high");
   def_kernel<SoftmaxKernel, ImageShape, float>(module, "softmax", "shape", "beta");
   def_kernel<LogSoftmaxKernel, ImageShape>(module, "log_softmax", "shape");
   def_kernel<LayerNormKernel, ImageShape, float>(module, "layer_norm", "shape", "epsilon");

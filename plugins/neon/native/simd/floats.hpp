@@ -1,4 +1,5 @@
-// `Floats`, the widest vector of float32 that the instruction set has, and what can be done to it.
+// `Floats`, the widest vector of `Real` that the instruction set has, and what can be done to it.
+// `Real` is float32, except in the set for half precision, which has only what convolutions need.
 //
 // Arithmetic, comparisons and `?:` are the compiler's own vector operators. Each instruction set's
 // header adds the rest:
@@ -9,6 +10,7 @@
 //   load_first(source, count)     0 < count <= kLanes; other lanes are zero, and are not read
 //   store_first(target, v, count) 0 < count < kLanes
 //   multiply_add(a, b, c)         a * b + c
+//   multiply_add_lane<i>(a, b, c) a * b[i] + c; only on Arm
 //   at_least(v, low), at_most(v, high)   a NaN in `v` passes through
 //   where_negative(v, a, b)       v < 0 ? a : b; either may be chosen for -0 and NaN
 //   square_root(v)
@@ -23,6 +25,8 @@
 #include "simd/floats_avx512.hpp"
 #elif defined(OPDOCK_SIMD_AVX2)
 #include "simd/floats_avx2.hpp"
+#elif defined(OPDOCK_ISA_NEON_FP16)
+#include "simd/floats_neon_fp16.hpp"
 #elif defined(OPDOCK_SIMD_NEON)
 #include "simd/floats_neon.hpp"
 #else
@@ -31,40 +35,9 @@
 
 namespace opdock::OPDOCK_ISA {
 
+#if !defined(OPDOCK_ISA_NEON_FP16)
+using Real = float;
 using Ints = std::int32_t __attribute__((vector_size(sizeof(Floats))));
-typedef Floats UnalignedFloats __attribute__((aligned(4), may_alias));
-
-constexpr float kInfinity = __builtin_inff();
-
-OPDOCK_INLINE Floats load(const float* source) {
-  return *reinterpret_cast<const UnalignedFloats*>(source);
-}
-
-OPDOCK_INLINE void store(float* target, Floats v) {
-  *reinterpret_cast<UnalignedFloats*>(target) = v;
-}
-
-/// Loads a whole vector if `count` reaches that far, and else the first lanes.
-OPDOCK_INLINE Floats load_up_to(const float* source, Index count) {
-  return count >= kLanes ? load(source) : load_first(source, count);
-}
-
-OPDOCK_INLINE void store_up_to(float* target, Floats v, Index count) {
-  count >= kLanes ? store(target, v) : store_first(target, v, count);
-}
-
-/// sum += a * b, in the register that holds `sum`. Left to choose among x86's three forms of the
-/// instruction, GCC moves the sums of a full tile around, and through the stack.
-OPDOCK_INLINE void add_product(Floats& sum, Floats a, Floats b) {
-#if !defined(__clang__) && !defined(OPDOCK_EMULATE_AVX512) && \
-    (defined(OPDOCK_SIMD_AVX2) || defined(OPDOCK_SIMD_AVX512))
-  Floats result = sum;
-  asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
-  sum = result;
-#else
-  sum = multiply_add(a, b, sum);
-#endif
-}
 
 /// `value` and zero, again and again.
 OPDOCK_INLINE Floats splat_even(float value) {
@@ -81,12 +54,54 @@ OPDOCK_INLINE bool any(Ints holds) {
   return found != 0;
 }
 
+OPDOCK_INLINE Floats where_positive(Floats v, Floats a, Floats b) { return v > 0 ? a : b; }
+#endif
+
+typedef Floats UnalignedFloats __attribute__((aligned(sizeof(Real)), may_alias));
+
+constexpr float kInfinity = __builtin_inff();
+
+OPDOCK_INLINE Floats load(const Real* source) {
+  return *reinterpret_cast<const UnalignedFloats*>(source);
+}
+
+OPDOCK_INLINE void store(Real* target, Floats v) {
+  *reinterpret_cast<UnalignedFloats*>(target) = v;
+}
+
+/// Loads a whole vector if `count` reaches that far, and else the first lanes.
+OPDOCK_INLINE Floats load_up_to(const Real* source, Index count) {
+  return count >= kLanes ? load(source) : load_first(source, count);
+}
+
+OPDOCK_INLINE void store_up_to(Real* target, Floats v, Index count) {
+  count >= kLanes ? store(target, v) : store_first(target, v, count);
+}
+
+/// sum += a * b, in the register that holds `sum`. Left to choose among x86's three forms of the
+/// instruction, GCC moves the sums of a full tile around, and through the stack.
+OPDOCK_INLINE void add_product(Floats& sum, Floats a, Floats b) {
+#if !defined(__clang__) && !defined(OPDOCK_EMULATE_AVX512) && \
+    (defined(OPDOCK_SIMD_AVX2) || defined(OPDOCK_SIMD_AVX512))
+  Floats result = sum;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+  sum = result;
+#else
+  sum = multiply_add(a, b, sum);
+#endif
+}
+
 OPDOCK_INLINE Floats clamp(Floats v, Floats low, Floats high) {
   return at_most(at_least(v, low), high);
 }
 
 /// The larger of each pair, or NaN if either is.
+#if defined(OPDOCK_SIMD_NEON)
+OPDOCK_INLINE Floats maximum(Floats a, Floats b) { return at_least(a, b); }
+OPDOCK_INLINE Floats minimum(Floats a, Floats b) { return at_most(a, b); }
+#else
 OPDOCK_INLINE Floats maximum(Floats a, Floats b) { return b != b ? b : at_least(a, b); }
 OPDOCK_INLINE Floats minimum(Floats a, Floats b) { return b != b ? b : at_most(a, b); }
+#endif
 
 }  // namespace opdock::OPDOCK_ISA

@@ -34,6 +34,11 @@ OPDOCK_INLINE Floats at_most(Floats v, Floats high) { return vminq_f32(v, high);
 OPDOCK_INLINE Floats square_root(Floats v) { return vsqrtq_f32(v); }
 OPDOCK_INLINE Floats add_pairs(Floats a, Floats b) { return vpaddq_f32(a, b); }
 
+template <int Lane>
+OPDOCK_INLINE Floats multiply_add_lane(Floats a, Floats b, Floats c) {
+  return vfmaq_laneq_f32(c, a, b, Lane);
+}
+
 OPDOCK_INLINE Floats where_negative(Floats v, Floats a, Floats b) {
   return vbslq_f32(vcltzq_f32(v), a, b);
 }

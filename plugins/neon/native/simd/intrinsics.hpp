@@ -10,7 +10,7 @@
 #elif defined(OPDOCK_ISA_AVX2) || defined(OPDOCK_ISA_AVX_VNNI)
 #define OPDOCK_SIMD_AVX2
 #elif defined(OPDOCK_ISA_NEON) || defined(OPDOCK_ISA_NEON_BYTES) || \
-    defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM)
+    defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM) || defined(OPDOCK_ISA_NEON_FP16)
 #define OPDOCK_SIMD_NEON
 #elif !defined(OPDOCK_ISA_PORTABLE)
 #error "only micro-kernels may include this file: see cmake/microkernels.cmake"

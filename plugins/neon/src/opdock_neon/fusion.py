@@ -5,6 +5,7 @@ from typing import cast
 
 import opdock
 from opdock_neon.float32.shrinking import convolve_before_enlarging
+from opdock_neon.half import steps_with_conversions
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.quantized.signs import with_native_signs
 from opdock_neon.steps import Step
@@ -15,7 +16,7 @@ def fused_steps(partition: opdock.Partition) -> list[Step]:
     kernels = convolve_before_enlarging(kernels, _uses(kernels, partition))
     kernels = _fuse(kernels, _uses(kernels, partition))
     kernels = with_native_signs(kernels, partition.outputs)
-    return [step for kernel in kernels for step in kernel.steps()]
+    return steps_with_conversions(kernels, partition.outputs)
 
 
 def _uses(kernels: Sequence[NodeKernel], partition: opdock.Partition) -> opdock.Uses:

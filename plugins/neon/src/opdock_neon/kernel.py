@@ -9,6 +9,7 @@ from typing import Any, Self
 import opdock
 from opdock import Node, Operand
 from opdock.sizes import greatest, is_positive, same
+from opdock_neon.half import steps_with_conversions
 from opdock_neon.program import Program
 from opdock_neon.steps import Step
 
@@ -23,6 +24,13 @@ class NodeKernel(opdock.Kernel):
     """Whether any 8-bit operand may turn from int8 to uint8 or back, with its zero point."""
     takes_empty_inputs = False
     """Whether an input may be empty while an output is not."""
+    is_half = False
+    """Whether its float32 operands must turn to float16."""
+
+    @property
+    def takes_half(self) -> bool:
+        """Whether they may, all together."""
+        return False
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
@@ -74,7 +82,8 @@ class NodeKernel(opdock.Kernel):
     # Most kernels end up in a partition, and never need a program of their own.
     @cached_property
     def _program(self) -> Program:
-        return Program(self.steps(), self.node.inputs, self.node.outputs, self.threads)
+        steps = steps_with_conversions([self], self.node.outputs)
+        return Program(steps, self.node.inputs, self.node.outputs, self.threads)
 
     @cached_property
     def scratch_bytes(self) -> int:  # type: ignore[override]

@@ -8,9 +8,16 @@ import numpy as np
 from opdock import Node, Operand, ops
 from opdock.sizes import same
 from opdock_neon import _native
+from opdock_neon.half import fits_half
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Step
+
+
+class _Movement(NodeKernel):
+    @property
+    def takes_half(self) -> bool:
+        return True
 
 
 def _keeps_its_elements(node: Node[Any]) -> bool:
@@ -19,14 +26,14 @@ def _keeps_its_elements(node: Node[Any]) -> bool:
 
 @backend.kernel("Reshape")
 @backend.kernel("Bitcast", when=_keeps_its_elements)
-class Reshape(NodeKernel):
+class Reshape(_Movement):
     def steps(self) -> list[Step]:
         return [Step(None, self.node.inputs, self.node.outputs[0])]
 
 
 @backend.permute
 @backend.kernel("Transpose")
-class Transpose(NodeKernel):
+class Transpose(_Movement):
     def steps(self) -> list[Step]:
         return [transposing(self.node.inputs[0], self.node.attrs.axes, self.node.outputs[0])]
 
@@ -39,7 +46,7 @@ def transposing(x: Operand, axes: tuple[int, ...], result: Operand) -> Step:
 
 
 @backend.kernel("Slice")
-class Slice(NodeKernel):
+class Slice(_Movement):
     def steps(self) -> list[Step]:
         (x,), (result,) = self.node.inputs, self.node.outputs
         offset, strides = 0, []
@@ -52,7 +59,7 @@ class Slice(NodeKernel):
 
 
 @backend.kernel("Tile")
-class Tile(NodeKernel):
+class Tile(_Movement):
     def steps(self) -> list[Step]:
         (x,), (result,) = self.node.inputs, self.node.outputs
         shape, strides = [], []
@@ -65,7 +72,7 @@ class Tile(NodeKernel):
 
 
 @backend.kernel("Concat")
-class Concat(NodeKernel):
+class Concat(_Movement):
     takes_empty_inputs = True
 
     def steps(self) -> list[Step]:
@@ -89,7 +96,7 @@ def sampling(attrs: ops.Resize) -> _native.Sampling:
 
 
 @backend.kernel("Resize", when=_only_picks)
-class ResizeNearest(NodeKernel):
+class ResizeNearest(_Movement):
     def steps(self) -> list[Step]:
         (x,), attrs = self.node.inputs, self.node.attrs
         height, width = attrs.size
@@ -99,6 +106,10 @@ class ResizeNearest(NodeKernel):
 
 @backend.kernel("Pad")
 class Pad(NodeKernel):
+    @property
+    def takes_half(self) -> bool:
+        return self.node.inputs[0].dtype.kind == "f" and fits_half(self.node.attrs.value)
+
     def steps(self) -> list[Step]:
         (x,), attrs = self.node.inputs, self.node.attrs
         before, after = ([pair[side] for pair in attrs.pads] for side in range(2))

@@ -8,7 +8,7 @@ import numpy as np
 from opdock import Node
 from opdock.ops import pack_codes, unpack_codes
 from opdock_neon import _native
-from opdock_neon.float32.convolution import WeightedSum
+from opdock_neon.float32.weighted_sum import WeightedSum
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Array, Step, constant

@@ -4,5 +4,10 @@ import opdock
 from opdock_neon.context import NeonContext
 
 backend = opdock.Backend(
-    "neon", layout="NHWC", context=NeonContext, flexible_layout=True, open_sizes=True
+    "neon",
+    layout="NHWC",
+    context=NeonContext,
+    options=["precision"],
+    flexible_layout=True,
+    open_sizes=True,
 )

@@ -31,6 +31,8 @@ class Context:
     host_memory: bool = True
     alignment: int = 64
     """Offsets into an arena are multiples of this."""
+    precision: str = "float32"
+    """Set to "float16" if the backend's options have asked for that in this model."""
 
     def __init__(self, settings: BackendSettings) -> None:
         self.settings = settings

@@ -29,6 +29,7 @@ class ActiveBackend:
         self.is_offline = is_offline
         self.context = context = (plugin.stand_in if is_offline else plugin.initialize)(settings)
         self.id = plugin.id
+        self.is_half = "float16" in (plugin.precision, context.precision)
         self.memory = HOST if context.host_memory else plugin.id
         self.queues_work = getattr(context.sync, "__func__", None) is not Context.sync
         self.is_apart = self.queues_work or self.memory != HOST or plugin.loads_blobs

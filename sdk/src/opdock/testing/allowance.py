@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opdock.backend.claims import KernelEntry, RewriteEntry
-from opdock.backend.plugin import Plugin
+from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.step import Step
 
 
@@ -34,7 +34,7 @@ def allowance_of(steps: Iterable[Step]) -> Allowance:
     widest = STRICT
     for step in steps:
         plugin, entries = step.backend.plugin, list[KernelEntry | RewriteEntry](step.rewrites)
-        widest |= Allowance(is_half=plugin.precision == "float16")
+        widest |= Allowance(is_half=step.backend.is_half)
         is_declared = any(map(_terms, plugin.entries.get(step.node.op, ())))
         if is_declared and isinstance(kernel := plugin.find_kernel(step.node), KernelEntry):
             entries.append(kernel)
@@ -43,15 +43,16 @@ def allowance_of(steps: Iterable[Step]) -> Allowance:
     return widest
 
 
-def declarations(plugin: Plugin) -> list[str]:
-    """All that `plugin` declares, for people to read."""
+def declarations(backend: ActiveBackend) -> list[str]:
+    """All that `backend` declares, for people to read."""
+    plugin = backend.plugin
     subjects: dict[str, list[str]] = {}
     for op in sorted({*plugin.entries, *plugin.rewrites}):
         for entry in filter(_terms, [*plugin.entries.get(op, ()), *plugin.rewrites.get(op, ())]):
             types = f" on {', '.join(entry.dtypes)}" if entry.dtypes else ""
             how = ", rewritten" if isinstance(entry, RewriteEntry) else ""
             subjects.setdefault(f"{types}{how}: {', '.join(_terms(entry))}", []).append(op)
-    lines = ["float32 is computed as float16"] if plugin.precision == "float16" else []
+    lines = ["float32 is computed as float16"] if backend.is_half else []
     return lines + [", ".join(ops) + terms for terms, ops in subjects.items()]
 
 

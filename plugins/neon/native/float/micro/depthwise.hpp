@@ -6,6 +6,8 @@
 
 namespace opdock::OPDOCK_ISA {
 
+using DepthwiseRow = BasicDepthwiseRow<Real>;
+
 constexpr int kDepthwisePixels = 8;
 
 /// The windows of a block, whose width and stride are known, with no dilation. Within `Margin` of
@@ -17,14 +19,14 @@ struct FixedWindows {
   Index pixel_stride;
   unsigned present;
 
-  OPDOCK_INLINE const float* add_row(const float* input, const float* weights, Sums& tile) const {
+  OPDOCK_INLINE const Real* add_row(const Real* input, const Real* weights, Sums& tile) const {
     Floats taps[Width];
     OPDOCK_UNROLL
     for (int tap = 0; tap < Width; ++tap) taps[tap] = load(weights + tap * kLanes);
     Strider columns(input, pixel_stride);
     OPDOCK_UNROLL
     for (int column = 0; column < kColumns; ++column) {
-      const float* source = columns.at(column);
+      const Real* source = columns.at(column);
       const bool is_marginal = column < Margin || column >= kColumns - Margin;
       if (is_marginal && (present >> column & 1) == 0) continue;
       const Floats value = load(source);
@@ -45,7 +47,7 @@ struct AnyWindows {
   const DepthwiseRow& row;
   Index first_column;
 
-  OPDOCK_INLINE const float* add_row(const float* input, const float* weights, Sums& tile) const {
+  OPDOCK_INLINE const Real* add_row(const Real* input, const Real* weights, Sums& tile) const {
     for (Index tap = 0; tap < row.kernel_width; ++tap, weights += kLanes) {
       tile.for_each([&](Floats& sum, int pixel, int) {
         const Index offset = pixel * row.stride + tap * row.dilation;
@@ -61,14 +63,14 @@ struct AnyWindows {
 template <class Windows>
 OPDOCK_INLINE void depthwise_block(const DepthwiseRow row, const Windows& windows, Index x,
                                    Index pixels, const FloatOutput& output) {
-  const float* corner = row.input + (row.first_column + x * row.stride) * row.pixel_stride;
-  const float* block = row.weights;
+  const Real* corner = row.input + (row.first_column + x * row.stride) * row.pixel_stride;
+  const Real* block = row.weights;
   for (Index next = row.first_channel; next < row.end_channel; next += kLanes) {
     const Index channel = lesser(next, row.end_channel - kLanes);
     typename Windows::Sums tile;
     tile.start(output.bias + channel);
-    const float* input = corner + channel;
-    const float* weights = block;
+    const Real* input = corner + channel;
+    const Real* weights = block;
     for (Index rows = row.rows; rows > 0; --rows, input += row.row_stride) {
       weights = windows.add_row(input, weights, tile);
     }

@@ -1,10 +1,12 @@
 // The way of a tile of sums from registers to memory.
 #pragma once
 
-#include "float/micro/math.hpp"
+#include "float/micro/activations.hpp"
 #include "float/microkernels.hpp"
 
 namespace opdock::OPDOCK_ISA {
+
+using FloatOutput = BasicFloatOutput<Real>;
 
 /// Of `count` pixels, those that go in tiles of `height`, if the others go in tiles one lower: a
 /// last tile of one or two pixels would wait on its own sums. It is not positive if none do.
@@ -44,8 +46,14 @@ struct Tile {
     }
   }
 
-  OPDOCK_INLINE void start(const float* bias) {
-    for_each([&](Floats& sum, int, int vector) { sum = load(bias + vector * kLanes); });
+  OPDOCK_INLINE void start(const Real* bias) {
+    for_each([&](Floats& sum, int, int vector) {
+#if defined(OPDOCK_SIMD_NEON)
+      // Loaded for each pixel, since a copy between registers takes a multiply-add's slot.
+      if (vector == 0) bias = stepped(bias, 0);
+#endif
+      sum = load(bias + vector * kLanes);
+    });
   }
 
   /// Writes the first `pixels` and `channels` of the tile, from the given pixel and channel on.
@@ -63,10 +71,10 @@ struct Tile {
   }
 
  private:
-  OPDOCK_INLINE void add(const float* residual, Index stride, Index pixels, Index channels) {
+  OPDOCK_INLINE void add(const Real* residual, Index stride, Index pixels, Index channels) {
     OPDOCK_UNROLL
     for (int vector = 0; vector < Vectors; ++vector, residual += kLanes, channels -= kLanes) {
-      const float* source = residual;
+      const Real* source = residual;
       if (channels >= kLanes) {
         OPDOCK_UNROLL
         for (int pixel = 0; pixel < Pixels; ++pixel, source += stride) {
@@ -91,7 +99,7 @@ struct Tile {
       const Floats high = splat(activation.second);
       for_each([&](Floats& sum, int, int) { sum = at_most(sum, high); });
     } else if (activation.kind == ActivationKind::prelu) {
-      const float* slopes = output.slopes + first_channel;
+      const Real* slopes = output.slopes + first_channel;
       // These slopes are finite, so it does not matter which way a zero goes.
       for_each([&](Floats& sum, int, int vector) {
         sum = where_negative(sum, sum * load(slopes + vector * kLanes), sum);
@@ -108,7 +116,7 @@ struct Tile {
     }
   }
 
-  OPDOCK_INLINE void write(float* target, Index stride, Index pixels, Index channels) {
+  OPDOCK_INLINE void write(Real* target, Index stride, Index pixels, Index channels) {
     constexpr int kLast = Vectors - 1;
     const auto write_with = [&](auto store_last) {
       Strider rows(target, stride);
@@ -121,11 +129,11 @@ struct Tile {
       });
     };
     if (channels == Vectors * kLanes) {
-      write_with([](float* last, Floats sum) { store(last, sum); });
+      write_with([](Real* last, Floats sum) { store(last, sum); });
     } else if (channels == Vectors * kLanes - kLanes / 2) {
-      write_with([](float* last, Floats sum) { store_first(last, sum, kLanes / 2); });
+      write_with([](Real* last, Floats sum) { store_first(last, sum, kLanes / 2); });
     } else {
-      write_with([&](float* last, Floats sum) { store_first(last, sum, channels % kLanes); });
+      write_with([&](Real* last, Floats sum) { store_first(last, sum, channels % kLanes); });
     }
   }
 };

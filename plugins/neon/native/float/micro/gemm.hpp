@@ -1,139 +1,51 @@
 // The matrix product under every dense convolution: pixels times one panel of weights.
 #pragma once
 
-#include "float/micro/epilogue.hpp"
+#include "float/micro/gemm_tile.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
-// kTilePixels[v] is the height of the tile that is v vectors wide. Its sums leave just enough
-// registers for the operands, and are more than eight, to hide the latency of a multiply-add.
-#if defined(OPDOCK_SIMD_AVX512)
-constexpr int kTilePixels[] = {0, 10, 8, 8, 6};
-constexpr int kPanelVectors = 4;
-#elif defined(OPDOCK_SIMD_NEON)
-constexpr int kTilePixels[] = {0, 10, 8, 6, 5};
-constexpr int kPanelVectors = 4;
-#else
-constexpr int kTilePixels[] = {0, 10, 6, 4};
-constexpr int kPanelVectors = 2;
-#endif
-constexpr int kWidestPanelVectors = sizeof kTilePixels / sizeof(int) - 1;
-
-/// The values of each pixel that one turn of the inner loop takes.
-#if defined(OPDOCK_SIMD_NEON)
-constexpr Index kStrideDepth = kLanes;
-#else
-constexpr Index kStrideDepth = 2;
-#endif
-
-/// Four lanes leave too few empty to be worth pairing.
-constexpr bool kHasPairs = kLanes > 4;
-
-/// So few pixels are a whole product, which runs as fast as its own weights arrive.
-constexpr int kLowTile = 3;
-
-/// Fetches the upcoming weights a little in each turn, so that no load ever waits for them.
-struct Prefetcher {
-  const char* next;
-  Index step;
-
-  template <int Lines>
-  OPDOCK_INLINE void advance() {
-    OPDOCK_UNROLL
-    for (int line = 0; line < Lines; ++line) __builtin_prefetch(next + line * kCacheLine, 0, 2);
-    next = stepped(next, step);
+#if defined(OPDOCK_ISA_NEON_FP16)
+/// A sum in half precision loses a digit over a thousand products, and soon after stops growing.
+/// So a deep one is taken in parts, which are added up in float32.
+template <int Pixels, int Vectors>
+OPDOCK_INLINE void add_products(GemmTile<Pixels, Vectors, false>& tile, const GemmDepth& depth,
+                                const Real* weights, Prefetcher& prefetcher) {
+  constexpr Index kOffsets = kMostHalfProducts / kStrideDepth;
+  if (depth.end - depth.offsets <= kOffsets) {
+    tile.accumulate(depth, weights, prefetcher);
+    return;
   }
-};
-
-/// The sums of a tile while they are being added up. If `Paired`, each has two lanes.
-template <int Pixels, int Vectors, bool Paired>
-struct GemmTile : Tile<Pixels, Vectors> {
-  static constexpr Index kWidth = Vectors * kLanes;
-  static constexpr Index kStrideSize = Paired ? kWidth : kStrideDepth * kWidth;
-  /// Two tiles can fetch a whole panel between them, and so can one of the lowest alone.
-  static constexpr int kFetchedLines =
-      divide_up(bytes_of<float>(kStrideSize), (Pixels <= kLowTile ? 1 : 2) * kCacheLine);
-  const float* pixels[Pixels];
-
-  OPDOCK_INLINE void accumulate(const GemmDepth& depth, const float* weights,
-                                Prefetcher& prefetcher) {
-    const Index* offset = depth.offsets;
-    for (; offset != depth.singles; offset = stepped(offset, 1)) {
-      if constexpr (Vectors > 1 || Pixels <= kLowTile) prefetcher.advance<kFetchedLines>();
-      stride(*offset, weights);
-      weights = stepped(weights, kStrideSize);
-    }
-    for (; offset != depth.end; ++offset, weights += kWidth) single(*offset, weights);
-  }
-
- private:
-  /// Adds one row of weights times what `spread` makes of each pixel's values at `offset`.
-  template <class Spread>
-  OPDOCK_INLINE void step(Index offset, const float* weights, Spread spread) {
-    Floats row[Vectors];
-    OPDOCK_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) row[vector] = load(weights + vector * kLanes);
-    OPDOCK_UNROLL
-    for (int pixel = 0; pixel < Pixels; ++pixel) {
-      const Floats value = spread(pixels[pixel] + offset);
-      OPDOCK_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        Floats& sum = this->sums[pixel][vector];
-        // A value with one use is best read by the multiply-add itself.
-        if constexpr (Vectors == 1) {
-          sum = multiply_add(value, row[vector], sum);
-        } else {
-          add_product(sum, value, row[vector]);
-        }
-      }
-    }
-  }
-
-  OPDOCK_INLINE void single(Index offset, const float* weights) {
-    // Zero, and not the value, meets the zeros among paired weights: it may be infinite.
-    step(offset, weights,
-         [](const float* value) { return Paired ? splat_even(*value) : splat(*value); });
-  }
-
-#if defined(OPDOCK_SIMD_NEON)
-  // A broadcast would take a slot from the multiply-adds; multiplying by a lane is free.
-  OPDOCK_INLINE void stride(Index offset, const float* weights) {
-    Floats values[Pixels];
-    OPDOCK_UNROLL
-    for (int pixel = 0; pixel < Pixels; ++pixel) values[pixel] = load(pixels[pixel] + offset);
-    step_by_lane<0>(values, weights);
-    step_by_lane<1>(values, weights);
-    step_by_lane<2>(values, weights);
-    step_by_lane<3>(values, weights);
-  }
-
-  template <int Lane>
-  OPDOCK_INLINE void step_by_lane(const Floats (&values)[Pixels], const float* weights) {
-    OPDOCK_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      const Floats row = load(weights + Lane * kWidth + vector * kLanes);
-      OPDOCK_UNROLL
-      for (int pixel = 0; pixel < Pixels; ++pixel) {
-        Floats& sum = this->sums[pixel][vector];
-        sum = vfmaq_laneq_f32(sum, row, values[pixel], Lane);
-      }
-    }
-  }
-#else
-  OPDOCK_INLINE void stride(Index offset, const float* weights) {
-    if constexpr (Paired) {
-      step(offset, weights, [](const float* values) { return splat_pair(values); });
+  WideFloats totals[Pixels * Vectors];
+  const auto with_totals = [&](auto visit) {
+    WideFloats* total = stepped(totals, 0);  // hidden, or they would compete for the registers
+    tile.for_each([&](Floats& sum, int, int) { visit(sum, *total++); });
+  };
+  for (const Index* first = depth.offsets;; first += kOffsets) {
+    const Index count = lesser(depth.end - first, kOffsets);
+    const GemmDepth part{first, first + clamped(depth.singles - first, 0, count), first + count};
+    weights = tile.accumulate(part, weights, prefetcher);
+    if (part.end == depth.end) break;
+    if (first == depth.offsets) {
+      with_totals([](Floats sum, WideFloats& total) { total = widened(sum); });
     } else {
-      single(offset, weights);
-      step(offset, weights + kWidth, [](const float* values) { return splat(values[1]); });
+      with_totals([](Floats sum, WideFloats& total) { total = total + widened(sum); });
     }
+    tile.for_each([](Floats& sum, int, int) { sum = splat(0); });
   }
+  with_totals([](Floats& sum, WideFloats total) { sum = narrowed(total + widened(sum)); });
+}
+#else
+template <int Pixels, int Vectors>
+OPDOCK_INLINE void add_products(GemmTile<Pixels, Vectors, false>& tile, const GemmDepth& depth,
+                                const Real* weights, Prefetcher& prefetcher) {
+  tile.accumulate(depth, weights, prefetcher);
+}
 #endif
-};
 
 /// The sums of a paired tile, with one lane each and their bias.
 template <int Pixels, int Halves>
-OPDOCK_INLINE auto unpaired(const Tile<Pixels, Halves>& paired, const float* bias) {
+OPDOCK_INLINE auto unpaired(const Tile<Pixels, Halves>& paired, const Real* bias) {
   Tile<Pixels, (Halves + 1) / 2> tile;
   tile.for_each([&](Floats& sum, int pixel, int vector) {
     const auto& halves = paired.sums[pixel];
@@ -158,7 +70,7 @@ OPDOCK_INLINE void gemm_tile(const GemmInput& input, Index first, const GemmPane
         .finish(output, first, Pixels, afresh(panel).first_channel, afresh(panel).channels);
   } else {
     tile.start(output.bias + panel.first_channel);
-    tile.accumulate(input.depth, panel.weights, prefetcher);
+    add_products(tile, input.depth, panel.weights, prefetcher);
     tile.finish(output, first, Pixels, afresh(panel).first_channel, afresh(panel).channels);
   }
 }
@@ -187,7 +99,7 @@ void gemm_panel(const GemmInput& input, const GemmPanel& panel, const FloatOutpu
     }
   }
   constexpr int kPixels = kTilePixels[Vectors];
-  constexpr Index kStrideBytes = bytes_of<float>(GemmTile<1, Vectors, Paired>::kStrideSize);
+  constexpr Index kStrideBytes = bytes_of<Real>(GemmTile<1, Vectors, Paired>::kStrideSize);
   constexpr Index kBytesAhead = 4096;
   // A single tile that is not low leaves most of the fetching to the processor.
   const Index tiles = divide_up(input.count, kPixels);

@@ -1,7 +1,7 @@
 // Functions of one vector. Each passes NaN on, and gives its limit at infinity if it has one.
 #pragma once
 
-#include "simd/floats.hpp"
+#include "float/micro/activations.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -30,18 +30,6 @@ OPDOCK_INLINE Floats round_to_even(Floats x) {
 OPDOCK_INLINE Floats floor(Floats x) {
   const Floats nearest = round_to_even(x);
   return nearest > x ? nearest - 1 : nearest;
-}
-
-OPDOCK_INLINE Floats prelu(Floats x, Floats slope) { return x > 0 ? x : x * slope; }
-
-struct HardSwishTerms {
-  float sixth = 1.0f / 6, half = 0.5f, zero = 0, one = 1;
-};
-constexpr HardSwishTerms kHardSwishTerms;
-
-OPDOCK_INLINE Floats hard_swish(Floats x, const HardSwishTerms& terms = kHardSwishTerms) {
-  const Floats ramp = multiply_add(x, splat(terms.sixth), splat(terms.half));
-  return x * clamp(ramp, splat(terms.zero), splat(terms.one));
 }
 
 /// e^x = 2^n e^r, with n the integer nearest to x / ln 2. Within 2 units in the last place;

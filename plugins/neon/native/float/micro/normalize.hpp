@@ -2,6 +2,7 @@
 #pragma once
 
 #include "float/micro/elementwise.hpp"
+#include "float/micro/math.hpp"
 #include "float/micro/reduce.hpp"
 
 namespace opdock::OPDOCK_ISA {

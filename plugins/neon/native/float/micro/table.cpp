@@ -1,37 +1,29 @@
-#include "float/micro/depthwise.hpp"
-#include "float/micro/elementwise.hpp"
-#include "float/micro/gemm.hpp"
+#include "float/micro/basic_table.hpp"
 #include "float/micro/normalize.hpp"
 #include "float/micro/reduce.hpp"
 #include "float/micro/resize.hpp"
 #include "float/micro/thin_product.hpp"
+#include "float/micro/unary.hpp"
 #include "float/micro/winograd.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
-const FloatMicrokernels kFloatMicrokernels = {
-    kLanes,
-    kPanelVectors,
-    kWidestPanelVectors,
-    kStrideDepth,
-    kHasPairs,
-    gemm,
-    row_times_matrix,
-    row_times_transposed,
-    depthwise,
-    winograd_is_even,
-    winograd_input,
-    winograd_output,
-    pool,
-    unary,
-    binary,
-    reduce_rows,
-    reduce_run,
-    softmax,
-    log_softmax,
-    layer_norm,
-    blend_pixels,
-    blend_rows,
-};
+constexpr FloatMicrokernels kFloatMicrokernels = [] {
+  auto table = basic_table<FloatMicrokernels>();
+  table.row_times_matrix = row_times_matrix;
+  table.row_times_transposed = row_times_transposed;
+  table.winograd_is_even = winograd_is_even;
+  table.winograd_input = winograd_input;
+  table.winograd_output = winograd_output;
+  table.unary = unary;
+  table.reduce_rows = reduce_rows;
+  table.reduce_run = reduce_run;
+  table.softmax = softmax;
+  table.log_softmax = log_softmax;
+  table.layer_norm = layer_norm;
+  table.blend_pixels = blend_pixels;
+  table.blend_rows = blend_rows;
+  return table;
+}();
 
 }  // namespace opdock::OPDOCK_ISA

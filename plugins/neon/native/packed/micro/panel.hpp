@@ -2,6 +2,7 @@
 #pragma once
 
 #include "float/micro/epilogue.hpp"
+#include "float/micro/math.hpp"
 #include "packed/microkernels.hpp"
 #include "simd/bytes.hpp"
 

@@ -1,119 +1,92 @@
-"""Convolutions, and the nodes that they absorb."""
+"""Convolutions and fully connected layers, in float32 or float16."""
 
 import copy
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from opdock import Node, Operand, ops
-from opdock.sizes import same
+from opdock import Context, Node
 from opdock_neon import _native
 from opdock_neon.float32.epilogue import Epilogue, is_moderate
-from opdock_neon.kernel import NodeKernel
+from opdock_neon.float32.weighted_sum import WeightedSum, infinity_refusal
+from opdock_neon.half import fits_half
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import is_unpadded
-from opdock_neon.steps import Array, Step, image_shape
+from opdock_neon.steps import Array, Shape, Step, image_shape
 from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
-from opdock_neon.windows import geometry, weights_refusal, window_refusal
+from opdock_neon.windows import geometry, weights_refusal
 
 _MOST_WINOGRAD_FILTERS = 256 * 256
 """Winograd's weights are four times as large. Beyond this, fetching them eats up the gain."""
 
 
-def _infinity_refusal(node: Node[Any]) -> str | None:
-    """Windows are padded with zeros, which such a weight would turn into NaN."""
-    return None if np.isfinite(node.inputs[1].data).all() else "a weight is not finite"
+_Weights: TypeAlias = (
+    _native.ConvWeights
+    | _native.DepthwiseWeights
+    | _native.HalfConvWeights
+    | _native.HalfDepthwiseWeights
+)
+_KERNEL_OF_WEIGHTS: dict[type, Callable[..., _native.Kernel]] = {
+    _native.ConvWeights: _native.conv,
+    _native.DepthwiseWeights: _native.depthwise,
+    _native.HalfConvWeights: _native.half_conv,
+    _native.HalfDepthwiseWeights: _native.half_depthwise,
+}
 
 
-class WeightedSum(NodeKernel):
-    """A kernel with packed weights and an epilogue.
+def _convolving(
+    weights: _Weights, shapes: _native.Geometry, epilogue: _native.Epilogue
+) -> _native.Kernel:
+    return _KERNEL_OF_WEIGHTS[type(weights)](weights, shapes, epilogue)
 
-    A tensor that is added to the sums follows the prepared inputs in the fused node.
-    """
 
-    prepared_inputs: tuple[int, ...] = (1, 2)
-    takes_residual = True
-    epilogue: Epilogue
+class FloatLayer(WeightedSum):
+    """One whose weights are floats, which it packs as float16 if that is asked for and they fit."""
 
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        return weights_refusal(node) or window_refusal(node) or _infinity_refusal(node)
+    def prepare(self, node: Node[Any], context: Context) -> None:
+        self.is_half = context.precision == "float16" and self._suits_half(node)
+        super().prepare(node, context)
 
-    def pack(self, node: Node[Any]) -> None:
-        _, weights, bias, *_ = *node.inputs, None
-        values = np.zeros(weights.shape[0], np.float32) if bias is None else bias.data.ravel()
-        self.epilogue = Epilogue(values).clamped(node.attrs.activation)
-        self.pack_weights(weights.data)
+    def _suits_half(self, node: Node[Any]) -> bool:
+        return all(x.data is None or fits_half(x.data) for x in filter(None, node.inputs))
 
-    def pack_weights(self, weights: Array) -> None:
-        raise NotImplementedError
+    def _dense_weights(self, weights: Array, groups: int = 1, dilated: bool = False) -> _Weights:
+        packing = _native.HalfConvWeights if self.is_half else _native.ConvWeights
+        return packing(weights, groups, dilated)
 
-    @property
-    def residual(self) -> Operand | None:
-        return next(iter(self.node.inputs[self._own_inputs :]), None)
 
-    @property
-    def _own_inputs(self) -> int:
-        return 1 + len(self.prepared_inputs)
-
-    def step(self, kernel: _native.Kernel) -> Step:
-        inputs = (self.node.inputs[0], *self.node.inputs[self._own_inputs :])
-        return Step(kernel, inputs, self.node.outputs[0])
-
-    def absorb_reader(self, reader: Node[Any]) -> Self | None:
-        if len(reader.variable_inputs) > 1:
-            return self._absorb_residual(reader)
-        epilogue = self.epilogue.followed_by(reader)
-        if epilogue is None:
-            return None
-        kernel = self.fused(outputs=reader.outputs)
-        kernel.epilogue = epilogue
-        return kernel
-
-    def _absorb_residual(self, reader: Node[Any]) -> Self | None:
-        has_room = self.takes_residual and self.residual is None and self.epilogue.is_linear
-        if not has_room or not isinstance(reader.attrs, ops.Add):
-            return None
-        a, b = reader.inputs
-        if not same(a.shape, b.shape):
-            return None
-        residual = b if a.name == self.node.outputs[0].name else a
-        kernel = self.fused(inputs=self._with_residual(residual), outputs=reader.outputs)
-        kernel.epilogue = self.epilogue.clamped(reader.attrs.activation)
-        return kernel
-
-    def absorb_writer(self, writer: Node[Any]) -> Self | None:
-        """A residual that was padded with channels of zeros is read as it was."""
-        if self.residual is None or self.residual.name != writer.outputs[0].name:
-            return None
-        if not isinstance(writer.attrs, ops.Pad) or not writer.attrs.fills_with_zeros(
-            self.residual
-        ):
-            return None
-        *outer, (before, _) = writer.attrs.pads
-        if not is_unpadded([*outer, [before]]):
-            return None
-        return self.fused(inputs=self._with_residual(writer.inputs[0]))
-
-    def _with_residual(self, residual: Operand) -> tuple[Operand | None, ...]:
-        return *(*self.node.inputs, None)[: self._own_inputs], residual
+def _is_depthwise(channels: int, filters: Shape, is_half: bool) -> bool:
+    """Whether the depthwise kernel takes these filters. Any others are a group for each channel."""
+    outputs, height, width, depth = filters
+    if is_half and height * width > _native.MOST_HALF_PRODUCTS:
+        return False
+    packing = _native.HalfDepthwiseWeights if is_half else _native.DepthwiseWeights
+    return depth == 1 and channels == outputs >= packing.FEWEST_CHANNELS
 
 
 @backend.kernel("Conv2D", "DepthwiseConv2D", dtypes=["float32"])
-class Convolution(WeightedSum):
-    weights: _native.ConvWeights | _native.DepthwiseWeights
+class Convolution(FloatLayer):
+    weights: _Weights
     winograd_weights: _native.WinogradWeights | None = None
 
+    def _suits_half(self, node: Node[Any]) -> bool:
+        sizes = node.inputs[0].shape[3], node.inputs[1].shape
+        is_slower = _is_depthwise(*sizes, is_half=False) and not _is_depthwise(*sizes, is_half=True)
+        return not is_slower and super()._suits_half(node)
+
     def pack_weights(self, weights: Array) -> None:
-        self._parts: dict[bytes, _native.ConvWeights] = {}
+        self._parts: dict[bytes, _Weights] = {}
         channels = self.node.inputs[0].shape[3]
+        if _is_depthwise(channels, weights.shape, self.is_half):
+            packing = _native.HalfDepthwiseWeights if self.is_half else _native.DepthwiseWeights
+            self.weights = packing(weights)
+            return
         groups = channels // weights.shape[3]
-        if groups == channels == len(weights) >= _native.FEWEST_DEPTHWISE_CHANNELS:
-            self.weights = _native.DepthwiseWeights(weights)
-        else:
-            self.weights = _native.ConvWeights(weights, groups, self.node.attrs.dilations[1] > 1)
-            if groups == 1 and self._suits_winograd(*weights.shape):
-                self.winograd_weights = _native.WinogradWeights(weights)
+        self.weights = self._dense_weights(weights, groups, self.node.attrs.dilations[1] > 1)
+        # Winograd's transforms would cost float16 most of its digits.
+        if groups == 1 and not self.is_half and self._suits_winograd(*weights.shape):
+            self.winograd_weights = _native.WinogradWeights(weights)
 
     def _suits_winograd(self, outputs: int, height: int, width: int, depth: int) -> bool:
         attrs = self.node.attrs
@@ -143,46 +116,50 @@ class Convolution(WeightedSum):
         if channels is not None:
             key = channels.tobytes()
             if key not in self._parts:
-                self._parts[key] = _native.ConvWeights(self.node.inputs[1].data[..., channels])
+                self._parts[key] = self._dense_weights(self.node.inputs[1].data[..., channels])
             kernel.weights = self._parts[key]
         return kernel
 
     def steps(self) -> list[Step]:
         shapes = geometry(self.node, self.node.inputs[1].shape[1:3])
         epilogue = self.epilogue.native(self.residual)
-        if isinstance(self.weights, _native.DepthwiseWeights):
-            return [self.step(_native.depthwise(self.weights, shapes, epilogue))]
         if self.winograd_weights is None:
-            return [self.step(_native.conv(self.weights, shapes, epilogue))]
+            return [self.step(_convolving(self.weights, shapes, epilogue))]
+        assert isinstance(self.weights, _native.ConvWeights)
         kernel = _native.cheaper_conv(self.winograd_weights, self.weights, shapes, epilogue)
         return [self.step(kernel)]
 
 
 @backend.kernel("FullyConnected", dtypes=["float32"])
-class FullyConnected(WeightedSum):
+class FullyConnected(FloatLayer):
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         return weights_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
-        self.weights = _native.ConvWeights(weights[:, None, None, :])
+        self.weights = self._dense_weights(weights[:, None, None, :])
 
     def steps(self) -> list[Step]:
         x, result = self.node.inputs[0], self.node.outputs[0]
         shapes = _native.Geometry(image_shape(x.shape), image_shape(result.shape))
-        return [self.step(_native.conv(self.weights, shapes, self.epilogue.native(self.residual)))]
+        return [self.step(_convolving(self.weights, shapes, self.epilogue.native(self.residual)))]
+
+
+class _HalfConvolution(Convolution):
+    is_half = True
 
 
 @backend.kernel("TransposeConv2D", dtypes=["float32"])
-class TransposeConvolution(WeightedSum):
+class TransposeConvolution(FloatLayer):
     takes_residual = False
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        return transposed_refusal(node) or _infinity_refusal(node)
+        return transposed_refusal(node) or infinity_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
-        self.phases = PhaseConvolutions(self.node, weights, Convolution)
+        plain: type[Convolution] = _HalfConvolution if self.is_half else Convolution
+        self.phases = PhaseConvolutions(self.node, weights, plain)
 
     def steps(self) -> list[Step]:
         return self.phases.steps(self.node, self._finish)

@@ -8,6 +8,7 @@ from opdock import Node, ops
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, UnaryOp
 from opdock_neon.generic.loops import applying
+from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
@@ -82,6 +83,13 @@ class Unary(NodeKernel):
 
 @backend.kernel(*_BINARY, dtypes=["float32"])
 class Binary(NodeKernel):
+    @property
+    def takes_half(self) -> bool:
+        """Squares and quotients soon leave the range of float16."""
+        a, b = self.node.inputs
+        is_square = self.node.op == "Mul" and a.name == b.name
+        return not is_square and self.node.op not in ("Div", "SquaredDifference")
+
     def absorb_reader(self, reader: Node[Any]) -> "GatedResidual | None":
         (product,) = self.node.outputs
         is_plain = self.node.attrs == ops.Mul() and product.quantization is None
@@ -95,7 +103,8 @@ class Binary(NodeKernel):
     def steps(self) -> list[Step]:
         (result,) = self.node.outputs
         low, high = getattr(self.node.attrs, "activation", ops.Activation())
-        return [Step(_native.binary(*self._function(), low, high), self.node.inputs, result)]
+        make = _native.half_binary if result.dtype == HALF else _native.binary
+        return [Step(make(*self._function(), low, high), self.node.inputs, result)]
 
     def _function(self) -> tuple[BinaryOp, Shape, Shape, int]:
         """The operation, the shapes at the result's rank, and the result's rows."""

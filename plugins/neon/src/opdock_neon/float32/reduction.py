@@ -10,6 +10,7 @@ from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import Reduction
 from opdock_neon.generic import reduction as generic
+from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
@@ -67,13 +68,23 @@ class ArgExtreme(generic.ArgExtreme):
 class Pool(NodeKernel):
     refusal = staticmethod(window_refusal)
 
+    @property
+    def takes_half(self) -> bool:
+        return self.node.op == "MaxPool2D" and not self._is_global
+
+    @property
+    def _is_global(self) -> bool:
+        attrs = self.node.attrs
+        is_plain = attrs.activation == ops.Activation() and is_unpadded(attrs.pads)
+        return is_plain and same(attrs.window, self.node.inputs[0].shape[1:3])
+
     def steps(self) -> list[Step]:
         (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
         is_average = isinstance(attrs, ops.AveragePool2D)
-        is_plain = attrs.activation == ops.Activation() and is_unpadded(attrs.pads)
-        if is_plain and same(attrs.window, x.shape[1:3]):
+        if self._is_global:
             return reducing("Mean" if is_average else "ReduceMax", x, (1, 2), result)
-        kernel = _native.pool(geometry(self.node, attrs.window), is_average, *attrs.activation)
+        make = _native.half_pool if x.dtype == HALF else _native.pool
+        kernel = make(geometry(self.node, attrs.window), is_average, *attrs.activation)
         return [Step(kernel, (x,), result)]
 
 

@@ -40,7 +40,7 @@ class Harness:
         self._compiler = Compiler(_NO_MODEL, _with_fallback(settings, reference.id), Registry())
         self._reference = Compiler(_NO_MODEL, Settings((reference.id,), threads=1), Registry())
         self.backend = self._compiler.backends.preferred[0]
-        self.declarations = declarations(self.backend.plugin)
+        self.declarations = declarations(self.backend)
         self.reference_id = reference.id
         self._setup = BuildSetup(
             Layout.NHWC, fold=partial(fold, self._reference.backends, Constants())

@@ -103,7 +103,7 @@ class _Suite:
             harness.backend.context.host_memory,
             types,
             harness.takes,
-            is_half=self._plugin.precision == "float16",
+            is_half=self._harness.backend.is_half,
         )
         self._claims = self._graph_claims = self._with_rewritten_types(self._claims)
         self._last_passed: Case | None = None

@@ -63,10 +63,10 @@ def compare(model: LoadedModel, against: LoadedModel, arrays: Sequence[Array]) -
                 comparison.first = comparison.first or finding
         for visit in visits:
             comparison.first = comparison.first or wrong_when_compiled(visit)
-    plugins = {step.backend.plugin for visit in visits for step in visit.planned.schedule.steps}
-    for plugin in sorted(plugins, key=lambda plugin: plugin.id):
-        if lines := declarations(plugin):
-            comparison.allowances[plugin.id] = lines
+    backends = {step.backend for visit in visits for step in visit.planned.schedule.steps}
+    for backend in sorted(backends, key=lambda backend: backend.id):
+        if lines := declarations(backend):
+            comparison.allowances[backend.id] = lines
     return comparison
 
 
