@@ -99,10 +99,19 @@ def test_results_are_the_callers_to_keep(size):
 def test_large_arrays_are_used_in_place():
     backend, seen = opdock.Backend("a"), []
     backend.kernel("Relu")(lambda node, inputs, outputs: seen.extend([*inputs, *outputs]))
-    x = noise(100_000)
-    y = only(load_graph(lambda g, x: g.add(ops.Relu(), x), [x], [backend]).run(x))
-    assert np.shares_memory(seen[0], x)
-    assert seen[1] is y
+    model = load_graph(lambda g, x: g.add(ops.Relu(), x), [noise(100_000)], [backend])
+    for x in noise(2, 100_000):
+        y = only(model.run(x))
+        assert np.shares_memory(seen[-2], x)
+        assert seen[-1] is y
+    assert not np.shares_memory(seen[1], seen[3])
+
+    for unusable in noise(200_000)[::2], noise(100_000).astype(">f4"):
+        model.run(unusable)
+        assert seen[-2].flags.c_contiguous
+        assert seen[-2].dtype == np.float32
+    with pytest.raises(opdock.InputError, match="must be"):
+        model.run(noise(100_001))
 
 
 def test_a_failing_kernel_is_named_and_leaves_the_model_usable():

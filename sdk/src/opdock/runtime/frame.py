@@ -13,7 +13,7 @@ from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, describe
 from opdock.ir import Array, Node, Operand
 from opdock.runtime.observer import Observer
-from opdock.runtime.short_way import ShortWay, no_short_way, short_way
+from opdock.runtime.short_way import Edge, ShortWay, no_short_way, short_way, short_way_in_place
 
 RunControl: TypeAlias = Callable[[Node[Any], Sequence[Array]], list[Array]]
 """Runs a branch or a loop that no backend took."""
@@ -54,10 +54,20 @@ class Frame:
             awaited = schedule.memory.syncs.get(time, ())
             is_fixed = in_place.isdisjoint((*task.inputs, *task.outputs)) and not task.is_in_core
             self._work.append((task, self._bind(task, {}) if is_fixed else None, awaited))
-        if len(self._work) == 1 and not in_place:
-            ((_, function, awaited),) = self._work
-            if function and not awaited:
-                self.run_again = short_way(function, self._input_buffers, self._output_buffers)
+        if len(self._work) == 1:
+            self.run_again = self._short_way(*self._work[0])
+
+    def _short_way(self, task: Task, function: _Function, awaited: Collection[Task]) -> ShortWay:
+        inputs, outputs = self.schedule.inputs, self.schedule.outputs
+        in_place = self.schedule.memory.in_place
+        if awaited or task.gives_new_arrays:
+            return no_short_way
+        if function and not in_place:
+            return short_way(function, self._input_buffers, self._output_buffers)
+        if len(in_place) < len(inputs) + len(outputs):  # an output is a copy of another array
+            return no_short_way
+        edges = {x: Edge(position) for position, x in enumerate((*inputs, *outputs))}
+        return short_way_in_place(task.kernel, self._buffers_of(task, edges), inputs, outputs)
 
     def failure(self, error: Exception) -> Exception:
         """What the user is told of an error in `run_again`."""
@@ -114,9 +124,7 @@ class Frame:
                 results.append((borrowed[operand] if buffer is None else buffer).copy())
         return results
 
-    def _buffers_of(
-        self, task: Task, borrowed: dict[Operand, Array]
-    ) -> tuple[list[Any], list[Any]]:
+    def _buffers_of(self, task: Task, borrowed: dict[Operand, Any]) -> tuple[list[Any], list[Any]]:
         def find(operands: Sequence[Any]) -> list[Any]:
             return list(map(borrowed.get, operands, map(self._buffers.get, operands)))
 
