@@ -6,7 +6,7 @@ import pytest
 from opdock import Quantization, ops
 from support.arrays import noise
 from support.neon_graphs import SAME
-from support.quantized_graphs import check_quantized, conv, quantized, stored, weighted
+from support.quantized_graphs import check_quantized, conv, quantized, steps_of, stored, weighted
 
 pytest.importorskip("opdock_cpu")
 
@@ -70,6 +70,28 @@ def test_the_largest_products_do_not_saturate(isa, least):
         return g.add(ops.FullyConnected(), x, constant, quantization=Quantization(2.5))
 
     check_quantized(build, [np.repeat(np.int8([[-128], [127]]), 64, 1)], slack=0)
+
+
+@both_types
+@pytest.mark.parametrize("kind", [ops.Conv2D, ops.DepthwiseConv2D])
+@pytest.mark.parametrize(
+    ("largest_sum", "largest_result"),
+    [(2**22 - 1, 100), (2**22 + 99, 100), (2**22 - 1, 31000), (2**20, 40000), (2**29, 2**25)],
+)
+def test_sums_and_results_of_any_size(isa, dtype, kind, largest_sum, largest_result):
+    """NEON has shortcuts for sums of 23 bits and for results of 16."""
+
+    def build(g, x):
+        depth, steps = 8 if kind is ops.Conv2D else 1, Quantization(0.5)
+        signs = np.int8([1, -1] * 4)
+        weights = g.constant(np.tile(signs, (depth, 3, 3, 1)).T.copy(), quantization=steps)
+        biases = signs.astype(np.int32) * (largest_sum - 255 * 9 * depth)
+        bias = g.constant(biases, quantization=Quantization(0.5))
+        result = steps_of(dtype, 0.5 * largest_sum / largest_result, 128)
+        return g.add(kind(), x, weights, bias, quantization=result)
+
+    greatest = np.full((1, 3, 5, 8), np.iinfo(dtype).max, dtype)
+    check_quantized(build, [greatest], slack=0, steps=steps_of(dtype, 1, 0))
 
 
 @pytest.mark.parametrize("stride", [1, 2])

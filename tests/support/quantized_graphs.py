@@ -18,13 +18,16 @@ def steps_of(dtype, scale, zero=120):
     return Quantization(scale, zero + np.iinfo(dtype).min)
 
 
-def check_quantized(build, inputs, threads=1, slack=1):
+def check_quantized(build, inputs, threads=1, slack=1, steps=None):
     """Compare neon with cpu, and give the names of the native kernels that ran.
 
-    Each kernel also runs alone, between guard pages and in uneven windows.
+    Each kernel also runs alone, between guard pages and in uneven windows. `steps` quantize the
+    inputs, which otherwise have steps of their own.
     """
     specs = [
-        TensorSpec(f"x{at}", x.shape, x.dtype, steps_of(x.dtype, 0.02 + at / 100, 120 - 20 * at))
+        TensorSpec(
+            f"x{at}", x.shape, x.dtype, steps or steps_of(x.dtype, 0.02 + at / 100, 120 - 20 * at)
+        )
         if x.itemsize == 1
         else x
         for at, x in enumerate(inputs)

@@ -105,6 +105,7 @@ void DynamicProductKernel::run(const Operands& operands, const Window& window,
                                starts,
                                multipliers,
                                {},
+                               {},
                                config_.bias.data(),
                                config_.low,
                                config_.high};

@@ -54,14 +54,15 @@ struct ProductInput {
   const Index* offsets;
   Index pixels;
   /// Each pixel reads at each of these offsets: the values of one depth step, or a word for each
-  /// channel if the product is depthwise.
+  /// channel if the product is depthwise. A dense product also reads at `steps[step_count]`.
   const Index* steps;
   Index step_count;
   /// What to add to all the sums of each pixel. May be null.
   const std::int32_t* pixel_terms;
 };
 
-/// Some neighbouring output channels, with weights as [step][channel][value].
+/// Some neighbouring output channels, with weights as [step][channel][value]. A product may read
+/// `kMostVectorBytes` past them.
 struct ProductPanel {
   const std::uint8_t* weights;
   Index bytes;
@@ -78,6 +79,19 @@ struct ProductPanels {
   bool prefetch;
 };
 
+/// What is known of all the sums of a convolution, whatever its input. NEON takes shortcuts then.
+struct SumBounds {
+  /// 1.5 * 2^23 as a float. With a number below `kSmallSum` added, its bits are their exact sum.
+  static constexpr std::int32_t kFloatOffset = 0x4b400000;
+  static constexpr double kSmallSum = 0x1p22;
+  static constexpr double kSmallResult = 32000;
+
+  /// Each is below `kSmallSum` in size, and the starts have `kFloatOffset` added.
+  bool are_floats;
+  /// Times its multiplier, each is below `kSmallResult` in size.
+  bool fit_16_bits;
+};
+
 /// Where sums go. Each is first scaled: (start + sum) * multiplier.
 struct ProductOutput {
   /// Only a dense product makes floats.
@@ -92,6 +106,7 @@ struct ProductOutput {
 
   /// Bytes take the zero point, and are rounded and clamped.
   Encoding encoding;
+  SumBounds bounds;
 
   /// Floats take a bias for each channel, and are clamped.
   const float* biases;
@@ -120,6 +135,7 @@ struct SlidingRows {
   std::uint32_t flip;
   std::uint32_t zero;
   Encoding encoding;
+  SumBounds bounds;
 };
 
 /// 8, 16, 32 or 64 neighbouring channels, repeated for as many rows as fill a vector of bytes.
@@ -145,6 +161,8 @@ struct QuantizedMicrokernels {
   /// Whether staged values are counted from -128.
   bool signed_values;
   Index least_weight;
+  /// Whether it can take sums that `SumBounds::are_floats`.
+  bool takes_float_sums;
   /// The values that one lane multiplies at a time: in a depthwise product, and in a dense one.
   Index word_values;
   Index lane_values;

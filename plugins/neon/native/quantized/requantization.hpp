@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "quantized/encoding.hpp"
@@ -30,6 +31,7 @@ struct Requantization {
   std::vector<std::int32_t> bias;
   std::vector<float> multipliers;
   Encoding output;
+  SumBounds bounds{};
 
   Status validate(const PackedFilters* filters, const Geometry& geometry) const {
     OPDOCK_REQUIRE(filters != nullptr, "a convolution needs weights");
@@ -45,22 +47,28 @@ struct Requantization {
 
   /// Readies it for the product with `filters`.
   void configure(const PackedFilters& filters) {
+    bounds = {filters.micro().takes_float_sums, true};
+    for (Index channel = 0; channel < length(bias); ++channel) {
+      const double largest = std::abs(1.0 * bias[channel]) + filters.largest_sums()[channel];
+      bounds.are_floats &= largest < SumBounds::kSmallSum;
+      bounds.fit_16_bits &= largest * std::abs(multipliers[channel]) < SumBounds::kSmallResult;
+    }
+    for (std::int32_t& start : bias) start += bounds.are_floats ? SumBounds::kFloatOffset : 0;
     subtract_zero_point(filters, input, bias.data());
     bias.resize(bias.size() + kMostFloatLanes);
     multipliers.resize(bias.size());
   }
 
   ProductOutput output_at(const Operands& operands, Index channels, Index pixel) const {
-    std::uint8_t* data = operands.output<std::uint8_t>() + pixel * channels;
-    return {ProductOutput::Type::bytes,
-            data,
-            channels,
-            bias.data(),
-            multipliers.data(),
-            output,
-            nullptr,
-            0,
-            0};
+    ProductOutput result{};
+    result.type = ProductOutput::Type::bytes;
+    result.data = operands.output<std::uint8_t>() + pixel * channels;
+    result.pixel_stride = channels;
+    result.starts = bias.data();
+    result.multipliers = multipliers.data();
+    result.encoding = output;
+    result.bounds = bounds;
+    return result;
   }
 };
 

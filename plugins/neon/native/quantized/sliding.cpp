@@ -137,6 +137,7 @@ void SlidingDepthwiseKernel::run_phase(const std::uint8_t* image, std::uint8_t* 
   sliding.flip = staging_flip(from, micro);
   sliding.zero = repeated(stored_zero(from)) ^ sliding.flip;
   sliding.encoding = config_.requantization.output;
+  sliding.bounds = config_.requantization.bounds;
 
   for (Index at = 0; at < round_up(rows.size(), workload_.row_step); ++at) {
     const Index row = lesser(rows.begin + at, rows.end - 1);

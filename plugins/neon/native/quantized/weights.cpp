@@ -1,6 +1,7 @@
 #include "quantized/weights.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "core/panels.hpp"
@@ -35,13 +36,16 @@ PackedFilters::PackedFilters(const CentredFilters& filters) : shape_(filters.sha
   const Index size = shape_.height * shape_.row_size();
   int least = filters.data[0], greatest = least;
   for (const std::int16_t* filter = filters.data; length(sums_) < shape_.batch; filter += size) {
-    std::int64_t sum = 0;
+    std::int64_t sum = 0, magnitude = 0;
     for (Index at = 0; at < size; ++at) {
       sum += filter[at];
+      magnitude += std::abs(filter[at]);
       least = std::min<int>(least, filter[at]);
       greatest = std::max<int>(greatest, filter[at]);
     }
     sums_.push_back(sum);
+    // Values less their zero point span 255 steps, whichever side of zero those are.
+    largest_sums_.push_back((magnitude + std::abs(sum)) / 2 * UINT8_MAX);
   }
   if (least < -kWidestWeight || greatest > kWidestWeight) {
     throw std::invalid_argument("a weight is more than 255 steps from its zero point");
@@ -57,7 +61,7 @@ void PackedFilters::pack(const CentredFilters& filters, Index depth, Index step,
     panel.bytes = depth * round_up(panel.channels, micro_->lanes) * micro_->value_bytes;
     bytes += panel.bytes;
   }
-  packed_.resize(bytes);
+  packed_.resize(bytes + kMostVectorBytes);
 
   const auto scatter_row = scatter_for(micro_->value_bytes, step);
   std::uint8_t* target = packed_.data();

@@ -26,6 +26,8 @@ class PackedFilters {
   const std::vector<ProductPanel>& panels() const { return panels_; }
   /// The sum of each channel's filter.
   const std::vector<std::int64_t>& sums() const { return sums_; }
+  /// For each channel, the greatest size that its product with any input can have.
+  const std::vector<std::int64_t>& largest_sums() const { return largest_sums_; }
 
   ProductPanels panels_in(Range range, bool prefetch) const {
     return {panels_.data() + range.begin, panels_.data() + range.end, prefetch};
@@ -49,6 +51,7 @@ class PackedFilters {
 
  private:
   std::vector<std::int64_t> sums_;
+  std::vector<std::int64_t> largest_sums_;
 };
 
 /// The filters of a dense or grouped convolution. They serve every input shape.

@@ -114,6 +114,7 @@ constexpr int kLeastWeight = sizeof(Value) == 1 ? INT8_MIN : INT16_MIN;
 #endif
 
 constexpr Index kWordBytes = sizeof(Word);
+constexpr Index kWordsBytes = sizeof(Words);
 constexpr Index kWordValues = kWordBytes / Index{sizeof(Value)};
 
 /// start + a * a_weight + b * b_weight for each byte, in the order of `zip`.

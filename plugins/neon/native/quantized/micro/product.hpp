@@ -1,7 +1,14 @@
 // The product under every integer convolution, dense or depthwise: pixels times panels of weights.
 #pragma once
 
+#include "quantized/micro/tile.hpp"
+
+// Each has `add_dense` and `add_depthwise`, which add all steps of a tile's windows to its sums.
+#if defined(OPDOCK_SIMD_NEON)
+#include "quantized/micro/accumulate_neon.hpp"
+#else
 #include "quantized/micro/accumulate.hpp"
+#endif
 
 namespace opdock::OPDOCK_ISA {
 
@@ -11,7 +18,7 @@ namespace opdock::OPDOCK_ISA {
 constexpr int kIntegerTilePixels[] = {0, 8, 8, 8, 6};
 constexpr int kIntegerPanelVectors = 4;
 #elif defined(OPDOCK_ISA_NEON_BYTES)
-constexpr int kIntegerTilePixels[] = {0, 8, 8, 5, 4};
+constexpr int kIntegerTilePixels[] = {0, 6, 6, 6, 4};
 constexpr int kIntegerPanelVectors = 4;
 #elif defined(OPDOCK_SIMD_NEON)
 constexpr int kIntegerTilePixels[] = {0, 8, 8, 6, 5};
@@ -66,11 +73,9 @@ OPDOCK_INLINE void product_panel(PanelWork& work, Index upcoming_bytes) {
 
 template <bool Depthwise>
 void product(const ProductInput& input, ProductPanels panels, const ProductOutput& output) {
-  PanelWork work;
+  PanelWork work(output);
   work.steps = input.steps;
   work.steps_end = input.steps + input.step_count;
-  work.output = output;
-  work.clamps = clamps(output.encoding);
   const bool makes_floats = output.type == ProductOutput::Type::floats;
   for (const ProductPanel* panel = panels.begin; panel < panels.end; ++panel) {
     const Index first = panel->first_channel;

@@ -2,7 +2,7 @@
 // zipped into words once, in registers, and serves all the outputs whose windows hold it.
 #pragma once
 
-#include "quantized/micro/codec.hpp"
+#include "quantized/micro/requantize.hpp"
 #include "simd/dot.hpp"
 
 namespace opdock::OPDOCK_ISA {
@@ -17,7 +17,8 @@ class Slider {
 
   static OPDOCK_NOINLINE OPDOCK_FLATTEN void run(const SlidingRows& rows,
                                                  const SlidingStrip& strip) {
-    Slider slider(rows, strip);
+    const Requantizer requantizer(rows.encoding, rows.bounds);
+    Slider slider(rows, strip, requantizer);
     for (Index row = 0; row < rows.rows; row += kRows) slider.slide(row);
   }
 
@@ -25,18 +26,13 @@ class Slider {
   static constexpr int kWords = divide_up(Window, kWordValues);
   /// The outputs that one step adds to. It takes `Stride` columns, and completes the first.
   static constexpr int kOpen = divide_up(Window, Stride);
-#if defined(OPDOCK_SIMD_AVX512)
-  static constexpr bool kHoldsWeights = kWords == 1;
-#else
-  static constexpr bool kHoldsWeights = false;
-#endif
-  /// Five outputs leave no registers for constants, which are then read afresh in each step.
-  static constexpr bool kHoldsConstants = kOpen < 5;
+  static constexpr bool kHoldsWeights = kWords == 1 && kRegisters == 32;
 
   using Weights = Quad[Window][kWords];
 
-  OPDOCK_INLINE Slider(const SlidingRows& rows, const SlidingStrip& strip)
-      : rows_(rows), strip_(strip) {
+  OPDOCK_INLINE Slider(const SlidingRows& rows, const SlidingStrip& strip,
+                       const Requantizer& requantizer)
+      : rows_(rows), strip_(strip), requantizer_(requantizer) {
     if constexpr (kHoldsWeights) {
       OPDOCK_UNROLL
       for (int tap = 0; tap < Window; ++tap) held_[tap][0] = load_quad(weights(0)[tap]);
@@ -44,9 +40,8 @@ class Slider {
   }
 
   static OPDOCK_INLINE Quad load_quad(const void* source) {
-    const auto* parts = static_cast<const Ints*>(source);
-    return {{load_as<Ints>(parts), load_as<Ints>(parts + 1), load_as<Ints>(parts + 2),
-             load_as<Ints>(parts + 3)}};
+    const auto part = [&](int at) { return load_sums(static_cast<const Ints*>(source) + at); };
+    return {{part(0), part(1), part(2), part(3)}};
   }
 
   OPDOCK_INLINE const Weights& weights(Index pass) const {
@@ -86,66 +81,77 @@ class Slider {
     return true;
   }
 
-  /// The rows of the column from `first` on. Those beyond the window meet weights of zero.
-  OPDOCK_INLINE Quad zip_rows(int first) const {
-    const Bytes flip = kHoldsConstants ? flip_ : splat_word(rows_.flip);
-    const auto values = [&](int row) {
-      const Index tap = lesser(first + row, Window - 1);
-      return load_parts<Channels>([&](int part) { return inputs_[part][tap] + input_at_; }) ^ flip;
-    };
-    return zip_four(values(0), values(1), values(2), values(3));
+  /// The rows of the column from `First` on. Those beyond the window meet weights of zero.
+  template <int First>
+  OPDOCK_INLINE Quad zip_rows() const {
+    constexpr int kCount = lesser(kWordValues, Window - First);
+    Bytes values[kCount];
+    OPDOCK_UNROLL
+    for (int row = 0; row < kCount; ++row) {
+      values[row] =
+          load_parts<Channels>([&](int part) { return inputs_[part][First + row] + input_at_; });
+    }
+    if (!OPDOCK_LIKELY(flip_ == 0)) {
+      const Bytes flips = splat_word(afresh(rows_).flip);
+      OPDOCK_UNROLL
+      for (Bytes& row : values) row ^= flips;
+    }
+    const auto row = [&](int at) { return values[lesser(at, kCount - 1)]; };
+    return zip_four(row(0), row(1), row(2), row(3));
   }
 
   OPDOCK_INLINE Quad padding() const {
-    const auto zero = Ints(splat_word(rows_.zero));
+    const auto zero = Ints(splat_word(afresh(rows_).zero));
     return {{zero, zero, zero, zero}};
   }
 
   /// The column is at `tap` of the output whose turn it is, and further left in later ones.
   template <int Turn, int Word>
   OPDOCK_INLINE void add_word(Quad (&sums)[kOpen], int tap, bool is_inside) const {
-    const Quad words = OPDOCK_LIKELY(is_inside) ? zip_rows(Word * kWordValues) : padding();
+    const Quad words = OPDOCK_LIKELY(is_inside) ? zip_rows<Word * kWordValues>() : padding();
     // Only now, since zipping needed the registers.
     if (Word == 0 && tap == Window - 1) sums[(Turn + kOpen - 1) % kOpen] = load_quad(strip_.starts);
-    const auto add = [&](const Weights& weights) {
+    const auto add = [&](auto weights_at) {
       OPDOCK_UNROLL
-      for (int index = 0; index < 4 * kOpen; ++index) {
-        const int later = index / 4, part = index % 4, own_tap = tap - later * Stride;
-        Ints& sum = sums[(Turn + later) % kOpen].parts[part];
-        if (own_tap >= 0) sum = dot(sum, words.parts[part], weights[own_tap][Word].parts[part]);
+      for (int later = 0; later < kOpen; ++later) {
+        const int own_tap = tap - later * Stride;
+        if (own_tap >= 0) add_dots(sums[(Turn + later) % kOpen], words, weights_at(own_tap));
       }
     };
     Index pass = 0;
     if constexpr (kHoldsWeights) {
-      add(held_);
-      if (++pass == strip_.passes) return;
+      add([&](int at) { return held_[at][Word]; });
+      if (OPDOCK_LIKELY(++pass == strip_.passes)) return;
     }
-    do add(weights(pass));
+    do add([&](int at) { return load_quad(&weights(pass)[at][Word]); });
     while (++pass < strip_.passes);
   }
 
-  OPDOCK_INLINE void store(Quad sums) const {
-    const Encoding& encoding = kHoldsConstants ? encoding_ : rows_.encoding;
+  static OPDOCK_INLINE void add_dots(Quad& sums, const Quad& words, const Quad& weights) {
     OPDOCK_UNROLL
     for (int part = 0; part < 4; ++part) {
-      sums.parts[part] =
-          scaled(to_floats(sums.parts[part]), load(strip_.multipliers + part * kLanes),
-                 splat(encoding.zero_point));
+#if defined(OPDOCK_SIMD_NEON)
+      in_order::sdot(sums.parts[part], words.parts[part], weights.parts[part]);
+#else
+      sums.parts[part] = dot(sums.parts[part], words.parts[part], weights.parts[part]);
+#endif
     }
-    Bytes bytes = narrow(sums);
-    if (clamps_) bytes = within_bounds(bytes, rows_.encoding);
-    bytes ^= splat_word(encoding.flip);
+  }
+
+  OPDOCK_INLINE void store(Quad sums) const {
+    requantizer_.scale<4>(sums.parts, strip_.multipliers);
+    Bytes bytes[1];
+    requantizer_.pack({sums}, bytes);
     OPDOCK_UNROLL
     for (int part = 0; part < kRows; ++part) {
-      store_part<Channels>(outputs_[part] + output_at_, bytes, part);
+      store_part<Channels>(outputs_[part] + output_at_, bytes[0], part);
     }
   }
 
   const SlidingRows& rows_;
   const SlidingStrip strip_;
-  const Encoding encoding_ = rows_.encoding;
-  const bool clamps_ = clamps(encoding_);
-  const Bytes flip_ = splat_word(rows_.flip);
+  const Requantizer& requantizer_;
+  const std::uint32_t flip_ = rows_.flip;
   const Index column_bytes_ = rows_.column_bytes;
   const std::size_t input_bytes_ = rows_.input_columns * column_bytes_;
   const Index output_bytes_ = rows_.output_columns * column_bytes_;

@@ -26,12 +26,26 @@ OPDOCK_INLINE void store_values(std::uint8_t* target, Bytes bytes) {
   store_as(target + kVectorBytes, high);
 }
 
+/// Two vectors at a time while there are that many: an in-order core has the other to work on.
+OPDOCK_INLINE void stage_run(const std::uint8_t* source, Index count, Bytes flips,
+                             std::uint8_t* target) {
+  constexpr Index kPair = 2 * kVectorBytes;
+  Index done = 0;
+  for (; done + kPair <= count; done += kPair) {
+    const Bytes first = load_as(source + done), second = load_as(source + done + kVectorBytes);
+    store_values(target + bytes_of<Value>(done), first ^ flips);
+    store_values(target + bytes_of<Value>(done + kVectorBytes), second ^ flips);
+  }
+  if (done == count) return;
+  if (done > 0) done = lesser(done, count - kVectorBytes);
+  cover(count - done, [&](Index at, auto load) {
+    store_values(target + bytes_of<Value>(done + at), load(source + done + at) ^ flips);
+  });
+}
+
 OPDOCK_FLATTEN inline void stage(const std::uint8_t* source, Index count, std::uint32_t flip,
                                  std::uint8_t* target) {
-  const Bytes flips = splat_word(flip);
-  cover(count, [&](Index at, auto load) {
-    store_values(target + bytes_of<Value>(at), load(source + at) ^ flips);
-  });
+  stage_run(source, count, splat_word(flip), target);
 }
 
 OPDOCK_FLATTEN inline void stage_words(const WordRows& arguments, std::uint8_t* target) {
@@ -39,18 +53,21 @@ OPDOCK_FLATTEN inline void stage_words(const WordRows& arguments, std::uint8_t* 
   const Bytes flips = splat_word(runs.flip);
   Index first = 0;
   for (Index run = 0; run < runs.count; ++run) {
-    cover(runs.size, [&](Index at, auto load) {
-      const auto row = [&](int index) {
-        return before_zip(load(runs.rows[index] + first + at) ^ flips);
-      };
-      if constexpr (kWordValues == 1) return store_values(target + at * kWordBytes, row(0));
-      const Quad words =
-          kWordValues == 2 ? zip_widened(row(0), row(1)) : zip_four(row(0), row(1), row(2), row(3));
-      OPDOCK_UNROLL
-      for (int part = 0; part < 4; ++part) {
-        store_as(target + at * kWordBytes + part * kVectorBytes, words.parts[part]);
-      }
-    });
+    if constexpr (kWordValues == 1) {
+      stage_run(runs.rows[0] + first, runs.size, flips, target);
+    } else {
+      cover(runs.size, [&](Index at, auto load) {
+        const auto row = [&](int index) {
+          return before_zip(load(runs.rows[index] + first + at) ^ flips);
+        };
+        const Quad words = kWordValues == 2 ? zip_widened(row(0), row(1))
+                                            : zip_four(row(0), row(1), row(2), row(3));
+        OPDOCK_UNROLL
+        for (int part = 0; part < 4; ++part) {
+          store_as(target + at * kWordBytes + part * kVectorBytes, words.parts[part]);
+        }
+      });
+    }
     first += runs.source_stride;
     target += runs.target_stride;
   }

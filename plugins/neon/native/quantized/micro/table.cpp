@@ -16,6 +16,7 @@ constexpr QuantizedMicrokernels make_table() {
   table.value_bytes = sizeof(Value);
   table.signed_values = std::is_same_v<Value, std::int8_t>;
   table.least_weight = kLeastWeight;
+  table.takes_float_sums = Requantizer::kTakesFloatSums;
   table.word_values = kWordValues;
   table.lane_values = kLaneValues;
   table.depth_step = kDepthStep;

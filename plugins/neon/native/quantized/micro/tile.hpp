@@ -1,7 +1,7 @@
 // A tile of 32-bit sums in registers, and its way back to bytes.
 #pragma once
 
-#include "quantized/micro/codec.hpp"
+#include "quantized/micro/requantize.hpp"
 #include "simd/dot.hpp"
 
 namespace opdock::OPDOCK_ISA {
@@ -9,6 +9,8 @@ namespace opdock::OPDOCK_ISA {
 /// What is left to do of one panel. All that tiles share is worked out here, once: with few input
 /// channels, a tile has little more to do than to start and to finish.
 struct PanelWork {
+  explicit PanelWork(const ProductOutput& output) : output(output) {}
+
   const std::uint8_t* data;
   const std::uint8_t* weights;
   const Index* steps;
@@ -26,7 +28,7 @@ struct PanelWork {
   /// Its pointers start at the panel's first channel.
   ProductOutput output;
   Index channels;
-  bool clamps;
+  Requantizer requantizer{output.encoding, output.bounds};
 };
 
 OPDOCK_NOINLINE inline void store_as_floats(const Ints* sums, Index pixels, const PanelWork& work) {
@@ -58,30 +60,37 @@ struct IntegerTile {
   }
 
   OPDOCK_INLINE void start(const std::int32_t* starts) {
-    for_each([&](Ints& sum, int, int vector) { sum = load_as<Ints>(starts + vector * kLanes); });
+    for_each([&](Ints& sum, int, int vector) { sum = load_sums(starts + vector * kLanes); });
   }
 
   OPDOCK_INLINE void add_to_pixels(const std::int32_t* terms) {
+#if defined(OPDOCK_SIMD_NEON)
+    Ints repeated[Pixels];
+    OPDOCK_UNROLL
+    for (int pixel = 0; pixel < Pixels; ++pixel) repeated[pixel] = Ints{} + terms[pixel];
+    for_each([&](Ints& sum, int pixel, int) { in_order::add(sum, repeated[pixel]); });
+#else
     for_each([&](Ints& sum, int pixel, int) { sum = wrapping_add(sum, Ints{} + terms[pixel]); });
+#endif
   }
 
   OPDOCK_INLINE void store_bytes(const PanelWork& work) {
-    const Encoding& encoding = work.output.encoding;
-    const Floats zero_point = splat(encoding.zero_point);
-    for_each([&](Ints& sum, int, int vector) {
-      sum = scaled(to_floats(sum), load(work.output.multipliers + vector * kLanes), zero_point);
-    });
-    Bytes packed[divide_up(Pixels, kPixelsTogether)];
+    Ints scaled[Pixels * Vectors];
+    for_each([&](Ints sum, int pixel, int vector) { scaled[pixel * Vectors + vector] = sum; });
+    work.requantizer.scale<Vectors>(scaled, work.output.multipliers);
+
+    constexpr int kQuads = divide_up(Pixels, kPixelsTogether), kParts = 4 / kPixelsTogether;
+    Quad quads[kQuads];
     OPDOCK_UNROLL
-    for (int first = 0; first < Pixels; first += kPixelsTogether) {
-      packed[first / kPixelsTogether] = after_narrow(narrow(quad_from(first)));
+    for (int at = 0; at < 4 * kQuads; ++at) {
+      const Index pixel = lesser(at / kParts, Pixels - 1),
+                  vector = lesser(at % kParts, Vectors - 1);
+      quads[at / 4].parts[at % 4] = scaled[pixel * Vectors + vector];
     }
-    if (work.clamps) {
-      OPDOCK_UNROLL
-      for (Bytes& bytes : packed) bytes = within_bounds(bytes, encoding);
-    }
+    Bytes packed[kQuads];
+    work.requantizer.pack(quads, packed);
     OPDOCK_UNROLL
-    for (Bytes& bytes : packed) bytes ^= splat_word(encoding.flip);
+    for (Bytes& bytes : packed) bytes = after_narrow(bytes);
     store_packed(packed, work);
   }
 
@@ -95,17 +104,6 @@ struct IntegerTile {
   /// So many pixels are narrowed to one vector of bytes.
   static constexpr int kPixelsTogether = 4 / Vectors;
   static constexpr int kPartBytes = kVectorBytes / kPixelsTogether;
-
-  OPDOCK_INLINE Quad quad_from(int first) const {
-    constexpr int kParts = 4 / kPixelsTogether;
-    Quad quad;
-    OPDOCK_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      const Index pixel = lesser(first + part / kParts, Pixels - 1);
-      quad.parts[part] = sums[pixel][lesser(part % kParts, Vectors - 1)];
-    }
-    return quad;
-  }
 
   static OPDOCK_INLINE void store_packed(const Bytes* packed, const PanelWork& work) {
     const Index stride = work.output.pixel_stride, channels = work.channels;
