@@ -11,7 +11,7 @@ from benchmarks.networks import Network
 from benchmarks.report import Page, machine
 from benchmarks.runtimes import LITERT
 from benchmarks.subjects import default_arguments
-from benchmarks.workload import Variant, Workload
+from benchmarks.workload import Workload
 from opdock.cli.options import SECONDS
 from opdock.settings import Settings
 
@@ -24,8 +24,8 @@ PARTS = {
 _EXAMPLES = """\b
 Examples:
   python -m benchmarks model.tflite detector.onnx@1,3,320,320
-  python -m benchmarks --part kernels --isa neon
-  python -m benchmarks --isa avx2 --write docs/performance.md
+  python -m benchmarks --part kernels
+  python -m benchmarks --write docs/performance.md
 """
 
 
@@ -40,7 +40,6 @@ Examples:
     multiple=True,
     help="A thread count for latency.  [default: 1, and every core]",
 )
-@click.option("--isa", "isas", multiple=True, help="Also force this instruction set on neon.")
 @click.option(
     "--seconds",
     type=SECONDS,
@@ -56,18 +55,17 @@ def main(
     models: tuple[str, ...],
     parts: tuple[str, ...],
     threads: tuple[int, ...],
-    isas: tuple[str, ...],
     seconds: float,
     write: Path | None,
 ) -> None:
     """Measure opdock beside LiteRT, or ONNX Runtime for .onnx, and print Markdown tables.
 
-    SHAPE is for the inputs that have open sizes. --part, --threads and --isa may be repeated.
+    SHAPE is for the inputs that have open sizes. --part and --threads may be repeated.
     """
     if find_spec("ai_edge_litert") is None:
         raise click.ClickException(f"the peer is missing: pip install {LITERT.distribution}")
     counts = sorted(set(threads or (1, Settings().thread_count)))
-    workload = Workload(models or default_arguments(), counts, isas, seconds)
+    workload = Workload(models or default_arguments(), counts, seconds)
     try:
         _run(workload, [name for name in PARTS if name in parts or not parts], write)
     except opdock.OpdockError as error:
@@ -75,11 +73,7 @@ def main(
 
 
 def _run(workload: Workload, parts: list[str], write: Path | None) -> None:
-    probe = Network((1, 8, 8, 8)).conv(8).content()
-    for variant in (*workload.forced_variants, Variant(1)):  # a wrong name fails at once
-        with variant.in_force():
-            model = opdock.load(probe)
-    description = machine(model)
+    description = machine(opdock.load(Network((1, 8, 8, 8)).conv(8).content()))
     page = write and Page(write)
     if page:
         page.name_machine(description, is_partial=len(parts) < len(PARTS))

@@ -9,7 +9,7 @@ import opdock
 from benchmarks.networks import Network
 from benchmarks.report import MICRO, Section, figure, ratio, table
 from benchmarks.runtimes import litert_interpreter
-from benchmarks.workload import Variant, Workload
+from benchmarks.workload import Workload
 
 Case = tuple[str, tuple[int, ...], Callable[[Network], Network]]
 
@@ -38,37 +38,34 @@ _GIGA = 1e9
 
 
 def measure(workload: Workload) -> Section:
-    variants = [Variant(1), *workload.forced_variants]
     header = ["Kernel", "Input", "Type", "opdock, µs", "LiteRT, µs", "Ratio"]
-    header += [f"Ratio, {isa}" for isa in workload.isas]
     tables = []
     for cases, yardstick in (ARITHMETIC, "G multiply-adds/s"), (MOVEMENT, "Over a copy"):
-        rows = [_row(workload, variants, case, dtype) for dtype in TYPES for case in cases]
+        rows = [_row(workload, case, dtype) for dtype in TYPES for case in cases]
         tables.append(table([*header, yardstick], rows, text_columns=3))
     return Section("\n\n".join(tables))
 
 
-def _row(workload: Workload, variants: list[Variant], case: Case, dtype: str) -> list[str]:
+def _row(workload: Workload, case: Case, dtype: str) -> list[str]:
     name, shape, build = case
     network = build(Network(shape, dtype))
-    times = [_times(workload, variant, network, case in MOVEMENT) for variant in variants]
-    ours, theirs, *copy = times[0]
+    ours, theirs, *copy = _times(workload, network, case in MOVEMENT)
     if copy:
         yardstick = ratio(ours, copy[0])
     else:
         yardstick = figure(network.multiply_adds / ours / _GIGA) if network.multiply_adds else "-"
-    figures = figure(ours * MICRO), figure(theirs * MICRO), *(ratio(*x[:2]) for x in times)
+    figures = figure(ours * MICRO), figure(theirs * MICRO), ratio(ours, theirs)
     return [name, "x".join(map(str, shape)), dtype, *figures, yardstick]
 
 
-def _times(workload: Workload, variant: Variant, network: Network, with_copy: bool) -> list[float]:
+def _times(workload: Workload, network: Network, with_copy: bool) -> list[float]:
     """opdock's seconds, LiteRT's, and those of copying the result."""
     content = network.content()
     # Only its invoke() is timed: copying in and out would cost as much as a small kernel does.
-    interpreter = litert_interpreter(content, [network.sample], variant.threads)
+    interpreter = litert_interpreter(content, [network.sample], threads=1)
     interpreter.invoke()
     expected = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-    with variant.in_force(), opdock.load(content, threads=variant.threads) as model:
+    with opdock.load(content, threads=1) as model:
         (result,) = model.run(network.sample).values()
         np.testing.assert_allclose(result, expected, atol=1e-3 if result.dtype.kind == "f" else 1)
         copy = [result.copy] if with_copy else []

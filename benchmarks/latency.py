@@ -9,50 +9,52 @@ from benchmarks.chart import ratio_chart
 from benchmarks.report import MILLI, Section, figure, ratio, table
 from benchmarks.runtimes import OPDOCK
 from benchmarks.subjects import Subject
-from benchmarks.workload import Variant, Workload
+from benchmarks.workload import Workload
 
-_Ratios: TypeAlias = dict[Variant, list[float]]
-"""opdock's time over the peer's, for each subject in order."""
+_Ratios: TypeAlias = dict[int, list[float]]
+"""opdock's time over the peer's, by the number of threads, for each subject in order."""
 
 
 def measure(workload: Workload) -> Section:
     subjects = workload.subjects
-    variants = [*map(Variant, workload.threads), *workload.forced_variants]
-    times = {way: [_times(workload, subject, way) for subject in subjects] for way in variants}
-    ratios = {way: [ours / theirs for ours, theirs in times[way]] for way in variants}
+    times = {n: [_times(workload, subject, n) for subject in subjects] for n in workload.threads}
+    ratios = {n: [ours / theirs for ours, theirs in pairs] for n, pairs in times.items()}
 
-    first = variants[0]
+    first = workload.threads[0]
     rows = [
         (
             subject.name,
             subject.kind,
             subject.peer.name,
             *(figure(seconds * MILLI) for seconds in times[first][position]),
-            *(ratio(ratios[way][position]) for way in variants),
+            *(ratio(column[position]) for column in ratios.values()),
         )
         for position, subject in enumerate(subjects)
     ]
-    header = ("Model", "Type", "Peer", "opdock, ms", "Peer, ms", *(f"Ratio, {x}" for x in variants))
+    header = ["Model", "Type", "Peer", "opdock, ms", "Peer, ms"]
+    header += [f"Ratio, {_named(threads)}" for threads in ratios]
     tables = _summary(subjects, ratios), table(header, rows, text_columns=3)
     bars = [(subject.name, x) for subject, x in zip(subjects, ratios[first], strict=True)]
-    chart = ratio_chart(f"opdock's time over the peer's, {first}; shorter is faster", bars)
+    chart = ratio_chart(f"opdock's time over the peer's, {_named(first)}; shorter is faster", bars)
     return Section("\n\n".join(tables), chart)
 
 
-def _times(workload: Workload, subject: Subject, variant: Variant) -> list[float]:
-    with variant.in_force():
-        runtimes = OPDOCK, subject.peer
-        runs = [x.load(subject.path, subject.arrays, variant.threads) for x in runtimes]
-        return workload.medians(*runs, threads=variant.threads)
+def _named(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def _times(workload: Workload, subject: Subject, threads: int) -> list[float]:
+    runs = [x.load(subject.path, subject.arrays, threads) for x in (OPDOCK, subject.peer)]
+    return workload.medians(*runs, threads=threads)
 
 
 def _summary(subjects: list[Subject], ratios: _Ratios) -> str:
     groups = dict(_groups(subjects))
     rows = []
-    for variant, own in ratios.items():
+    for threads, own in ratios.items():
         members = ([own[position] for position in group] for group in groups.values())
         cells = (f"{ratio(geometric_mean(x))} ({ratio(max(x))})" for x in members)
-        rows.append((str(variant), *cells))
+        rows.append((_named(threads), *cells))
     return table(("Mean ratio (worst)", *groups), rows)
 
 

@@ -1,12 +1,9 @@
 """What one call of the command measures, and how it takes a time."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
-from unittest.mock import patch
 
 import click
 
@@ -20,25 +17,9 @@ _PAUSE_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
-class Variant:
-    """A way to run opdock. The peer gets the same threads, and always its best instructions."""
-
-    threads: int
-    isa: str | None = None
-
-    def __str__(self) -> str:
-        threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
-        return f"{self.isa}, {threads}" if self.isa else threads
-
-    def in_force(self) -> AbstractContextManager[object]:
-        return patch.dict(os.environ, {"OPDOCK_NEON_ISA": self.isa} if self.isa else {})
-
-
-@dataclass(frozen=True)
 class Workload:
     models: Sequence[str]
     threads: Sequence[int]
-    isas: Sequence[str]
     seconds: float
     """How long each side of a comparison runs."""
 
@@ -48,10 +29,6 @@ class Workload:
         if not subjects:
             raise opdock.ModelError("none of the models can be measured")
         return subjects
-
-    @property
-    def forced_variants(self) -> list[Variant]:
-        return [Variant(1, isa) for isa in self.isas]
 
     def times(self, *runs: Run, threads: int = 1) -> list[list[float]]:
         """The seconds of each call. They take turns, so ratios hold on a machine that drifts."""

@@ -12,14 +12,14 @@ import pytest
 from support.small_models import convolution
 
 pytest.importorskip("ai_edge_litert")
-pytest.importorskip("opdock_neon")
+supported_isas = pytest.importorskip("opdock_neon._native").supported_isas
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 
 
-def benchmarks(*arguments):
-    command = [sys.executable, "-m", "benchmarks", "--seconds", "0", *map(str, arguments)]
+def benchmarks(*arguments, module="benchmarks"):
+    command = [sys.executable, "-m", module, "--seconds", "0", *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
@@ -50,7 +50,15 @@ def test_a_page_never_mixes_machines(page):
     assert page.read_text() == before
 
 
-def test_an_unknown_instruction_set_is_named():
-    finished = benchmarks("--isa", "mmx")
-    assert (finished.returncode, finished.stdout) == (1, "")
-    assert "no instruction set 'mmx'" in finished.stderr
+def test_the_mask_leaves_avx2_as_the_best_set(page, tmp_path):
+    if "avx2" not in supported_isas():
+        pytest.skip("this processor lacks AVX2")
+    model = tmp_path / "small.tflite"
+    model.write_bytes(convolution((1, 16, 16, 3)))
+    finished = benchmarks(model, "--write", page, module="benchmarks.avx2")
+    if "cannot trap CPUID" in finished.stderr:
+        pytest.skip(finished.stderr)
+    assert finished.returncode == 0, finished.stderr
+    section = page.read_text().partition("<!-- avx2 -->")[2]
+    assert "neon (avx2)" in section
+    assert "| small " in section
