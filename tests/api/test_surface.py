@@ -88,7 +88,8 @@ def described(name, value):
         return f"{name} < {', '.join(base.__name__ for base in value.__bases__)}"
     if issubclass(value, Operator):
         return f"{name}{parameters(value)} of {parameters(value.infer)}"
-    constructor = value.__new__ if issubclass(value, tuple) else vars(value).get("__init__")
+    own_init = value.__init__ if "__init__" in vars(value) else None
+    constructor = value.__new__ if issubclass(value, tuple) else own_init
     is_own = inspect.isfunction(constructor) and not getattr(value, "_is_protocol", False)
     return name + parameters(value) if is_own and name not in MADE_ONLY_BY_THE_CORE else name
 

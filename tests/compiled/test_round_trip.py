@@ -96,6 +96,11 @@ def test_open_sizes_stay_open(compiled):
     assert counts.lowerings == 1
 
 
+def test_a_name_that_stands_for_any_size_ties_no_axes_together(compiled):
+    content = onnx_file("(float[any,3,any,any] x) => (float[?,?,?,?] y) { y = Neg(x) }")
+    assert_same_results(compiled(content), content, [noise(1, 3, 4, 6)], [noise(2, 3, 2, 2)])
+
+
 def test_sizes_that_depend_on_values(compiled):
     content = onnx_file("(float[n] x) => (int64[1,?] y) { r = Relu(x)  y = NonZero(r) }")
     assert_same_results(compiled(content), content, [noise(9)], [-np.ones(3, "f")], [noise(1)])
@@ -193,3 +198,4 @@ def test_loading_imports_no_reader(compiled):
     modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     readers = ("onnx", "google", "flatbuffers", "opdock.formats.onnx", "opdock.formats.tflite")
     assert [name for name in modules if name.startswith(readers)] == []
+    assert "opdock.compiler.rewrites.order" not in modules

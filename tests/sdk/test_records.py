@@ -1,6 +1,7 @@
 """`opdock.records.dataclass` behaves as the standard one does."""
 
 import dataclasses
+import inspect
 import pickle
 
 import pytest
@@ -51,6 +52,25 @@ def test_the_other_options(dataclass):
     assert len({Unique(x=1), Unique(x=1)}) == 2
     with pytest.raises(TypeError):
         Unique(1)
+
+
+def test_a_subclass_adds_fields_and_is_checked(dataclass):
+    @dataclass(frozen=True, kw_only=True)
+    class Base:
+        step: int = 1
+
+        def __post_init__(self):
+            if self.step < 1:
+                raise ValueError(self)
+
+    @dataclass(frozen=True)
+    class Derived(Base):
+        size: int
+
+    assert list(inspect.signature(Derived).parameters) == ["size", "step"]
+    assert (vars(Derived(3)), Base(step=2).step) == ({"step": 1, "size": 3}, 2)
+    with pytest.raises(ValueError, match="step=0, size=3"):
+        Derived(3, step=0)
 
 
 def test_an_operator_pickles():

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from opdock.garbage import rare_collections
+
 if TYPE_CHECKING:
     from opdock import ops, rewrites, sizes
     from opdock.backend.blocks import pack_blocks
@@ -56,7 +58,8 @@ else:
             return import_module(f"{__name__}.{name}")
         for module, names in _NAMES_BY_MODULE.items():
             if name in names.split():
-                value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+                with rare_collections():
+                    value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
                 return value
         raise AttributeError(f"module 'opdock' has no attribute {name!r}")
 

@@ -1,23 +1,28 @@
 """The standard `dataclass`, made quick to define.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
-plain load defines over a hundred classes, and that took a quarter of its time. Here all
-classes share `__repr__`, `__eq__` and `__hash__`. `fields` and `replace` work as usual.
+plain load defines over a hundred classes, and that would take a third of its time. Here the
+standard one only collects the fields, so `fields` and `replace` work as usual. `__init__` is
+compiled when it is first wanted, and the other methods need no source.
 """
 
 import dataclasses
 from collections.abc import Callable
+from dataclasses import MISSING, FrozenInstanceError
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
     from dataclasses import dataclass
 else:
 
-    def dataclass(cls=None, /, *, frozen=False, eq=True, **options):
+    def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):
-            cls = dataclasses.dataclass(cls, frozen=frozen, repr=False, eq=False, **options)
-            methods = {"__repr__": _show}
+            cls.__doc__ = cls.__doc__ or cls.__name__  # or a signature would be worked out for it
+            dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
+            methods = {"__init__": _LateInit(cls), "__repr__": _show}
+            if frozen:
+                methods |= {"__setattr__": _refuse_change, "__delattr__": _refuse_change}
             if eq:
                 methods |= _comparing(cls, is_hashable=frozen)
             for name in methods.keys() - vars(cls).keys():
@@ -28,6 +33,47 @@ else:
 
 
 __all__ = ["dataclass"]
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<factory>"
+
+
+class _LateInit:
+    """Stands for a class's `__init__` until that is first looked up."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __get__(self, instance: object, kind: type) -> Any:
+        init = self._owner.__init__ = _compiled_init(self._owner)
+        return init.__get__(instance, kind)
+
+
+def _compiled_init(cls: Any) -> Any:
+    fields = {x.name: x for x in dataclasses.fields(cls)}
+    positional, keywords, body = ["self"], list[str](), ["__values = self.__dict__"]
+    for name, field in fields.items():
+        parameter, value = name, name
+        if field.default is not MISSING:
+            parameter = f"{name}=__fields[{name!r}].default"
+        elif field.default_factory is not MISSING:
+            parameter = f"{name}=__unset"
+            value = f"__fields[{name!r}].default_factory() if {name} is __unset else {name}"
+        (keywords if field.kw_only else positional).append(parameter)
+        body.append(f"__values[{name!r}] = {value}")
+    if hasattr(cls, "__post_init__"):
+        body.append("self.__post_init__()")
+    parameters = [*positional, "*", *keywords] if keywords else positional
+    namespace: dict[str, Any] = {"__fields": fields, "__unset": _Unset()}
+    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body)}", namespace)
+    namespace["__init__"].__qualname__ = f"{cls.__qualname__}.__init__"
+    return namespace["__init__"]
+
+
+def _refuse_change(self: object, name: str, *value: object) -> NoReturn:
+    raise FrozenInstanceError(f"cannot change the field {name!r}")
 
 
 def _comparing(cls: Any, *, is_hashable: bool) -> dict[str, Callable[..., Any] | None]:

@@ -1,12 +1,13 @@
 """What a backend hands to the core."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from opdock.ir import Array, Layout, Operand
+from opdock.records import dataclass
 
 API_VERSION = 1
 """Grows only when a plugin written for an earlier contract would no longer work."""

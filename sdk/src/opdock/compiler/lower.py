@@ -1,7 +1,7 @@
 """From a model's source graph and the types of its inputs to its graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from opdock.formats.lower import lower_graph
 from opdock.formats.source import SourceGraph
 from opdock.ir import Array, Graph, Operand
 from opdock.ir.sizes import Recording, Values, recording, resuming
+from opdock.records import dataclass
 
 
 class Example(NamedTuple):

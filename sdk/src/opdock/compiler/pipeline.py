@@ -17,8 +17,8 @@ from opdock.compiler.lower import Example, Lowered, lower
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.place import Placer
-from opdock.compiler.rewrites import rewrite, simplify
-from opdock.compiler.rewrites.placement import PlacementVeto
+from opdock.compiler.rewrites.reshapes import merge_reshapes
+from opdock.compiler.rewrites.sweep import sweep
 from opdock.compiler.rules import Rules
 from opdock.compiler.schedule import Outline, Schedule
 from opdock.compiler.select import Selection
@@ -27,6 +27,7 @@ from opdock.compiler.tasks import DeclinedError, TaskMaker
 from opdock.errors import BackendError
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.source import SourceGraph, SourceModel
+from opdock.garbage import rare_collections
 from opdock.ir import Constants, Graph, Operand
 from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.settings import Settings
@@ -80,11 +81,16 @@ class Compiler:
         example: Example | None = None,
     ) -> Lowered:
         """Without an example, it stops where it needs a value."""
-        return lower(source, inputs, replace(self._setup, rewrite=self.rewrite), sizes, example)
+        with rare_collections():
+            return lower(source, inputs, replace(self._setup, rewrite=self.rewrite), sizes, example)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:
-            return simplify(graph, builder)
+            return sweep(graph, builder, (merge_reshapes,))
+        # A compiled file starts sooner without these.
+        from opdock.compiler.rewrites.order import rewrite
+        from opdock.compiler.rewrites.placement import PlacementVeto
+
         return rewrite(
             graph, builder, PlacementVeto(graph, self.heeded, self._rules, builder.setup)
         )
@@ -117,7 +123,8 @@ class Compiler:
         """Place a graph as these sizes call for, and give its schedule for them too."""
         offer = partial(offer_control, self._route, self._task_maker) if offers_control else None
         placer = Placer(self.backends, self._rules, {}, offer)
-        return self._first_fitting(placer, graph, sizes, fuse, self._is_ruled)
+        with rare_collections():
+            return self._first_fitting(placer, graph, sizes, fuse, self._is_ruled)
 
     def _first_fitting(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock import ops
@@ -14,6 +14,7 @@ from opdock.formats.source import ControlLowering, SourceGraph
 from opdock.formats.subgraph import Subgraph, as_condition, hand_out, holds, positions_read
 from opdock.ir import Graph, Operand
 from opdock.ir.sizes import Symbol, current_recording, recording, same, size_of
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ from opdock.ops.checks import none_negative, require
 from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
 from opdock.ops.sizes import Expect, Reading, ReadSizes
+from opdock.records import dataclass
 
 _DEEPEST_SIZE_ARITHMETIC = 16
 

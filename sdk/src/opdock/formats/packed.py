@@ -1,6 +1,5 @@
 """A packed matrix on its way from a file into the operators that read it as it is."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.activation import NO_ACTIVATION
 from opdock.ops.packed import HALF_BITS
+from opdock.records import dataclass
 
 SMALLEST_LARGE_MATRIX = 1 << 18
 """A smaller one stays in a core's cache as float32, and is then quicker to read that way."""

@@ -5,7 +5,7 @@ are known, as numbers or as open sizes.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,6 +14,7 @@ from opdock.formats.builder import Builder
 from opdock.formats.metadata import Metadata
 from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
 from opdock.mapped import release_contents
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from opdock.formats.edges import Edges

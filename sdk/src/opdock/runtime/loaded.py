@@ -20,6 +20,7 @@ from opdock.errors import InputError, ModelError, OpdockError, located, unknown_
 from opdock.formats.detect import read_model
 from opdock.formats.file import ModelFile
 from opdock.formats.source import Signature, SourceGraph, SourceModel
+from opdock.garbage import rare_collections
 from opdock.ir import Array, Shape, TensorSpec
 from opdock.mapped import release_contents
 from opdock.runtime.dispatch import Dispatcher
@@ -56,10 +57,11 @@ class LoadedModel:
 
     @classmethod
     def open(cls, file: ModelFile, settings: Settings, signature: str | None = None) -> Self:
-        with naming(file):
-            loaded = cls(file, read_model(file, settings.limits), settings)
-            release_contents(loaded.source.contents)
-        loaded.planned()
+        with rare_collections():
+            with naming(file):
+                loaded = cls(file, read_model(file, settings.limits), settings)
+                release_contents(loaded.source.contents)
+            loaded.planned()
         backends = ", ".join(loaded.compiler.backends.by_id)
         _log.info(
             "loaded %r on %s, %d thread(s)", file.name, backends, loaded.settings.thread_count

@@ -22,7 +22,7 @@ from opdock.ir import Array, Graph, Shape
 from opdock.ir.sizes import Evaluation, Values
 from opdock.ops.control import GuardError
 from opdock.ops.sizes import Expect
-from opdock.runtime.pattern import Pattern, declared_open
+from opdock.runtime.pattern import Pattern, Place, declared_open
 
 _MOST_GUESSED = 8
 _MOST_FAILURES = 40
@@ -118,10 +118,15 @@ def filled(signature: Signature, shapes: Sequence[Shape]) -> list[Array]:
 
 
 def likely_shapes(signature: Signature) -> Iterator[list[Shape]]:
-    """The most general first. Sizes to which the file gives one name are equal."""
+    """The most general first. Inputs agree in the sizes to which the file gives one name."""
     if any(spec.shape is None for spec in signature.inputs):
         return
-    labels = {place: signature.size_names.get(place, place) for place in declared_open(signature)}
+    labels: dict[Place, object] = {}
+    for place in sorted(declared_open(signature)):
+        # Within one input, a repeated name is mostly an exporter's word for any size, such as "?".
+        name = signature.size_names.get(place, place)
+        is_repeated = any(labels.get((place[0], axis)) == name for axis in range(place[1]))
+        labels[place] = place if is_repeated else name
     ranks = [len(spec.shape or ()) for spec in signature.inputs]
     batches = {label for (at, axis), label in labels.items() if axis == 0 and ranks[at] > 1}
     others = list(dict.fromkeys(labels[at] for at in sorted(labels) if labels[at] not in batches))

@@ -4,10 +4,9 @@ The rest choose and tune LiteRT's hardware, which opdock's settings do here.
 """
 
 import enum
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Self
-
-from opdock.records import dataclass
 
 
 class HardwareAccelerator(enum.IntFlag):

@@ -6,13 +6,12 @@ effect. Any that would change a result is heeded or refused.
 
 import enum
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from opdock.compat.errors import CompatRuntimeError
 from opdock.compat.onnxruntime import errors
 from opdock.compat.onnxruntime.values import OrtValue
-from opdock.records import dataclass
 
 
 class GraphOptimizationLevel(enum.IntEnum):

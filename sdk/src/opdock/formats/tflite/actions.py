@@ -1,7 +1,7 @@
 """The lowering for each operator of a file, including those that nothing here knows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from opdock import ops
@@ -16,6 +16,7 @@ from opdock.formats.tflite.strings import needs_text
 from opdock.formats.tflite.tables import WIDENED, Operation, Subgraph, Tensor
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 _PASS_ON = Entry(lambda g, *inputs: inputs, least=0, most=None)
 _MATRIX_INPUTS = {"FULLY_CONNECTED": 1, "EMBEDDING_LOOKUP": 1, "GATHER": 0}
