@@ -19,6 +19,7 @@ import traceback
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import cycle
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -27,15 +28,17 @@ from typing import NamedTuple
 import pytest
 
 import opdock
-from opdock.formats.magic import FLATBUFFER_IDENTIFIERS, ZIP_START
+from opdock.formats.magic import COMPILED_START, FLATBUFFER_IDENTIFIERS, ZIP_START
 from opdock.runtime.loaded import LoadedModel
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 sys.path.insert(0, str(TESTS))
 
-from support import mutation, onnx_mutation, tflite_mutation  # noqa: E402
+from support import compiled_mutation, mutation, onnx_mutation, tflite_mutation  # noqa: E402
 
 READERS = ("tflite", "onnx")
+COMPILED = "compiled"
+FORMATS = (*READERS, COMPILED)
 LARGEST_SEED_BYTES = 32 << 10
 MEMORY_BYTES = 1 << 30
 SECONDS_FOR_ONE = 20
@@ -75,7 +78,13 @@ def save(folder: Path, content: bytes) -> Path:
 def read_seeds(folder: Path, reader: str) -> list[list[bytes]]:
     """The models of each of a reader's tests, which run only if they have not been recorded."""
     if not (folder / reader).exists():
-        arguments = [str(TESTS / reader), "-q", "--tb=no", "-k", "not damaged"]
+        arguments = [
+            str(TESTS / reader),
+            "-q",
+            "--tb=no",
+            "-k",
+            "not damaged and not shapes_before",
+        ]
         process = FORK.Process(target=pytest.main, args=(arguments, [SeedRecorder(folder)]))
         process.start()
         process.join()
@@ -86,15 +95,32 @@ def read_seeds(folder: Path, reader: str) -> list[list[bytes]]:
 def mutators(content: bytes) -> Sequence[Callable[[bytes, random.Random], bytes]]:
     if content[4:8] in FLATBUFFER_IDENTIFIERS:
         return list(tflite_mutation.MUTATORS)
+    if content.startswith(COMPILED_START):
+        return list(compiled_mutation.MUTATORS)
     is_package = content.startswith(ZIP_START)
     return list(tflite_mutation.PACKAGE_MUTATORS if is_package else onnx_mutation.MUTATORS)
 
 
-def mutants(folder: Path, rng: random.Random) -> Iterator[bytes]:
-    """The readers take turns. A test with many models counts for more, but drowns out no other."""
-    for tests in cycle([read_seeds(folder, reader) for reader in READERS]):
-        (models,) = rng.choices(tests, [len(models) ** 0.5 for models in tests])
+def compiled(content: bytes, folder: Path) -> bytes:
+    """The model as a compiled file, or as it is if it needs examples for that."""
+    path = folder / "compiled.opdock"
+    try:
+        opdock.compile(content, path, "cpu")
+    except opdock.OpdockError:
+        return content
+    return path.read_bytes()
+
+
+def mutants(folder: Path, formats: Sequence[str], rng: random.Random) -> Iterator[bytes]:
+    """The formats take turns. A test with many models counts for more, but drowns out no other."""
+    seeds = {reader: read_seeds(folder, reader) for reader in READERS}
+    seeds[COMPILED] = [models for tests in seeds.values() for models in tests]
+    compile_once = cache(compiled)
+    for name in cycle(formats):
+        (models,) = rng.choices(seeds[name], [len(models) ** 0.5 for models in seeds[name]])
         content = rng.choice(models)
+        if name == COMPILED:
+            content = compile_once(content, folder)
         yield rng.choice(mutators(content))(content, rng)
 
 
@@ -165,6 +191,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=1, help="of processor time")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--backends", default="neon,cpu")
     parser.add_argument("--folder", type=Path, default=Path("build/fuzz"), help="for its files")
     arguments = parser.parse_args()
@@ -173,7 +200,9 @@ def main() -> int:
     worker = Worker(arguments.backends, arguments.folder / "worker.log")
     counts: Counter[str] = Counter()
     start, worked, reported = time.process_time(), 0.0, 0.0
-    for content in mutants(arguments.folder / "seeds", random.Random(arguments.seed)):
+    for content in mutants(
+        arguments.folder / "seeds", arguments.formats, random.Random(arguments.seed)
+    ):
         outcome = worker.run(content)
         counts[outcome.kind] += 1
         if outcome.kind not in ("ran", "refused"):
