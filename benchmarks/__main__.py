@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 import opdock
-from benchmarks import footprint, kernels, latency, scaling
+from benchmarks import footprint, jobs, kernels, latency, scaling, small
 from benchmarks.networks import Network
 from benchmarks.report import Page, machine
 from benchmarks.runtimes import LITERT
@@ -17,6 +17,8 @@ from opdock.settings import Settings
 
 PARTS = {
     "latency": latency.measure,
+    "small": small.measure,
+    "jobs": jobs.measure,
     "kernels": kernels.measure,
     "footprint": footprint.measure,
     "scaling": scaling.measure,

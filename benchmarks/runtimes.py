@@ -62,13 +62,17 @@ def _load_litert(path: Path, arrays: Arrays, threads: int) -> Run:
     return run
 
 
-def _load_onnxruntime(path: Path, arrays: Arrays, threads: int) -> Run:
+def onnxruntime_session(path: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # errors only
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _load_onnxruntime(path: Path, arrays: Arrays, threads: int) -> Run:
+    session = onnxruntime_session(path, threads)
     feed = {port.name: array for port, array in zip(session.get_inputs(), arrays, strict=True)}
     return lambda: session.run(None, feed)
 

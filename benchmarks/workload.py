@@ -13,7 +13,7 @@ from benchmarks.subjects import Subject, subject_of
 from opdock.runtime.timing import time_in_turns
 
 _ROUNDS = 8
-_PAUSE_SECONDS = 0.03
+PAUSE_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Workload:
 
     def times(self, *runs: Run, threads: int = 1) -> list[list[float]]:
         """The seconds of each call. They take turns, so ratios hold on a machine that drifts."""
-        pause = _PAUSE_SECONDS if threads > 1 else 0
+        pause = PAUSE_SECONDS if threads > 1 else 0
         return time_in_turns(runs, least=_ROUNDS, seconds=self.seconds, rounds=_ROUNDS, pause=pause)
 
     def medians(self, *runs: Run, threads: int = 1) -> list[float]:

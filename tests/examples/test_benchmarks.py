@@ -62,3 +62,16 @@ def test_the_mask_leaves_avx2_as_the_best_set(page, tmp_path):
     section = page.read_text().partition("<!-- avx2 -->")[2]
     assert "neon (avx2)" in section
     assert "| small " in section
+
+
+def test_the_jobs_run_the_models_that_are_at_hand(tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    from support.onnx_oracle import model
+
+    text = "(int64[1, n] input_ids) => (float[1, n] y) { y = Cast<to = 1>(input_ids) }"
+    (tmp_path / "minilm").mkdir()
+    (tmp_path / "minilm" / "model.onnx").write_bytes(model(text).SerializeToString())
+    monkeypatch.setenv("OPDOCK_LARGE_MODELS", str(tmp_path))
+    monkeypatch.delenv("OPDOCK_TEST_DATA", raising=False)
+    finished = benchmarks("--part", "jobs")
+    assert "| Sentence embeddings | minilm/model.onnx |" in finished.stdout, finished.stderr
