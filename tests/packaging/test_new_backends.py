@@ -1,4 +1,4 @@
-"""The packages of `opdock new`, and the tutorial, in an empty folder with only wheels installed."""
+"""The packages of `opdock new`, and the tutorials, in an empty folder with only wheels."""
 
 import os
 import subprocess
@@ -30,7 +30,11 @@ class Shell:
         self.folder = folder
         path = os.pathsep.join([str(environment / "bin"), os.environ["PATH"]])
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST", "SKBUILD"))}
-        self._variables = inherited | {"PATH": path}
+        self._variables = inherited | {
+            "PATH": path,
+            "WHEELS": str(environment.with_name("wheels")),
+            "OPDOCK_CACHE": str(folder / "cache"),
+        }
 
     def __call__(self, line):
         """Gives what the line prints. It must succeed, unless it ends in `# fails`."""
@@ -50,21 +54,36 @@ def assert_reads_the_sample(shell, backend):
     assert "seven" in shell(f"opdock run {arguments} --labels '{DIGITS}/labels.txt' --top 1")
 
 
-def test_the_tutorial_works_as_written(environment, tmp_path):
-    shell, printed = Shell(environment, tmp_path), ""
-    module = tmp_path / "opdock-acme/src/opdock_acme/__init__.py"
-    for language, block in code_blocks("tutorial.md"):
+def follow(page, shell, module):
+    """Python is added to `module`, unless its first line is a comment that names another file."""
+    printed = ""
+    for language, block in code_blocks(page):
         lines = block.splitlines()
         match language:
             case "sh":
                 printed = "".join(map(shell, lines))
             case "text":
                 assert all(line in printed for line in lines), printed
+            case "python" if block.startswith("# src/"):
+                (shell.folder / lines[0].removeprefix("# ")).write_text(block)
             case "python":
                 module.write_text(f"{module.read_text()}\n\n{block}")
             case "diff":
                 old, new = (line[1:] for line in lines)
+                assert old in module.read_text()
                 module.write_text(module.read_text().replace(old, new))
+
+
+def test_the_accelerators_tutorial_works_as_written(environment, tmp_path):
+    shell = Shell(environment, tmp_path)
+    follow("tutorial-accelerator.md", shell, tmp_path / "opdock-zeta/src/opdock_zeta/__init__.py")
+    arguments = f"'{DIGITS}/sample.png' --labels '{DIGITS}/labels.txt' --top 1"
+    assert "seven" in shell(f"opdock run digits.opdock {arguments} --backends zeta,cpu")
+
+
+def test_the_tutorial_works_as_written(environment, tmp_path):
+    shell = Shell(environment, tmp_path)
+    follow("tutorial.md", shell, tmp_path / "opdock-acme/src/opdock_acme/__init__.py")
     assert_reads_the_sample(shell, "acme")
     assert any(shell.folder.glob("dist/opdock_acme-*.whl"))
 
