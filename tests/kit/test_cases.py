@@ -20,6 +20,7 @@ from opdock.testing.reproduce import Reproduction
 from support.mutants import mutant
 
 EVERYTHING = Claims("any", True, dict.fromkeys(OPERATORS, TYPE_NAMES))
+WRITABLE = [op for op in FAMILIES if op not in ("If", "While")]
 
 
 def drawn(op, type_name, count=None):
@@ -30,11 +31,11 @@ def drawn(op, type_name, count=None):
 
 
 def test_every_operator_has_cases():
-    assert OPERATORS.keys() - FAMILIES.keys() == {"If", "While"}
+    assert OPERATORS.keys() <= FAMILIES.keys()
 
 
 @pytest.mark.parametrize(
-    "op", [op for op in FAMILIES if op in OPERATORS and dataclasses.fields(OPERATORS[op])]
+    "op", [op for op in WRITABLE if op in OPERATORS and dataclasses.fields(OPERATORS[op])]
 )
 def test_every_option_takes_several_values(op):
     types = FAMILIES[op].types
@@ -60,7 +61,7 @@ def described(nodes):
     return [(node.attrs, *map(operand, (*node.inputs, *node.outputs))) for node in nodes]
 
 
-@pytest.mark.parametrize("op", FAMILIES)
+@pytest.mark.parametrize("op", WRITABLE)
 def test_a_printed_case_builds_the_same_graph(op, monkeypatch):
     def rebuild(backend, build, arrays, quantizations=(), layout="NHWC", threads=None):
         builder = Builder(BuildSetup(Layout(layout)))

@@ -93,6 +93,23 @@ def starts_its_maximum_at_zero(node, inputs):
     return powers / powers.sum(axis, keepdims=True)
 
 
+def has_a_wrong_path_for_whole_tiles(node, inputs):
+    (y,) = computed(node, inputs)
+    return y * (y.size % 1024 != 0)
+
+
+def skips_a_pruned_row_with_its_bias(node, inputs):
+    return computed(node, inputs)[0] * inputs[1].any(axis=1)
+
+
+def takes_the_variance_in_one_pass(node, inputs):
+    x, scale, bias = inputs
+    mean = x.mean(-1, keepdims=True)
+    variance = np.maximum((x * x).mean(-1, keepdims=True) - mean * mean, 0)
+    y = (x - mean) / np.sqrt(variance + node.attrs.epsilon)
+    return y * (1 if scale is None else scale) + (0 if bias is None else bias)
+
+
 @pytest.mark.parametrize(
     ("op", "dtype", "function"),
     [
@@ -100,6 +117,9 @@ def starts_its_maximum_at_zero(node, inputs):
         ("DepthwiseConv2D", "float32", has_a_short_line_buffer),
         ("Mean", "qint8", sums_in_16_bits),
         ("Softmax", "float32", starts_its_maximum_at_zero),
+        ("Relu", "float32", has_a_wrong_path_for_whole_tiles),
+        ("FullyConnected", "float32", skips_a_pruned_row_with_its_bias),
+        ("LayerNorm", "float32", takes_the_variance_in_one_pass),
     ],
 )
 def test_a_fault_of_real_sizes_or_values_is_caught(op, dtype, function, unshrunk):

@@ -4,11 +4,12 @@ import builtins
 import keyword
 import re
 import textwrap
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from opdock import ops
 from opdock.backend.naming import importable_name
-from opdock.ir import Array, Layout, Node, Operand
+from opdock.ir import Array, Graph, Layout, Node, Operand
 from opdock.settings import Settings
 from opdock.testing.cases.sketch import Case
 from opdock.testing.literals import array_literal, literal
@@ -51,7 +52,19 @@ class Reproduction:
 
         used = [name for name in ("PermuteFactor", "Quantization") if f"{name}(" in body]
         imports = ["import numpy as np", "", f"from opdock import {', '.join([*used, 'ops'])}"]
-        imports.append("from opdock.testing import check_graph")
+        return self._test(title, [*imports, "from opdock.testing import check_graph"], body)
+
+    def rerun(self, title: str, seed: int, effort: float) -> str:
+        """A user cannot write a branch or a loop, so this lists it, and has the kit find it."""
+        (node,) = self._graph.nodes
+        lines = [f"# {name} = {array_literal(x)}" for name, x in self.arrays.items() if x.size == 1]
+        lines += [f"# {line}" for line in _listing(self._graph)]
+        arguments = [self._backend(), repr([node.op]), f"{seed=}, {effort=}", *self._options()]
+        lines.append(f"assert_conforms({', '.join(arguments)})")
+        body = textwrap.indent("\n".join(lines), "    ")
+        return self._test(title, ["from opdock.testing import assert_conforms"], body)
+
+    def _test(self, title: str, imports: list[str], body: str) -> str:
         if self._object is not None:
             imports.append(_import_of(self._object))
         name = re.sub(r"\W+", "_", f"{self._backend_id} {title}", flags=re.ASCII).lower()
@@ -66,14 +79,19 @@ class Reproduction:
         return ", ".join(self._variables[x.name] for x in operands)
 
     def _arguments(self) -> list[str]:
-        graph, backend_id = self._graph, self._backend_id
-        arguments = [repr(backend_id) if self._object is None else "backend", "build"]
-        arguments.append(f"[{self._names(graph.inputs)}]")
+        graph = self._graph
+        arguments = [self._backend(), "build", f"[{self._names(graph.inputs)}]"]
         if any(x.quantization for x in graph.inputs):
             arguments.append(f"quantizations={literal([x.quantization for x in graph.inputs])}")
         if graph.layout is not Layout.NHWC:
             arguments.append(f"layout={literal(graph.layout)}")
-        arguments.append(f"threads={self._settings.thread_count}")
+        return [*arguments, *self._options()]
+
+    def _backend(self) -> str:
+        return repr(self._backend_id) if self._object is None else "backend"
+
+    def _options(self) -> list[str]:
+        backend_id, arguments = self._backend_id, [f"threads={self._settings.thread_count}"]
         if options := self._settings.backend_options.get(backend_id):
             arguments.append(f"config={ {'backend': {backend_id: dict(options)}}!r}")
         return arguments
@@ -101,6 +119,20 @@ class Reproduction:
         if operand.quantization is None:
             return f"graph.constant({variable})"
         return f"graph.constant({variable}, quantization={literal(operand.quantization)})"
+
+
+def _listing(graph: Graph) -> Iterator[str]:
+    def names(operands: Iterable[Operand]) -> str:
+        return ", ".join(x.name for x in operands)
+
+    yield f"takes {', '.join(f'{x.name}: {x}' for x in graph.inputs)}"
+    for node in graph.nodes:
+        is_loop = isinstance(node.attrs, ops.While)
+        options = f", carried={node.attrs.carried}, turns={node.attrs.turns}" if is_loop else ""
+        yield f"{names(node.outputs)} = {node.op}({names(node.inputs)}{options})"
+        for subgraph in node.attrs.subgraphs:
+            yield from (f"    {line}" for line in _listing(subgraph))
+    yield f"gives {names(graph.outputs)}"
 
 
 def _import_of(backend: object) -> str:

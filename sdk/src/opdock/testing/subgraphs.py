@@ -10,6 +10,10 @@ Loader: TypeAlias = Callable[[Graph], Callable[[Sequence[Array]], list[Array]]]
 """Plans a graph on some backends, and gives a function from its inputs to its outputs."""
 
 
+def has_subgraphs(graph: Graph) -> bool:
+    return any(node.attrs.subgraphs for node in graph.nodes)
+
+
 def exposing_all(graph: Graph) -> Graph:
     """`graph` with every node's outputs for its own."""
     return replace(graph, outputs=tuple(y for node in graph.nodes for y in node.outputs))

@@ -1,7 +1,7 @@
 """How far a backend's result may be from the reference's."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,9 @@ _POINTWISE_MAGNITUDE = 0.25
 
 # Beyond a few nodes a bound from the count says nothing, and the drift is measured instead.
 _MOST_NODES_COUNTED = 4
+
+MOST_ROUNDING_TURNS = 4
+"""The kit's longer loops have only a running sum, and exact operators."""
 
 # A position in an image is rounded too, by as much as the tolerance at this distance from the edge.
 _PIXELS = 128
@@ -88,7 +91,7 @@ def tolerance_of(
     """For one output of `nodes`, which were given `inputs` apart from their constants."""
     if isinstance(nodes[-1].attrs, ops.Random):
         return Tolerance(absolute=_RANDOM_ERRORS / math.sqrt(output.size or 1))
-    rounding = [node for node in nodes if not is_exact(node, allowance)]
+    rounding = [node for node in _unrolled(nodes) if not is_exact(node, allowance)]
     is_plain_integer = output.dtype.kind in "biu" and output.quantization is None
     if not rounding or is_plain_integer:
         return Tolerance()
@@ -104,6 +107,12 @@ def tolerance_of(
     inner_step = largest(y.quantization.scales for y in results if y.quantization)
     absolute = relative * _magnitude(rounding, inputs, expected) + steps * inner_step
     return Tolerance(absolute, relative)
+
+
+def _unrolled(nodes: Iterable[Node[Any]]) -> Iterator[Node[Any]]:
+    for node in nodes:
+        inner = [x for subgraph in node.attrs.subgraphs for x in subgraph.nodes]
+        yield from [node, *inner * (MOST_ROUNDING_TURNS if node.op == "While" else 1)]
 
 
 def relative_tolerance(dtype: DType, allowance: Allowance) -> float:
@@ -128,7 +137,7 @@ def is_exact(node: Node[Any], allowance: Allowance) -> bool:
     only_selects = getattr(attrs, "combine", None) in ("replace", "max", "min")
     if getattr(attrs, "activation", NO_ACTIVATION) != NO_ACTIVATION and None not in quantizations:
         return False  # the bounds are rounded to steps
-    if attrs.moves_data or isinstance(attrs, ops.Bitcast):
+    if attrs.moves_data or attrs.subgraphs or isinstance(attrs, ops.Bitcast):
         return True
     if isinstance(attrs, _SELECTING) or is_nearest or only_selects:
         return len(quantizations) == 1

@@ -31,6 +31,8 @@ class Trial:
     def mismatch(self, results: Sequence[Array]) -> str | None:
         """How `results` differ from what is expected, if they do by more than the tolerance."""
         for position, result in enumerate(results):
+            if result.shape != (shape := self.expected[position].shape):
+                return f"output {position} has the shape {list(result.shape)}, not {list(shape)}"
             if result.tobytes() == self.expected[position].tobytes():
                 continue
             if problem := self._too_far(position, result) or self._biased(position, result):

@@ -4,6 +4,7 @@
 from opdock.testing.cases import (  # noqa: F401
     attention,
     binary,
+    control,
     conversion,
     convolution,
     detection,

@@ -45,6 +45,9 @@ _REAL_LAYERS = {
         _Real((1, 33, 33, 8), 8, taps=3, dilation=12),
         _Real((1, 14, 14, 128), 128, taps=3, groups=32),
         _Real((19, 8, 8, 8), 16, taps=3),
+        _Real((1, 64, 64, 3), 32, taps=7, stride=2),
+        _Real((1, 16, 16, 128), 256, taps=1),
+        _Real((1, 8, 8, 64), 64, taps=3),
     ),
     "DepthwiseConv2D": (
         _Real((1, 7, 7, 1155), 1155, taps=3),
@@ -56,6 +59,7 @@ _REAL_LAYERS = {
         _Real((1, 33, 33, 24), 24, taps=3, dilation=12),
         _Real((1, 49, 40, 1), 8, taps=8, stride=2),
         _Real((19, 8, 8, 16), 16, taps=3),
+        _Real((1, 16, 16, 128), 128, taps=7),
     ),
     "TransposeConv2D": (
         _Real((1, 7, 7, 523), 24, taps=2, stride=2),

@@ -28,8 +28,18 @@ _MOTIFS: tuple[tuple[str, ...], ...] = (
     ("Transpose", "Transpose", "Add"),
 )
 
-# The last is too large for a cache, and so for a backend's simplest schedule.
-_IMAGES = ((1, 1, 1), (2, 3, 2), (5, 4, 3), (6, 7, 8), (9, 5, 17), (4, 13, 16), (45, 38, 24))
+# In the cube, a shape says nothing of the order of its axes. The last image is too large for a
+# cache, and so for a backend's simplest schedule.
+_IMAGES = (
+    (1, 1, 1),
+    (2, 3, 2),
+    (5, 4, 3),
+    (4, 4, 4),
+    (6, 7, 8),
+    (9, 5, 17),
+    (4, 13, 16),
+    (45, 38, 24),
+)
 # The number of nodes, and the height, width and channels: deep, then wide, tall, broad and large.
 _NETWORKS = (
     *((33, (9, 5, 17)), (47, (6, 7, 8)), (60, (5, 4, 3)), (60, (4, 5, 16))),

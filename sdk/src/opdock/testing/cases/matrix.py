@@ -30,6 +30,7 @@ _REAL_LAYERS = (
     ((1, 77), 384, 291),
     ((291,), 72, 523),
     ((70_001,), 4, 2),
+    ((64,), 256, 512),
 )
 # Outer axes, rows, depth and columns: the products of attention, and larger matrices.
 _REAL_PRODUCTS = (
@@ -39,6 +40,7 @@ _REAL_PRODUCTS = (
     ((300,), 3, 8, 5),
     ((), 291, 72, 523),
     ((), 9, 4611, 17),
+    ((1, 4), 128, 64, 128),
 )
 
 
@@ -79,6 +81,10 @@ def batch_matmul(case: Sketch) -> Sequence[Operand]:
     else:
         rows, depth, columns = (case.long_size(n, most=67) for n in ("rows", "depth", "columns"))
         a_batch, b_batch = case.pick("batches", _BATCHES)
+    if not real and case.flag("one operand twice", one_in=8):  # a Gram matrix
+        x = case.tensor("x", (*a_batch, rows, depth), Values(-1, 1, ()))
+        attrs = ops.BatchMatMul(attrs.transpose_a, not attrs.transpose_a)
+        return case.add(attrs, x, x, quantization=case.quantization("result", RESULT))
     a_matrix = (depth, rows) if attrs.transpose_a else (rows, depth)
     b_matrix = (columns, depth) if attrs.transpose_b else (depth, columns)
     constant, reach = case.pick("constant", (None, None, "b", "a")), math.sqrt(3 / depth)

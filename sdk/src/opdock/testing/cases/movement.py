@@ -32,7 +32,7 @@ def reshape(case: Sketch) -> Sequence[Operand]:
 
 @cases_of("Transpose", types=ANY_TYPE, count=48)
 def transpose(case: Sketch) -> Sequence[Operand]:
-    shape = case.shape(ranks=(2, 3, 4, 4, 4, 5))
+    shape = case.shape(ranks=(2, 3, 4, 4, 4, 5, 6))
     _, *orders = itertools.permutations(range(len(shape)))
     quantization = maybe_per_channel(case, "x", shape, case.type_name)
     x = case.tensor("x", shape, ANYTHING, quantization=quantization)

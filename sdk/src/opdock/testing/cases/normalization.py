@@ -40,7 +40,11 @@ def softmax(case: Sketch) -> Sequence[Operand]:
 def layer_norm(case: Sketch) -> Sequence[Operand]:
     *outer, depth = case.shape(_RANKS)
     depth = max(depth, 5)  # fewer values may lie so close that their variance is all rounding
-    x = case.tensor("x", (*outer, depth), Values(patterns=("high",) if depth > 30 else ()))
+    array = case.array("x", (*outer, depth), Values(patterns=("high",) if depth > 30 else ()))
+    # Far from zero, the mean of the squares less the square of the mean is all rounding.
+    is_precise = case.dtype.itemsize > 2 and not case.claims.is_half and case.op == "LayerNorm"
+    shift = case.pick("shift", (0, 0, 0, 1000)) if is_precise and depth > 30 else 0
+    x = case.given("x", array + case.dtype.type(shift))
     vectors = []
     for name in ("scale", "bias"):
         kind = case.pick(name, (None, "constant", "constant", "input"))

@@ -17,15 +17,17 @@ from opdock.testing.cases.values import STYLES, USUAL, Values, fill, quantizatio
 _Option = TypeVar("_Option")
 
 _SIZES = (1, 2, 3, 5, 4, 7)
-_DISTINCT_SIZES = (2, 3, 4, 6, 7)  # so that no axis can pass for another
+_DISTINCT_SIZES = (2, 3, 4, 6, 7, 5)  # so that no axis can pass for another
 # Below, at and above the widths of vectors and tiles; the last ones are worth several threads.
 _LONG_SIZES = (1, 2, 3, 5, 8, 9, 15, 16, 17, 31, 32, 33, 67, 130, 1031, 4099)
 _MOST_ELEMENTS = 40_000
 # More elements than 16 bits can count, and than a cache or a first block holds. Between them, each
-# axis of an image is longer than 256, and a row is longer than 65,536.
+# axis of an image is longer than 256, and a row is longer than 65,536. The last ones leave no
+# tail to any tile, which backends give a path of its own.
 _REAL_SHAPES = (
     *((1, 7, 7, 1283), (1, 1283, 7, 7), (1, 261, 270, 3), (1, 3, 270, 261), (19, 13, 14, 24)),
     *((301, 467), (2, 70_001), (70_001, 2), (37, 61, 67), (2, 5, 29, 31, 17)),
+    *((1, 32, 32, 64), (128, 512)),
 )
 _ACTIVATIONS = tuple(
     ops.Activation(*bounds) for bounds in [(), (), (0.0,), (0.0, 6.0), (-1.0, 1.0), (-0.3, 0.8)]

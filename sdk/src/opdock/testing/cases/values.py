@@ -34,7 +34,7 @@ class Values:
     `ties` repeat a few values; `high` ones lie in the top quarter of the range, so that their sums
     do not cancel; `wide` floats span five powers of ten, and `extreme` ones most of their type's;
     integers may lie at their type's `bounds`; `infinite` adds infinities, and `nan` adds those and
-    NaN.
+    NaN; `pruned` weights are mostly zero, and wholly so in every third row.
     """
 
     low: float = -2.0
@@ -108,7 +108,13 @@ def fill(
         flat = _floats(random, size, dtype, values, pattern)
         if dtype.kind == "c":
             flat = flat + 1j * _floats(random, size, dtype, values, pattern)
-    return np.array(flat, dtype).reshape(shape)
+    array = np.array(flat, dtype).reshape(shape)
+    if pattern == "pruned":
+        zeros = quantization.quantize(np.zeros(shape), dtype) if quantization else 0
+        is_kept = random.random(shape) < 0.3
+        is_kept[1::3] = False
+        array = np.where(is_kept, array, zeros).astype(dtype)
+    return array
 
 
 def _floats(

@@ -43,8 +43,13 @@ def layer(case: Sketch, x_shape: Shape, weights_shape: Shape) -> Layer:
     magnitude = 1e-6 if regime == "tiny" else 1.0
     x = case.tensor("x", x_shape, Values(-2 * magnitude, 2 * magnitude, ()), patterns=patterns)
     variable = case.pick("variable", (None,) * 6 + ("weights", "bias", "both"))
+    is_pruned = not patterns and not case.is_of_real_size and case.flag("pruned", one_in=6)
     weights = weights_for(
-        case, "weights", weights_shape, patterns, constant=variable not in ("weights", "both")
+        case,
+        "weights",
+        weights_shape,
+        ("pruned",) if is_pruned else patterns,
+        constant=variable not in ("weights", "both"),
     )
     result = case.quantization("result", Values(-4 * magnitude, 4 * magnitude))
     if regime == "amplified" and x.quantization and weights.quantization and result:
@@ -74,7 +79,7 @@ def weights_for(
         suitable = (*_WEIGHT_TYPES[case.type_name], case.type_name)
         type_name = case.other_type(f"{name} type", suitable, op)
     else:
-        return case.tensor(name, shape, values, constant=constant)
+        return case.tensor(name, shape, values, patterns=patterns, constant=constant)
     quantization = case.quantization(name, values, type_name, ("centred", *STYLES[:2]))
     assert quantization is not None
     if case.flag(f"{name} per channel"):

@@ -15,18 +15,21 @@ from opdock.runtime.frame import Frame
 from opdock.testing.cases.sketch import Case
 from opdock.testing.conformance.buffers import NAN_BYTE, OTHER_BYTE, GuardedBuffer
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
+from opdock.testing.conformance.guarded_frame import GuardedFrame
 from opdock.testing.conformance.harness import Harness, is_permutes
-from opdock.testing.conformance.rig import Rig
+from opdock.testing.conformance.resizing import check_resizing
 from opdock.testing.conformance.variants import at_other_shapes, other_data
 from opdock.testing.subgraphs import excerpt, exposing_all
 from opdock.testing.trial import Trial
 
 
-def check_case(harness: Harness, case: Case) -> None:
+def check_case(harness: Harness, case: Case, *, resizes: bool = True) -> None:
     """Raise `FaultError` or `RefusedError` unless the backend runs `case` and gets it right."""
     try:
         with np.errstate(all="ignore"):  # infinity and NaN are inputs and results like any other
             _Examination(harness, case).run()
+            if resizes and harness.backend.plugin.open_sizes and not is_permutes(case.graph):
+                check_resizing(harness, case)
     except (BackendError, InputError) as error:
         raise FaultError(Check.ERROR, f"{error}{_layout_hint(harness, case)}") from error
     except FaultError as fault:
@@ -77,7 +80,7 @@ def is_still_working(harness: Harness, passed: Case | None) -> bool:
             check_transfers(harness)
         if passed is not None:
             with np.errstate(all="ignore"):
-                Rig(harness.plan(harness.unshared(passed.graph))).run(passed.arrays)
+                GuardedFrame(harness.plan(harness.unshared(passed.graph))).run(passed.arrays)
         with blaming(harness.backend.id, "to sync"):
             context.sync()
     except (BackendError, FaultError):
@@ -101,15 +104,15 @@ class _Examination:
         except OpdockError as error:
             raise RefusedError(f"the reference cannot judge it: {error}") from error
 
-        rig = Rig(schedule)
-        self._check_first_run(rig, first, NAN_BYTE)
-        results = rig.run(second.arrays, OTHER_BYTE)
+        frame = GuardedFrame(schedule)
+        self._check_first_run(frame, first, NAN_BYTE)
+        results = frame.run(second.arrays, OTHER_BYTE)
         if second.mismatch(results):
-            rig.check_settled()
-            self._check_first_run(Rig(self._plan()), second, OTHER_BYTE)
+            frame.check_settled()
+            self._check_first_run(GuardedFrame(self._plan()), second, OTHER_BYTE)
         if problem := second.mismatch(results):
             raise FaultError(Check.SECOND_RUN, f"right at first, but on new data {problem}")
-        self._check_bindings(schedule, rig, first)
+        self._check_bindings(schedule, frame, first)
         if not is_permutes(self._graph):
             self._check_in_an_arena(schedule, [first, second])
             self._check_preparation(schedule, first)
@@ -122,14 +125,14 @@ class _Examination:
         run = reference(graph)
         return [Trial(graph, arrays, run(arrays), reference, allowance) for arrays in inputs]
 
-    def _check_first_run(self, rig: Rig, trial: Trial, poison: int) -> None:
-        results = rig.run(trial.arrays, poison)
+    def _check_first_run(self, frame: GuardedFrame, trial: Trial, poison: int) -> None:
+        results = frame.run(trial.arrays, poison)
         problem = trial.mismatch(results)
         if problem is None:
             return
-        rig.check_settled()
+        frame.check_settled()
         other_poison = OTHER_BYTE if poison == NAN_BYTE else NAN_BYTE
-        repeated = Rig(self._plan()).run(trial.arrays, other_poison)
+        repeated = GuardedFrame(self._plan()).run(trial.arrays, other_poison)
         if replace(trial, expected=results).mismatch(repeated):
             cause = "an output or scratch buffer is not wholly written before it is read"
             raise FaultError(Check.OUTPUTS, f"{cause}: {problem}")
@@ -144,7 +147,9 @@ class _Examination:
     def _check_node_by_node(self, arrays: Sequence[Array]) -> list[Array]:
         """Judge each node on the inputs that the backend gave it. Gives the graph's outputs."""
         graph = exposing_all(self._graph)
-        results = Rig(self._harness.plan(self._harness.unshared(graph), fuse=False)).run(arrays)
+        results = GuardedFrame(self._harness.plan(self._harness.unshared(graph), fuse=False)).run(
+            arrays
+        )
         names = (operand.name for operand in (*graph.inputs, *graph.outputs))
         values = dict(zip(names, (*arrays, *results), strict=True))
         for node in graph.nodes:
@@ -154,12 +159,12 @@ class _Examination:
                 raise FaultError(Check.VALUES, f"in {node}, {problem}")
         return [values[y.name] if y.data is None else y.data for y in self._graph.outputs]
 
-    def _check_bindings(self, schedule: Schedule, earlier: Rig, trial: Trial) -> None:
+    def _check_bindings(self, schedule: Schedule, earlier: GuardedFrame, trial: Trial) -> None:
         """A kernel is bound once for each arena, and again for a caller's own arrays."""
-        later = Rig(schedule, as_caller=True)
-        for rig, when in (later, "bound again"), (earlier, "after another binding was made"):
-            if problem := trial.mismatch(rig.run(trial.arrays)):
-                rig.check_settled()
+        later = GuardedFrame(schedule, as_caller=True)
+        for frame, when in (later, "bound again"), (earlier, "after another binding was made"):
+            if problem := trial.mismatch(frame.run(trial.arrays)):
+                frame.check_settled()
                 raise FaultError(Check.BINDING, f"right at first, but {when}, {problem}")
 
     def _check_in_an_arena(self, schedule: Schedule, trials: Sequence[Trial]) -> None:
@@ -182,7 +187,7 @@ class _Examination:
         with suppress(RefusedError):
             earlier = self._harness.plan(variant)
             try:
-                problem = trial.mismatch(Rig(self._harness.plan(graph)).run(trial.arrays))
+                problem = trial.mismatch(GuardedFrame(self._harness.plan(graph)).run(trial.arrays))
             except (BackendError, FaultError) as error:
                 problem = str(error)
             if problem:
@@ -192,7 +197,7 @@ class _Examination:
 
     def _check_refuses(self, schedule: Schedule, reason: InputError) -> None:
         try:
-            Rig(schedule).run(self._case.arrays)
+            GuardedFrame(schedule).run(self._case.arrays)
         except BackendError:
             return
         raise FaultError(Check.INDICES, f"it gave a result where the reference says: {reason}")

@@ -13,6 +13,7 @@ class Check(enum.StrEnum):
     SECOND_RUN = "second run"
     BINDING = "binding"
     PREPARE = "prepare"
+    RESIZE = "resize"
     PARTITION = "partition"
     SYNC = "sync"
     TRANSFER = "transfer"

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from opdock.testing.conformance.faults import Check, FaultError
 _SECONDS_TO_SETTLE = 0.05
 
 
-class Rig:
-    """Like an arena, it binds each task once and can be run many times.
+class GuardedFrame:
+    """Like a `Frame`, it binds each task once and can be run many times.
 
     With `as_caller`, the graph's inputs and outputs are aligned only to their elements and the
     inputs are read-only, as a caller's own arrays may be. Functions then run by `run_sync`, as
@@ -59,7 +60,9 @@ class _BoundTask:
             # Guards differ, so that a copy that runs over both ends cannot go unseen.
             present = dict.fromkeys(filter(None, task.inputs))
             self._inputs = {x: guarded(x, self._reads_host, NAN_BYTE) for x in present}
-            self._outputs = [guarded(y, self._writes_host, OTHER_BYTE) for y in task.outputs]
+            returned = task.outputs if task.gives_new_arrays else ()
+            written = () if returned else task.outputs
+            self._outputs = [guarded(y, self._writes_host, OTHER_BYTE) for y in written]
             if nbytes := task.kernel.scratch_bytes:
                 scratch = Operand("scratch", (nbytes,), np.dtype(np.uint8))
                 self._outputs.append(guarded(scratch, self._context.host_memory, OTHER_BYTE))
@@ -67,8 +70,10 @@ class _BoundTask:
             for operand, guarded_input in self._inputs.items():
                 if operand.name in callers and self._reads_host:
                     guarded_input.buffer.flags.writeable = False
-            self._function = task.kernel.bind(inputs, [y.buffer for y in self._outputs])
-        self._run_sync = getattr(self._function, "run_sync", None) if by_run_sync else None
+            outputs = [None] * len(returned) + [y.buffer for y in self._outputs]
+            self._function = task.kernel.bind(inputs, outputs)
+        is_profiled = by_run_sync and not returned
+        self._run_sync = getattr(self._function, "run_sync", None) if is_profiled else None
 
     def run(self, values: dict[str, Array], poison: int) -> dict[str, Array]:
         given = {x: values[x.name] if x.data is None else x.data for x in self._inputs}
@@ -105,7 +110,7 @@ class _BoundTask:
         def changed_inputs() -> list[Operand]:
             return [x for x, array in given.items() if not self._inputs[x].holds(array)]
 
-        (self._run_sync or self._function.run)()
+        returned: Any = (self._run_sync or self._function.run)()
         changed = None
         if self._reads_host and not self._writes_host:
             changed = changed_inputs()
@@ -113,5 +118,8 @@ class _BoundTask:
                 buffer.write(filled(operand, OTHER_BYTE))
         if self._writes_host and not self._run_sync:
             self._context.sync()
-        self._results = [output.read() for output in self._outputs[: len(self._task.outputs)]]
+        if self._task.gives_new_arrays:
+            self._results = [array.copy() for array in returned]
+        else:
+            self._results = [y.read() for y in self._outputs[: len(self._task.outputs)]]
         return changed_inputs() if changed is None else changed

@@ -15,17 +15,22 @@ from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.parts import Parts, PartWriter
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.place import UnplacedError, offer
-from opdock.compiler.schedule import Schedule
+from opdock.compiler.schedule import Outline, Schedule
 from opdock.compiler.step import Step
 from opdock.compiler.tasks import TaskMaker
 from opdock.errors import BackendError, ConfigError
 from opdock.formats.builder import BuildSetup
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Array, Constants, Graph, Layout, Node
+from opdock.ir.sizes import Values
+from opdock.runtime.control import ControlFlow
 from opdock.runtime.frame import Frame
+from opdock.runtime.locks import ForkSafeLock
+from opdock.runtime.routine import Planning, Routine, Run
 from opdock.settings import ConfigSource, Settings, resolve_settings
 from opdock.testing.allowance import STRICT, Allowance, allowance_of, declarations
 from opdock.testing.conformance.faults import RefusedError
+from opdock.testing.subgraphs import has_subgraphs
 
 _MOST_OFFERS_KEPT = 128  # a case is asked about several times, and a rewrite takes a while
 _NO_MODEL = SourceModel("python", Layout.NHWC, Signature(SourceGraph((), (), ()), (), ()))
@@ -74,7 +79,9 @@ class Harness:
         """What the backend declares for the nodes of `graph` that it takes."""
         if not self.declarations:
             return STRICT
-        offers = (self._offer(node, graph.layout) for node in graph.nodes)
+        bodies = [body for node in graph.nodes for body in node.attrs.subgraphs]
+        inner = [node for body in bodies for node in body.nodes if not node.is_open]
+        offers = (self._offer(node, graph.layout) for node in (*graph.nodes, *inner))
         return allowance_of(
             step for steps in offers if not isinstance(steps, str) for step in steps
         )
@@ -94,7 +101,10 @@ class Harness:
         if is_permutes(graph):
             return self._plan_permutes(graph)
         try:
-            schedule = self._compiler.schedule(graph, fuse=fuse)
+            if has_subgraphs(graph):
+                _, schedule = self.outline(graph, {})
+            else:
+                schedule = self._compiler.schedule(graph, fuse=fuse)
         except UnplacedError as error:
             raise RefusedError(self.refusal(graph) or str(error)) from None
         steps = [step for task in schedule.tasks for step in task.steps]
@@ -106,7 +116,14 @@ class Harness:
             raise RefusedError("the compiler left no node to run")
         return schedule
 
+    def outline(self, graph: Graph, sizes: Values) -> tuple[Outline, Schedule]:
+        """As a model plans `graph`, which may have open sizes, branches and loops."""
+        return self._compiler.outline(graph, sizes, offers_control=True)
+
     def load_reference(self, graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
+        if has_subgraphs(graph):
+            routine = Routine(graph, Planning(self._reference, ForkSafeLock()))
+            return lambda arrays: routine.run(arrays, {}, Run(ControlFlow(self.settings.limits)))
         if is_permutes(graph):
             nodes = (replace(node, attrs=ops.Transpose(node.attrs.axes)) for node in graph.nodes)
             graph = replace(graph, nodes=tuple(nodes))
@@ -114,6 +131,9 @@ class Harness:
 
     def _offered(self, node: Node[Any], layout: Layout) -> list[Step] | str:
         """What the backend runs of `node`, or why it runs nothing."""
+        takes_control = self.backend.plugin.open_sizes and self.backend.context.host_memory
+        if node.attrs.subgraphs and not takes_control:
+            return "branches and loops go only to a backend in host memory with open_sizes"
         is_permute = isinstance(node.attrs, ops.Permute)
         step = self._offer_permute(node) if is_permute else offer(node, self.backend)
         if isinstance(step, Step):

@@ -20,6 +20,7 @@ from opdock.testing.conformance.harness import Harness
 from opdock.testing.conformance.report import Failure, OperatorResult, Report
 from opdock.testing.conformance.search import Search
 from opdock.testing.reproduce import Reproduction
+from opdock.testing.subgraphs import has_subgraphs
 
 # A backend that lists many types gets the full count for these, and a share for the others.
 _MAIN_TYPES = ("float32", "qint8", "quint8")
@@ -39,6 +40,7 @@ _SHARE_OF_A_SPECIAL_KERNEL = 1 / 4
 _PATIENCE = 400
 _PATIENCE_WITH_A_REWRITE = 60
 _PERMUTES_OFFERED = 12
+_RESIZED = 3  # one case in so many, where a backend takes open sizes
 
 
 def conform(
@@ -166,7 +168,7 @@ class _Suite:
         for case, recipe in self._cases(search, result.op, type_name, share, tuple(hints)):
             hints[:] = [recipe]
             try:
-                check_case(self._harness, case)
+                check_case(self._harness, case, resizes=result.passed[type_name] % _RESIZED == 0)
             except RefusedError as refusal:
                 result.refused[str(refusal)] += 1
             except FaultError as fault:
@@ -228,7 +230,11 @@ class _Suite:
 
     def _record(self, op: str, type_name: str, case: Case, fault: FaultError) -> None:
         reproduction = Reproduction(case, self._plugin.id, self._harness.settings)
-        test = reproduction.source(f"{op} {type_name}")
+        title = f"{op} {type_name}"
+        if has_subgraphs(case.graph):
+            test = reproduction.rerun(title, self._seed, self._effort)
+        else:
+            test = reproduction.source(title)
         self._report.failures.append(Failure(op, type_name, fault.check, fault.problem, test))
 
     def _shares(self, op: str) -> dict[str, float]:
@@ -253,8 +259,6 @@ class _Suite:
             return any(hooks.opdock_permute(node=x.graph.nodes[0], context=context) for x in cases)
 
     def _why_untested(self, op: str) -> str:
-        if op in ("If", "While"):
-            return "a branch or a loop; `opdock diff` compares a model that has one"
         is_misspelt = difflib.get_close_matches(op, OPERATORS, cutoff=0.75)
         if is_misspelt and op not in self._plugin.custom_ops:
             return unknown_name("operator", op, OPERATORS)

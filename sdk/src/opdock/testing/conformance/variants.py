@@ -10,6 +10,7 @@ from opdock.formats.builder import Builder, BuildSetup
 from opdock.ir import Array, Graph, Operand, Shape
 from opdock.ops.window import WindowOperator
 from opdock.testing.cases.sketch import Case
+from opdock.testing.subgraphs import has_subgraphs
 
 
 def other_data(case: Case) -> list[Array]:
@@ -22,7 +23,9 @@ def other_data(case: Case) -> list[Array]:
     }
     arrays = []
     for operand, array in zip(case.graph.inputs, case.arrays, strict=True):
-        if operand.name not in steering:
+        if array.dtype == np.bool_ and not array.ndim:  # a condition
+            arrays.append(np.array(~array))
+        elif operand.name not in steering:
             arrays.append(np.roll(array, 1))
         else:  # each column of indices may have a range of its own
             arrays.append(np.roll(array, 1, axis=0) if array.ndim > 1 else array)
@@ -31,9 +34,14 @@ def other_data(case: Case) -> list[Array]:
 
 def at_other_shapes(graph: Graph, is_taken: Callable[[Graph], bool]) -> Graph | None:
     """`graph` with other pads and longer axes, as far as its nodes and the backend allow."""
+
+    def taken(shapes: Sequence[Shape], repads: bool) -> Graph | None:
+        other = with_shapes(graph, shapes, repads=repads)
+        return other if other and is_taken(other) else None
+
     shapes = [x.shape for x in graph.inputs]
     has_pads = any(isinstance(node.attrs, WindowOperator) for node in graph.nodes)
-    variant = _taken(graph, shapes, is_taken, repads=True) if has_pads else None
+    variant = taken(shapes, repads=True) if has_pads else None
     repads = variant is not None
     # Other channels would make the core prepare a spatial node anew.
     channels = graph.layout.index("C") - 4 if has_pads else None
@@ -41,7 +49,7 @@ def at_other_shapes(graph: Graph, is_taken: Callable[[Graph], bool]) -> Graph | 
         if axis == channels:
             continue
         longer = _doubled(shapes, axis)
-        if candidate := _taken(graph, longer, is_taken, repads=repads):
+        if candidate := taken(longer, repads):
             shapes, variant = longer, candidate
     return variant
 
@@ -56,9 +64,10 @@ def _doubled(shapes: Sequence[Shape], axis: int) -> list[Shape]:
     return [tuple(sizes) for sizes in doubled]
 
 
-def _taken(
-    graph: Graph, shapes: Sequence[Shape], is_taken: Callable[[Graph], bool], *, repads: bool
-) -> Graph | None:
+def with_shapes(graph: Graph, shapes: Sequence[Shape], *, repads: bool = False) -> Graph | None:
+    """The same nodes on inputs of these shapes, if they fit. `repads` widens each window's pads."""
+    if has_subgraphs(graph):
+        return None
     builder = Builder(BuildSetup(graph.layout))
     operands: dict[str, Operand] = {}
     try:
@@ -78,5 +87,4 @@ def _taken(
         return None
     starts = tuple(operands[x.name] for x in graph.inputs)
     ends = tuple(operands.get(y.name, y) for y in graph.outputs)
-    variant = Graph(starts, tuple(builder.nodes), ends, graph.layout)
-    return variant if is_taken(variant) else None
+    return Graph(starts, tuple(builder.nodes), ends, graph.layout)

@@ -11,7 +11,7 @@ from opdock.ir import Array, Node
 from opdock.runtime.loaded import LoadedModel
 from opdock.testing.allowance import declarations
 from opdock.testing.conformance.faults import FaultError
-from opdock.testing.conformance.rig import Rig
+from opdock.testing.conformance.guarded_frame import GuardedFrame
 from opdock.testing.diff.finding import Finding, trial_of
 from opdock.testing.diff.partitions import wrong_when_compiled
 from opdock.testing.diff.trace import Visit, trace
@@ -88,7 +88,7 @@ def _judge(
         return max(_worst(comparable([node], x), comparable([node], y)) for x, y in pairs)
 
     try:
-        results = Rig(schedule).run(trial.arrays)
+        results = GuardedFrame(schedule).run(trial.arrays)
         own, problem = error_of(results), trial.mismatch(results)
     except FaultError as fault:
         own, problem = None, fault.problem

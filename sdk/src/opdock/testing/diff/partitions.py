@@ -10,7 +10,7 @@ from typing import Any
 
 from opdock.ir import Node
 from opdock.testing.conformance.faults import FaultError
-from opdock.testing.conformance.rig import Rig
+from opdock.testing.conformance.guarded_frame import GuardedFrame
 from opdock.testing.diff.finding import Finding, trial_of
 from opdock.testing.diff.trace import Visit
 from opdock.testing.subgraphs import shortest_failing, stretch
@@ -47,7 +47,7 @@ def _wrong_in_partition(visit: Visit, backend: str, members: Sequence[Node[Any]]
         trial = trial_of(part, visit.values, schedule.steps, visit.load)
         trial.allows_drift = True
         try:
-            problem = trial.mismatch(Rig(schedule).run(trial.arrays))
+            problem = trial.mismatch(GuardedFrame(schedule).run(trial.arrays))
         except FaultError as fault:
             problem = fault.problem
         if problem:
