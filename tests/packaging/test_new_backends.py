@@ -32,6 +32,7 @@ class Shell:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST", "SKBUILD"))}
         self._variables = inherited | {
             "PATH": path,
+            "PIP_COMPILE": "false",
             "WHEELS": str(environment.with_name("wheels")),
             "OPDOCK_CACHE": str(folder / "cache"),
         }
