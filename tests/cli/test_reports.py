@@ -22,7 +22,7 @@ def computed_reshape():
 
 
 def test_inspect_needs_no_backend(saved, monkeypatch):
-    monkeypatch.setattr("opdock.backend.registry.claims_in", lambda group: {})
+    monkeypatch.setattr("opdock.backend.registry.entry_points_in", lambda group: {})
     monkeypatch.delenv("OPDOCK_BACKENDS")
     model = saved(convolution())
     assert "no default backend is installed" in command("run", model, "--random").error

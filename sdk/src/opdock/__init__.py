@@ -7,7 +7,7 @@ from opdock.garbage import rare_collections
 
 if TYPE_CHECKING:
     from opdock import ops, rewrites, sizes
-    from opdock.backend.blocks import pack_blocks
+    from opdock.backend.arena import pack_blocks
     from opdock.backend.claims import KernelEntry, RewriteEntry
     from opdock.backend.contract import (
         API_VERSION,
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         IBackendConfig,
         IFunction,
     )
-    from opdock.backend.helper import Backend
+    from opdock.backend.decorators import Backend
     from opdock.backend.hookspecs import hookimpl
     from opdock.backend.kernel import Kernel, Partition
     from opdock.compiler.rewrites.editor import Editor
@@ -38,10 +38,10 @@ else:
     # `opdock exec` hands over to its program without so much as NumPy.
     _SUBPACKAGES = ("compat", "ops", "rewrites", "sizes", "testing")
     _NAMES_BY_MODULE = {
-        "backend.blocks": "pack_blocks",
+        "backend.arena": "pack_blocks",
         "backend.claims": "KernelEntry RewriteEntry",
         "backend.contract": "API_VERSION BackendSettings Context IBackendConfig IFunction",
-        "backend.helper": "Backend",
+        "backend.decorators": "Backend",
         "backend.hookspecs": "hookimpl",
         "backend.kernel": "Kernel Partition",
         "compiler.rewrites.editor": "Editor",

@@ -1,7 +1,7 @@
 """What a backend says that it can do with an operator: run it, or write it in other operators."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from opdock.backend.kernel import Kernel
 from opdock.errors import BackendError, unknown_name
@@ -15,31 +15,52 @@ RewriteFunction: TypeAlias = Callable[[Any, Node[Any]], Operand | Sequence[Opera
 """From an `Editor` and a node to the operands that replace its outputs."""
 
 
-@dataclass(frozen=True)
-class KernelEntry:
-    """A backend's claim to an operator. Its entries for an operator are tried in order."""
+class Claim:
+    """What kernels and rewrites both declare. A backend's claims are tried in their order."""
 
+    kind: ClassVar[str]
     op: str
-    kernel: type[Kernel]
-    dtypes: Collection[str] | None = None
+    dtypes: Collection[str] | None
     """The types that every data operand must be among; `None` takes any."""
-    when: Condition | None = None
-    tolerance: float = 0.0
+    tolerance: float
     """The relative error of its float results, where that is more than the kit allows anyway."""
-    tolerance_steps: int = 1
+    tolerance_steps: int
     """By how many steps its quantized results may be off."""
-    finite_only: bool = False
+    finite_only: bool
     """Whether it is right only for inputs without infinities and NaN."""
 
     def __post_init__(self) -> None:
-        _check(self, f"the kernel for {self.op}")
+        subject = f"the {self.kind} for {self.op}"
+        if not 0 <= self.tolerance < 1 or not self.tolerance_steps >= 1:
+            raise BackendError(
+                f"{subject} needs a tolerance from 0 to below 1, and tolerance_steps of at least 1"
+            )
+        for name in self.dtypes or ():
+            if name not in TYPE_NAMES:
+                problem = unknown_name("dtype", str(name), TYPE_NAMES)
+                raise BackendError(f"{subject} lists an {problem}")
 
     def unlisted_type(self, node: Node[Any]) -> str | None:
-        """A type among `node`'s data operands that this entry does not list."""
+        """A type among `node`'s data operands that it does not list."""
         if self.dtypes is None:
             return None
         names = (operand.type_name for operand in node.data_operands())
         return next((name for name in names if name not in self.dtypes), None)
+
+
+@dataclass(frozen=True)
+class KernelEntry(Claim):
+    """A way to run an operator."""
+
+    kind = "kernel"
+
+    op: str
+    kernel: type[Kernel]
+    dtypes: Collection[str] | None = None
+    when: Condition | None = None
+    tolerance: float = 0.0
+    tolerance_steps: int = 1
+    finite_only: bool = False
 
     def refusal(self, node: Node[Any]) -> str | None:
         """Why this entry does not take a node whose types it lists."""
@@ -52,11 +73,10 @@ class KernelEntry:
 
 
 @dataclass(frozen=True)
-class RewriteEntry:
-    """Another way to write an operator, for nodes that the backend refuses as they are.
+class RewriteEntry(Claim):
+    """Another way to write an operator. What it declares holds for the new nodes together."""
 
-    The other fields are those of a `KernelEntry`, and hold for the new nodes taken together.
-    """
+    kind = "rewrite"
 
     op: str
     rewrite: RewriteFunction
@@ -64,19 +84,3 @@ class RewriteEntry:
     tolerance: float = 0.0
     tolerance_steps: int = 1
     finite_only: bool = False
-
-    def __post_init__(self) -> None:
-        _check(self, f"the rewrite of {self.op}")
-
-    def covers(self, node: Node[Any]) -> bool:
-        return self.dtypes is None or all(x.type_name in self.dtypes for x in node.data_operands())
-
-
-def _check(entry: KernelEntry | RewriteEntry, subject: str) -> None:
-    if not 0 <= entry.tolerance < 1 or not entry.tolerance_steps >= 1:
-        raise BackendError(
-            f"{subject} needs a tolerance from 0 to below 1, and tolerance_steps of at least 1"
-        )
-    for name in entry.dtypes or ():
-        if name not in TYPE_NAMES:
-            raise BackendError(f"{subject} lists an {unknown_name('dtype', str(name), TYPE_NAMES)}")

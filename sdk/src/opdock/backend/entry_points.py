@@ -45,17 +45,17 @@ class EntryPoint(NamedTuple):
         return attrgetter(self.attribute)(module) if self.attribute else module
 
 
-def claims_in(group: str) -> dict[str, list[EntryPoint]]:
+def entry_points_in(group: str) -> dict[str, list[EntryPoint]]:
     """For each name in `group`, the entry point of each distribution that declares it."""
     declared: dict[str, list[EntryPoint]] = {}
     for place in reversed(sys.path):  # so that an earlier copy of a distribution hides a later one
         declared |= _distributions_in(place)
-    claims: dict[str, list[EntryPoint]] = {}
+    found: dict[str, list[EntryPoint]] = {}
     for entry_points in declared.values():
         for entry_point in entry_points:
             if entry_point.group == group:
-                claims.setdefault(entry_point.name, []).append(entry_point)
-    return dict(sorted(claims.items()))
+                found.setdefault(entry_point.name, []).append(entry_point)
+    return dict(sorted(found.items()))
 
 
 def _distributions_in(place: str) -> dict[str, list[EntryPoint]]:

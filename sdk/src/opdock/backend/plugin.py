@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pluggy
 
 from opdock.backend import hookspecs
-from opdock.backend.claims import KernelEntry, RewriteEntry
+from opdock.backend.claims import Claim, KernelEntry, RewriteEntry
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.entry_points import EntryPoint
 from opdock.errors import BackendError, ConfigError, describe, unknown_name
@@ -20,6 +20,8 @@ from opdock.ops.custom import Custom, ShapeRule
 _PRECISIONS = ("float32", "float16")
 _HOOK_PREFIX = f"{hookspecs.PROJECT}_"
 _HOOK_NAMES = [name for name in vars(hookspecs) if name.startswith(_HOOK_PREFIX)]
+
+_Claim = TypeVar("_Claim", bound=Claim)
 
 
 @contextmanager
@@ -78,16 +80,13 @@ class Plugin:
             name: partial(self._apply_rule, name, rule)
             for name, rule in (self.hooks.opdock_custom_ops() or {}).items()
         }
-        self.entries: dict[str, list[KernelEntry]] = {}
-        for entry in self.hooks.opdock_kernels() or ():
-            if not isinstance(entry, KernelEntry):
-                raise BackendError(f"opdock_kernels gave {entry!r}, not an opdock.KernelEntry")
-            self.entries.setdefault(entry.op, []).append(entry)
-        self.rewrites: dict[str, list[RewriteEntry]] = {}
-        for rewrite in self.hooks.opdock_rewrites() or ():
-            if not isinstance(rewrite, RewriteEntry):
-                raise BackendError(f"opdock_rewrites gave {rewrite!r}, not an opdock.RewriteEntry")
-            self.rewrites.setdefault(rewrite.op, []).append(rewrite)
+        self.entries = _by_operator(self.hooks.opdock_kernels(), KernelEntry)
+        self.rewrites = _by_operator(self.hooks.opdock_rewrites(), RewriteEntry)
+
+    def claims(self, op: str | None = None) -> list[Claim]:
+        """Its kernels and then its rewrites, for `op` or for all operators."""
+        names = sorted({*self.entries, *self.rewrites}) if op is None else [op]
+        return [x for op in names for x in (*self.entries.get(op, ()), *self.rewrites.get(op, ()))]
 
     def initialize(self, settings: BackendSettings) -> Context:
         with blaming(self.id, "to initialize"):
@@ -104,7 +103,7 @@ class Plugin:
                 )
             return context
 
-    def stand_in(self, settings: BackendSettings) -> Context:
+    def offline_context(self, settings: BackendSettings) -> Context:
         """A context that is good for planning, where the device is absent."""
         context = Context(settings)
         context.host_memory = self.host_memory
@@ -116,8 +115,8 @@ class Plugin:
         for op in {*self.entries, *self.rewrites} - OPERATORS.keys() - custom_ops.keys():
             if meant := known.get(op.replace("_", "").casefold()):
                 problem = unknown_name("operator", op, [meant])
-                claim = "kernel" if op in self.entries else "rewrite"
-                raise BackendError(f"backend {self.id!r} has a {claim} for the {problem}")
+                kind = self.claims(op)[0].kind
+                raise BackendError(f"backend {self.id!r} has a {kind} for the {problem}")
 
     def find_kernel(self, node: Node[Any]) -> KernelEntry | str:
         """The first entry that takes `node`, or the reason why none does."""
@@ -137,8 +136,8 @@ class Plugin:
         return reason or f"no {node.op} kernel" + (f" for {unlisted_type}" if unlisted_type else "")
 
     def find_rewrites(self, node: Node[Any]) -> list[RewriteEntry]:
-        listed = self.rewrites.get(node.op, ())
-        return [entry for entry in listed if entry.covers(node) and not self._means_another(node)]
+        listed = () if self._means_another(node) else self.rewrites.get(node.op, ())
+        return [entry for entry in listed if not entry.unlisted_type(node)]
 
     def _means_another(self, node: Node[Any]) -> bool:
         """A file's custom operator may have the name of one of ours, and mean something else."""
@@ -156,6 +155,18 @@ class Plugin:
             if not all(isinstance(output, Operand) for output in outputs):
                 raise BackendError(f"it gave {given!r}, not operands like inputs[0].result(shape)")
         return outputs
+
+
+def _by_operator(
+    given: Iterable[object] | None, entry_type: type[_Claim]
+) -> dict[str, list[_Claim]]:
+    entries: dict[str, list[_Claim]] = {}
+    for entry in given or ():
+        if not isinstance(entry, entry_type):
+            hook = f"opdock_{entry_type.kind}s"
+            raise BackendError(f"{hook} gave {entry!r}, not an opdock.{entry_type.__name__}")
+        entries.setdefault(entry.op, []).append(entry)
+    return entries
 
 
 def _register(implementation: object) -> pluggy.PluginManager:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from opdock.backend.entry_points import EntryPoint, claims_in
+from opdock.backend.entry_points import EntryPoint, entry_points_in
 from opdock.backend.plugin import Plugin, blaming
 from opdock.errors import BackendError, ConfigError, unknown_name
 from opdock.settings import DEFAULT_BACKENDS
@@ -20,8 +20,8 @@ class Registry:
 
     @cached_property
     def installed(self) -> dict[str, list[EntryPoint]]:
-        """The entry points that claim each id. More than one is a clash."""
-        return claims_in(BACKENDS_GROUP)
+        """The entry points that have each id. More than one is a clash."""
+        return entry_points_in(BACKENDS_GROUP)
 
     def check_known(self, backend_id: str) -> None:
         if backend_id not in self._objects and backend_id not in self.installed:
@@ -46,23 +46,23 @@ class Registry:
 
     def owner(self, backend_id: str) -> EntryPoint:
         """The entry point that an id means. In a clash, the distribution `opdock-ID` keeps it."""
-        claims = self.installed[backend_id]
-        if len(claims) == 1:
-            return claims[0]
-        for claim in claims:
-            if claim.distribution == f"opdock-{backend_id}".replace("_", "-").lower():
-                return claim
-        rivals = " and ".join(sorted(claim.distribution for claim in claims))
+        declared = self.installed[backend_id]
+        if len(declared) == 1:
+            return declared[0]
+        for entry_point in declared:
+            if entry_point.distribution == f"opdock-{backend_id}".replace("_", "-").lower():
+                return entry_point
+        rivals = " and ".join(sorted(entry_point.distribution for entry_point in declared))
         raise BackendError(f"the id {backend_id!r} is claimed by {rivals}; uninstall one")
 
     @cached_property
     def reference(self) -> Plugin | None:
         """The backend that folds constants and judges others, if one is installed."""
-        claims = claims_in(REFERENCE_GROUP)
-        if len(claims) > 1:
-            rivals = " and ".join(claims)
+        declared = entry_points_in(REFERENCE_GROUP)
+        if len(declared) > 1:
+            rivals = " and ".join(declared)
             raise BackendError(f"{rivals} each claim to be the reference backend; uninstall one")
-        for backend_id in claims.keys() & self.installed.keys():
+        for backend_id in declared.keys() & self.installed.keys():
             if backend_id in self._objects:
                 return load_entry_point(self.owner(backend_id))
             return self.get(backend_id)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from opdock.backend.contract import HOST_CONTEXT, BackendSettings, Context
-from opdock.backend.helper import Backend
+from opdock.backend.decorators import Backend
 from opdock.backend.kernel import Kernel
 from opdock.backend.plugin import Plugin, blaming
 from opdock.backend.registry import Registry
@@ -27,7 +27,9 @@ class ActiveBackend:
         self.plugin = plugin
         self.settings = settings
         self.is_offline = is_offline
-        self.context = context = (plugin.stand_in if is_offline else plugin.initialize)(settings)
+        self.context = context = (plugin.offline_context if is_offline else plugin.initialize)(
+            settings
+        )
         self.id = plugin.id
         self.is_half = "float16" in (plugin.precision, context.precision)
         self.memory = HOST if context.host_memory else plugin.id

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from opdock.backend.blocks import pack_blocks
+from opdock.backend.arena import pack_blocks
 from opdock.backend.contract import HOST_CONTEXT, Context
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.tasks import Task

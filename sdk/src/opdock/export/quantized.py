@@ -1,4 +1,4 @@
-"""Rules for quantized nodes that a format computes in floats."""
+"""Decompositions of quantized nodes that a format computes in floats."""
 
 from dataclasses import replace
 from typing import Any

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from opdock import ops
-from opdock.errors import UnsupportedError
-from opdock.export import common
+from opdock.export import formatless
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.writer import Writer
 from opdock.ir import (
@@ -21,16 +20,16 @@ from opdock.ir import (
 from opdock.ir.sizes import Evaluation, size_of
 
 Results: TypeAlias = Operand | Sequence[Operand] | None
-Rule: TypeAlias = Callable[[Writer, Node[Any]], Results]
+Decomposition: TypeAlias = Callable[[Writer, Node[Any]], Results]
 """Writes a node in other nodes and gives its results, or gives `None` to leave it as it is."""
 
-Rules: TypeAlias = Sequence[tuple[Any, Rule]]
+Decompositions: TypeAlias = Sequence[tuple[Any, Decomposition]]
 """In the order in which they are tried, each after the operator classes that it applies to."""
 
 _IN_ORDER = (0, 1, 2, 3)
 
 
-def translate(partition: Graph, rules: Rules) -> Graph:
+def translate(partition: Graph, decompositions: Decompositions) -> Graph:
     """The same computation in `partition.layout`, whatever the layouts of its nodes.
 
     The inputs keep their names. The outputs are distinct results of nodes, and no operand has the
@@ -38,7 +37,9 @@ def translate(partition: Graph, rules: Rules) -> Graph:
     """
     if symbols := partition.symbols():  # a file has one shape, so each size takes a guard
         partition = partition.at(Evaluation({symbol: int(size_of(symbol)) for symbol in symbols}))
-    builder = _RuledBuilder(BuildSetup(partition.layout), [*common.RULES, *rules])
+    builder = _DecomposingBuilder(
+        BuildSetup(partition.layout), [*formatless.DECOMPOSITIONS, *decompositions]
+    )
     inputs = tuple(map(builder.operand, partition.inputs))
     for y in partition.outputs:
         builder.operand(y)
@@ -55,18 +56,12 @@ def translate(partition: Graph, rules: Rules) -> Graph:
     return Graph(inputs, (), tuple(outputs.values()), partition.layout).rebuilt(builder.nodes)
 
 
-def lacking(node: Node[Any], format_name: str, what: str = "") -> UnsupportedError:
-    """The error for a node that cannot be written. `what` is the trait at fault, if not all are."""
-    subject = f"{node.op} {what}".rstrip()
-    return UnsupportedError(f"cannot export {node.origin!r}: {format_name} has no {subject}")
+class _DecomposingBuilder(Builder):
+    """Applies the first decomposition that fits to each new node, and so to its own nodes too."""
 
-
-class _RuledBuilder(Builder):
-    """Applies the first rule that fits to each node as it is added, and so to a rule's own too."""
-
-    def __init__(self, setup: BuildSetup, rules: Rules) -> None:
+    def __init__(self, setup: BuildSetup, decompositions: Decompositions) -> None:
         super().__init__(setup)
-        self._rules = rules
+        self._decompositions = decompositions
         self._writer = Writer(self)
 
     def add_multiple(
@@ -77,8 +72,8 @@ class _RuledBuilder(Builder):
     ) -> tuple[Operand, ...]:
         outputs = super().add_multiple(attrs, *inputs, quantizations=quantizations)
         node = self.nodes[-1]
-        for kinds, rule in self._rules:
-            if isinstance(attrs, kinds) and (results := rule(self._writer, node)) is not None:
+        for kinds, decompose in self._decompositions:
+            if isinstance(attrs, kinds) and (results := decompose(self._writer, node)) is not None:
                 return tuple(as_list(results))  # nothing reads the node, so it will be dropped
         return outputs
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opdock.backend.claims import KernelEntry, RewriteEntry
+from opdock.backend.claims import Claim, KernelEntry, RewriteEntry
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.step import Step
 
@@ -33,7 +33,7 @@ STRICT = Allowance()
 def allowance_of(steps: Iterable[Step]) -> Allowance:
     widest = STRICT
     for step in steps:
-        plugin, entries = step.backend.plugin, list[KernelEntry | RewriteEntry](step.rewrites)
+        plugin, entries = step.backend.plugin, list[Claim](step.rewrites)
         widest |= Allowance(is_half=step.backend.is_half)
         is_declared = any(map(_terms, plugin.entries.get(step.node.op, ())))
         if is_declared and isinstance(kernel := plugin.find_kernel(step.node), KernelEntry):
@@ -47,16 +47,15 @@ def declarations(backend: ActiveBackend) -> list[str]:
     """All that `backend` declares, for people to read."""
     plugin = backend.plugin
     subjects: dict[str, list[str]] = {}
-    for op in sorted({*plugin.entries, *plugin.rewrites}):
-        for entry in filter(_terms, [*plugin.entries.get(op, ()), *plugin.rewrites.get(op, ())]):
-            types = f" on {', '.join(entry.dtypes)}" if entry.dtypes else ""
-            how = ", rewritten" if isinstance(entry, RewriteEntry) else ""
-            subjects.setdefault(f"{types}{how}: {', '.join(_terms(entry))}", []).append(op)
+    for entry in filter(_terms, plugin.claims()):
+        types = f" on {', '.join(entry.dtypes)}" if entry.dtypes else ""
+        how = ", rewritten" if isinstance(entry, RewriteEntry) else ""
+        subjects.setdefault(f"{types}{how}: {', '.join(_terms(entry))}", []).append(entry.op)
     lines = ["float32 is computed as float16"] if backend.is_half else []
     return lines + [", ".join(ops) + terms for terms, ops in subjects.items()]
 
 
-def _terms(entry: KernelEntry | RewriteEntry) -> list[str]:
+def _terms(entry: Claim) -> list[str]:
     terms = [f"a tolerance of {entry.tolerance:g}"] if entry.tolerance else []
     if entry.tolerance_steps > 1:
         terms.append(f"a tolerance of {entry.tolerance_steps} steps")

@@ -110,14 +110,14 @@ def _count(coverage: Coverage, compiler: Compiler, graph: Graph) -> None:
             refused[node.op, reason].append(node)
 
     elsewhere = {x for x in graph.nodes if x.name in steps and steps[x.name].backend is not backend}
-    now = _stretches(compiler, graph, elsewhere)
+    now = _partition_count(compiler, graph, elsewhere)
     for (op, reason), nodes in refused.items():
-        merged = max(now - _stretches(compiler, graph, elsewhere.difference(nodes)), 0)
+        merged = max(now - _partition_count(compiler, graph, elsewhere.difference(nodes)), 0)
         work = sum(map(costs.__getitem__, nodes))
         coverage.missing.append(Missing(op, reason, 0, len(nodes), work, merged))
 
 
-def _stretches(compiler: Compiler, graph: Graph, elsewhere: Collection[Node[Any]]) -> int:
+def _partition_count(compiler: Compiler, graph: Graph, elsewhere: Collection[Node[Any]]) -> int:
     """The first backend's partitions, if it took all the other nodes and kept them whole."""
     own, other = compiler.backends.preferred[0], compiler.backends.core
     steps = tuple(Step(node, other if node in elsewhere else own, Kernel) for node in graph.nodes)

@@ -14,7 +14,7 @@ import numpy as np
 from opdock.errors import OpdockError
 from opdock.ir import Array, Graph, Operand
 from opdock.testing.allowance import Allowance
-from opdock.testing.subgraphs import Loader, excerpt
+from opdock.testing.subgraphs import Loader, arrays_of, excerpt
 from opdock.testing.tolerance import distance, is_exact, relative_tolerance
 
 # Each noise is also tried with the opposite sign, so that a value beside a step does cross it.
@@ -32,13 +32,13 @@ def drift_of(
         random = np.random.default_rng(seed)
         values = {x.name: array for x, array in zip(graph.inputs, arrays, strict=True)}
         for piece, call in zip(pieces, calls, strict=True):
-            results = call([values[x.name] for x in piece.inputs])
+            results = call(arrays_of(piece.inputs, values))
             for y, result in zip(piece.outputs, results, strict=True):
                 if sign and not is_exact(piece.nodes[0], allowance):
                     noise = np.asarray(sign * random.uniform(-1, 1, result.shape))
                     result = _moved(y, result, noise, allowance)
                 values[y.name] = result
-        return [values[y.name] if y.data is None else y.data for y in graph.outputs]
+        return arrays_of(graph.outputs, values)
 
     try:
         plain, noisy = run(0, 0), [run(seed, sign) for seed, sign in _NOISES]

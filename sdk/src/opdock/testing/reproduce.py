@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from opdock import ops
-from opdock.backend.naming import importable_name
+from opdock.backend.importable import importable_name
 from opdock.ir import Array, Graph, Layout, Node, Operand
 from opdock.settings import Settings
 from opdock.testing.cases.sketch import Case

@@ -1,10 +1,10 @@
 """Graphs that show what happens inside another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from opdock.ir import Array, Graph, Node
+from opdock.ir import Array, Graph, Node, Operand
 
 Loader: TypeAlias = Callable[[Graph], Callable[[Sequence[Array]], list[Array]]]
 """Plans a graph on some backends, and gives a function from its inputs to its outputs."""
@@ -17,6 +17,17 @@ def has_subgraphs(graph: Graph) -> bool:
 def exposing_all(graph: Graph) -> Graph:
     """`graph` with every node's outputs for its own."""
     return replace(graph, outputs=tuple(y for node in graph.nodes for y in node.outputs))
+
+
+def all_tensors(graph: Graph, arrays: Sequence[Array], load: Loader) -> dict[str, Array]:
+    """The inputs and each node's results, by name."""
+    whole = exposing_all(graph)
+    names = (x.name for x in (*whole.inputs, *whole.outputs))
+    return dict(zip(names, (*arrays, *load(whole)(arrays)), strict=True))
+
+
+def arrays_of(operands: Iterable[Operand], tensors: Mapping[str, Array]) -> list[Array]:
+    return [tensors[x.name] if x.data is None else x.data for x in operands]
 
 
 def excerpt(graph: Graph, nodes: Sequence[Node[Any]]) -> Graph:
@@ -40,21 +51,21 @@ def stretch(graph: Graph, nodes: Sequence[Node[Any]]) -> Graph:
 def shortest_failing(
     nodes: Sequence[Node[Any]], fails: Callable[[Sequence[Node[Any]]], object]
 ) -> Sequence[Node[Any]]:
-    """Of `nodes`, which fail, a run that fails too and no longer does if either end is cut off.
+    """Of `nodes`, which fail, a stretch that fails too and no longer does if either end is cut off.
 
-    The last call of `fails` that was true, if any was, is the one for that run.
+    The last call of `fails` that was true, if any was, is the one for that stretch.
     """
 
-    def trimmed(run: Sequence[Node[Any]], from_the_end: bool) -> Sequence[Node[Any]]:
-        cut = len(run) // 2
+    def trimmed(kept: Sequence[Node[Any]], from_the_end: bool) -> Sequence[Node[Any]]:
+        cut = len(kept) // 2
         while cut:
-            shorter = run[:-cut] if from_the_end else run[cut:]
+            shorter = kept[:-cut] if from_the_end else kept[cut:]
             if fails(shorter):
-                run = shorter
-                cut = min(cut, len(run) // 2)
+                kept = shorter
+                cut = min(cut, len(kept) // 2)
             else:
                 cut //= 2
-        return run
+        return kept
 
     while True:
         shorter = trimmed(trimmed(nodes, from_the_end=True), from_the_end=False)

@@ -8,8 +8,8 @@ import numpy as np
 
 from opdock.ir import Array, Graph
 from opdock.testing.allowance import STRICT, Allowance
-from opdock.testing.bias import bias_of
 from opdock.testing.drift import drift_of
+from opdock.testing.rounding_bias import bias_of
 from opdock.testing.subgraphs import Loader
 from opdock.testing.tolerance import Tolerance, comparable, distance, tolerance_of
 

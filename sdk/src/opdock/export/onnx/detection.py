@@ -5,14 +5,11 @@ from onnx import TensorProto
 
 from opdock import ops
 from opdock.export.onnx.file import OnnxFile, Tensor, integers
-from opdock.export.translate import lacking
 from opdock.ir import Node
 
 
 def write_detection(file: OnnxFile, node: Node[ops.DetectionPostProcess]) -> list[str]:
     attrs, (encodings, all_scores, anchors) = node.attrs, node.inputs
-    if encodings.shape[0] != 1 or attrs.classes_per_box != 1:
-        raise lacking(node, "ONNX", "for several images, or several classes of a box")
     boxes = _corners(file, node.attrs, encodings, anchors)
     width = all_scores.shape[2]
     scores = _columns(file, all_scores, width - attrs.classes, width)

@@ -6,12 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opdock import ops
+from opdock.export.decompose import stored_bounds
+from opdock.export.onnx.decompositions import DECOMPOSITIONS
 from opdock.export.onnx.detection import write_detection
 from opdock.export.onnx.file import OnnxFile, Tensor, element_type, integers
 from opdock.export.onnx.recurrent import is_standard, write_recurrent
-from opdock.export.onnx.rules import RULES
-from opdock.export.rules import stored_bounds
-from opdock.export.translate import lacking, translate
+from opdock.export.translate import translate
+from opdock.export.writers import Writers
 from opdock.ir import Array, Graph, Layout, Node, Operand
 
 _Write: TypeAlias = Callable[[OnnxFile, Node[Any]], str | Sequence[str]]
@@ -31,80 +32,70 @@ _WITHOUT_ATTRIBUTES = {
 }
 _REDUCTIONS = {"Mean": "ReduceMean", "Sum": "ReduceSum"}
 _OPSET_FOR_16_BITS = 21
-_WRITERS: dict[str, _Write] = {"DetectionPostProcess": write_detection}
+_WRITERS = Writers[_Write]("ONNX")
 
 
 def to_onnx(
     inputs: tuple[Operand, ...], nodes: tuple[Node[Any], ...], outputs: tuple[Operand, ...]
 ) -> bytes:
-    graph = translate(Graph(inputs, nodes, outputs, Layout.NCHW), RULES)
+    graph = translate(Graph(inputs, nodes, outputs, Layout.NCHW), DECOMPOSITIONS)
     file = OnnxFile(graph, [y.name for y in outputs])
     for node in graph.nodes:
-        if isinstance(node.attrs, ops.Custom) or node.op not in _WRITERS:
-            raise lacking(node, "ONNX")
         file.label = node.name
-        names = _WRITERS[node.op](file, node)
+        names = _WRITERS.find(node)(file, node)
         for y, name in zip(node.outputs, [names] if isinstance(names, str) else names, strict=True):
             file.define(y, name)
     return file.content()
 
 
-def _writes(*names: str) -> Callable[[_Write], _Write]:
-    def register(write: _Write) -> _Write:
-        _WRITERS.update(dict.fromkeys(names, write))
-        return write
-
-    return register
-
-
-@_writes(*_WITHOUT_ATTRIBUTES)
+@_WRITERS.of(*_WITHOUT_ATTRIBUTES)
 def _plain(file: OnnxFile, node: Node[Any]) -> str:
     return file.add(_WITHOUT_ATTRIBUTES[node.op], *node.inputs)
 
 
-@_writes("And", "Not", "Or", "Xor")
+@_WRITERS.of("And", "Not", "Or", "Xor")
 def _logical(file: OnnxFile, node: Node[Any]) -> str:
     is_bool = node.inputs[0].dtype == np.bool_
     return file.add(node.op if is_bool else f"Bitwise{node.op}", *node.inputs)
 
 
-@_writes("Elu", "LeakyRelu")
+@_WRITERS.of("Elu", "LeakyRelu")
 def _with_alpha(file: OnnxFile, node: Node[Any]) -> str:
     return file.add(node.op, *node.inputs, alpha=float(node.attrs.alpha))
 
 
-@_writes("Concat", "GatherElements", "LogSoftmax", "Softmax")
+@_WRITERS.of("Concat", "GatherElements", "LogSoftmax", "Softmax")
 def _along_axis(file: OnnxFile, node: Node[Any]) -> str:
     return file.add(node.op, *node.inputs, axis=node.attrs.axis)
 
 
-@_writes("Gelu")
+@_WRITERS.of("Gelu")
 def _gelu(file: OnnxFile, node: Node[ops.Gelu]) -> str:
     return file.add("Gelu", *node.inputs, approximate="tanh" if node.attrs.approximate else "none")
 
 
-@_writes("Clip")
+@_WRITERS.of("Clip")
 def _clip(file: OnnxFile, node: Node[ops.Clip]) -> str:
     (x,) = node.inputs
     return file.add("Clip", x, *stored_bounds(node.attrs, x))
 
 
-@_writes("Cast", "Bitcast")
+@_WRITERS.of("Cast", "Bitcast")
 def _cast(file: OnnxFile, node: Node[Any]) -> str:
     (x,), (y,) = node.inputs, node.outputs
     keeps_bits = x.dtype.kind in "iu" and y.dtype.kind in "iu" and x.nbytes == y.nbytes
     if node.op == "Bitcast" and not (x.dtype == y.dtype or (keeps_bits and x.shape == y.shape)):
-        raise lacking(node, "ONNX", f"from {x.dtype} to {y.dtype}")
+        raise _WRITERS.lacking(node, f"from {x.dtype} to {y.dtype}")
     if x.dtype == y.dtype:
         return file.add("Identity", x)
     return file.add("Cast", x, to=element_type(y.dtype))
 
 
-@_writes("Quantize", "Dequantize")
+@_WRITERS.of("Quantize", "Dequantize")
 def _linear(file: OnnxFile, node: Node[Any]) -> str:
     stored = node.outputs[0] if node.op == "Quantize" else node.inputs[0]
     if node.op == "Quantize" and stored.dtype.itemsize > 2:
-        raise lacking(node, "ONNX", f"to {stored.dtype}")
+        raise _WRITERS.lacking(node, f"to {stored.dtype}")
     if stored.dtype.itemsize == 2:
         file.opset = max(file.opset, _OPSET_FOR_16_BITS)
     axis = stored.quantization and stored.quantization.axis
@@ -127,14 +118,14 @@ def _window(attrs: Any) -> dict[str, Any]:
     return {"strides": attrs.strides, "dilations": dilations, "pads": pads}
 
 
-@_writes("Conv2D", "DepthwiseConv2D")
+@_WRITERS.of("Conv2D", "DepthwiseConv2D")
 def _convolution(file: OnnxFile, node: Node[Any]) -> str:
     x, weights, _ = node.inputs
     options = {"group": x.shape[1] // weights.shape[1], "kernel_shape": weights.shape[2:]}
     return file.add("Conv", *node.inputs, **options, **_window(node.attrs))
 
 
-@_writes("TransposeConv2D")
+@_WRITERS.of("TransposeConv2D")
 def _transposed_convolution(file: OnnxFile, node: Node[ops.TransposeConv2D]) -> str:
     """ONNX has the input channels first in the weights, and no negative pads."""
     (x, weights, bias), groups = node.inputs, node.attrs.groups
@@ -157,15 +148,15 @@ def _transposed_convolution(file: OnnxFile, node: Node[ops.TransposeConv2D]) -> 
     return y if bias is None else file.add("Add", y, _reshaped(file, bias, (outputs, 1, 1)))
 
 
-@_writes("AveragePool2D", "MaxPool2D")
+@_WRITERS.of("AveragePool2D", "MaxPool2D")
 def _pool(file: OnnxFile, node: Node[Any]) -> str:
     if node.inputs[0].dtype.kind != "f":
-        raise lacking(node, "ONNX", "of plain integers")
+        raise _WRITERS.lacking(node, "of plain integers")
     op, window = node.op.removesuffix("2D"), node.attrs.window
     return file.add(op, *node.inputs, kernel_shape=window, **_window(node.attrs))
 
 
-@_writes("Resize")
+@_WRITERS.of("Resize")
 def _resize(file: OnnxFile, node: Node[ops.Resize]) -> str:
     return file.add(
         "Resize",
@@ -176,17 +167,17 @@ def _resize(file: OnnxFile, node: Node[ops.Resize]) -> str:
     )
 
 
-@_writes("FullyConnected")
+@_WRITERS.of("FullyConnected")
 def _fully_connected(file: OnnxFile, node: Node[ops.FullyConnected]) -> str:
     return file.add("Gemm", *node.inputs, transB=1)
 
 
-@_writes("DynamicFullyConnected")
+@_WRITERS.of("DynamicFullyConnected")
 def _dynamic_fully_connected(file: OnnxFile, node: Node[ops.DynamicFullyConnected]) -> str:
     x, weights, bias = node.inputs
     stored, scale, zero_point = file.add_multiple("DynamicQuantizeLinear", 3, x)
     if weights.data is None:
-        raise lacking(node, "ONNX", "with weights that are not constant")
+        raise _WRITERS.lacking(node, "with weights that are not constant")
     scales, zero_points = _parameters(weights)
     columns = weights.data.T
     if weights.dtype == np.int8:  # on x86, engines let the products with signed weights saturate
@@ -197,39 +188,46 @@ def _dynamic_fully_connected(file: OnnxFile, node: Node[ops.DynamicFullyConnecte
     return y if bias is None else file.add("Add", y, bias)
 
 
-@_writes("Gru", "Lstm", "Rnn")
+@_WRITERS.of("Gru", "Lstm", "Rnn")
 def _recurrent(file: OnnxFile, node: Node[Any]) -> Sequence[str]:
     if not is_standard(node):
-        raise lacking(node, "ONNX", "in integers of this form")
+        raise _WRITERS.lacking(node, "in integers of this form")
     return write_recurrent(file, node)
 
 
-@_writes("LayerNorm")
+@_WRITERS.of("DetectionPostProcess")
+def _detection(file: OnnxFile, node: Node[ops.DetectionPostProcess]) -> Sequence[str]:
+    if node.inputs[0].shape[0] != 1 or node.attrs.classes_per_box != 1:
+        raise _WRITERS.lacking(node, "for several images, or several classes of a box")
+    return write_detection(file, node)
+
+
+@_WRITERS.of("LayerNorm")
 def _layer_norm(file: OnnxFile, node: Node[ops.LayerNorm]) -> str:
     x, scale, bias = node.inputs
     scale = scale or np.ones(x.shape[-1], x.dtype)
     return file.add("LayerNormalization", x, scale, bias, epsilon=float(node.attrs.epsilon))
 
 
-@_writes("Mean", "ReduceMax", "ReduceMin", "ReduceProd", "Sum")
+@_WRITERS.of("Mean", "ReduceMax", "ReduceMin", "ReduceProd", "Sum")
 def _reduce(file: OnnxFile, node: Node[Any]) -> str:
     return file.add(_REDUCTIONS.get(node.op, node.op), *node.inputs, integers(*node.attrs.axes))
 
 
-@_writes("CumSum")
+@_WRITERS.of("CumSum")
 def _running_sum(file: OnnxFile, node: Node[ops.CumSum]) -> str:
     options = {"exclusive": int(node.attrs.exclusive), "reverse": int(node.attrs.reverse)}
     return file.add("CumSum", *node.inputs, np.array(node.attrs.axis, np.int64), **options)
 
 
-@_writes("ArgMax", "ArgMin")
+@_WRITERS.of("ArgMax", "ArgMin")
 def _arg_extreme(file: OnnxFile, node: Node[Any]) -> str:
     attrs = node.attrs
     y = file.add(node.op, *node.inputs, axis=attrs.axis, select_last_index=int(attrs.last))
     return y if attrs.dtype == np.int64 else file.add("Cast", y, to=element_type(attrs.dtype))
 
 
-@_writes("Reshape")
+@_WRITERS.of("Reshape")
 def _reshape(file: OnnxFile, node: Node[ops.Reshape]) -> str:
     return _reshaped(file, node.inputs[0], node.attrs.shape)
 
@@ -238,24 +236,24 @@ def _reshaped(file: OnnxFile, x: Tensor, shape: Sequence[int]) -> str:
     return file.add("Reshape", x, integers(*shape), allowzero=int(0 in shape))
 
 
-@_writes("Transpose")
+@_WRITERS.of("Transpose")
 def _transpose(file: OnnxFile, node: Node[ops.Transpose]) -> str:
     return file.add("Transpose", *node.inputs, perm=node.attrs.axes)
 
 
-@_writes("Tile")
+@_WRITERS.of("Tile")
 def _tile(file: OnnxFile, node: Node[ops.Tile]) -> str:
     return file.add("Tile", *node.inputs, integers(*node.attrs.repeats))
 
 
-@_writes("Pad")
+@_WRITERS.of("Pad")
 def _pad(file: OnnxFile, node: Node[ops.Pad]) -> str:
     (x,), attrs = node.inputs, node.attrs
     pads = np.array(attrs.pads, np.int64).T.reshape(-1)
     return file.add("Pad", x, pads, np.array(attrs.value, x.dtype), mode=attrs.mode)
 
 
-@_writes("Slice")
+@_WRITERS.of("Slice")
 def _slice(file: OnnxFile, node: Node[ops.Slice]) -> str:
     (x,), ranges = node.inputs, node.attrs.ranges
     starts, steps = [taken.start for taken in ranges], [taken.step for taken in ranges]
@@ -264,20 +262,20 @@ def _slice(file: OnnxFile, node: Node[ops.Slice]) -> str:
     return file.add("Slice", x, *(integers(*v) for v in (starts, stops, range(x.rank), steps)))
 
 
-@_writes("Gather")
+@_WRITERS.of("Gather")
 def _gather(file: OnnxFile, node: Node[ops.Gather]) -> str:
     if node.attrs.batch_axes:
-        raise lacking(node, "ONNX", "with batch axes")
+        raise _WRITERS.lacking(node, "with batch axes")
     return file.add("Gather", *node.inputs, axis=node.attrs.axis)
 
 
-@_writes("GatherNd")
+@_WRITERS.of("GatherNd")
 def _gather_nd(file: OnnxFile, node: Node[ops.GatherNd]) -> str:
     x, indices = node.inputs
     return file.add("GatherND", x, _as_int64(file, indices), batch_dims=node.attrs.batch_axes)
 
 
-@_writes("ScatterElements", "ScatterNd")
+@_WRITERS.of("ScatterElements", "ScatterNd")
 def _scatter(file: OnnxFile, node: Node[Any]) -> str:
     (x, indices, updates), combine = node.inputs, node.attrs.combine
     return file.add(

@@ -1,14 +1,14 @@
 """The few forms in which TFLite's operators have pads, clamps and positions.
 
-Each function gives `None` for a node that has no such form, which a rule must then rewrite.
+Each function gives `None` for a node that has no such form, which must then be decomposed.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 from opdock import ops
+from opdock.export.decompose import resizes_alike
 from opdock.export.quantized import clamps_alike
-from opdock.export.rules import resizes_alike
 from opdock.formats.tflite.lowering.image import resize_in_fixed_point
 from opdock.ir import Node, Operand
 from opdock.ops.window import NO_PADS, same_pads

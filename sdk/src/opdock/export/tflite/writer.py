@@ -7,10 +7,11 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from opdock import ops
+from opdock.export.tflite.decompositions import DECOMPOSITIONS, SegmentMax
 from opdock.export.tflite.file import TfliteFile, integers
 from opdock.export.tflite.options import activation_name, padding_name, resize_options
-from opdock.export.tflite.rules import RULES, SegmentMax
-from opdock.export.translate import lacking, translate
+from opdock.export.translate import translate
+from opdock.export.writers import Writers
 from opdock.ir import Graph, Layout, Node, Operand
 
 _Write: TypeAlias = Callable[[TfliteFile, Node[Any]], None]
@@ -39,38 +40,28 @@ _REDUCTIONS = {
     "Sum": "SUM",
 }
 _OF_BOOLS = {"ReduceMax": "REDUCE_ANY", "ReduceMin": "REDUCE_ALL"}
-_WRITERS: dict[str, _Write] = {}
+_WRITERS = Writers[_Write]("TFLite")
 
 
 def to_tflite(
     inputs: tuple[Operand, ...], nodes: tuple[Node[Any], ...], outputs: tuple[Operand, ...]
 ) -> bytes:
-    graph = translate(Graph(inputs, nodes, outputs, Layout.NHWC), RULES)
+    graph = translate(Graph(inputs, nodes, outputs, Layout.NHWC), DECOMPOSITIONS)
     file = TfliteFile(graph, [y.name for y in outputs])
     for node in graph.nodes:
-        if isinstance(node.attrs, ops.Custom) or node.op not in _WRITERS:
-            raise lacking(node, "TFLite")
-        _WRITERS[node.op](file, node)
+        _WRITERS.find(node)(file, node)
     return file.content()
 
 
-def _writes(*names: str) -> Callable[[_Write], _Write]:
-    def register(write: _Write) -> _Write:
-        _WRITERS.update(dict.fromkeys(names, write))
-        return write
-
-    return register
-
-
-@_writes(*_WITHOUT_OPTIONS)
+@_WRITERS.of(*_WITHOUT_OPTIONS)
 def _plain(file: TfliteFile, node: Node[Any]) -> None:
     file.add(_WITHOUT_OPTIONS[node.op], node.inputs, node.outputs)
 
 
-@_writes("And", "Not", "Or")
+@_WRITERS.of("And", "Not", "Or")
 def _logical(file: TfliteFile, node: Node[Any]) -> None:
     if node.inputs[0].dtype != np.bool_:
-        raise lacking(node, "TFLite", "of integers")
+        raise _WRITERS.lacking(node, "of integers")
     file.add(f"LOGICAL_{node.op.upper()}", node.inputs, node.outputs)
 
 
@@ -78,7 +69,7 @@ def _fused(node: Node[Any]) -> dict[str, Any]:
     return {"fused_activation_function": activation_name(node.attrs.activation, node.outputs[0])}
 
 
-@_writes("Add", "Div", "Mul", "Sub")
+@_WRITERS.of("Add", "Div", "Mul", "Sub")
 def _arithmetic(file: TfliteFile, node: Node[Any]) -> None:
     # Unless told, 16-bit sums are taken to have scales that are powers of two.
     scales = {"pot_scale_int16": False} if node.op in ("Add", "Sub") else {}
@@ -86,28 +77,28 @@ def _arithmetic(file: TfliteFile, node: Node[Any]) -> None:
     file.add(node.op.upper(), node.inputs, node.outputs, f"{node.op}Options", **options)
 
 
-@_writes("Clip")
+@_WRITERS.of("Clip")
 def _clip(file: TfliteFile, node: Node[ops.Clip]) -> None:
     name = activation_name(ops.Activation(node.attrs.low, node.attrs.high), node.outputs[0])
     file.add(str(name), node.inputs, node.outputs)
 
 
-@_writes("LeakyRelu")
+@_WRITERS.of("LeakyRelu")
 def _leaky_relu(file: TfliteFile, node: Node[ops.LeakyRelu]) -> None:
     file.add("LEAKY_RELU", node.inputs, node.outputs, "LeakyReluOptions", alpha=node.attrs.alpha)
 
 
-@_writes("Gelu")
+@_WRITERS.of("Gelu")
 def _gelu(file: TfliteFile, node: Node[ops.Gelu]) -> None:
     file.add("GELU", node.inputs, node.outputs, "GeluOptions", approximate=node.attrs.approximate)
 
 
-@_writes("Softmax")
+@_WRITERS.of("Softmax")
 def _softmax(file: TfliteFile, node: Node[ops.Softmax]) -> None:
     file.add("SOFTMAX", node.inputs, node.outputs, "SoftmaxOptions", beta=node.attrs.beta)
 
 
-@_writes("Bitcast", "Cast")
+@_WRITERS.of("Bitcast", "Cast")
 def _cast(file: TfliteFile, node: Node[Any]) -> None:
     if node.inputs[0].dtype == node.outputs[0].dtype:
         _reshape(file, node)
@@ -120,7 +111,7 @@ def _window(node: Node[Any]) -> dict[str, Any]:
     return {"padding": padding_name(node), "stride_h": height, "stride_w": width, **_fused(node)}
 
 
-@_writes("Conv2D", "DepthwiseConv2D")
+@_WRITERS.of("Conv2D", "DepthwiseConv2D")
 def _convolution(file: TfliteFile, node: Node[Any]) -> None:
     (x, weights, bias), (height, width) = node.inputs, node.attrs.dilations
     options = _window(node) | {"dilation_h_factor": height, "dilation_w_factor": width}
@@ -137,26 +128,26 @@ def _convolution(file: TfliteFile, node: Node[Any]) -> None:
     file.add("DEPTHWISE_CONV_2D", inputs, node.outputs, "DepthwiseConv2DOptions", **options)
 
 
-@_writes("TransposeConv2D")
+@_WRITERS.of("TransposeConv2D")
 def _transposed_convolution(file: TfliteFile, node: Node[ops.TransposeConv2D]) -> None:
     x, weights, bias = node.inputs
     inputs = integers(node.outputs[0].shape), weights, x, bias
     file.add("TRANSPOSE_CONV", inputs, node.outputs, "TransposeConvOptions", **_window(node))
 
 
-@_writes("AveragePool2D", "MaxPool2D")
+@_WRITERS.of("AveragePool2D", "MaxPool2D")
 def _pool(file: TfliteFile, node: Node[Any]) -> None:
     height, width = node.attrs.window
     if node.attrs.dilations != (1, 1):
-        raise lacking(node, "TFLite", "with dilations")
+        raise _WRITERS.lacking(node, "with dilations")
     if node.inputs[0].dtype.kind != "f" and node.inputs[0].quantization is None:
-        raise lacking(node, "TFLite", "of plain integers")
+        raise _WRITERS.lacking(node, "of plain integers")
     options = _window(node) | {"filter_height": height, "filter_width": width}
     op = "MAX_POOL_2D" if node.op == "MaxPool2D" else "AVERAGE_POOL_2D"
     file.add(op, node.inputs, node.outputs, "Pool2DOptions", **options)
 
 
-@_writes("Resize")
+@_WRITERS.of("Resize")
 def _resize(file: TfliteFile, node: Node[ops.Resize]) -> None:
     inputs, options = (*node.inputs, integers(node.attrs.size)), resize_options(node) or {}
     if node.attrs.mode == "linear":
@@ -166,32 +157,32 @@ def _resize(file: TfliteFile, node: Node[ops.Resize]) -> None:
     file.add(op, inputs, node.outputs, table, **options)
 
 
-@_writes("FullyConnected")
+@_WRITERS.of("FullyConnected")
 def _fully_connected(file: TfliteFile, node: Node[ops.FullyConnected]) -> None:
     file.add("FULLY_CONNECTED", node.inputs, node.outputs, "FullyConnectedOptions", **_fused(node))
 
 
-@_writes("BatchMatMul")
+@_WRITERS.of("BatchMatMul")
 def _batch_matmul(file: TfliteFile, node: Node[ops.BatchMatMul]) -> None:
     options = {"adj_x": node.attrs.transpose_a, "adj_y": node.attrs.transpose_b}
     file.add("BATCH_MATMUL", node.inputs, node.outputs, "BatchMatMulOptions", **options)
 
 
-@_writes(*_REDUCTIONS)
+@_WRITERS.of(*_REDUCTIONS)
 def _reduce(file: TfliteFile, node: Node[Any]) -> None:
     (x,) = node.inputs
     op = (_REDUCTIONS | _OF_BOOLS if x.dtype == np.bool_ else _REDUCTIONS)[node.op]
     file.add(op, [x, integers(node.attrs.axes)], node.outputs, "ReducerOptions", keep_dims=True)
 
 
-@_writes("CumSum")
+@_WRITERS.of("CumSum")
 def _running_sum(file: TfliteFile, node: Node[ops.CumSum]) -> None:
     inputs = (*node.inputs, integers(node.attrs.axis))
     options = {"exclusive": node.attrs.exclusive, "reverse": node.attrs.reverse}
     file.add("CUMSUM", inputs, node.outputs, "CumsumOptions", **options)
 
 
-@_writes("ArgMax", "ArgMin")
+@_WRITERS.of("ArgMax", "ArgMin")
 def _arg_extreme(file: TfliteFile, node: Node[Any]) -> None:
     (y,), axis = node.outputs, node.attrs.axis
     found = file.temporary(y, (*y.shape[:axis], *y.shape[axis + 1 :]))
@@ -200,30 +191,30 @@ def _arg_extreme(file: TfliteFile, node: Node[Any]) -> None:
     file.add("RESHAPE", [found, integers(y.shape)], [y])
 
 
-@_writes("Reshape")
+@_WRITERS.of("Reshape")
 def _reshape(file: TfliteFile, node: Node[Any]) -> None:
     shape = integers(node.outputs[0].shape)
     file.add("RESHAPE", [*node.inputs, shape], node.outputs, "ReshapeOptions", new_shape=shape)
 
 
-@_writes("Transpose")
+@_WRITERS.of("Transpose")
 def _transpose(file: TfliteFile, node: Node[ops.Transpose]) -> None:
     file.add("TRANSPOSE", [*node.inputs, integers(node.attrs.axes)], node.outputs)
 
 
-@_writes("Tile")
+@_WRITERS.of("Tile")
 def _tile(file: TfliteFile, node: Node[ops.Tile]) -> None:
     file.add("TILE", [*node.inputs, integers(node.attrs.repeats)], node.outputs)
 
 
-@_writes("Concat")
+@_WRITERS.of("Concat")
 def _concat(file: TfliteFile, node: Node[ops.Concat]) -> None:
     file.add(
         "CONCATENATION", node.inputs, node.outputs, "ConcatenationOptions", axis=node.attrs.axis
     )
 
 
-@_writes("Pad")
+@_WRITERS.of("Pad")
 def _pad(file: TfliteFile, node: Node[ops.Pad]) -> None:
     (x,), attrs = node.inputs, node.attrs
     inputs = x, integers(attrs.pads)
@@ -236,7 +227,7 @@ def _pad(file: TfliteFile, node: Node[ops.Pad]) -> None:
         file.add("PADV2", [*inputs, fill], node.outputs)
 
 
-@_writes("Slice")
+@_WRITERS.of("Slice")
 def _slice(file: TfliteFile, node: Node[ops.Slice]) -> None:
     (x,), ranges = node.inputs, node.attrs.ranges
     starts, stops, steps = integers([(r.start, r.stop, r.step) for r in ranges]).T
@@ -246,29 +237,29 @@ def _slice(file: TfliteFile, node: Node[ops.Slice]) -> None:
     file.add("STRIDED_SLICE", inputs, node.outputs, "StridedSliceOptions", end_mask=mask)
 
 
-@_writes("Gather")
+@_WRITERS.of("Gather")
 def _gather(file: TfliteFile, node: Node[ops.Gather]) -> None:
     options = {"axis": node.attrs.axis, "batch_dims": node.attrs.batch_axes}
     file.add("GATHER", node.inputs, node.outputs, "GatherOptions", **options)
 
 
-@_writes("GatherNd")
+@_WRITERS.of("GatherNd")
 def _gather_nd(file: TfliteFile, node: Node[ops.GatherNd]) -> None:
     if node.attrs.batch_axes:
-        raise lacking(node, "TFLite", "with batch axes")
+        raise _WRITERS.lacking(node, "with batch axes")
     file.add("GATHER_ND", node.inputs, node.outputs)
 
 
-@_writes("SegmentMax")
+@_WRITERS.of("SegmentMax")
 def _segment_max(file: TfliteFile, node: Node[SegmentMax]) -> None:
     file.add("UNSORTED_SEGMENT_MAX", [*node.inputs, integers(node.attrs.count)], node.outputs)
 
 
-@_writes("DetectionPostProcess")
+@_WRITERS.of("DetectionPostProcess")
 def _detection(file: TfliteFile, node: Node[ops.DetectionPostProcess]) -> None:
     attrs = node.attrs
     if node.inputs[0].shape[0] != 1:
-        raise lacking(node, "TFLite", "for several images")
+        raise _WRITERS.lacking(node, "for several images")
     options = {
         "num_classes": attrs.classes,
         "max_detections": attrs.most,

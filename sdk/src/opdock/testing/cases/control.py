@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from opdock import ops
+from opdock.formats.builder import Builder
 from opdock.ir import Graph, Limits, Operand, Operator, Shape
 from opdock.ir.sizes import (
     Symbol,
@@ -136,7 +137,7 @@ def _lists(case: Sketch, op: type[Operator]) -> bool:
 @contextmanager
 def _subgraph(case: Sketch, arguments: Sequence[Operand]) -> Iterator[list[Operand]]:
     """Meanwhile, the case's nodes go to a graph of their own. Gives its inputs."""
-    outer, case.builder = case.builder, case.builder.nested()
+    outer, case.builder = case.builder, Builder(case.builder.setup)
     try:
         yield [case.builder.operand(x) for x in arguments]
     finally:

@@ -1,6 +1,6 @@
 """One case against the whole contract. After a wrong result, further runs find out its cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,17 +14,20 @@ from opdock.ir import Array, Graph, Layout, LayoutRule, Operand
 from opdock.runtime.frame import Frame
 from opdock.testing.cases.sketch import Case
 from opdock.testing.conformance.buffers import NAN_BYTE, OTHER_BYTE, GuardedBuffer
+from opdock.testing.conformance.derived import at_other_shapes, other_data
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.guarded_frame import GuardedFrame
 from opdock.testing.conformance.harness import Harness, is_permutes
 from opdock.testing.conformance.resizing import check_resizing
-from opdock.testing.conformance.variants import at_other_shapes, other_data
-from opdock.testing.subgraphs import excerpt, exposing_all
+from opdock.testing.subgraphs import all_tensors, arrays_of, excerpt
 from opdock.testing.trial import Trial
 
 
 def check_case(harness: Harness, case: Case, *, resizes: bool = True) -> None:
-    """Raise `FaultError` or `RefusedError` unless the backend runs `case` and gets it right."""
+    """Raise `FaultError` or `RefusedError` unless the backend runs `case` and gets it right.
+
+    With `resizes`, a backend that takes open sizes must also get it right at other shapes.
+    """
     try:
         with np.errstate(all="ignore"):  # infinity and NaN are inputs and results like any other
             _Examination(harness, case).run()
@@ -146,18 +149,17 @@ class _Examination:
 
     def _check_node_by_node(self, arrays: Sequence[Array]) -> list[Array]:
         """Judge each node on the inputs that the backend gave it. Gives the graph's outputs."""
-        graph = exposing_all(self._graph)
-        results = GuardedFrame(self._harness.plan(self._harness.unshared(graph), fuse=False)).run(
-            arrays
-        )
-        names = (operand.name for operand in (*graph.inputs, *graph.outputs))
-        values = dict(zip(names, (*arrays, *results), strict=True))
-        for node in graph.nodes:
-            alone = excerpt(graph, [node])
-            (trial,) = self._trials(alone, [values[x.name] for x in alone.inputs])
-            if problem := trial.mismatch([values[y.name] for y in node.outputs]):
+
+        def load(graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
+            return GuardedFrame(self._harness.plan(self._harness.unshared(graph), fuse=False)).run
+
+        values = all_tensors(self._graph, arrays, load)
+        for node in self._graph.nodes:
+            alone = excerpt(self._graph, [node])
+            (trial,) = self._trials(alone, arrays_of(alone.inputs, values))
+            if problem := trial.mismatch(arrays_of(node.outputs, values)):
                 raise FaultError(Check.VALUES, f"in {node}, {problem}")
-        return [values[y.name] if y.data is None else y.data for y in self._graph.outputs]
+        return arrays_of(self._graph.outputs, values)
 
     def _check_bindings(self, schedule: Schedule, earlier: GuardedFrame, trial: Trial) -> None:
         """A kernel is bound once for each arena, and again for a caller's own arrays."""

@@ -13,6 +13,7 @@ from opdock.compiler.tasks import Task
 from opdock.ir import HOST, Array, Operand
 from opdock.testing.conformance.buffers import NAN_BYTE, OTHER_BYTE, GuardedBuffer, filled
 from opdock.testing.conformance.faults import Check, FaultError
+from opdock.testing.subgraphs import arrays_of
 
 _SECONDS_TO_SETTLE = 0.05
 
@@ -35,7 +36,7 @@ class GuardedFrame:
         values = {x.name: array for x, array in zip(self._schedule.inputs, arrays, strict=True)}
         for task in self._tasks:
             values |= task.run(values, poison)
-        return [values[y.name] if y.data is None else y.data for y in self._schedule.outputs]
+        return arrays_of(self._schedule.outputs, values)
 
     def check_settled(self) -> None:
         """Raise if the last run's results went on changing after they should have been whole."""
@@ -76,7 +77,7 @@ class _BoundTask:
         self._run_sync = getattr(self._function, "run_sync", None) if is_profiled else None
 
     def run(self, values: dict[str, Array], poison: int) -> dict[str, Array]:
-        given = {x: values[x.name] if x.data is None else x.data for x in self._inputs}
+        given = dict(zip(self._inputs, arrays_of(self._inputs, values), strict=True))
         with blaming(self._task.backend.id, f"in {self._task}"):
             for operand, array in given.items():
                 self._inputs[operand].write(array)

@@ -46,6 +46,7 @@ class Harness:
         self._reference = Compiler(_NO_MODEL, Settings((reference.id,), threads=1), Registry())
         self.backend = self._compiler.backends.preferred[0]
         self.declarations = declarations(self.backend)
+        self._has_finite_only = any(x.finite_only for x in self.backend.plugin.claims())
         self.reference_id = reference.id
         self._setup = BuildSetup(
             Layout.NHWC, fold=partial(fold, self._reference.backends, Constants())
@@ -87,9 +88,7 @@ class Harness:
         )
 
     def needs_finite_inputs(self, graph: Graph) -> bool:
-        plugin = self.backend.plugin
-        claims = itertools.chain[Any](*plugin.entries.values(), *plugin.rewrites.values())
-        return any(x.finite_only for x in claims) and self.allowance(graph).finite_only
+        return self._has_finite_only and self.allowance(graph).finite_only
 
     def unshared(self, graph: Graph) -> Graph:
         """`graph` under new node names, so that no kernel prepared earlier is used for it."""

@@ -16,10 +16,10 @@ from opdock.ir import Array, Graph, Shape
 from opdock.ir.sizes import Evaluation, Guard, Symbol, Values, recording, size_of
 from opdock.runtime.frame import Frame
 from opdock.testing.cases.sketch import Case
+from opdock.testing.conformance.derived import with_shapes
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.guarded_frame import GuardedFrame
 from opdock.testing.conformance.harness import Harness
-from opdock.testing.conformance.variants import with_shapes
 from opdock.testing.trial import Trial
 
 _CHANGES: tuple[Callable[[int], int], ...] = (
@@ -82,7 +82,8 @@ def _compare(harness: Harness, graph: Graph, resized: Schedule, given: Sequence[
         expected = Frame(harness.plan(harness.unshared(graph))).run(arrays)
     except (InputError, RefusedError):  # an index may be out of range at this shape
         return
-    trial = Trial(graph, arrays, expected, harness.load_reference, harness.allowance(graph), True)
+    trial = Trial(graph, arrays, expected, harness.load_reference, harness.allowance(graph))
+    trial.allows_drift = True
     if problem := trial.mismatch(GuardedFrame(resized).run(arrays)):
         raise FaultError(Check.RESIZE, f"at {_shapes(graph)} {problem}")
 

@@ -24,7 +24,7 @@ from opdock.testing.cases.sketch import Case, Claims, Sketch
 from opdock.testing.conformance.checks import check_case
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.harness import Harness
-from opdock.testing.subgraphs import exposing_all, shortest_failing, stretch
+from opdock.testing.subgraphs import all_tensors, arrays_of, shortest_failing, stretch
 
 _PERIODS = (3, 7, 19, 101)
 _MOST_SHRINKING_TRIALS = 400
@@ -34,7 +34,7 @@ _MOST_REFUSALS = 2
 _Pick = tuple[str, int]
 
 
-class Search:
+class CaseSearch:
     """The cases of one operator and one type."""
 
     def __init__(self, harness: Harness, claims: Claims, op: str, type_name: str) -> None:
@@ -84,7 +84,7 @@ class Search:
         self, taker: object, count: int, real_count: int, seed: int, patience: int
     ) -> Iterator[tuple[Case, Recipe]]:
         """`count` cases that go to this kernel or rewrite, if any is found."""
-        search = Search(self._harness, self._claims, self._op, self._type_name)
+        search = CaseSearch(self._harness, self._claims, self._op, self._type_name)
         search._wanted = taker
         return search.accepted(count, real_count, seed, (), patience)
 
@@ -126,15 +126,13 @@ class Search:
 
     def _narrow(self, case: Case, fault: FaultError) -> tuple[Case, FaultError]:
         """The shortest stretch of a graph's nodes that has the fault too."""
-        graph, whole = case.graph, exposing_all(case.graph)
-        results = self._harness.load_reference(whole)(case.arrays)
-        names = (x.name for x in (*whole.inputs, *whole.outputs))
-        values = dict(zip(names, (*case.arrays, *results), strict=True))
+        graph = case.graph
+        values = all_tensors(graph, case.arrays, self._harness.load_reference)
 
         def fails(nodes: Sequence[Node[Any]]) -> bool:
             nonlocal case, fault
             part = stretch(graph, nodes)
-            shorter = Case(part, tuple(values[x.name] for x in part.inputs))
+            shorter = Case(part, tuple(arrays_of(part.inputs, values)))
             if error := self._fault_in(shorter, fault.check):
                 case, fault = shorter, error
             return error is not None

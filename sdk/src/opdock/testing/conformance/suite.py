@@ -18,7 +18,7 @@ from opdock.testing.conformance.checks import check_case, check_transfers, is_st
 from opdock.testing.conformance.faults import Check, FaultError, RefusedError
 from opdock.testing.conformance.harness import Harness
 from opdock.testing.conformance.report import Failure, OperatorResult, Report
-from opdock.testing.conformance.search import Search
+from opdock.testing.conformance.search import CaseSearch
 from opdock.testing.reproduce import Reproduction
 from opdock.testing.subgraphs import has_subgraphs
 
@@ -124,15 +124,8 @@ class _Suite:
         if op == GRAPHS and (failed := self._drop_failed_operators()):
             result.note = f"without {', '.join(failed)}, which failed alone"
         shares = self._shares(op)
-        if not shares and op != GRAPHS and op not in self._plugin.entries:
-            plain, _ = Search(self._harness, self._claims, op, FAMILIES[op].types[0]).draw(
-                Recipe(0)
-            )
-            result.note = (
-                f"no case came within its reach, as in: {self._harness.refusal(plain.graph)}"
-            )
-        elif not shares and op != GRAPHS:
-            result.note = f"it is defined for {', '.join(FAMILIES[op].types)}"
+        if not shares and op != GRAPHS:
+            result.note = self._why_no_type(op)
         hints: list[Recipe] = []
         for type_name, share in shares.items():
             self._test_type(result, type_name, share, hints)
@@ -156,7 +149,7 @@ class _Suite:
         hopeful = replace(claims, types={**claims.types, **{x: own[x] | offered[x] for x in own}})
         for op, names in offered.items():
             for name in names.intersection(FAMILIES[op].types) - own[op]:
-                if Search(self._harness, hopeful, op, name).finds_any(_PATIENCE_WITH_A_REWRITE):
+                if CaseSearch(self._harness, hopeful, op, name).finds_any(_PATIENCE_WITH_A_REWRITE):
                     own[op].add(name)
         return replace(claims, types={**claims.types, **own})
 
@@ -164,7 +157,7 @@ class _Suite:
         self, result: OperatorResult, type_name: str, share: float, hints: list[Recipe]
     ) -> None:
         claims = self._graph_claims if result.op == GRAPHS else self._claims
-        search = Search(self._harness, claims, result.op, type_name)
+        search = CaseSearch(self._harness, claims, result.op, type_name)
         for case, recipe in self._cases(search, result.op, type_name, share, tuple(hints)):
             hints[:] = [recipe]
             try:
@@ -199,7 +192,7 @@ class _Suite:
         return list(failed)
 
     def _cases(
-        self, search: Search, op: str, type_name: str, share: float, hints: Sequence[Recipe]
+        self, search: CaseSearch, op: str, type_name: str, share: float, hints: Sequence[Recipe]
     ) -> Iterator[tuple[Case, Recipe]]:
         usual = FAMILIES[op].count
         if op == GRAPHS:
@@ -252,11 +245,21 @@ class _Suite:
         return [name for name in defined if op == PERMUTE or name in self._claims.types.get(op, ())]
 
     def _offers_permutes(self) -> bool:
-        search, dealer = Search(self._harness, self._claims, PERMUTE, "float32"), Dealer(PERMUTE)
+        search, dealer = (
+            CaseSearch(self._harness, self._claims, PERMUTE, "float32"),
+            Dealer(PERMUTE),
+        )
         cases = (search.draw(Recipe(0), dealer)[0] for _ in range(_PERMUTES_OFFERED))
         hooks, context = self._plugin.hooks, self._harness.backend.context
         with blaming(self._plugin.id, "to offer a Permute kernel"):
             return any(hooks.opdock_permute(node=x.graph.nodes[0], context=context) for x in cases)
+
+    def _why_no_type(self, op: str) -> str:
+        types = FAMILIES[op].types
+        if op in self._plugin.entries:
+            return f"it is defined for {', '.join(types)}"
+        plain, _ = CaseSearch(self._harness, self._claims, op, types[0]).draw(Recipe(0))
+        return f"no case came within its reach, as in: {self._harness.refusal(plain.graph)}"
 
     def _why_untested(self, op: str) -> str:
         is_misspelt = difflib.get_close_matches(op, OPERATORS, cutoff=0.75)

@@ -8,7 +8,7 @@ from opdock.compiler.step import Step
 from opdock.ir import Array, Graph, Node
 from opdock.testing.allowance import allowance_of
 from opdock.testing.cases.sketch import Case
-from opdock.testing.subgraphs import Loader
+from opdock.testing.subgraphs import Loader, arrays_of
 from opdock.testing.trial import Trial
 
 
@@ -31,7 +31,5 @@ def trial_of(
     graph: Graph, values: Mapping[str, Array], steps: Iterable[Step], reference: Loader
 ) -> Trial:
     """`graph` is to run as `steps`, and to give the `values` that it gave within the model."""
-    arrays = [values[x.name] for x in graph.inputs]
-    expected = [values[y.name] if y.data is None else y.data for y in graph.outputs]
-    allowance = allowance_of(steps)
-    return Trial(graph, arrays, expected, reference, allowance)
+    arrays, expected = arrays_of(graph.inputs, values), arrays_of(graph.outputs, values)
+    return Trial(graph, arrays, expected, reference, allowance_of(steps))

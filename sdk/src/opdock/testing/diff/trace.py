@@ -10,7 +10,7 @@ from opdock.ir import Array, Graph
 from opdock.runtime.frame import Frame
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.observer import Observer
-from opdock.testing.subgraphs import exposing_all
+from opdock.testing.subgraphs import all_tensors, exposing_all
 
 
 @dataclass(eq=False)
@@ -25,10 +25,7 @@ class Visit:
     @cached_property
     def values(self) -> dict[str, Array]:
         """Every tensor, in the model's layout, when each node runs on its own."""
-        graph = exposing_all(self.planned.graph)
-        results = self.load(graph)(self.arrays)
-        names = (operand.name for operand in (*graph.inputs, *graph.outputs))
-        return dict(zip(names, (*self.arrays, *results), strict=True))
+        return all_tensors(self.planned.graph, self.arrays, self.load)
 
     def schedule(self, graph: Graph, *, fuse: bool = True) -> Schedule:
         """For an excerpt, with each node on the backend that it had in the run."""

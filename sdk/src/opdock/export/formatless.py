@@ -1,4 +1,4 @@
-"""Rules for operators that no format has, which are written in the same way for all."""
+"""Decompositions of the operators that no format has."""
 
 from typing import Any
 
@@ -65,7 +65,7 @@ def _depth(links: Array) -> int:
     return max(depths, default=0)
 
 
-RULES = (
+DECOMPOSITIONS = (
     (tuple(DEFINITIONS), _by_definition),
     (ops.Sizes, _sizes),
     (ops.Range, lambda g, node: g.positions(node.attrs.count, dtype=node.attrs.dtype)),

@@ -1,4 +1,4 @@
-"""Rules that serve both formats."""
+"""Decompositions that serve both formats."""
 
 import math
 from dataclasses import replace

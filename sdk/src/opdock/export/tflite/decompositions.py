@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.export import rules
+from opdock.export import decompose
 from opdock.export.quantized import scaled_bias
 from opdock.export.recurrent import unroll
 from opdock.export.tflite import quantized
 from opdock.export.tflite.options import activation_name, padding_name, resize_options
-from opdock.export.translate import Results, Rules
+from opdock.export.translate import Decompositions, Results
 from opdock.formats.writer import Writer
 from opdock.ir import Node, Operand, Operator
 from opdock.ops.catalog import LAYERS
@@ -34,7 +34,7 @@ def _activation(g: Writer, node: Node[Any]) -> Results:
     if hasattr(node.attrs, "activation") and not activation_name(
         node.attrs.activation, node.outputs[0]
     ):
-        return rules.split_off_activation(g, node)
+        return decompose.split_off_activation(g, node)
     return None
 
 
@@ -47,14 +47,14 @@ def _bias(g: Writer, node: Node[Any]) -> Results:
         if x.dtype == np.int16 and bias.dtype != np.int64:
             bias = g.cast(bias, np.int64) if bias.data is None else g.constant(bias.data, np.int64)
         bias = scaled_bias(g, bias, x, weights)
-    return None if bias is given else rules.like(g, node, node.attrs, x, weights, bias)
+    return None if bias is given else decompose.like(g, node, node.attrs, x, weights, bias)
 
 
 def _padded_window(g: Writer, node: Node[Any]) -> Results:
     if padding_name(node):
         return None
     is_pool = len(node.inputs) == 1
-    return rules.pool_after_padding(g, node) if is_pool else rules.without_pads(g, node)
+    return decompose.pool_after_padding(g, node) if is_pool else decompose.without_pads(g, node)
 
 
 def _transposed_convolution(g: Writer, node: Node[ops.TransposeConv2D]) -> Results:
@@ -62,7 +62,7 @@ def _transposed_convolution(g: Writer, node: Node[ops.TransposeConv2D]) -> Resul
     if attrs.groups == 1 and attrs.dilations == (1, 1) and min(map(min, attrs.pads)) >= 0:
         if padding_name(node):
             return None
-        whole = rules.like(g, node, replace(attrs, pads=NO_PADS), x, weights, bias)
+        whole = decompose.like(g, node, replace(attrs, pads=NO_PADS), x, weights, bias)
         return _cropped(g, whole, [(-before, -after) for before, after in attrs.pads])
 
     # It is a convolution, by the mirrored weights, of the input with zeros between its elements.
@@ -81,7 +81,7 @@ def _transposed_convolution(g: Writer, node: Node[ops.TransposeConv2D]) -> Resul
     else:
         mirrored = g.constant(weights.data[:, ::-1, ::-1], quantization=weights.quantization)
     plain = ops.Conv2D(dilations=attrs.dilations, activation=attrs.activation, groups=attrs.groups)
-    return rules.like(g, node, plain, _cropped(g, x, margins), mirrored, bias)
+    return decompose.like(g, node, plain, _cropped(g, x, margins), mirrored, bias)
 
 
 def _cropped(g: Writer, image: Operand, margins: list[tuple[int, int]]) -> Operand:
@@ -101,27 +101,29 @@ def _clip(g: Writer, node: Node[Any]) -> Results:
     if is_real and activation_name(ops.Activation(clip.low, clip.high), y) not in (None, "NONE"):
         return None
     x = g.requantize(x, y.quantization)
-    low, high = (g.constant(bound, None, y.quantization) for bound in rules.stored_bounds(clip, y))
+    low, high = (
+        g.constant(bound, None, y.quantization) for bound in decompose.stored_bounds(clip, y)
+    )
     x = x if clip.low == -math.inf else g.op(ops.Maximum(), x, low)
     return x if clip.high == math.inf else g.op(ops.Minimum(), x, high)
 
 
 def _pad(g: Writer, node: Node[ops.Pad]) -> Results:
     mode = node.attrs.mode
-    if mode == "constant" or (mode in ("reflect", "symmetric") and rules.reflects_once(node)):
+    if mode == "constant" or (mode in ("reflect", "symmetric") and decompose.reflects_once(node)):
         return None
-    return rules.pad_by_gathering(g, node)
+    return decompose.pad_by_gathering(g, node)
 
 
 def _resize(g: Writer, node: Node[ops.Resize]) -> Results:
-    return None if resize_options(node) else rules.resize_by_gathering(g, node)
+    return None if resize_options(node) else decompose.resize_by_gathering(g, node)
 
 
 def _softmax(g: Writer, node: Node[Any]) -> Results:
     (x,), axis = node.inputs, node.attrs.axis
     if axis == x.rank - 1:
         return None
-    last = rules.like(g, node, replace(node.attrs, axis=-1), g.move_axis(x, axis, -1))
+    last = decompose.like(g, node, replace(node.attrs, axis=-1), g.move_axis(x, axis, -1))
     return g.move_axis(last, -1, axis)
 
 
@@ -187,12 +189,12 @@ def _scatter(g: Writer, node: Node[ops.ScatterNd]) -> Results:
     return g.reshape(g.op(ops.Gather(from_end=False), both, sources), x.shape)
 
 
-RULES: Rules = (
-    (ops.FullyConnected, rules.flatten_rows),
+DECOMPOSITIONS: Decompositions = (
+    (ops.FullyConnected, decompose.flatten_rows),
     (ops.ScatterNd, _scatter),
-    (Reduction, rules.reduce_no_axis),
+    (Reduction, decompose.reduce_no_axis),
     (Operator, quantized.compute),
-    (rules.ARITHMETIC, rules.widen_integers),
+    (decompose.ARITHMETIC, decompose.widen_integers),
     (Operator, _activation),
     ((ops.Rnn, ops.Gru, ops.Lstm), unroll),
     (ops.Quantize, quantized.quantize),
@@ -206,7 +208,7 @@ RULES: Rules = (
     ((ops.LogSoftmax, ops.Softmax), _softmax),
     ((ops.ArgMax, ops.ArgMin), _arg_extreme),
     (ops.LayerNorm, _layer_norm),
-    (ops.PRelu, rules.expand_for_prelu),
+    (ops.PRelu, decompose.expand_for_prelu),
     (ops.Elu, _elu),
     (ops.Softplus, _softplus),
     ((ops.Gather, ops.GatherNd), _gather),

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.export import quantized, rules
+from opdock.export import decompose, quantized
 from opdock.export.onnx.recurrent import is_standard
 from opdock.export.recurrent import unroll
-from opdock.export.translate import Results, Rules
+from opdock.export.translate import Decompositions, Results
 from opdock.formats.writer import Writer
 from opdock.ir import Node, Operator
 from opdock.ops.reduction import Reduction
@@ -37,16 +37,18 @@ def _dequantize(g: Writer, node: Node[ops.Dequantize]) -> Results:
 
 def _pad(g: Writer, node: Node[ops.Pad]) -> Results:
     mode = node.attrs.mode
-    if mode in ("constant", "edge") or (mode == "reflect" and rules.reflects_once(node)):
+    if mode in ("constant", "edge") or (mode == "reflect" and decompose.reflects_once(node)):
         return None
-    return rules.pad_by_gathering(g, node)
+    return decompose.pad_by_gathering(g, node)
 
 
 def _pool(g: Writer, node: Node[Any]) -> Results:
     """Engines want pads that are smaller than the window."""
     pairs = zip(node.attrs.pads, node.attrs.window, strict=True)
     return (
-        None if all(max(pads) < taps for pads, taps in pairs) else rules.pool_after_padding(g, node)
+        None
+        if all(max(pads) < taps for pads, taps in pairs)
+        else decompose.pool_after_padding(g, node)
     )
 
 
@@ -57,9 +59,9 @@ def _resize(g: Writer, node: Node[ops.Resize]) -> Results:
     if attrs.mode == "nearest":
         plain = ops.Resize(attrs.size, "nearest")
         if any(new % old for new, old in zip(attrs.size, node.inputs[0].shape[2:], strict=True)):
-            return rules.resize_by_gathering(g, node)
-    if not rules.resizes_alike(node, plain):
-        return rules.resize_by_gathering(g, node)
+            return decompose.resize_by_gathering(g, node)
+    if not decompose.resizes_alike(node, plain):
+        return decompose.resize_by_gathering(g, node)
     return None if plain == attrs else g.op(plain, *node.inputs)
 
 
@@ -80,24 +82,24 @@ def _batch_matmul(g: Writer, node: Node[ops.BatchMatMul]) -> Results:
         return None
     pairs = zip(node.inputs, flags, strict=True)
     a, b = (g.move_axis(x, -1, -2) if flag else x for x, flag in pairs)
-    return rules.like(g, node, ops.BatchMatMul(), a, b)
+    return decompose.like(g, node, ops.BatchMatMul(), a, b)
 
 
-RULES: Rules = (
+DECOMPOSITIONS: Decompositions = (
     # These come first, so that the nodes which they add each get their own Q and DQ.
-    (ops.FullyConnected, rules.flatten_rows),
+    (ops.FullyConnected, decompose.flatten_rows),
     (ops.BatchMatMul, _batch_matmul),
     (Operator, _quantized),
-    (rules.ARITHMETIC, rules.widen_integers),
-    (Operator, rules.split_off_activation),
+    (decompose.ARITHMETIC, decompose.widen_integers),
+    (Operator, decompose.split_off_activation),
     ((ops.Rnn, ops.Gru, ops.Lstm), lambda g, node: None if is_standard(node) else unroll(g, node)),
     (ops.Quantize, quantized.requantize_through_floats),
     (ops.Dequantize, _dequantize),
     (ops.Pad, _pad),
     ((ops.AveragePool2D, ops.MaxPool2D), _pool),
     (ops.Resize, _resize),
-    (Reduction, rules.reduce_no_axis),
-    (ops.PRelu, rules.expand_for_prelu),
+    (Reduction, decompose.reduce_no_axis),
+    (ops.PRelu, decompose.expand_for_prelu),
     (ops.Softmax, _softmax),
     (ops.SquaredDifference, _squared_difference),
     (ops.NotEqual, lambda g, node: g.op(ops.Not(), g.equal(*node.inputs))),

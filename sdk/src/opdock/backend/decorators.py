@@ -8,8 +8,8 @@ import numpy as np
 from opdock.backend.claims import Condition, KernelEntry, RewriteEntry, RewriteFunction
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.hookspecs import hookimpl
+from opdock.backend.importable import importable_name
 from opdock.backend.kernel import Kernel, Partition
-from opdock.backend.naming import importable_name
 from opdock.errors import BackendError, ConfigError, unknown_name
 from opdock.ir import Array, Layout, Node
 from opdock.ops import Permute
