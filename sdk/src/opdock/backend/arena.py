@@ -30,6 +30,9 @@ def pack_blocks(
     sizes = [-(-nbytes // alignment) * alignment for nbytes, _, _ in blocks]
     # Only the steps at which a block begins count: two that meet do so at one of those.
     steps = sorted({first for _, first, _ in blocks})
+    if len(steps) <= 1:  # as for a model that is one task, which asks at every new shape
+        *offsets, total = accumulate(sizes, initial=0)
+        return offsets, total
     lives = [range(bisect_left(steps, a), bisect_right(steps, b)) for _, a, b in blocks]
     tree = _Tree(len(steps))
     peaks = tree.peak_loads(sizes, lives)

@@ -51,10 +51,10 @@ class Operand:
 
     def at(self, evaluation: Evaluation) -> "Operand":
         """This operand with plain integers for its open sizes."""
-        if not self.is_open:
-            return self
         made: Operand | None = evaluation.made.get(self)
         if made is None:
+            if not self.is_open:
+                return self
             shape = tuple(map(evaluation.size, self.shape))
             made = evaluation.made[self] = Operand(self.name, shape, self.dtype, self.quantization)
         return made

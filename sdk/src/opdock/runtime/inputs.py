@@ -25,8 +25,9 @@ def in_order(specs: Sequence[TensorSpec], given: Sequence[Any]) -> Sequence[Any]
 
 def by_name(specs: Sequence[TensorSpec], values: Mapping[str, Any]) -> list[Any]:
     names = [spec.name for spec in specs]
+    known = set(names)
     for name in values:
-        if name not in names:
+        if name not in known:
             raise InputError(unknown_name("input", str(name), names))
     if missing := [repr(name) for name in names if name not in values]:
         raise InputError(f"no value was given for the input {', '.join(missing)}")
@@ -49,8 +50,10 @@ def _checked(spec: TensorSpec, value: Any) -> Array:
 def fits(spec: TensorSpec, shape: Shape) -> bool:
     if spec.shape is None:
         return True
-    pairs = zip(spec.shape, shape, strict=False)
-    return len(shape) == len(spec.shape) and all(want in (None, got) for want, got in pairs)
+    for want, got in zip(spec.shape, shape, strict=False):
+        if want is not None and want != got:
+            return False
+    return len(shape) == len(spec.shape)
 
 
 def _converted(spec: TensorSpec, value: Any) -> Array:

@@ -28,7 +28,7 @@ class Evaluation(Evaluator):
 
     def size(self, size: int) -> int:
         """One that has a symbol with no value stays as it is."""
-        if not isinstance(size, Size):
+        if type(size) is not Size:
             return size
         value = self.known.get(size.expression)
         if value is None and size.expression.symbols <= self.values.keys():
