@@ -200,6 +200,18 @@ def keeps_its_buffers_in_the_kernel():
     return with_kernel(Relu)
 
 
+@planted("threads")
+def keeps_a_temporary_in_the_kernel():
+    class Relu(opdock.Kernel):
+        def configure(self, node):
+            self.result = np.empty(node.outputs[0].shape, np.float32)
+
+        def run(self, inputs, outputs):
+            outputs[0][...] = np.maximum(inputs[0], 0, out=self.result)
+
+    return with_kernel(Relu)
+
+
 @planted("prepare")
 def takes_a_size_in_prepare():
     class Relu(opdock.Kernel):

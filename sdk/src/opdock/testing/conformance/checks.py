@@ -91,6 +91,16 @@ def is_still_working(harness: Harness, passed: Case | None) -> bool:
     return True
 
 
+def _kept_arrays(schedule: Schedule) -> dict[str, bytes]:
+    """What the kernels hold. Unlike a race between threads, a change to it shows every time."""
+    return {
+        f"self.{name} in the kernel of {task}": value.tobytes()
+        for task in schedule.tasks
+        for name, value in vars(task.kernel).items()
+        if isinstance(value, np.ndarray)
+    }
+
+
 class _Examination:
     def __init__(self, harness: Harness, case: Case) -> None:
         self._harness = harness
@@ -109,13 +119,18 @@ class _Examination:
 
         frame = GuardedFrame(schedule)
         self._check_first_run(frame, first, NAN_BYTE)
+        kept = _kept_arrays(schedule)
         results = frame.run(second.arrays, OTHER_BYTE)
+        changed = [name for name, x in _kept_arrays(schedule).items() if x != kept.get(name)]
         if second.mismatch(results):
             frame.check_settled()
             self._check_first_run(GuardedFrame(self._plan()), second, OTHER_BYTE)
         if problem := second.mismatch(results):
             raise FaultError(Check.SECOND_RUN, f"right at first, but on new data {problem}")
         self._check_bindings(schedule, frame, first)
+        if changed:
+            remedy = "threads share a kernel, so use scratch_bytes, or make the array in bind"
+            raise FaultError(Check.THREADS, f"a run changes {changed[0]}; {remedy}")
         if not is_permutes(self._graph):
             self._check_in_an_arena(schedule, [first, second])
             self._check_preparation(schedule, first)

@@ -12,6 +12,7 @@ class Check(enum.StrEnum):
     BOUNDS = "bounds"
     SECOND_RUN = "second run"
     BINDING = "binding"
+    THREADS = "threads"
     PREPARE = "prepare"
     RESIZE = "resize"
     PARTITION = "partition"
