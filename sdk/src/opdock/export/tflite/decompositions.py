@@ -1,7 +1,7 @@
 """What TFLite has no one operator for."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from opdock.ir import Node, Operand, Operator
 from opdock.ops.catalog import LAYERS
 from opdock.ops.reduction import Reduction
 from opdock.ops.window import NO_PADS, extent
+from opdock.records import dataclass
 
 
 @dataclass(frozen=True)
 class SegmentMax(Operator):
-    """TFLite's UNSORTED_SEGMENT_MAX of vectors, in which a rule writes `ScatterNd`."""
+    """TFLite's UNSORTED_SEGMENT_MAX of vectors, into which `ScatterNd` is decomposed."""
 
     count: int
 
