@@ -140,3 +140,15 @@ def test_a_new_length_is_not_planned_again():
         for shape in [(2, 2), (3, 17), (1, 8), (8, 1)]:
             assert loaded.run(noise(*shape, 8))["y"].shape == (*shape, shape[1])
     assert (counts.lowerings, counts.placements) == (0, 0)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("scale", [1 / 300, 1 / 3, 0.7, 1.1, 1.5, 3.0])
+def test_a_resize_by_any_scale_is_planned_once(mode, scale):
+    text = (
+        f'(float[1, 2, n] x) => (float[1, 2, ?] y) {{ y = Resize<mode = "{mode}">(x, "", scales) }}'
+    )
+    waves = [np.sin(np.arange(2 * n, dtype="f4") / 50).reshape(1, 2, n) for n in (6000, 900, 1210)]
+    with counted_plans() as counts:
+        assert_agrees(model(text, scales=[1.0, 1.0, scale]), *zip(waves), atol=1e-4)
+    assert counts.lowerings <= len(BACKENDS)

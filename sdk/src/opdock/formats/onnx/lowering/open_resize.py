@@ -16,6 +16,7 @@ from opdock.ir import Operand
 from opdock.ir.sizes import symbols_in, unrecorded
 
 _EXACT_IN_FLOAT32 = 1 << 24
+_LARGEST_SIMPLE_NUMERATOR = 1 << 12
 _LEAST_SIZE_CHECKED = 4096
 
 
@@ -40,10 +41,8 @@ def open_resize(
         if not x.is_open or not ((factors > 0) & (factors < _EXACT_IN_FLOAT32)).all():
             return None
         for axis, factor in zip(axes, factors.tolist(), strict=True):
-            scale = scales[axis] = Fraction(factor)
-            if x.shape[axis] * scale.numerator > _EXACT_IN_FLOAT32:
-                return None
-            shape[axis] = x.shape[axis] * scale.numerator // scale.denominator
+            scales[axis] = Fraction(factor)
+            shape[axis] = _scaled(g, x.shape[axis], scales[axis])
     else:
         for axis, count in zip(axes, g.integers(target), strict=True):
             shape[axis] = count
@@ -55,6 +54,14 @@ def open_resize(
     if not all(size > 0 for size in x.shape[2:]) or not all(count > 1 for count in shape[2:]):
         return None
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
+
+
+def _scaled(g: Writer, size: int, scale: Fraction) -> int:
+    """The whole part of a product in float32. Where that may round, as for a third, a run tells."""
+    if scale.numerator < _LARGEST_SIMPLE_NUMERATOR and size * scale.numerator <= _EXACT_IN_FLOAT32:
+        return size * scale.numerator // scale.denominator
+    product = g.mul(g.constant(size, np.float32), float(scale))
+    return g.integer(g.cast(product, np.int64))
 
 
 def _resized(
@@ -79,12 +86,14 @@ def _resized(
             scales[axis] = Fraction(times)
     if all(axis in scales for axis in spatial):
         # An image's positions are the first of those of any larger one, so one check covers them.
-        largest = _power_of_two_above(x.shape[2:])
+        with unrecorded():
+            largest = max(_LEAST_SIZE_CHECKED, 2 * max(map(int, x.shape[2:])))
         stretches = {
             axis: Stretch(largest, int(largest * scales[axis]), float(scales[axis]), coordinates)
             for axis in spatial
         }
-        if attrs := as_image_resize(x.result((1, 1, *[largest] * len(spatial))), stretches, how):
+        attrs = as_image_resize(x.result((1, 1, *[largest] * len(spatial))), stretches, how)
+        if attrs and (isinstance(how, Filter) or all(size <= largest for size in x.shape[2:])):
             return g.reshape(g.op(replace(attrs, size=size), as_image(g, x)), shape)
     if isinstance(how, Filter):
         return None
@@ -98,13 +107,6 @@ def _whole_ratio(count: int, size: int) -> int | None:
     with unrecorded():
         times = int(count // size)
     return times if times and count == times * size else None
-
-
-def _power_of_two_above(sizes: Sequence[int]) -> int:
-    largest = _LEAST_SIZE_CHECKED
-    while any(size > largest for size in sizes):
-        largest *= 2
-    return largest
 
 
 def _nearest(
