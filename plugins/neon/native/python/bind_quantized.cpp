@@ -31,11 +31,13 @@ void bind_quantized_products(py::module_& module) {
            py::arg("multipliers"), py::arg("output"));
 
   py::class_<QuantizedConvWeights, DenseWeights>(module, "QuantizedConvWeights")
-      .def(py::init([](const Array<std::int16_t>& weights, Index groups, bool dilated) {
+      .def(py::init([](const Array<std::int16_t>& weights, Index groups, bool dilated,
+                       bool keeps_bytes) {
              return std::make_shared<QuantizedConvWeights>(as_centred_filters(weights), groups,
-                                                           dilated);
+                                                           dilated, keeps_bytes);
            }),
-           py::arg("weights"), py::arg("groups") = 1, py::arg("dilated") = false);
+           py::arg("weights"), py::arg("groups") = 1, py::arg("dilated") = false,
+           py::arg("keeps_bytes") = false);
   def_kernel<QuantizedConvKernel, DenseWeights, Geometry, Requantization>(
       module, "quantized_conv", "weights", "geometry", "requantization");
   def_kernel<PairedConvKernel, DenseWeights, DenseWeights, Geometry, Requantization>(

@@ -38,6 +38,10 @@ DenseProduct::DenseProduct(const QuantizedConvWeights& weights, const Geometry& 
   steps_.push_back(0);  // for the loads that run a step ahead
   // Staging and the product both run past the last value by less than a vector of them.
   staged_bytes_ = round_up((staged_values + kMostVectorBytes) * value_bytes, kCacheLine);
+  if (!weights.narrowed_from()) return;
+  for (const ProductPanel& panel : weights.panels()) {
+    widened_bytes_ = greater(widened_bytes_, 2 * round_up(panel.bytes, kMostVectorBytes));
+  }
 }
 
 Index DenseProduct::block_pixels(const QuantizedConvWeights& weights, Index pixel_values) {
@@ -48,13 +52,15 @@ Index DenseProduct::block_pixels(const QuantizedConvWeights& weights, Index pixe
 
 Workload DenseProduct::workload(const ImageShape& output) const {
   const QuantizedMicrokernels& micro = weights_->micro();
-  const double steps = static_cast<double>(weights_->bytes()) / (micro.lanes * micro.word_bytes());
+  const Index multiplied_bytes = weights_->bytes() * (weights_->narrowed_from() ? 2 : 1);
+  const double steps = static_cast<double>(multiplied_bytes) / (micro.lanes * micro.word_bytes());
   const double results = static_cast<double>(output.size()) / micro.lanes;
   Workload workload;
   workload.window = {{0, output.rows()}, {0, length(weights_->panels())}};
   // Two products a cycle, and fetching the weights costs about as much as four pixels.
   workload.cycles = steps * static_cast<double>(output.pixels() + 4) / 2 + 2 * results;
-  workload.workspace_bytes = staged_bytes_ + bytes_of<std::int32_t>(length(offsets_));
+  workload.workspace_bytes =
+      staged_bytes_ + widened_bytes_ + bytes_of<std::int32_t>(length(offsets_));
   workload.weight_bytes = weights_->bytes();
   workload.split_columns = weights_->bytes() > kResidentBytes && output.pixels() < 4 * kBlockStep;
   workload.row_wise = true;
@@ -76,6 +82,16 @@ void DenseProduct::run(const std::uint8_t* values, std::uint8_t* workspace, Inde
     micro.sum_windows({values, offsets_.data(), pixels, runs_.data(), length(runs_), nullptr},
                       weights_->run_values(), weights_->offset(), terms);
     input.pixel_terms = terms;
+  }
+  if (const std::optional<int> least = weights_->narrowed_from()) {
+    std::uint8_t* widened = workspace + staged_bytes_;
+    for (Index at = panels.begin; at < panels.end; ++at) {
+      ProductPanel panel = weights_->panels()[at];
+      micro.widen_weights(panel.weights, panel.bytes, *least, widened);
+      panel.weights = widened;
+      micro.dense(input, {&panel, &panel + 1, false}, output);
+    }
+    return;
   }
   const bool prefetch = is_first || weights_->bytes() > kResidentBytes;
   micro.dense(input, weights_->panels_in(panels, prefetch), output);

@@ -7,7 +7,7 @@
 namespace opdock {
 
 /// A block of staged pixels times the filters of a dense convolution. The workspace holds the
-/// staged values from its start on, and then what is owed to each pixel.
+/// staged values from its start on, and then what is owed to each pixel, or a widened panel.
 class DenseProduct {
  public:
   DenseProduct() = default;
@@ -37,6 +37,7 @@ class DenseProduct {
   std::vector<Index> runs_;
   std::vector<Index> steps_;
   Index staged_bytes_ = 0;
+  Index widened_bytes_ = 0;
 };
 
 }  // namespace opdock

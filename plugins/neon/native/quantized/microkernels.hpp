@@ -173,6 +173,8 @@ struct QuantizedMicrokernels {
   void (*stage)(const std::uint8_t* source, Index count, std::uint32_t flip, std::uint8_t* target);
   /// The same for words of a value from each row. Only a single run may be under a vector.
   void (*stage_words)(const WordRows&, std::uint8_t* target);
+  /// Writes `least` plus each byte as a 16-bit weight, a whole vector at a time.
+  void (*widen_weights)(const std::uint8_t* source, Index count, int least, std::uint8_t* target);
   /// `factor` times the sum of `values` at every step of each pixel. Only for byte values. The
   /// pixels are rounded up to `lanes`.
   void (*sum_windows)(const ProductInput&, Index values, std::int32_t factor, std::int32_t* sums);

@@ -25,7 +25,7 @@ void scatter(const std::vector<std::int16_t>& row, Index width, std::uint8_t* ta
 
 auto scatter_for(Index value_bytes, Index values) {
   if (value_bytes == 2) return values == 1 ? scatter<std::int16_t, 1> : scatter<std::int16_t, 2>;
-  if (values == 2) return scatter<std::int8_t, 2>;
+  if (values <= 2) return values == 1 ? scatter<std::int8_t, 1> : scatter<std::int8_t, 2>;
   return values == 4 ? scatter<std::int8_t, 4> : scatter<std::int8_t, 8>;
 }
 
@@ -56,30 +56,31 @@ PackedFilters::PackedFilters(const CentredFilters& filters) : shape_(filters.sha
 
 void PackedFilters::pack(const CentredFilters& filters, Index depth, Index step,
                          const Arrange& arrange) {
+  const Index weight_bytes = narrowed_from_ ? 1 : micro_->value_bytes;
   Index bytes = 0;
   for (ProductPanel& panel : panels_) {
-    panel.bytes = depth * round_up(panel.channels, micro_->lanes) * micro_->value_bytes;
+    panel.bytes = depth * round_up(panel.channels, micro_->lanes) * weight_bytes;
     bytes += panel.bytes;
   }
   packed_.resize(bytes + kMostVectorBytes);
 
-  const auto scatter_row = scatter_for(micro_->value_bytes, step);
+  const auto scatter_row = scatter_for(weight_bytes, step);
   std::uint8_t* target = packed_.data();
-  std::vector<std::int16_t> row(depth);
+  std::vector<std::int16_t> row(depth, -narrowed_from_.value_or(0));
   for (ProductPanel& panel : panels_) {
     panel.weights = target;
     for (Index lane = 0; lane < panel.channels; ++lane) {
       const Index channel = panel.first_channel + lane;
       arrange(filters.data + channel * shape_.height * shape_.row_size(), row.data());
       scatter_row(row, round_up(panel.channels, micro_->lanes),
-                  target + lane * step * micro_->value_bytes);
+                  target + lane * step * weight_bytes);
     }
     target += panel.bytes;
   }
 }
 
 QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index groups,
-                                           bool dilated)
+                                           bool dilated, bool keeps_bytes)
     : PackedFilters(filters), groups_(groups) {
   if (groups < 1 || shape_.batch % groups != 0) {
     throw std::invalid_argument("the groups do not divide the output channels");
@@ -91,6 +92,10 @@ QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index 
     } else {
       micro_ = &widening_microkernels();
     }
+  }
+  if (const int least = std::min(least_, 0);
+      keeps_bytes && micro_->value_bytes == 2 && std::max(greatest_, 0) - least <= UINT8_MAX) {
+    narrowed_from_ = least;
   }
 
   const Index group_channels = shape_.batch / groups;
@@ -104,7 +109,8 @@ QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index 
   const Index taps = shape_.height * runs_, values = run_values();
   const Index padded = round_up(values, micro_->depth_step);
   pack(filters, taps * padded, micro_->lane_values,
-       [=, offset = offset_](const std::int16_t* filter, std::int16_t* row) {
+       [=, offset = narrowed_from_.value_or(offset_)](const std::int16_t* filter,
+                                                      std::int16_t* row) {
          for (Index tap = 0; tap < taps; ++tap, filter += values, row += padded) {
            for (Index at = 0; at < values; ++at) row[at] = filter[at] - offset;
          }

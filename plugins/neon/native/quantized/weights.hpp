@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "core/aligned.hpp"
@@ -46,6 +47,7 @@ class PackedFilters {
   ImageShape shape_;
   int least_ = 0;
   int greatest_ = 0;
+  std::optional<int> narrowed_from_;
   std::vector<ProductPanel> panels_;
   AlignedVector<std::uint8_t> packed_;
 
@@ -57,8 +59,9 @@ class PackedFilters {
 /// The filters of a dense or grouped convolution. They serve every input shape.
 class QuantizedConvWeights final : public PackedFilters {
  public:
-  /// `dilated` says that the columns of the window will not be neighbours.
-  QuantizedConvWeights(const CentredFilters& filters, Index groups, bool dilated);
+  /// `dilated` says that the columns of the window will not be neighbours. `keeps_bytes` stores
+  /// weights as bytes even where products take 16 bits, for a matrix that few rows will meet.
+  QuantizedConvWeights(const CentredFilters& filters, Index groups, bool dilated, bool keeps_bytes);
 
   Index groups() const { return groups_; }
   /// The runs of neighbouring values in a row of the window, and the values in each.
@@ -66,6 +69,8 @@ class QuantizedConvWeights final : public PackedFilters {
   Index run_values() const { return shape_.row_size() / runs_; }
   /// What was taken from every weight to fit it in a byte. Times the sum of a window, it is owed.
   int offset() const { return offset_; }
+  /// The weight that a zero byte stands for, if each panel must be widened before its use.
+  std::optional<int> narrowed_from() const { return narrowed_from_; }
 
  private:
   Index groups_;

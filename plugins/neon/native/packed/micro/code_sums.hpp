@@ -200,7 +200,10 @@ struct WordProduct {
   // Left to itself, the compiler gathers products first and spills, or moves the sums about.
   OPDOCK_INLINE Ints add(Ints sums, Bytes values) const {
     if constexpr (Bits == 4) {
-      asm("vpaddw %1, %0, %0" : "+v"(sums) : "v"(_mm256_maddubs_epi16(codes, __m256i(values))));
+      Ints products;
+      asm volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+                   : "+x"(sums), "=&x"(products)
+                   : "x"(codes), "x"(values));
       return sums;
     }
     const __m256i signed_values = _mm256_sign_epi8(__m256i(values), codes);

@@ -66,6 +66,15 @@ OPDOCK_INLINE BlockHeader take_header(const std::uint8_t*& weights, const PanelL
 OPDOCK_NOINLINE OPDOCK_FLATTEN inline void finish_rows(const float* sums, Index first_row,
                                                        Index rows, const PackedPanel& panel,
                                                        const FloatOutput& output) {
+  if (panel.channels == kPanelChannels) {
+    for (Index row = 0; row < rows; ++row, sums += kPanelChannels) {
+      Tile<1, kPackedVectors> tile;
+      tile.start(output.bias + panel.first_channel);
+      tile.for_each([&](Floats& sum, int, int vector) { sum += load(sums + vector * kLanes); });
+      tile.finish(output, first_row + row, 1, panel.first_channel, kPanelChannels);
+    }
+    return;
+  }
   for (Index at = 0; at < panel.channels; at += kLanes) {
     const Index channel = panel.first_channel + at, count = lesser(panel.channels - at, kLanes);
     const Floats bias = load(output.bias + channel);

@@ -84,6 +84,9 @@ template <int Bits, int Rows>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const PackedPanel& panel,
                                                  float* totals) {
   constexpr bool kHoldsTotals = 4 * Rows * kPackedVectors <= kRegisters;
+  // With few sums, so short a loop would cost half as much as its steps. With 16 registers, it
+  // would keep some sums of a full tile on the stack.
+  constexpr bool kUnrolls = kHoldsTotals || (kRegisters == 16 && Rows == kTileRows);
   const PanelLayout layout = *panel.layout;
   const std::int8_t* values = tile.values;
   const GroupTerms* terms = tile.terms;
@@ -100,8 +103,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const 
         weights += kStepBytes<Bits>;
         values += Rows * kStepValues;
       };
-      // With so few sums, so short a loop would cost half as much as its steps.
-      if (kHoldsTotals && layout.group_values == kUsualGroup) {
+      if (kUnrolls && layout.group_values == kUsualGroup) {
         OPDOCK_UNROLL
         for (Index at = 0; at < kUsualGroup; at += kStepValues) add_step();
       } else {

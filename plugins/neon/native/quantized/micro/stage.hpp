@@ -48,6 +48,19 @@ OPDOCK_FLATTEN inline void stage(const std::uint8_t* source, Index count, std::u
   stage_run(source, count, splat_word(flip), target);
 }
 
+OPDOCK_FLATTEN inline void widen_weights(const std::uint8_t* source, Index count, int least,
+                                         std::uint8_t* target) {
+  using Shorts = std::int16_t __attribute__((vector_size(kVectorBytes)));
+  constexpr Index kPrefetchAhead = 2048;
+  const Shorts shift = Shorts{} + static_cast<std::int16_t>(least);
+  for (Index at = 0; at < count; at += kVectorBytes) {
+    __builtin_prefetch(source + at + kPrefetchAhead);
+    const auto [low, high] = widen(load_as(source + at));
+    store_as(target + 2 * at, Shorts(low) + shift);
+    store_as(target + 2 * at + kVectorBytes, Shorts(high) + shift);
+  }
+}
+
 OPDOCK_FLATTEN inline void stage_words(const WordRows& arguments, std::uint8_t* target) {
   const WordRows runs = arguments;
   const Bytes flips = splat_word(runs.flip);

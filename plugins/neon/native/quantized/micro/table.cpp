@@ -23,6 +23,7 @@ constexpr QuantizedMicrokernels make_table() {
 
   table.stage = stage;
   table.stage_words = stage_words;
+  table.widen_weights = widen_weights;
   table.sum_windows = sum_windows;
   table.dense = product<false>;
 #if !defined(OPDOCK_ISA_NEON_BYTES)

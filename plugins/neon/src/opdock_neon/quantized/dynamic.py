@@ -18,6 +18,9 @@ _LEAST_FILTER_VALUES = 32
 _LEAST_OUTPUTS = 16
 """Below either, finding the range and rounding cost more than integer products save."""
 
+_LEAST_LARGE_MATRIX = 1 << 16
+"""A larger one comes from memory in each run, so it is worth storing as bytes on any processor."""
+
 
 class _DynamicProduct(NodeKernel):
     prepared_inputs = (1, 2)
@@ -51,7 +54,9 @@ class _DynamicProduct(NodeKernel):
 class DynamicFullyConnected(_DynamicProduct):
     def pack(self, node: Node[Any]) -> None:
         super().pack(node)
-        self.weights = _native.QuantizedConvWeights(centred(node.inputs[1])[:, None, None, :])
+        filters = centred(node.inputs[1])[:, None, None, :]
+        is_large = filters.size >= _LEAST_LARGE_MATRIX
+        self.weights = _native.QuantizedConvWeights(filters, keeps_bytes=is_large)
 
     def steps(self) -> list[Step]:
         rows, (outputs, depth) = (
