@@ -5,10 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from opdock import ops
 from opdock.ops import pack_codes
 from opdock_neon import _native
 from support.arrays import noise
 from support.native import assert_close, run_kernel
+from support.neon_graphs import check_against_cpu
 
 
 class Matrix:
@@ -153,6 +155,38 @@ def test_float16_weights(isa, rows):
     with np.errstate(invalid="ignore"):
         assert_close(y, (x[:, None] * weights).sum(axis=2))
     assert_close(y[:, 2], x[:, 4] * weights[2, 4])
+
+
+def as_bfloat(x):
+    return (x.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+def as_half(x):
+    return x.astype(np.float16).astype(np.float32)
+
+
+@pytest.mark.parametrize("rows", [1, 7])
+@pytest.mark.parametrize(("rounded", "extreme"), [(as_bfloat, 2.0**100), (as_half, 2.0**-24)])
+def test_floats_are_narrowed_only_if_nothing_is_lost(isa, rows, rounded, extreme):
+    weights, x = rounded(noise(70, 21)), noise(rows, 21)
+    weights[69] = 0
+    weights[69, 20] = extreme
+    y = multiply(_native.narrowed_weights(weights), x, 70, False)
+    assert_close(y[:, :69], x @ weights[:69].T)
+    np.testing.assert_array_equal(y[:, 69], x[:, 20] * weights[69, 20])
+    weights[69, 20] = 1 + 2.0**-11
+    assert _native.narrowed_weights(weights) is None
+
+
+@pytest.mark.parametrize(("rounded", "kernel"), [(as_bfloat, "packed_product"), (np.copy, "conv")])
+def test_a_large_layer_is_narrowed(rounded, kernel):
+    pytest.importorskip("opdock_cpu")
+
+    def build(g, x):
+        weights, bias = g.constant(rounded(noise(512, 256))), g.constant(noise(512))
+        return g.add(ops.Relu(), g.add(ops.FullyConnected(), x, weights, bias))
+
+    assert check_against_cpu(build, [noise(2, 3, 256)]) == [kernel]
 
 
 @pytest.mark.parametrize(("rows", "rounds_input"), [(1, False), (9, False), (9, True)])

@@ -1,4 +1,4 @@
-// The micro-kernels for weights that stay packed: 4-bit or 8-bit codes in blocks, or float16.
+// The micro-kernels for weights that stay packed: 4-bit or 8-bit codes in blocks, or 16-bit floats.
 //
 // Weights are stored alike for every instruction set, in panels of 16 output channels, so that a
 // product reads them in one sweep. A panel is a series of blocks along the depth, and a block is a
@@ -10,7 +10,8 @@
 //
 // Such a word is what one lane of a dot-product instruction takes. Scales and zero points are
 // float16 if that holds them all exactly, as it does for most models, and a token then has a tenth
-// less to read. A float16 panel has no scales, and is just 16 values for each position.
+// less to read. A float16 panel has no scales, and is just 16 values for each position. In a
+// bfloat16 panel, a word holds two neighbouring values.
 #pragma once
 
 #include <cstdint>
@@ -37,6 +38,8 @@ struct PanelLayout {
   /// Whether all blocks have one zero point, which is a whole number.
   bool shares_zero_point = false;
   std::int32_t zero_point = 0;
+  /// Whether 16 bits are the upper half of a float32, and not a float16.
+  bool is_bfloat = false;
 };
 
 /// The longest group of 4-bit codes whose products can be added up in 16 bits.

@@ -60,6 +60,12 @@ std::optional<std::uint16_t> exact_half(float value) {
   return fits ? std::optional(sign | (size - 0x38000000) >> 13) : std::nullopt;
 }
 
+std::optional<std::uint16_t> exact_bfloat(float value) {
+  std::uint32_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return (bits & 0xffff) == 0 ? std::optional<std::uint16_t>(bits >> 16) : std::nullopt;
+}
+
 /// Chooses how the scales and the zero points are stored.
 void choose_terms(const StoredMatrix& matrix, PanelLayout& layout) {
   const auto all = [](const float* values, Index count, auto holds) {
@@ -83,6 +89,7 @@ PackedWeights::PackedWeights(const StoredMatrix& matrix)
     : channels_(matrix.rows), depth_(matrix.depth) {
   validate(matrix).throw_if_error();
   layout_ = layout_of(matrix);
+  layout_.is_bfloat = matrix.is_bfloat;
   if (matrix.bits < 16) choose_terms(matrix, layout_);
   const Index terms = matrix.bits == 16 ? 0 : layout_.shares_zero_point ? 1 : 2;
   panel_bytes_ = kPanelChannels *
@@ -98,7 +105,9 @@ PackedWeights::PackedWeights(const StoredMatrix& matrix)
     }
     const std::uint8_t* row = matrix.data + channel * matrix.row_bytes;
     for (Index at = 0; at < depth_; ++at) {
-      std::memcpy(panel + 2 * (at * kPanelChannels + lane), row + 2 * at, 2);
+      const Index place = matrix.is_bfloat ? (at & ~1) * kPanelChannels + 2 * lane + (at & 1)
+                                           : at * kPanelChannels + lane;
+      std::memcpy(panel + 2 * place, row + 2 * at, 2);
     }
   }
 }
@@ -133,6 +142,30 @@ void PackedWeights::pack_codes(const StoredMatrix& matrix, Index channel,
       put(word ^ flip);
     }
   }
+}
+
+std::shared_ptr<PackedWeights> narrowed_weights(const float* matrix, Index rows, Index depth) {
+  validate_sizes({rows, depth}).throw_if_error();
+  // Uninitialized, so that a matrix which fails at its first value touches no memory.
+  const std::unique_ptr<std::uint16_t[]> halves(new std::uint16_t[rows * depth]);
+  const auto narrow_all = [&](auto narrow) {
+    for (Index at = 0; at < rows * depth; ++at) {
+      const std::optional<std::uint16_t> half = narrow(matrix[at]);
+      if (!half) return false;
+      halves[at] = *half;
+    }
+    return true;
+  };
+  const bool is_bfloat = narrow_all([](float x) { return exact_bfloat(x); });
+  if (!is_bfloat && !narrow_all([](float x) { return exact_half(x); })) return nullptr;
+  StoredMatrix stored{};
+  stored.data = reinterpret_cast<const std::uint8_t*>(halves.get());
+  stored.rows = rows;
+  stored.row_bytes = bytes_of<std::uint16_t>(depth);
+  stored.depth = depth;
+  stored.bits = 16;
+  stored.is_bfloat = is_bfloat;
+  return std::make_shared<PackedWeights>(stored);
 }
 
 }  // namespace opdock

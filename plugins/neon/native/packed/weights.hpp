@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "core/aligned.hpp"
@@ -23,6 +24,7 @@ struct StoredMatrix {
   Index scale_count;
   const float* zero_points;
   Index zero_point_count;
+  bool is_bfloat = false;
 };
 
 /// The weights of a fully connected layer, in the panels that microkernels.hpp describes.
@@ -57,5 +59,8 @@ class PackedWeights {
   Index panel_bytes_;
   AlignedVector<std::uint8_t> packed_;
 };
+
+/// A float32 matrix in 16 bits, or null unless bfloat16 or float16 holds every value exactly.
+std::shared_ptr<PackedWeights> narrowed_weights(const float* matrix, Index rows, Index depth);
 
 }  // namespace opdock

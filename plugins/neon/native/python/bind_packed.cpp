@@ -16,6 +16,11 @@ std::shared_ptr<PackedWeights> make_packed_weights(const Array<std::uint8_t>& st
       scales.data(), scales.size(), zero_points.data(), zero_points.size()});
 }
 
+std::shared_ptr<PackedWeights> make_narrowed_weights(const Array<float>& matrix) {
+  if (matrix.ndim() != 2) throw std::invalid_argument("the weights must have two axes");
+  return narrowed_weights(matrix.data(), matrix.shape(0), matrix.shape(1));
+}
+
 }  // namespace
 
 void bind_packed(py::module_& module) {
@@ -24,6 +29,7 @@ void bind_packed(py::module_& module) {
       .def(py::init(&make_packed_weights), py::arg("stored"), py::arg("depth"), py::arg("bits"),
            py::arg("is_signed") = false, py::arg("block_size") = 0, py::arg("scales") = py::tuple(),
            py::arg("zero_points") = py::tuple());
+  module.def("narrowed_weights", &make_narrowed_weights, py::arg("matrix"));
   module.attr("PACKED_STEP") = kStepValues;
   def_kernel<PackedProductKernel, Weights, Index, bool, Epilogue>(
       module, "packed_product", "weights", "rows", "rounds_input", "epilogue");

@@ -89,7 +89,8 @@ void DenseProduct::run(const std::uint8_t* values, std::uint8_t* workspace, Inde
       ProductPanel panel = weights_->panels()[at];
       micro.widen_weights(panel.weights, panel.bytes, *least, widened);
       panel.weights = widened;
-      micro.dense(input, {&panel, &panel + 1, false}, output);
+      const ProductPanel* following = at + 1 < panels.end ? &weights_->panels()[at + 1] : nullptr;
+      micro.dense(input, {&panel, &panel + 1, true, following}, output);
     }
     return;
   }

@@ -86,15 +86,17 @@ void DynamicProductKernel::run(const Operands& operands, const Window& window,
   auto* staged = thread.workspace_as<std::uint8_t>();
   auto* starts = reinterpret_cast<std::int32_t*>(staged + product_bytes_);
   auto* multipliers = reinterpret_cast<float*>(starts + lanes);
+  const float* scales = config_.scales.data();
+  const Range channels = config_.weights->channels_of(window.columns);
 
   for_each_image(window.rows, output.height, [&](Index image, Range rows) {
     const Encoding encoding =
         spanning(operands.input<float>(1)[image], operands.input<float>(2)[image]);
-    std::fill_n(starts, lanes, 0);
-    subtract_zero_point(*config_.weights, encoding, starts);
-    for (Index lane = 0; lane < lanes; ++lane) {
-      multipliers[lane] = encoding.scale * config_.scales[lane];
+    for (Index lane = channels.begin; lane < channels.end + kMostFloatLanes; ++lane) {
+      starts[lane] = 0;
+      multipliers[lane] = encoding.scale * scales[lane];
     }
+    subtract_zero_point(*config_.weights, encoding, channels, starts);
 
     const float* reals = operands.input<float>() + image * input.height * input.row_size();
     const auto multiply = [&](Index first, Index count) {

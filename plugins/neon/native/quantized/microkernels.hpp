@@ -77,6 +77,8 @@ struct ProductPanels {
   const ProductPanel* end;
   /// Whether to fetch each panel's successor into the cache meanwhile.
   bool prefetch;
+  /// The successor of the last one, if a later call will take it.
+  const ProductPanel* following = nullptr;
 };
 
 /// What is known of all the sums of a convolution, whatever its input. NEON takes shortcuts then.

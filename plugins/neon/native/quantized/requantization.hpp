@@ -15,12 +15,12 @@ inline std::uint32_t staging_flip(const Encoding& input, const QuantizedMicroker
 
 /// Adds to each channel's start what the input's zero point owes. Sums wrap on the way to their
 /// true value, as they do in the products.
-inline void subtract_zero_point(const PackedFilters& filters, const Encoding& input,
+inline void subtract_zero_point(const PackedFilters& filters, const Encoding& input, Range channels,
                                 std::int32_t* starts) {
   const auto zero = static_cast<int>(input.zero_point) - (filters.micro().signed_values ? 128 : 0);
-  for (const std::int64_t sum : filters.sums()) {
-    *starts = static_cast<std::int32_t>(*starts - zero * sum);
-    ++starts;
+  const std::int64_t* sums = filters.sums().data();
+  for (Index at = channels.begin; at < channels.end; ++at) {
+    starts[at] = static_cast<std::int32_t>(starts[at] - zero * sums[at]);
   }
 }
 
@@ -54,7 +54,7 @@ struct Requantization {
       bounds.fit_16_bits &= largest * std::abs(multipliers[channel]) < SumBounds::kSmallResult;
     }
     for (std::int32_t& start : bias) start += bounds.are_floats ? SumBounds::kFloatOffset : 0;
-    subtract_zero_point(filters, input, bias.data());
+    subtract_zero_point(filters, input, {0, length(filters.sums())}, bias.data());
     bias.resize(bias.size() + kMostFloatLanes);
     multipliers.resize(bias.size());
   }

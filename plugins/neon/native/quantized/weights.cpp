@@ -158,7 +158,7 @@ void QuantizedDepthwiseWeights::cut_into_chunks() {
   }
 }
 
-Range QuantizedDepthwiseWeights::channels_of(Range panels) const {
+Range PackedFilters::channels_of(Range panels) const {
   const ProductPanel& last = panels_[panels.end - 1];
   return {panels_[panels.begin].first_channel, last.first_channel + last.channels};
 }

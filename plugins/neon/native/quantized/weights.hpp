@@ -25,6 +25,7 @@ class PackedFilters {
   const ImageShape& shape() const { return shape_; }
   Index bytes() const { return length(packed_); }
   const std::vector<ProductPanel>& panels() const { return panels_; }
+  Range channels_of(Range panels) const;
   /// The sum of each channel's filter.
   const std::vector<std::int64_t>& sums() const { return sums_; }
   /// For each channel, the greatest size that its product with any input can have.
@@ -91,7 +92,6 @@ class QuantizedDepthwiseWeights final : public PackedFilters {
   /// Runs of panels whose channels are staged together, and the most channels that one has.
   const std::vector<Range>& chunks() const { return chunks_; }
   Index chunk_channels() const { return chunk_channels_; }
-  Range channels_of(Range panels) const;
 
  private:
   void cut_into_chunks();

@@ -15,9 +15,12 @@ inline void widen_halves(const std::uint8_t* halves, Index count, float* output)
 }
 
 /// One vector of channels at one position of a step, before the zero point and the scale.
-template <int Bits>
+template <int Bits, bool IsBfloat>
 OPDOCK_INLINE Floats load_weights(const std::uint8_t* step, int position, Index vector) {
-  if constexpr (Bits == 16) {
+  if constexpr (IsBfloat) {
+    const auto words = load_as<Unsigned>(step + position / 2 * kCacheLine + vector * kVectorBytes);
+    return Floats(position % 2 == 0 ? words << 16 : words & 0xffff0000U);
+  } else if constexpr (Bits == 16) {
     return load_halves(step + 2 * (position * kPanelChannels + vector * kLanes));
   } else if constexpr (Bits == 8) {
     const auto words = load_as<Unsigned>(step + position / 4 * kCacheLine + vector * kVectorBytes);
@@ -29,12 +32,13 @@ OPDOCK_INLINE Floats load_weights(const std::uint8_t* step, int position, Index 
 
 template <class Visit>
 OPDOCK_INLINE void with_bits(const PanelLayout& layout, Visit visit) {
-  if (layout.bits == 4) return visit(std::integral_constant<int, 4>{});
-  if (layout.bits == 8) return visit(std::integral_constant<int, 8>{});
-  visit(std::integral_constant<int, 16>{});
+  if (layout.bits == 4) return visit(std::integral_constant<int, 4>{}, std::false_type{});
+  if (layout.bits == 8) return visit(std::integral_constant<int, 8>{}, std::false_type{});
+  if (layout.is_bfloat) return visit(std::integral_constant<int, 16>{}, std::true_type{});
+  visit(std::integral_constant<int, 16>{}, std::false_type{});
 }
 
-template <int Bits>
+template <int Bits, bool IsBfloat>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const PackedPanel& panel,
                                                   float* totals) {
   // Enough sums that none waits for its last multiply-add.
@@ -57,7 +61,8 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const Pack
         const Floats value = splat(input[position]);
         OPDOCK_UNROLL
         for (int vector = 0; vector < kPackedVectors; ++vector) {
-          const Floats weight = load_weights<Bits>(weights, position, vector) - zero_points[vector];
+          const Floats weight =
+              load_weights<Bits, IsBfloat>(weights, position, vector) - zero_points[vector];
           add_product(sums[vector][position % kChains], weight, value);
         }
       }
@@ -76,11 +81,13 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const Pack
 
 inline void multiply_row(const float* input, const PackedPanel& panel, const FloatOutput& output) {
   alignas(kCacheLine) float totals[kPanelChannels] = {};
-  with_bits(*panel.layout, [&](auto bits) { unrounded_row<bits>(input, panel, totals); });
+  with_bits(*panel.layout, [&](auto bits, auto is_bfloat) {
+    unrounded_row<bits, is_bfloat>(input, panel, totals);
+  });
   finish_rows(totals, 0, 1, panel, output);
 }
 
-template <int Bits>
+template <int Bits, bool IsBfloat>
 OPDOCK_INLINE void expand_vector(const PackedPanel& panel, Index vector, float* target,
                                  Index stride) {
   const PanelLayout layout = *panel.layout;
@@ -96,7 +103,8 @@ OPDOCK_INLINE void expand_vector(const PackedPanel& panel, Index vector, float* 
       prefetch_ahead<kStepBytes<Bits>>(weights);
       OPDOCK_UNROLL
       for (int position = 0; position < kStepValues; ++position, target += stride) {
-        store(target, (load_weights<Bits>(weights, position, vector) - zero_points) * scales);
+        store(target,
+              (load_weights<Bits, IsBfloat>(weights, position, vector) - zero_points) * scales);
       }
     }
   }
@@ -104,9 +112,9 @@ OPDOCK_INLINE void expand_vector(const PackedPanel& panel, Index vector, float* 
 
 OPDOCK_FLATTEN inline void expand(const PackedPanel& panel, Index first, Index count, float* target,
                                   Index stride) {
-  with_bits(*panel.layout, [&](auto bits) {
+  with_bits(*panel.layout, [&](auto bits, auto is_bfloat) {
     for (Index at = 0; at < count; at += kLanes) {
-      expand_vector<bits>(panel, (first + at) / kLanes, target + at, stride);
+      expand_vector<bits, is_bfloat>(panel, (first + at) / kLanes, target + at, stride);
     }
   });
 }

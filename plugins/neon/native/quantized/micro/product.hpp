@@ -90,10 +90,11 @@ void product(const ProductInput& input, ProductPanels panels, const ProductOutpu
     if (makes_floats) work.output.biases = output.biases + first;
     work.channels = panel->channels;
 
-    const bool prefetch = panels.prefetch && panel + 1 < panels.end;
-    work.upcoming = reinterpret_cast<std::uintptr_t>(panel[prefetch].weights);
+    const ProductPanel* next = panel + 1 < panels.end ? panel + 1 : panels.following;
+    const bool prefetch = panels.prefetch && next != nullptr;
+    work.upcoming = reinterpret_cast<std::uintptr_t>((prefetch ? next : panel)->weights);
     work.upcoming_share = 0;
-    product_panel<Depthwise>(work, prefetch ? panel[1].bytes : 0);
+    product_panel<Depthwise>(work, prefetch ? next->bytes : 0);
   }
 }
 

@@ -1,6 +1,7 @@
 """Convolutions and fully connected layers, in float32 or float16."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
@@ -19,6 +20,9 @@ from opdock_neon.windows import geometry, weights_refusal
 
 _MOST_WINOGRAD_FILTERS = 256 * 256
 """Winograd's weights are four times as large. Beyond this, fetching them eats up the gain."""
+
+_LEAST_NARROWED_WEIGHTS = 1 << 17
+"""A smaller matrix may stay in a core's cache, where float32 is quicker to read."""
 
 
 _Weights: TypeAlias = (
@@ -132,17 +136,26 @@ class Convolution(FloatLayer):
 
 @backend.kernel("FullyConnected", dtypes=["float32"])
 class FullyConnected(FloatLayer):
+    weights: _Weights | _native.PackedWeights
+
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         return weights_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
-        self.weights = self._dense_weights(weights[:, None, None, :])
+        # Most transformers are trained in 16 bits, and a token takes as long as their reading does.
+        may_narrow = weights.size >= _LEAST_NARROWED_WEIGHTS and not self.is_half
+        narrowed = _native.narrowed_weights(weights) if may_narrow else None
+        self.weights = narrowed or self._dense_weights(weights[:, None, None, :])
 
     def steps(self) -> list[Step]:
         x, result = self.node.inputs[0], self.node.outputs[0]
+        epilogue = self.epilogue.native(self.residual)
+        if isinstance(self.weights, _native.PackedWeights):
+            rows = math.prod(x.shape[:-1])
+            return [self.step(_native.packed_product(self.weights, rows, False, epilogue))]
         shapes = _native.Geometry(image_shape(x.shape), image_shape(result.shape))
-        return [self.step(_convolving(self.weights, shapes, self.epilogue.native(self.residual)))]
+        return [self.step(_convolving(self.weights, shapes, epilogue))]
 
 
 class _HalfConvolution(Convolution):
