@@ -1,0 +1,1 @@
+"""A language model on opdock, beside llama.cpp and ONNX Runtime: its speed and its quality."""
