@@ -112,13 +112,6 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: _native.AxisLoop("Sum", "complex64"), "no loop for the type"),
         (lambda: _native.elementwise(_native.ElementLoop("Neg", "int8"), [2], [3]), "broadcast"),
         (lambda: _native.elementwise(_native.ElementLoop("Add", "int8"), [2], [2]), "each input"),
-        (lambda: _native.chain([(negate(), [0])], 1), "earlier stage"),
-        (lambda: _native.chain([(negate(), [-1]), (negate((1, 3, 2, 4)), [0])], 1), "disagree"),
-        (
-            lambda: _native.chain([(_native.gather(1, 1, [1], 1, 1, 4, True), [-1, -1])], 1),
-            "row-wise",
-        ),
-        (lambda: _native.chain([(negate(), [-1])], 0), "band"),
         (lambda: program(None), "no kernel"),
         (lambda: program(negate(), inputs=[]), "number of inputs"),
         (lambda: program(negate(), inputs=[-1]), "no such tensor"),
@@ -128,7 +121,6 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: program(negate(), formulas=[("symbol", 0, 0)]), "too few symbols"),
         (lambda: program(negate(), inputs=[2], constants=[noise(23)]), "too small"),
         (lambda: program(negate(), outputs=[2], constants=[noise(24)]), "writes a constant"),
-        (lambda: negate().input_rows(1, (0, 1)), "no such input"),
         (lambda: negate().run([noise(24)], noise(24), window=((0, 3), (0, 1))), "window"),
     ],
 )

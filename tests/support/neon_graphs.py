@@ -28,7 +28,7 @@ def recorded_programs():
 
 
 def launch_names(programs):
-    return [name for _, program in programs for name in program.sized.launch_names]
+    return [name for _, program in programs for name, _ in program.sized.launches]
 
 
 def check_against_cpu(build, inputs, threads=1, layout="NHWC", rewrite=False):

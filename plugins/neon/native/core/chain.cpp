@@ -65,17 +65,17 @@ void ChainKernel::configure(Config config) {
     }
   }
 
-  sliders_.resize(last());
+  buffers_.resize(last());
   for (Index row = 0; row < output_.rows; ++row) {
     const RowsByStage needed = rows_needed({row, lesser(row + band_rows_, output_.rows)});
     for (Index index = 0; index < last(); ++index) {
-      sliders_[index].capacity = greater(sliders_[index].capacity, needed[index].size());
+      buffers_[index].capacity = greater(buffers_[index].capacity, needed[index].size());
     }
   }
   for (Index index = 0; index < last(); ++index) {
-    Slider& slider = sliders_[index];
-    slider.offset = round_up(bytes, kCacheLine);
-    bytes = slider.offset + slider.capacity * stages_[index].kernel->output().row_bytes;
+    LineBuffer& buffer = buffers_[index];
+    buffer.offset = round_up(bytes, kCacheLine);
+    bytes = buffer.offset + buffer.capacity * stages_[index].kernel->output().row_bytes;
   }
   held_offset_ = round_up(bytes, kCacheLine);
   workload_.workspace_bytes = held_offset_ + bytes_of<RowsByStage>(1);
@@ -96,12 +96,22 @@ ChainKernel::RowsByStage ChainKernel::rows_needed(Range band) const {
   return needed;
 }
 
+double ChainKernel::cycles(const Window& window) const {
+  const RowsByStage needed = rows_needed(window.rows);
+  double total = 0;
+  for (Index index = 0; index <= last(); ++index) {
+    const Kernel& kernel = *stages_[index].kernel;
+    total += kernel.cycles({needed[index], kernel.workload().window.columns});
+  }
+  return total;
+}
+
 void ChainKernel::run(const Operands& operands, const Window& window,
                       const ThreadInfo& thread) const {
   void* memory = thread.workspace + held_offset_;
   RowsByStage& held =
       *(thread.resumes ? static_cast<RowsByStage*>(memory) : new (memory) RowsByStage);
-  const ThreadInfo stage_thread{thread.index, thread.count, thread.workspace, false, thread.fault};
+  const ThreadInfo stage_thread{thread.workspace, false, thread.fault};
   for (Index row = window.rows.begin; row < window.rows.end; row += band_rows_) {
     run_band(operands, {row, lesser(row + band_rows_, window.rows.end)}, held, stage_thread);
   }
@@ -123,9 +133,9 @@ void ChainKernel::run_band(const Operands& operands, Range band, RowsByStage& he
     Range missing = band;
     outputs[index] = operands.result;
     if (index < last()) {
-      std::byte* buffer = thread.workspace + sliders_[index].offset;
+      std::byte* buffer = thread.workspace + buffers_[index].offset;
       const Index row_bytes = kernel->output().row_bytes;
-      slide(buffer, sliders_[index].capacity, row_bytes, needed[index], held[index]);
+      slide(buffer, buffers_[index].capacity, row_bytes, needed[index], held[index]);
       outputs[index] = origin(buffer, held[index].begin, row_bytes);
       missing = {held[index].end, needed[index].end};
       held[index].end = greater(held[index].end, needed[index].end);

@@ -10,9 +10,13 @@ namespace opdock {
 
 /// Runs row-wise kernels band by band, so that the tensors between them never leave the cache.
 ///
-/// Each inner tensor has a small buffer that slides down the image. A stage is handed the address
-/// that row 0 would have, so it cannot tell a buffer from a whole tensor. Threads do not meet:
-/// each has its own buffers, and computes again the few rows that it shares with a neighbour.
+/// Each inner tensor has a line buffer, which holds a few of its rows and slides down the image.
+/// For each band of the output, the chain works backwards to the rows that every stage must have,
+/// and then runs the stages forwards on those of the rows that their buffers still lack. A stage
+/// is handed the address that row 0 would have, so it cannot tell a buffer from a whole tensor.
+///
+/// Threads do not meet: each has its own buffers, and computes again the few rows that it shares
+/// with a neighbour. program/chaining.cpp decides which kernels form a chain.
 ///
 /// Window: rows of the last stage's output.
 class ChainKernel final : public Kernel {
@@ -35,12 +39,13 @@ class ChainKernel final : public Kernel {
   void configure(Config config);
   const char* name() const override { return "chain"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
+  double cycles(const Window& window) const override;
 
  private:
   using RowsByStage = std::array<Range, kMostStages>;
 
   /// The part of the workspace that holds rows of one inner tensor.
-  struct Slider {
+  struct LineBuffer {
     Index offset = 0;
     Index capacity = 0;
   };
@@ -51,7 +56,7 @@ class ChainKernel final : public Kernel {
                 const ThreadInfo& thread) const;
 
   std::vector<Stage> stages_;
-  std::vector<Slider> sliders_;
+  std::vector<LineBuffer> buffers_;
   Index band_rows_ = 1;
   /// Where in the workspace it says which rows the buffers hold, for a window that resumes.
   Index held_offset_ = 0;

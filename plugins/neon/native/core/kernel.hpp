@@ -35,10 +35,8 @@ struct Operands {
   }
 };
 
-/// Who runs a window.
+/// What the thread that runs a window lends to the kernel.
 struct ThreadInfo {
-  Index index = 0;
-  Index count = 1;
   /// Private memory of Workload::workspace_bytes that starts on a cache line.
   std::byte* workspace = nullptr;
   /// Whether the workspace is as the same kernel left it, after another window of the same run.
@@ -87,6 +85,11 @@ class Kernel {
 
   /// The rows of an input that the given rows of the output read. Only for row-wise kernels.
   virtual Range input_rows(Index /*input*/, Range output_rows) const { return output_rows; }
+
+  /// The part of `workload().cycles` that a sub-window takes.
+  virtual double cycles(const Window& window) const {
+    return workload_.cycles * window.area() / workload_.window.area();
+  }
 
   const std::vector<Extent>& inputs() const { return inputs_; }
   const Extent& output() const { return output_; }

@@ -1,3 +1,17 @@
+// A team of threads runs a whole list of tasks, with no barrier and no wake-up between them.
+//
+// Each task's window is divided into shares, and each share into pieces (see shares.hpp). Member i
+// of the team owns share i of every task, so the same rows stay in the same core's cache from one
+// kernel to the next. Every member goes through all the tasks in order. It runs its own share, and
+// then waits for each of the other shares to be finished, since the next task may read any row.
+//
+// A member that waits steals work. Owners claim their pieces from the front and thieves from the
+// back, where the pieces are small. A share whose owner is asleep, busy with another model or
+// missing is simply stolen whole, so the caller alone is enough to finish the list. An owner that
+// arrives late finds the earlier tasks claimed, and passes them by.
+//
+// Pieces are counted through all tasks, and a count is never reset. To see the count that a task
+// is due to reach is therefore to know that its share, and every earlier one, has been written.
 #include "core/scheduler.hpp"
 
 #include <array>
@@ -15,7 +29,7 @@ namespace {
 constexpr Index kRoundsOfPatience = 256;
 
 /// The progress of the shares that one member of a team owns, task after task.
-class Lane {
+class Progress {
  public:
   void reset() {
     claims_.store({-1, 0, 0}, std::memory_order_relaxed);
@@ -51,18 +65,17 @@ class Lane {
   alignas(kCacheLine) std::atomic<Index> finished_;
 };
 
-/// Member i owns share i of every task, so the same rows stay in the same core's cache. Whoever
-/// waits for a share takes what is left of it, so no member is needed but the first.
 class Team final : public Job {
  public:
   Team(const std::vector<Task>& tasks, Index threads, Workspaces workspaces)
       : tasks_(tasks), workspaces_(workspaces) {
-    for (Index lane = 0; lane < threads; ++lane) lanes_[lane].reset();
+    for (Index member = 0; member < threads; ++member) progress_[member].reset();
   }
 
   Status status() const { return Status(fault_); }
 
   void join(Index member) override {
+    // By owner: its pieces in the tasks so far, and whether its last share was stolen whole.
     std::array<Index, kMostThreads> due{};
     std::bitset<kMostThreads> was_late;
     for (Index task = 0; task < length(tasks_); ++task) {
@@ -74,7 +87,7 @@ class Team final : public Job {
         const Index patience = pieces > 1 || was_late[owner] ? 0 : kRoundsOfPatience;
         due[owner] += pieces;
         was_late[owner] = false;
-        for (Backoff backoff; lanes_[owner].finished() < due[owner]; backoff.wait()) {
+        for (Backoff backoff; progress_[owner].finished() < due[owner]; backoff.wait()) {
           if (takes_part && backoff.rounds() == patience)
             was_late[owner] = work_on(task, owner, member);
         }
@@ -88,12 +101,12 @@ class Team final : public Job {
     const Task& task = tasks_[index];
     const Share& share = (*task.shares)[owner];
     std::byte* workspace = workspaces_.data + member * workspaces_.stride;
-    ThreadInfo thread{member, length(*task.shares), workspace, false, &fault_};
+    ThreadInfo thread{workspace, false, &fault_};
     Index count = 0;
     while (const std::optional<Index> piece =
-               lanes_[owner].claim(index, length(share), owner == member)) {
+               progress_[owner].claim(index, length(share), owner == member)) {
       task.kernel->run(task.operands, share[*piece], thread);
-      lanes_[owner].finish_piece();
+      progress_[owner].finish_piece();
       thread.resumes = true;
       ++count;
     }
@@ -103,13 +116,13 @@ class Team final : public Job {
   const std::vector<Task>& tasks_;
   Workspaces workspaces_;
   std::atomic<const char*> fault_{nullptr};
-  std::array<Lane, kMostThreads> lanes_;
+  std::array<Progress, kMostThreads> progress_;
 };
 
 Status run_alone(const std::vector<Task>& tasks, std::byte* workspace) {
   std::atomic<const char*> fault{nullptr};
   for (const Task& task : tasks) {
-    task.kernel->run(task.operands, task.shares->front().front(), {0, 1, workspace, false, &fault});
+    task.kernel->run(task.operands, task.shares->front().front(), {workspace, false, &fault});
   }
   return Status(fault);
 }

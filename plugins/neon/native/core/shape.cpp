@@ -57,6 +57,15 @@ Status Geometry::validate() const {
       {y.reach({0, output.height}).size(), x.reach({0, output.width}).size(), input.channels});
 }
 
+Status Geometry::validate(const ImageShape& filters, Index groups) const {
+  OPDOCK_CHECK(validate());
+  OPDOCK_REQUIRE(filters.height == y.size && filters.width == x.size,
+                 "the weights do not fit the window");
+  OPDOCK_REQUIRE(filters.channels * groups == input.channels && filters.batch == output.channels,
+                 "the weights do not fit the channels");
+  return {};
+}
+
 bool Geometry::is_pointwise() const {
   return taps() == 1 && y.stride == 1 && x.stride == 1 && !is_padded() &&
          input.height == output.height && input.width == output.width;

@@ -74,6 +74,8 @@ struct Geometry {
   Slide x;
 
   Status validate() const;
+  /// The same for a convolution with so many groups, whose filters must fit too.
+  Status validate(const ImageShape& filters, Index groups) const;
   Index taps() const { return y.size * x.size; }
   /// Whether each output pixel reads just the input pixel in its own place.
   bool is_pointwise() const;

@@ -36,6 +36,7 @@ struct Window {
   Range columns{0, 1};
 
   bool empty() const { return rows.empty() || columns.empty(); }
+  double area() const { return static_cast<double>(rows.size()) * columns.size(); }
   bool contains(const Window& other) const {
     return rows.contains(other.rows) && columns.contains(other.columns);
   }

@@ -42,14 +42,8 @@ template <class T>
 Status BasicConvKernel<T>::validate(const Config& config) {
   const auto& [weights, geometry, epilogue] = config;
   OPDOCK_REQUIRE(weights != nullptr, "a convolution needs weights");
-  OPDOCK_CHECK(geometry.validate());
-  const ImageShape& filters = weights->shape();
-  OPDOCK_REQUIRE(filters.height == geometry.y.size && filters.width == geometry.x.size,
-                 "the weights do not fit the window");
-  OPDOCK_REQUIRE(filters.channels * weights->groups() == geometry.input.channels &&
-                     filters.batch == geometry.output.channels,
-                 "the weights do not fit the channels");
-  OPDOCK_REQUIRE(geometry.x.dilation == 1 || weights->runs_in_row() == filters.width,
+  OPDOCK_CHECK(geometry.validate(weights->shape(), weights->groups()));
+  OPDOCK_REQUIRE(geometry.x.dilation == 1 || weights->runs_in_row() == geometry.x.size,
                  "the weights were not packed for a dilated window");
   return epilogue.validate(geometry.output);
 }

@@ -32,13 +32,7 @@ template <class T>
 Status BasicDepthwiseKernel<T>::validate(const Config& config) {
   const auto& [weights, geometry, epilogue] = config;
   OPDOCK_REQUIRE(weights != nullptr, "a convolution needs weights");
-  OPDOCK_CHECK(geometry.validate());
-  const ImageShape& filters = weights->shape();
-  OPDOCK_REQUIRE(filters.height == geometry.y.size && filters.width == geometry.x.size,
-                 "the weights do not fit the window");
-  OPDOCK_REQUIRE(
-      filters.batch == geometry.input.channels && filters.batch == geometry.output.channels,
-      "the weights do not fit the channels");
+  OPDOCK_CHECK(geometry.validate(weights->shape(), weights->shape().batch));
   return epilogue.validate(geometry.output);
 }
 

@@ -111,7 +111,7 @@ void RecurrentKernel::multiply(const Kernel& product, const Moment& moment, cons
                                const float* residual, float* output) {
   const void* inputs[] = {input, residual};
   product.run({inputs, output}, {moment.rows, product.workload().window.columns},
-              {0, 1, moment.workspace});
+              {moment.workspace});
 }
 
 void RecurrentKernel::apply(UnaryFunction function, float* values, Index count) const {

@@ -1,10 +1,13 @@
 // Which steps run together, band by band, so that the tensors between them stay in the cache.
 //
 // A chain is grown backwards from its last step. The step that writes one of its inputs joins it
-// if that tensor is too large for the cache and nothing outside the chain reads it. Each stage
+// if that tensor is too large for the cache and nothing outside the chain reads it. Each link
 // then makes only the rows that the later ones need for one band of the result. Windows overlap,
-// so those rows grow with every stage, and with them the buffers and the work that neighbouring
+// so those rows grow with every link, and with them the buffers and the work that neighbouring
 // threads both do. The chain stops growing where either would pass its limit.
+//
+// The tensor at which a chain starts is stored whole. Networks widen and narrow in turns, so a
+// chain that has stopped at a wide tensor gives links back until it starts at a narrow one.
 #include "program/chaining.hpp"
 
 #include <algorithm>
@@ -19,8 +22,9 @@ namespace {
 /// How many times smaller a tensor must be for a chain to start there instead.
 constexpr Index kBottleneck = 4;
 
-/// A step of a chain, with the rows that it makes for one thread and for the thinnest band.
-struct Stage {
+/// A step that is being tried in a chain, with the rows that it makes for one thread and for the
+/// thinnest band.
+struct Link {
   Index position;
   const Launch* launch;
   Range thread_rows;
@@ -36,11 +40,11 @@ struct Stage {
 };
 
 /// From the last to the first.
-using Stages = std::vector<Stage>;
+using Links = std::vector<Link>;
 
-Index held_bytes(const Stages& stages) {
+Index held_bytes(const Links& links) {
   Index bytes = 0;
-  for (const Stage& stage : stages) bytes += stage.held_bytes();
+  for (const Link& link : links) bytes += link.held_bytes();
   return bytes;
 }
 
@@ -62,32 +66,32 @@ class ChainFinder {
     }
   }
 
-  Stages ending_at(Index last) const {
+  Links ending_at(Index last) const {
     if (!can_chain(*launches_[last])) return {};
-    Stage first{last, launches_[last], {}, {}};
+    Link first{last, launches_[last], {}, {}};
     const Index parts = lesser(program_.threads, first.rows());
     first.thread_rows = Range{0, first.rows()}.piece(parts / 2, parts);
     first.band_rows = thinnest_band(first);
     const double fair_share = static_cast<double>(first.thread_rows.size()) / first.rows();
 
     // Later steps come first, so that a step's readers have all had their turn.
-    Stages stages{first};
+    Links links{first};
     std::set<Index, std::greater<>> candidates;
     add_writers(first, candidates);
-    while (!candidates.empty() && length(stages) < rules_.most_stages) {
+    while (!candidates.empty() && length(links) < rules_.most_stages) {
       const Index position = *candidates.begin();
       candidates.erase(candidates.begin());
-      const std::optional<Stage> stage = feeding(position, stages);
-      if (!stage) continue;
-      stages.push_back(*stage);
-      if (pays(stages, fair_share)) {
-        add_writers(*stage, candidates);
+      const std::optional<Link> link = feeding(position, links);
+      if (!link) continue;
+      links.push_back(*link);
+      if (pays(links, fair_share)) {
+        add_writers(*link, candidates);
       } else {
-        stages.pop_back();
+        links.pop_back();
       }
     }
-    stages.resize(count_from_a_bottleneck(stages));
-    return stages;
+    links.resize(count_from_a_bottleneck(links));
+    return links;
   }
 
  private:
@@ -103,74 +107,76 @@ class ChainFinder {
            std::none_of(step.inputs.begin(), step.inputs.end(), is_updated);
   }
 
-  void add_writers(const Stage& stage, std::set<Index, std::greater<>>& candidates) const {
-    for (const Index tensor : stage.inputs()) {
-      if (writers_[tensor] >= 0 && writers_[tensor] < stage.position) {
+  void add_writers(const Link& link, std::set<Index, std::greater<>>& candidates) const {
+    for (const Index tensor : link.inputs()) {
+      if (writers_[tensor] >= 0 && writers_[tensor] < link.position) {
         candidates.insert(writers_[tensor]);
       }
     }
   }
 
   /// The fewest rows that are worth a call, from the middle of the first image.
-  Range thinnest_band(const Stage& stage) const {
-    const Index height = table_[stage.launch->step->height];
-    const Index width = greater(table_[stage.launch->step->width], 1);
+  Range thinnest_band(const Link& link) const {
+    const Index height = table_[link.launch->step->height];
+    const Index width = greater(table_[link.launch->step->width], 1);
     const Index count =
-        round_up(divide_up(rules_.fewest_band_pixels, width), stage.kernel().workload().row_step);
-    const Index first = clamped(height, 0, stage.rows()) / 2 / count * count;
-    return {first, lesser(first + count, stage.rows())};
+        round_up(divide_up(rules_.fewest_band_pixels, width), link.kernel().workload().row_step);
+    const Index first = clamped(height, 0, link.rows()) / 2 / count * count;
+    return {first, lesser(first + count, link.rows())};
   }
 
-  /// The launch at `position` as a stage that makes just the rows that `later` ones read.
-  std::optional<Stage> feeding(Index position, const Stages& later) const {
-    Stage stage{position, launches_[position], {}, {}};
-    if (!can_chain(*stage.launch)) return std::nullopt;
-    const Extent& made = stage.kernel().output();
+  /// The launch at `position` as a link that makes just the rows that `later` ones read.
+  std::optional<Link> feeding(Index position, const Links& later) const {
+    Link link{position, launches_[position], {}, {}};
+    if (!can_chain(*link.launch)) return std::nullopt;
+    const Extent& made = link.kernel().output();
     if (made.bytes() <= rules_.large_bytes * program_.threads) return std::nullopt;
     Index reads = 0;
-    for (const Stage& reader : later) {
+    for (const Link& reader : later) {
       for (Index input = 0; input < length(reader.inputs()); ++input) {
-        if (reader.inputs()[input] != stage.output()) continue;
+        if (reader.inputs()[input] != link.output()) continue;
         const Extent& read = reader.kernel().inputs()[input];
-        if (read.rows != stage.rows() || read.row_bytes != made.row_bytes) return std::nullopt;
+        if (read.rows != link.rows() || read.row_bytes != made.row_bytes) return std::nullopt;
         const Range for_thread = reader.kernel().input_rows(input, reader.thread_rows);
         const Range for_band = reader.kernel().input_rows(input, reader.band_rows);
         if (for_thread.empty() || for_band.empty()) return std::nullopt;
-        stage.thread_rows = stage.thread_rows.hull(for_thread);
-        stage.band_rows = stage.band_rows.hull(for_band);
+        link.thread_rows = link.thread_rows.hull(for_thread);
+        link.band_rows = link.band_rows.hull(for_band);
         ++reads;
       }
     }
-    return reads == reads_[stage.output()] ? std::optional(stage) : std::nullopt;
+    return reads == reads_[link.output()] ? std::optional(link) : std::nullopt;
   }
 
-  bool pays(const Stages& stages, double fair_share) const {
+  /// Whether one thread's work stays near its `fair_share` of the whole, and the band in the cache.
+  bool pays(const Links& links, double fair_share) const {
     double cycles = 0, fair_cycles = 0;
-    for (const Stage& stage : stages) {
-      const double whole = stage.kernel().workload().cycles;
-      cycles += whole * static_cast<double>(stage.thread_rows.size()) / stage.rows();
+    for (const Link& link : links) {
+      const double whole = link.kernel().workload().cycles;
+      cycles += whole * static_cast<double>(link.thread_rows.size()) / link.rows();
       fair_cycles += whole * fair_share;
     }
     return cycles <= fair_cycles * (1 + rules_.most_repeated_work) &&
-           held_bytes(stages) <= rules_.band_bytes;
+           held_bytes(links) <= rules_.band_bytes;
   }
 
-  /// Gives the first stages back, if a chain that is full would start at a far larger tensor.
-  Index count_from_a_bottleneck(const Stages& stages) const {
+  /// How many of the links to keep: all, unless a shorter chain would read far fewer bytes from
+  /// tensors that are stored whole.
+  Index count_from_a_bottleneck(const Links& links) const {
     std::set<Index> stored;
     Index bytes = 0, narrowest = 0, narrowest_count = 0;
-    for (Index count = 1; count <= length(stages); ++count) {
-      const Stage& stage = stages[count - 1];
-      if (stored.erase(stage.output())) bytes -= stage.kernel().output().bytes();
-      for (Index input = 0; input < length(stage.inputs()); ++input) {
-        const Index tensor = stage.inputs()[input];
+    for (Index count = 1; count <= length(links); ++count) {
+      const Link& link = links[count - 1];
+      if (stored.erase(link.output())) bytes -= link.kernel().output().bytes();
+      for (Index input = 0; input < length(link.inputs()); ++input) {
+        const Index tensor = link.inputs()[input];
         const bool is_new = writers_[tensor] >= 0 && stored.insert(tensor).second;
-        if (is_new) bytes += stage.kernel().inputs()[input].bytes();
+        if (is_new) bytes += link.kernel().inputs()[input].bytes();
       }
       if (count == 1 || bytes <= narrowest) std::tie(narrowest, narrowest_count) = {bytes, count};
     }
     const bool starts_well = bytes <= greater(rules_.large_bytes, kBottleneck * narrowest);
-    return starts_well ? length(stages) : narrowest_count;
+    return starts_well ? length(links) : narrowest_count;
   }
 
   const Program& program_;
@@ -182,8 +188,8 @@ class ChainFinder {
   std::vector<Index> reads_;
 };
 
-std::shared_ptr<const Launch> as_chain(const Stages& stages, const Program& program) {
-  const Stage& last = stages.front();
+std::shared_ptr<const Launch> as_chain(const Links& links, const Program& program) {
+  const Link& last = links.front();
   auto step = std::make_shared<Step>();
   step->outputs = last.launch->step->outputs;
   step->output_bytes = last.launch->step->output_bytes;
@@ -191,20 +197,20 @@ std::shared_ptr<const Launch> as_chain(const Stages& stages, const Program& prog
   ChainKernel::Config config;
   std::vector<Index> made;
   Index inner_bytes = 0;
-  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) {
+  for (auto link = links.rbegin(); link != links.rend(); ++link) {
     std::vector<Index> sources;
-    for (const Index tensor : stage->inputs()) {
+    for (const Index tensor : link->inputs()) {
       const auto source = std::find(made.begin(), made.end(), tensor);
       sources.push_back(source == made.end() ? -1 : source - made.begin());
       if (source == made.end()) step->inputs.push_back(tensor);
     }
-    config.stages.push_back({stage->launch->work.kernel, std::move(sources)});
-    made.push_back(stage->output());
-    if (&*stage != &last) inner_bytes += stage->kernel().output().bytes();
+    config.stages.push_back({link->launch->work.kernel, std::move(sources)});
+    made.push_back(link->output());
+    if (&*link != &last) inner_bytes += link->kernel().output().bytes();
   }
 
   // The band takes what room the thinnest one leaves.
-  const double spare = static_cast<double>(program.chaining.band_bytes - held_bytes(stages));
+  const double spare = static_cast<double>(program.chaining.band_bytes - held_bytes(links));
   const double more_rows = std::clamp(spare / inner_bytes, 0.0, 1.0) * last.rows();
   const Index band = last.band_rows.size() + static_cast<Index>(more_rows);
   config.band_rows = clamped(band - band % last.kernel().workload().row_step, 1, last.rows());
@@ -229,10 +235,10 @@ std::vector<std::shared_ptr<const Launch>> form_chains(const Program& program,
   Launches result = launches;
   for (Index last = length(launches) - 1; last >= 0; --last) {
     if (result[last] == nullptr) continue;
-    const Stages stages = finder.ending_at(last);
-    if (length(stages) < 2) continue;
-    for (const Stage& stage : stages) result[stage.position] = nullptr;
-    result[last] = chains.emplace_back(as_chain(stages, program)).get();
+    const Links links = finder.ending_at(last);
+    if (length(links) < 2) continue;
+    for (const Link& link : links) result[link.position] = nullptr;
+    result[last] = chains.emplace_back(as_chain(links, program)).get();
   }
   result.erase(std::remove(result.begin(), result.end(), nullptr), result.end());
   launches = std::move(result);

@@ -15,7 +15,6 @@ class Formulas {
   void append(const std::string& name, Index a, Index b);
 
   Index size() const { return length(instructions_); }
-  Index symbol_count() const { return symbol_count_; }
 
   /// Sums and products saturate, since a model may give the largest integer for "to the end".
   void evaluate(const std::vector<Index>& symbols, std::vector<Index>& table) const;

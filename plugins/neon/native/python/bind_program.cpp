@@ -78,13 +78,20 @@ ProgramPointer make_program(const std::vector<Instruction>& formulas,
   return program;
 }
 
-std::vector<std::string> launch_names(const SizedProgram& program) {
-  std::vector<std::string> names;
+py::list launches(const SizedProgram& program) {
+  py::list described;
   for (const Launch* launch : program.launches()) {
     const auto& [kernel, control] = launch->work;
-    names.push_back(kernel ? kernel->name() : control->name());
+    std::vector<double> cycles;
+    if (control) cycles.push_back(control->cycles());
+    for (const Share& share : launch->shares) {
+      const Window &first = share.front(), &last = share.back();
+      cycles.push_back(
+          kernel->cycles({first.rows.hull(last.rows), first.columns.hull(last.columns)}));
+    }
+    described.append(py::make_tuple(kernel ? kernel->name() : control->name(), cycles));
   }
-  return names;
+  return described;
 }
 
 OpenRecipe branch(py::handle if_true, py::handle true_symbols, py::handle if_false,
@@ -165,7 +172,7 @@ void bind_program(py::module_& module) {
   py::class_<SizedProgram, std::shared_ptr<SizedProgram>>(module, "SizedProgram")
       .def(py::init<ProgramPointer, const Indices&>(), py::arg("program"), py::arg("symbols"))
       .def_property_readonly("scratch_bytes", &SizedProgram::scratch_bytes)
-      .def_property_readonly("launch_names", &launch_names)
+      .def_property_readonly("launches", &launches)
       .def(
           "resized",
           [](const SizedProgram& program, const Indices& symbols) {

@@ -1,7 +1,6 @@
 // The module itself, and what every family of kernels shares: shapes and instruction sets.
 #include <optional>
 
-#include "core/chain.hpp"
 #include "core/cores.hpp"
 #include "core/isa.hpp"
 #include "core/scheduler.hpp"
@@ -11,14 +10,6 @@ namespace opdock {
 namespace {
 
 using Pair = std::pair<Index, Index>;
-using KernelPointer = std::shared_ptr<Kernel>;
-
-KernelPointer make_chain(const std::vector<std::pair<KernelPointer, std::vector<Index>>>& stages,
-                         Index band_rows) {
-  ChainKernel::Config config{{}, band_rows};
-  for (const auto& [kernel, sources] : stages) config.stages.push_back({kernel, sources});
-  return make_kernel<ChainKernel>(std::move(config));
-}
 
 Status validate_operands(const Kernel& kernel, const std::vector<Buffer>& inputs,
                          const Buffer& output) {
@@ -52,42 +43,16 @@ void run_alone(const Kernel& kernel, const py::sequence& input_arrays, py::handl
 
 Pair as_pair(Range range) { return {range.begin, range.end}; }
 
-Pair input_rows(const Kernel& kernel, Index input, Pair rows) {
-  const Range asked{rows.first, rows.second};
-  const bool valid = kernel.workload().row_wise && input >= 0 && input < length(kernel.inputs());
-  if (!valid || asked.empty() || !kernel.workload().window.rows.contains(asked)) {
-    throw std::invalid_argument("the kernel has no such input or rows");
-  }
-  return as_pair(kernel.input_rows(input, asked));
-}
-
 void bind_kernel(py::module_& module) {
-  py::class_<Kernel, KernelPointer>(module, "Kernel")
+  py::class_<Kernel, std::shared_ptr<Kernel>>(module, "Kernel")
       .def_property_readonly("name", &Kernel::name)
       .def_property_readonly("window",
                              [](const Kernel& kernel) {
                                const Window& window = kernel.workload().window;
                                return std::pair{as_pair(window.rows), as_pair(window.columns)};
                              })
-      .def_property_readonly("cycles",
-                             [](const Kernel& kernel) { return kernel.workload().cycles; })
-      .def_property_readonly("row_wise",
-                             [](const Kernel& kernel) { return kernel.workload().row_wise; })
-      .def_property_readonly("row_step",
-                             [](const Kernel& kernel) { return kernel.workload().row_step; })
-      .def_property_readonly("weight_bytes",
-                             [](const Kernel& kernel) { return kernel.workload().weight_bytes; })
-      .def_property_readonly("row_counts",
-                             [](const Kernel& kernel) {
-                               std::vector<Index> counts;
-                               for (const Extent& input : kernel.inputs())
-                                 counts.push_back(input.rows);
-                               return counts;
-                             })
-      .def("input_rows", input_rows, py::arg("input"), py::arg("rows"))
       .def("run", run_alone, py::arg("inputs"), py::arg("output"), py::arg("threads") = 1,
            py::arg("window") = py::none());
-  module.def("chain", make_chain, py::arg("stages"), py::arg("band_rows"));
 }
 
 }  // namespace

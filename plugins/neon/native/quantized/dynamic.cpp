@@ -21,13 +21,9 @@ Encoding spanning(float least, float greatest) {
 Status DynamicProductKernel::validate(const Config& config) {
   const Geometry& geometry = config.geometry;
   OPDOCK_REQUIRE(config.weights != nullptr, "a product needs weights");
-  OPDOCK_CHECK(geometry.validate());
   const QuantizedConvWeights& weights = *config.weights;
   const ImageShape& shape = weights.shape();
-  OPDOCK_REQUIRE(shape.height == geometry.y.size && shape.width == geometry.x.size &&
-                     shape.channels * weights.groups() == geometry.input.channels &&
-                     shape.batch == geometry.output.channels,
-                 "the weights do not fit the window or the channels");
+  OPDOCK_CHECK(geometry.validate(shape, weights.groups()));
   OPDOCK_REQUIRE(geometry.x.dilation == 1 || weights.runs() == geometry.x.size,
                  "the weights were not packed for a dilated window");
   OPDOCK_REQUIRE(length(config.scales) == shape.batch && length(config.bias) == shape.batch,

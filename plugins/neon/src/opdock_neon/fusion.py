@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import opdock
-from opdock_neon.float32.shrinking import convolve_before_enlarging
+from opdock_neon.float32.resize_sinking import convolve_before_enlarging
 from opdock_neon.half import steps_with_conversions
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.quantized.signs import with_native_signs
