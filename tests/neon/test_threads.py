@@ -11,8 +11,9 @@ import pytest
 
 from opdock import ops
 from opdock.testing import load_graph
+from opdock_neon import _native
 from support.arrays import noise
-from support.neon_graphs import conv, depthwise
+from support.neon_graphs import conv, depthwise, recorded_programs
 
 IMAGE = noise(1, 20, 20, 8)
 
@@ -38,6 +39,20 @@ def test_the_result_does_not_depend_on_the_threads(threads):
     model, expected = load(threads), result(load(1))
     for _ in range(5):
         np.testing.assert_array_equal(result(model), expected)
+
+
+def test_few_rows_and_few_panels_are_both_divided_among_many_threads():
+    x, weights = noise(1, 3, 96, 64), noise(192, 1, 1, 64)
+
+    def build(g, x):
+        return g.add(ops.Conv2D(), x, g.constant(weights))
+
+    with recorded_programs() as programs:
+        shared, alone = (load_graph(build, [x], ["neon"], n).run(x)["output0"] for n in (9, 1))
+    np.testing.assert_array_equal(shared, alone)
+    [(_, shares)] = programs[0][1].sized.launches
+    fast_cores, _ = _native.read_cores("/sys/devices/system/cpu", [*range(os.cpu_count())])
+    assert max(shares) == pytest.approx(sum(shares) / 9) or fast_cores  # big.LITTLE uses fewer
 
 
 def test_many_callers_share_the_pool():

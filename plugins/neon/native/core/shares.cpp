@@ -1,6 +1,7 @@
 #include "core/shares.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/thread_pool.hpp"
 
@@ -11,6 +12,8 @@ namespace {
 constexpr double kCyclesPerShare = 500;
 /// A smaller piece would save less than it costs to hand it over.
 constexpr double kCyclesPerPiece = 8000;
+/// What it costs to have every thread read all of the larger operand.
+constexpr double kOtherAxisPenalty = 0.15;
 
 /// An axis of a window, which is cut at multiples of `step`.
 struct Cut {
@@ -24,11 +27,27 @@ struct Cut {
     return window;
   }
 
-  /// The share of the time that `parts` threads are busy.
-  double balance(const Window& window, Index parts) const {
-    return static_cast<double>(units(window)) / static_cast<double>(round_up(units(window), parts));
-  }
+  /// The units in the largest of so many parts.
+  Index largest(const Window& window, Index parts) const { return divide_up(units(window), parts); }
 };
+
+/// Into how many parts to cut the axis that a kernel prefers, and the other one, for the largest
+/// share to be smallest. Few rows of few panels need both axes to keep many threads busy.
+std::pair<Index, Index> best_grid(const Window& window, Cut preferred, Cut other, Index threads) {
+  std::pair<Index, Index> best;
+  double least = 0;
+  for (Index across = 1; across <= lesser(threads, other.units(window)); ++across) {
+    const Index along = lesser(threads / across, preferred.units(window));
+    const double penalty = kOtherAxisPenalty * (across - 1) / (threads - 1);
+    const double cost =
+        (1 + penalty) * preferred.largest(window, along) * other.largest(window, across);
+    if (across == 1 || cost < least) {
+      least = cost;
+      best = {along, across};
+    }
+  }
+  return best;
+}
 
 /// Halves what is left of `window` again and again.
 Share halved(Window window, Cut cut, double cycles) {
@@ -50,25 +69,26 @@ Share halved(Window window, Cut cut, double cycles) {
 std::vector<Share> share_out(const Kernel& kernel, const Window& window, Index threads) {
   const Workload& workload = kernel.workload();
   const double most = static_cast<double>(useful_threads(threads));
-  Index parts = static_cast<Index>(std::clamp(workload.cycles / kCyclesPerShare, 1.0, most));
-  if (parts == 1) return {{window}};
+  threads = static_cast<Index>(std::clamp(workload.cycles / kCyclesPerShare, 1.0, most));
+  if (threads == 1) return {{window}};
 
-  // The kernel's own choice of axis stands unless the other one divides much more evenly.
-  constexpr double kPreference = 1.15;
   const Cut rows{&Window::rows, workload.row_step}, columns{&Window::columns, 1};
-  const double bias = workload.split_columns ? kPreference : 1 / kPreference;
-  const bool by_columns = columns.balance(window, parts) * bias > rows.balance(window, parts);
-  const Cut between = by_columns ? columns : rows;
-  parts = lesser(parts, between.units(window));
+  auto [row_parts, column_parts] = workload.split_columns
+                                       ? best_grid(window, columns, rows, threads)
+                                       : best_grid(window, rows, columns, threads);
+  if (workload.split_columns) std::swap(row_parts, column_parts);
+  const Index parts = row_parts * column_parts;
   if (parts == 1) return {{window}};
 
-  // Each piece of rows reads the weights again, and each piece of columns the input.
+  // Each piece of rows reads the share's weights again, and each piece of columns its input.
   const Index input_bytes = kernel.inputs().empty() ? 0 : kernel.inputs()[0].bytes();
-  const bool weights_are_larger = workload.weight_bytes * parts > input_bytes;
-  const Cut within = by_columns || weights_are_larger ? columns : rows;
+  const bool weights_are_larger = workload.weight_bytes / column_parts > input_bytes / row_parts;
+  const Cut within = row_parts == 1 || weights_are_larger ? columns : rows;
   std::vector<Share> shares;
   for (Index part = 0; part < parts; ++part) {
-    shares.push_back(halved(between.piece(window, part, parts), within, workload.cycles / parts));
+    const Window band = rows.piece(window, part / column_parts, row_parts);
+    const Window cell = columns.piece(band, part % column_parts, column_parts);
+    shares.push_back(halved(cell, within, workload.cycles / parts));
   }
   return shares;
 }
