@@ -84,3 +84,46 @@ def test_a_value_that_outgrows_the_limit_is_refused(backends, step):
     loaded.run(*small)
     with pytest.raises(opdock.ModelError, match=r"limits\.tensor_bytes"):
         loaded.run(*large)
+
+
+@pytest.mark.parametrize("also", ["Identity(unread)", "Neg(unread)"], ids=["alone", "with another"])
+def test_a_value_that_only_later_turns_change(also):
+    """The inner loop has no turn at first, so the outer one seems to leave `h` as it is."""
+    text = f"""(float[n, 3] x, int64 turns) => (float[1, 3] y) {{
+        y, rest = Loop(turns, yes, row, x) <body = outer (int64 i, bool go, float[1, 3] h,
+            float[n, 3] unread) => (bool on, float[1, 3] next, float[n, 3] other) {{
+            on = Identity(go)
+            other = {also}
+            next = Loop(i, yes, h) <body = inner (int64 j, bool going, float[1, 3] before)
+                => (bool again, float[1, 3] after) {{
+                again = Identity(going)
+                item = Gather(x, j)
+                after = Add(before, item)
+            }}>
+        }}>
+    }}"""
+    assert_agrees(model(text, yes=True, row=noise(1, 3)), *feeds((5, 1), (5, 4), (9, 8), (2, 1)))
+
+
+def test_values_that_grow_together_stay_in_one_native_loop():
+    """A decoder in a graph: it stops by a value, and its mask must be as long as its cache."""
+    text = """(float[n, 3] x, int64 turns) => (float[m, 3] y) {
+        mask = ReduceMax(x, one)
+        y, rest = Loop(turns, yes, x, mask) <body = step (int64 i, bool go, float[p, 3] cache,
+            float[p, 1] weights) => (bool on, float[q, 3] longer, float[q, 1] more) {
+            last = Slice(cache, back, end, zero)
+            weighted = Mul(cache, weights)
+            mean = ReduceMean(weighted, zero)
+            sum = Add(mean, last)
+            next = Tanh(sum)
+            longer = Concat<axis = 0>(cache, next)
+            weight = ReduceMax(next, one)
+            more = Concat<axis = 0>(weights, weight)
+            flat = Squeeze(weight)
+            on = Less(flat, most)
+        }>
+    }"""
+    proto = model(text, yes=True, zero=[0], one=[1], back=[-1], end=[1 << 62], most=0.97)
+    loaded = assert_agrees(proto, *feeds((5, 9), (3, 30), (9, 2)))
+    if "neon" in FASTEST:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}

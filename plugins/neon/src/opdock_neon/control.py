@@ -115,18 +115,19 @@ class OpenEndedLoop(opdock.Kernel):
         arrays = [by_name[x.name] if x.data is None else x.data for x in node.inputs]
         contents, final_sizes = self._sized.run(arrays)
 
+        count, turns = node.attrs.carried, final_sizes[0]
+
         def final(size: int) -> int:
             pairs = zip(self._loop.own_sizes, final_sizes, strict=False)
             return next((value for own, value in pairs if same(own, size)), self._value_of(size))
 
-        count, turns = node.attrs.carried, final_sizes[0]
-        shapes = [
-            tuple(
-                self._value_of(outside) if node.attrs.grows(size) else final(size)
-                for size, outside in zip(x.shape, y.shape, strict=True)
-            )
-            for x, y in zip(body.inputs[:count], node.outputs, strict=False)
-        ]
+        def last(first: int, before: int, after: int) -> int:
+            if node.attrs.grows(before):
+                return self._value_of(first) + turns * self._value_of(after - before)
+            return final(before)
+
+        carried = zip(node.inputs[:count], body.inputs, body.outputs, strict=False)
+        shapes = [tuple(map(last, *(x.shape for x in three))) for three in carried]
         shapes += [(turns, *map(final, row.shape)) for row in body.outputs[count:]]
         triples = zip(contents, node.outputs, shapes, strict=True)
         return [content.view(y.dtype).reshape(shape) for content, y, shape in triples]

@@ -105,5 +105,5 @@ def _as_if(
     )
     attrs = ops.If(if_true, if_false, results=results, defines=tuple(defines))
     inputs = (condition, *(arguments[position] for position in read))
-    outputs = iter(builder.add_control(attrs, *inputs, try_out=bool(defines)) if results else ())
+    outputs = iter(builder.add_control(attrs, *inputs) if results else ())
     return [next(outputs) if position is None else arguments[position] for position in passed_on]

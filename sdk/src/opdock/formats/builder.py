@@ -264,12 +264,12 @@ class Builder:
             node = replace(node, layout=self.setup.layout)
         return self._append(node).outputs[0]
 
-    def add_control(self, attrs: Control, *inputs: Operand, try_out: bool) -> tuple[Operand, ...]:
-        """Add a branch or a loop. With `try_out`, the example runs it first."""
+    def add_control(self, attrs: Control, *inputs: Operand) -> tuple[Operand, ...]:
+        """Add a branch or a loop. If it decides anything, the example runs it first."""
         name = self._node_names.claim(self._name)
         outputs = tuple(y.renamed(self._operand_names.claim(name)) for y in attrs.results)
         node = Node(name, attrs, inputs, outputs, index=self._index, origin=self._origin)
-        if try_out:
+        if attrs.decides:
             self.example.results(node)
         for y in outputs:
             self._check(y)

@@ -114,6 +114,10 @@ class _IrregularError(Exception):
         self.is_for_good = is_for_good
 
 
+class _NothingCarriedError(Exception):
+    """A body changes nothing, but only under guards. Carrying the condition makes it a node."""
+
+
 @dataclass(frozen=True)
 class _Body:
     graph: Graph
@@ -139,7 +143,11 @@ class _Rolled:
                 raise _IrregularError
             self._turn = turn_below(most, self._limits.loop_iterations)
             self._turns = most if is_counted else None
-            outputs = self._with_these_roles()
+            try:
+                outputs = self._with_these_roles()
+            except _NothingCarriedError:
+                self._turns = None
+                outputs = self._with_these_roles()
             if outputs is None:
                 continue
             # No output would need the node of a loop that changes nothing, and it never ends.
@@ -214,7 +222,7 @@ class _Rolled:
         if any((x.rank, x.dtype) != (y.rank, y.dtype) for x, y in pairs):
             raise _IrregularError(is_for_good=turn > 0)
         weakened = [
-            value.weaken(inner.builder, x, y, symbol, is_counted=self._turns is not None)
+            value.weaken(inner.builder, x, y, symbol)
             for value, (x, y) in zip(self._carried, pairs, strict=True)
         ]
         if any(weakened):
@@ -250,13 +258,10 @@ class _Rolled:
             results=results,
             defines=defines,
         )
-        may_not_fit = any(g.guards or any(n.attrs.decides for n in g.nodes) for g in graphs)
+        if attrs.decides and not results:
+            raise _NothingCarriedError
         inputs = map(self._initial, positions)
-        outputs = (
-            self._builder.add_control(attrs, *inputs, try_out=may_not_fit or bool(defines))
-            if results
-            else ()
-        )
+        outputs = self._builder.add_control(attrs, *inputs) if results else ()
         final = dict(zip(carried, outputs, strict=False))
         values = [final.get(x.position) or x.after(self._turns) for x in self._carried]
         return [*values, *outputs[len(carried) :]]

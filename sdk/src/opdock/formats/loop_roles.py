@@ -1,10 +1,17 @@
 """What is assumed of a value that a loop carries. `loop.py` tells how that is found."""
 
+from typing import NamedTuple
+
 from opdock.formats.builder import Builder
 from opdock.formats.size_tensors import fits, size_array
 from opdock.formats.subgraph import Subgraph, is_known_outside
 from opdock.ir import Array, Operand, Shape
-from opdock.ir.sizes import Evaluation, Symbol, bounds, same, size_of
+from opdock.ir.sizes import Evaluation, Symbol, bounds, greatest, same, size_of
+
+
+class _Growth(NamedTuple):
+    start: int
+    step: int
 
 
 class Carried:
@@ -20,7 +27,7 @@ class Carried:
         self._builder = builder
         self._start = builder.known_sizes(initial)
         self._step: int | None = None
-        self._size_steps: dict[int, int] = {}
+        self._growths: dict[int, _Growth] = {}
         self._open_sizes: dict[int, Symbol] = {}
         """Both are by axis."""
 
@@ -39,8 +46,8 @@ class Carried:
 
     def shape_at(self, turn: int) -> Shape:
         shape = list(self.initial.shape)
-        for axis, step in self._size_steps.items():
-            shape[axis] += step * turn
+        for axis, growth in self._growths.items():
+            shape[axis] = growth.start + growth.step * turn
         for axis, symbol in self._open_sizes.items():
             shape[axis] = size_of(symbol)
         return tuple(shape)
@@ -57,12 +64,10 @@ class Carried:
         shape = first if example is None else example.shape
         return {symbol: shape[axis] for axis, symbol in self._open_sizes.items()}
 
-    def weaken(
-        self, inner: Builder, before: Operand, after: Operand, turn: int, *, is_counted: bool
-    ) -> bool:
+    def weaken(self, inner: Builder, before: Operand, after: Operand, turn: int) -> bool:
         """Give up what a turn from `before` to `after` breaks, and say whether there was any."""
         if self.varies:
-            return self._weaken_sizes(after, turn, is_counted)
+            return self._weaken_sizes(before, after)
         sizes = inner.known_sizes(after) if same(before.shape, after.shape) else None
         if self._start is None or sizes is None:
             if self.is_fixed and after.name == before.name:
@@ -76,7 +81,7 @@ class Carried:
             self._step = step
             return True
         self.varies = True
-        self._weaken_sizes(after, turn, is_counted)
+        self._weaken_sizes(before, after)
         return True
 
     def _counted(self, turn: int) -> Array:
@@ -91,23 +96,22 @@ class Carried:
         most_turns = self._builder.setup.limits.loop_iterations + 1
         return fits(self._start.item() + step * most_turns, self.initial.dtype)
 
-    def _weaken_sizes(self, after: Operand, turn: int, is_counted: bool) -> bool:
-        """A size that grows is of use only where the number of turns tells what it ends as."""
-        has_changed = False
-        for axis, (assumed, then) in enumerate(
-            zip(self.shape_at(turn + 1), after.shape, strict=True)
-        ):
-            if axis in self._open_sizes:
-                continue
-            if axis in self._size_steps:
-                if is_counted and same(then, assumed):
-                    continue
-            elif is_known_outside(then) and then == assumed:
-                continue
-            has_changed, step = True, then - assumed
-            was_fixed = self._size_steps.pop(axis, None) is None
-            if was_fixed and is_known_outside(step) and bounds(step)[0] >= 0:
-                self._size_steps[axis] = step
-            else:
-                self._open_sizes[axis] = Symbol(f"{self.initial.name}.{axis}")
-        return has_changed
+    def _weaken_sizes(self, before: Operand, after: Operand) -> bool:
+        pairs = enumerate(zip(before.shape, after.shape, strict=True))
+        changed = [self._weaken_size(axis, now, then - now) for axis, (now, then) in pairs]
+        return any(changed)
+
+    def _weaken_size(self, axis: int, now: int, step: int) -> bool:
+        growth = self._growths.get(axis, _Growth(now, 0))
+        is_regular = is_known_outside(step)
+        if axis in self._open_sizes or (is_regular and step == growth.step):
+            return False
+        if not (is_regular and same(growth.step, 0) and step > 0):
+            self._growths.pop(axis, None)
+            self._open_sizes[axis] = Symbol(f"{self.initial.name}.{axis}")
+        elif bounds(now)[0] < 1 and now > 0:
+            # So that neither the step nor each turn has to allow for an empty value.
+            self._growths[axis] = _Growth(greatest(now, 1), 0)
+        else:
+            self._growths[axis] = _Growth(now, greatest(step, 0))
+        return True

@@ -4,6 +4,7 @@ A constant that enters a subgraph is a constant inside it, and is not among the 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from opdock.ir import Array, Graph, Limits, Operand, Operator
 from opdock.ir.sizes import Symbol, symbols_in
@@ -70,6 +71,15 @@ class While(Control):
     @property
     def subgraphs(self) -> tuple[Graph, ...]:
         return self.bodies
+
+    @cached_property
+    def decides(self) -> bool:
+        """What the graph has concluded from the bodies holds only if every turn finds one to fit.
+
+        So the loop must run, even if nothing reads its outputs.
+        """
+        inner = (node.attrs.decides for body in self.bodies for node in body.nodes)
+        return bool(self.defines) or any(body.guards for body in self.bodies) or any(inner)
 
     def grows(self, size: int) -> bool:
         """Whether a size in a body follows from the turn."""

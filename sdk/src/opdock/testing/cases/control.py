@@ -150,4 +150,4 @@ def _graph(case: Sketch, inputs: Sequence[Operand], outputs: Sequence[Operand]) 
 
 def _add(case: Sketch, attrs: Control, inputs: Sequence[Operand]) -> Sequence[Operand]:
     case.builder.begin(attrs.name.lower())
-    return case.builder.add_control(attrs, *inputs, try_out=False)
+    return case.builder.add_control(attrs, *inputs)
