@@ -2,6 +2,7 @@
 
 import os
 import queue
+import threading
 
 import numpy as np
 import pytest
@@ -59,6 +60,21 @@ def test_a_terminated_run_fails(ort):
     assert error_name(session.run, None, {"x": X}, options) == "Fail"
     options.terminate = False
     assert len(session.run(None, {"x": X}, options)) == 1
+
+
+def test_a_loop_is_terminated_on_its_way(ort):
+    text = """repeat (float[n] x, int64 turns) => (float[n] y) {
+        y = Loop(turns, "", x) <body = turn (int64 i, bool go, float[n] v) =>
+            (bool on, float[n] next) { on = Identity(go)  next = Tanh(v) }>
+    }"""
+    session, options = ort.InferenceSession(proto(text).SerializeToString()), ort.RunOptions()
+    x = np.ones(1 << 16, np.float32)
+    (y,) = session.run(None, {"x": x, "turns": np.array(1)}, options)
+    np.testing.assert_allclose(y, np.tanh(x), 1e-5)
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    with pytest.raises(Exception, match="terminate flag") as raised:
+        session.run(None, {"x": x, "turns": np.array(2**40)}, options)
+    assert "limit" not in str(raised.value.__context__)
 
 
 def test_an_initializer_among_the_inputs_may_be_fed(ort):

@@ -139,13 +139,14 @@ class LoadedModel:
         except (MemoryError, ModelError) as error:
             raise _named(self.file, error) from error.__cause__
 
-    def caller(self) -> Callable[..., list[Array]]:
+    def caller(self, observer: Observer | None = None) -> Callable[..., list[Array]]:
         """`run` on the caller's own values, which may be strings and maps."""
+        run = self.run if observer is None else partial(self.run, observer=observer)
         if self.signature.edges is None:
-            return self.run
+            return run
         from opdock.runtime.edges import Host
 
-        return partial(Host(self.signature, self.signature.edges).run, self.run)
+        return partial(Host(self.signature, self.signature.edges).run, run)
 
     def variables(self) -> list[Array]:
         """The model's own, as the next run of this signature starts from them."""

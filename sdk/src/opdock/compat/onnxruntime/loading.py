@@ -1,4 +1,4 @@
-"""From a session's arguments to a `Model`, with ONNX Runtime's exceptions."""
+"""From a session's arguments to a loaded model, with ONNX Runtime's exceptions."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,7 +13,8 @@ from opdock.files import whole_file
 from opdock.formats.detect import require_protobuf
 from opdock.formats.file import ModelFile, ModelSource
 from opdock.formats.magic import FLATBUFFER_IDENTIFIERS, ONNX_START, what_it_is
-from opdock.runtime.model import Model, load
+from opdock.runtime.loaded import LoadedModel
+from opdock.settings import resolve_settings
 
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _WRITES_CONTEXT = "ep.context_enable"
@@ -41,14 +42,16 @@ def open_file(source: ModelSource, options: SessionOptions) -> tuple[ModelFile, 
     return file, Header(proto, options)
 
 
-def load_feeding(file: ModelFile, threads: int | None, initializers: Collection[str]) -> Model:
+def load_feeding(
+    file: ModelFile, threads: int | None, initializers: Collection[str]
+) -> LoadedModel:
     """The model, with these initializers among its inputs."""
     if initializers:
         proto = _parse(file, with_weights=True)
         edits.remove_initializers(proto, initializers)
         file = replace(file, content=proto.SerializeToString())
     try:
-        return load(file, threads=threads)
+        return LoadedModel.open(file, resolve_settings(threads=threads))
     except (BackendError, ModelError) as error:
         raise translated(error, errors.InvalidGraph) from error
 

@@ -18,6 +18,7 @@ from opdock.compat.onnxruntime.loading import load_feeding, open_file, save_copy
 from opdock.compat.onnxruntime.options import RunOptions, SessionOptions
 from opdock.compat.onnxruntime.values import OrtValue
 from opdock.compat.replacement import thread_count
+from opdock.compiler.tasks import Task
 from opdock.errors import (
     BackendError,
     InputError,
@@ -27,7 +28,9 @@ from opdock.errors import (
 )
 from opdock.formats.file import ModelSource
 from opdock.ir import Array
+from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.model import Model
+from opdock.runtime.observer import Observer
 
 _MODELS_KEPT = 4
 
@@ -52,8 +55,9 @@ class InferenceSession:
         file, self._header = open_file(path_or_bytes, options)
         requested = options.intra_op_num_threads
         threads = thread_count(requested if requested > 0 else None)
-        self._model_feeding = lru_cache(_MODELS_KEPT)(partial(load_feeding, file, threads))
-        self._model = self._model_feeding(frozenset())
+        self._load_feeding = lru_cache(_MODELS_KEPT)(partial(load_feeding, file, threads))
+        self._loaded = self._load_feeding(frozenset())
+        self._model = Model(self._loaded)
         self._input_names = {spec.name for spec in self._model.inputs}
         self._output_names = [spec.name for spec in self._model.outputs]
         self._lists = [name for name in self._output_names if self._header.is_sequence(name)]
@@ -75,7 +79,10 @@ class InferenceSession:
             for name, value in input_feed.items()
             if value is not None
         }
-        model = self._model if feed.keys() == self._input_names else self._model_for(feed)
+        model = self._model
+        if run_options is not None or feed.keys() != self._input_names:
+            termination = None if run_options is None else _Termination(run_options)
+            model = Model(self._loaded_for(feed), termination)
         self._check(model, output_names or (), feed)
         _require_not_terminated(run_options)
         try:
@@ -83,6 +90,7 @@ class InferenceSession:
         except InputError as error:
             raise errors.InvalidArgument(str(error)) from error
         except (BackendError, ModelError) as error:
+            _require_not_terminated(run_options)
             raise translated(error, errors.Fail) from error
         _require_not_terminated(run_options)
         for name in self._lists:
@@ -159,11 +167,11 @@ class InferenceSession:
         """The name of the profile, which is empty since there is none."""
         return ""
 
-    def _model_for(self, feed: Mapping[str, Any]) -> Model:
+    def _loaded_for(self, feed: Mapping[str, Any]) -> LoadedModel:
         """An initializer is a constant, so feeding one takes a model in which it is an input."""
         if missing := [spec.name for spec in self._model.inputs if spec.name not in feed]:
             raise CompatValueError(f"the inputs {missing} are missing from {list(feed)}")
-        return self._model_feeding(frozenset(feed.keys() & self._header.overridable.keys()))
+        return self._load_feeding(frozenset(feed.keys() & self._header.overridable.keys()))
 
     def _check(self, model: Model, output_names: Sequence[str], feed: Mapping[str, Any]) -> None:
         """What ONNX Runtime refuses, and `Model.run` would not."""
@@ -180,6 +188,17 @@ class InferenceSession:
                 wanted, given = self._header.shapes[name], list(np.shape(value))
                 if any(isinstance(x, int) and x != y for x, y in zip(wanted, given, strict=False)):
                     raise errors.InvalidArgument(f"the input {name!r} is {wanted}, not {given}")
+
+
+class _Termination(Observer):
+    """Ends a run before its next partition. The core runs the loops, so that is in every turn."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self._options = options
+
+    def task(self, task: Task, run_to_end: Callable[[], None]) -> None:
+        _require_not_terminated(self._options)
+        run_to_end()
 
 
 def _require_not_terminated(options: RunOptions | None) -> None:
