@@ -203,6 +203,7 @@ def test_scatters_apply_repeated_indices_in_turn(dtype):
     x, combines = numbers(dtype, 3, 4, 5), ["replace", "add", "mul", "max", "min"]
     rows = indices("int64", 3, 2, 9, 2)
     check([ops.ScatterNd(combine) for combine in combines], x, rows, numbers(dtype, 2, 9, 5))
+    check([ops.ScatterNd()], x, rows[:, :0], numbers(dtype, 2, 9, 5)[:, :0])
     scatters = [ops.ScatterElements(axis, combine) for axis in (0, 2) for combine in combines]
     check(scatters, x, indices("int32", 3, 3, 2, 4), numbers(dtype, 3, 2, 4))
 

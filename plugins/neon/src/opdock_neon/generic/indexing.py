@@ -88,6 +88,8 @@ class _Scatter(_Indexed):
 
 @backend.kernel("ScatterNd")
 class ScatterNd(_Scatter):
+    takes_empty_inputs = True  # as where a mask picks nothing
+
     def kernel(self, element_size: int, index_size: int) -> _native.Kernel:
         x, indices, _ = self.node.inputs
         depth = int(indices.shape[-1])
