@@ -14,7 +14,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
     from dataclasses import dataclass
+    from dataclasses import replace as changed
 else:
+
+    def changed(record, /, **changes):
+        """A quicker `replace`, for a class that keeps nothing but its fields."""
+        return type(record)(**{**vars(record), **changes})
 
     def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):
@@ -32,7 +37,7 @@ else:
         return define if cls is None else define(cls)
 
 
-__all__ = ["dataclass"]
+__all__ = ["changed", "dataclass"]
 
 
 class _Unset:

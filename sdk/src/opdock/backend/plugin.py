@@ -57,7 +57,7 @@ class Plugin:
 
     def __init__(self, implementation: object, entry_point: EntryPoint | None = None) -> None:
         self.entry_point = entry_point
-        self.hooks = _register(implementation).hook
+        self.hooks = (_register_installed if entry_point else _register)(implementation).hook
         self.config: IBackendConfig = _checked_config(self.hooks.opdock_backend_config())
         self.id = self.config.id
         self.layout = Layout(self.config.get_operand_layout())
@@ -167,6 +167,17 @@ def _by_operator(
             raise BackendError(f"{hook} gave {entry!r}, not an opdock.{entry_type.__name__}")
         entries.setdefault(entry.op, []).append(entry)
     return entries
+
+
+_installed: dict[int, pluggy.PluginManager] = {}
+"""By the `id` of each plugin, which its manager keeps alive as its module does."""
+
+
+def _register_installed(implementation: object) -> pluggy.PluginManager:
+    """Once in a process, since looking for hooks takes a tenth of a small model's load."""
+    if id(implementation) not in _installed:
+        _installed[id(implementation)] = _register(implementation)
+    return _installed[id(implementation)]
 
 
 def _register(implementation: object) -> pluggy.PluginManager:

@@ -43,11 +43,15 @@ class Rules:
 
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""
+        if not self._by_op:
+            return self.naming(node)
         plain_op = node.attrs.stands_for or node.op
         return _strongest(self.naming(node), self._by_op.get(node.op), self._by_op.get(plain_op))
 
     def naming(self, node: Node[Any]) -> Rule | None:
         """The same among the rules that give a name or an index."""
+        if not (self._by_name or self._by_index):
+            return None
         by_index = None if node.index is None else self._by_index.get(node.index)
         by_name = self._by_name.get(whole_name(node.name))
         return _strongest(by_name, self._by_name.get(node.origin), by_index)

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -40,11 +40,11 @@ from opdock.ir.sizes import (
     symbols_in,
     unrecorded,
 )
-from opdock.ops.checks import none_negative, require
+from opdock.ops.checks import none_negative
 from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
 from opdock.ops.sizes import Expect, Reading, ReadSizes
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 _DEEPEST_SIZE_ARITHMETIC = 16
 
@@ -126,8 +126,11 @@ class Builder:
 
     def operand(self, operand: Operand) -> Operand:
         """Check an operand from outside, and give it a name that is unique in this graph."""
+        return self._named(operand, operand.name)
+
+    def _named(self, operand: Operand, name: str) -> Operand:
         self._check(operand)
-        return operand.renamed(self._operand_names.claim(operand.name))
+        return operand.renamed(self._operand_names.claim(name))
 
     def _check(self, operand: Operand) -> None:
         if operand.dtype not in DTYPES:
@@ -243,25 +246,25 @@ class Builder:
         results = self._infer(attrs, inputs)
         for position, quantization in enumerate(quantizations[: len(results)]):
             if quantization is not None:
-                results[position] = replace(results[position], quantization=quantization)
+                results[position] = changed(results[position], quantization=quantization)
         if attrs.layout_rule is LayoutRule.ELEMENTWISE and results[0].rank == 4:
             inputs = tuple(x and self._of_rank_4(x) for x in inputs)
 
         name = self._node_names.claim(self._name)
-        outputs = tuple(self.operand(result.renamed(name)) for result in results)
+        outputs = tuple([self._named(result, name) for result in results])
         node = Node(name, attrs, inputs, outputs, Layout.UNKNOWN, self._index, self._origin)
         if node.follows_layout:
-            node = replace(node, layout=self.setup.layout)
+            node = changed(node, layout=self.setup.layout)
         return self._fold(node) or self._append(node).outputs
 
     def add_bookkeeping(self, attrs: Operator, *inputs: Operand) -> Operand:
         """Add a node that only open sizes call for. It leaves the numbering of the others alone."""
         name = f"{self._origin}:sizes"
         (result,) = self._infer(attrs.normalized(*inputs) if inputs else attrs, inputs)
-        outputs = (self.operand(result.renamed(name)),)
+        outputs = (self._named(result, name),)
         node = Node(outputs[0].name, attrs, inputs, outputs, index=self._index)
         if node.follows_layout:
-            node = replace(node, layout=self.setup.layout)
+            node = changed(node, layout=self.setup.layout)
         return self._append(node).outputs[0]
 
     def add_control(self, attrs: Control, *inputs: Operand) -> tuple[Operand, ...]:
@@ -285,8 +288,8 @@ class Builder:
             return x
         if x.data is None or attrs.symbols:
             return self.add(attrs, x)
-        result = self.operand(attrs.infer(x).renamed(x.name))
-        return replace(result, data=self.setup.constants.contiguous(x.data).reshape(result.shape))
+        result = self._named(attrs.infer(x), x.name)
+        return changed(result, data=self.setup.constants.contiguous(x.data).reshape(result.shape))
 
     def transpose(self, x: Operand, axes: Iterable[int]) -> Operand:
         """A `Transpose`, unless nothing changes. A constant becomes a view."""
@@ -313,7 +316,8 @@ class Builder:
             there = layout.axes_to(Layout.NHWC)
             inputs = tuple(x.transposed(there) if x and x.rank == 4 else x for x in inputs)
         results = as_list(attrs.infer(*inputs))
-        require(results, f"{attrs.name} must have an output")
+        if not results:
+            raise ModelError(f"{attrs.name} must have an output")
         if is_turned:
             return [result.transposed(Layout.NHWC.axes_to(layout)) for result in results]
         return [result if result.data is None else result.result() for result in results]
@@ -325,7 +329,7 @@ class Builder:
             return ()
         self.reserve(sum(output.nbytes for output in node.outputs))
         arrays = self.setup.fold(node) or ()
-        return tuple(replace(x, data=data) for x, data in zip(node.outputs, arrays, strict=False))
+        return tuple(changed(x, data=data) for x, data in zip(node.outputs, arrays, strict=False))
 
     def _fold_sizes(self, node: Node[Any]) -> tuple[Operand, ...]:
         if any(x.name not in self._sizes for x in node.variable_inputs) or not folds_on_sizes(node):
@@ -338,7 +342,7 @@ class Builder:
         writers = [self._writers.get(x.name) for x in node.variable_inputs]
         has_sizes = bool(writers) or node.is_open
         if is_repeatable and has_sizes and all(writer and writer.of_sizes for writer in writers):
-            node = replace(node, of_sizes=True)
+            node = changed(node, of_sizes=True)
         self.nodes.append(node)
         self._writers |= {y.name: node for y in node.outputs}
         self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
@@ -356,8 +360,8 @@ def _keeps_sizes_apart(node: Node[Any]) -> bool:
 def _all_ports(attrs: Operator, inputs: tuple[Operand | None, ...]) -> tuple[Operand | None, ...]:
     """`inputs`, checked in number, with `None` for each optional one left off the end."""
     least, most = attrs.arity()
-    is_enough = least <= len(inputs) <= (len(inputs) if most is None else most)
-    require(is_enough, f"{attrs.name} cannot take {len(inputs)} input(s)")
-    required = inputs if most is None and least else inputs[:least]
-    require(None not in required, f"a required input of {attrs.name} is absent")
+    if not least <= len(inputs) <= (len(inputs) if most is None else most):
+        raise ModelError(f"{attrs.name} cannot take {len(inputs)} input(s)")
+    if None in (inputs if most is None and least else inputs[:least]):
+        raise ModelError(f"a required input of {attrs.name} is absent")
     return inputs + (None,) * ((most or 0) - len(inputs))

@@ -13,7 +13,9 @@ import numpy as np
 
 from opdock import ops
 from opdock.ir import Array, DType, Node, Operand, Shape
+from opdock.ir.dtypes import integer_range
 from opdock.ir.sizes import Size, Turn, bounds, greatest, is_positive, least, symbols_in
+from opdock.ops.activation import NO_ACTIVATION
 
 _MOST_ELEMENTS = 64
 
@@ -80,7 +82,7 @@ def size_array(sizes: Iterable[int], shape: Shape) -> Array:
 def folds_on_sizes(node: Node[Any]) -> bool:
     if node.op not in _FOLDED or isinstance(node.attrs, ops.Custom):
         return False
-    is_plain = getattr(node.attrs, "activation", ops.Activation()) == ops.Activation()
+    is_plain = getattr(node.attrs, "activation", NO_ACTIVATION) == NO_ACTIVATION
     operands = (*node.outputs, *node.inputs)
     return is_plain and all(map(can_hold_sizes, operands)) and not node.attrs.symbols
 
@@ -127,7 +129,7 @@ def fits(size: int, dtype: DType) -> bool:
     """Expressions do not wrap around as the type's integers do."""
     if dtype == np.bool_:
         return True
-    lowest, highest = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    lowest, highest = integer_range(dtype)
     low, high = bounds(size)
     if lowest <= low and high <= highest:
         return True

@@ -1,5 +1,6 @@
 """The element types of the IR."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,3 +20,10 @@ DTYPES: dict[DType, str] = {np.dtype(name): name for name in _PLAIN_NAMES}
 
 TYPE_NAMES = (*_PLAIN_NAMES, *_QUANTIZED_NAMES)
 """What a kernel's `dtypes` may hold."""
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value."""
+    bounds = np.iinfo(dtype)
+    return bounds.min, bounds.max

@@ -1,7 +1,6 @@
 """Nodes, and the graphs that passes hand to each other."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from opdock.ir.layout import Axes, Layout
@@ -9,7 +8,7 @@ from opdock.ir.names import node_label
 from opdock.ir.operand import Operand
 from opdock.ir.operator import LayoutRule, Operator
 from opdock.ir.sizes import Evaluation, Guard, Symbol, symbols_in
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 _Attributes_co = TypeVar("_Attributes_co", bound=Operator, covariant=True)
 
@@ -58,7 +57,7 @@ class Node(Generic[_Attributes_co]):
             return self
         inputs = tuple(x and x.at(evaluation) for x in self.inputs)
         outputs = tuple(y.at(evaluation) for y in self.outputs)
-        return replace(self, attrs=self.attrs.at(evaluation), inputs=inputs, outputs=outputs)
+        return changed(self, attrs=self.attrs.at(evaluation), inputs=inputs, outputs=outputs)
 
     def data_operands(self) -> Iterator[Operand]:
         """The operands whose types a kernel's `dtypes` must list."""
@@ -72,7 +71,7 @@ class Node(Generic[_Attributes_co]):
     def with_inputs(self, change: Callable[[Operand], Operand]) -> "Node[_Attributes_co]":
         """This node with `change` applied to each input that is present."""
         inputs = tuple(None if x is None else change(x) for x in self.inputs)
-        return self if inputs == self.inputs else replace(self, inputs=inputs)
+        return self if inputs == self.inputs else changed(self, inputs=inputs)
 
     def transposed(self, axes: Axes) -> "Node[_Attributes_co]":
         """The same computation on operands transposed by `axes`."""
@@ -81,7 +80,7 @@ class Node(Generic[_Attributes_co]):
             return operand.transposed(axes) if operand.rank == len(axes) else operand
 
         outputs = tuple(map(turn, self.outputs))
-        return replace(self.with_inputs(turn), attrs=self.attrs.transposed(axes), outputs=outputs)
+        return changed(self.with_inputs(turn), attrs=self.attrs.transposed(axes), outputs=outputs)
 
     def in_layout(self, layout: Layout) -> "Node[_Attributes_co]":
         """This node as a backend of that layout sees it."""
@@ -89,8 +88,8 @@ class Node(Generic[_Attributes_co]):
             return self
         if layout is Layout.UNKNOWN:
             is_spatial = self.attrs.layout_rule is LayoutRule.SPATIAL
-            return self if is_spatial else replace(self, layout=layout)
-        return replace(self.transposed(self.layout.axes_to(layout)), layout=layout)
+            return self if is_spatial else changed(self, layout=layout)
+        return changed(self.transposed(self.layout.axes_to(layout)), layout=layout)
 
     def __str__(self) -> str:
         return node_label(self.index, self.name, self.op)
@@ -140,4 +139,4 @@ class Graph:
             if node.attrs.decides or any(output.name in needed for output in node.outputs):
                 kept.append(node.with_inputs(substitute))
                 needed.update(operand.name for operand in kept[-1].variable_inputs)
-        return replace(self, nodes=tuple(reversed(kept)), outputs=outputs)
+        return changed(self, nodes=tuple(reversed(kept)), outputs=outputs)

@@ -4,6 +4,7 @@ import enum
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from opdock.ir.layout import Axes
@@ -74,6 +75,7 @@ class Operator:
         return replace(self, **changed) if changed else self
 
     @classmethod
+    @cache
     def arity(cls) -> tuple[int, int | None]:
         """How many inputs are required, and how many there can be."""
         code = cls.infer.__code__

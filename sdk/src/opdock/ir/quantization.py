@@ -1,12 +1,12 @@
 """Affine quantization: real = scale * (stored - zero_point)."""
 
-from functools import cache
+import copy
 from typing import Any
 
 import numpy as np
 
 from opdock.errors import ModelError
-from opdock.ir.dtypes import Array, DType, Shape
+from opdock.ir.dtypes import Array, DType, Shape, integer_range
 
 
 class Quantization:
@@ -31,7 +31,11 @@ class Quantization:
         self.scales.flags.writeable = self.zero_points.flags.writeable = False
         self.axis = axis if self.scales.size > 1 else None
         self._zero_point_range = _extremes(offsets)
-        self._key = (self.scales.tobytes(), self.zero_points.tobytes(), self.axis)
+        self._key: tuple[object, ...] = (
+            self.scales.tobytes(),
+            self.zero_points.tobytes(),
+            self.axis,
+        )
 
     @property
     def scale(self) -> float:
@@ -53,13 +57,18 @@ class Quantization:
         real = np.asarray(real)
         scales, zero_points = self._broadcast(real.ndim)
         with np.errstate(over="ignore"):
-            steps = np.nan_to_num(np.rint(real / scales)).astype(np.float64)
-        bounds = np.iinfo(dtype)
-        return np.asarray(np.clip(steps + zero_points, bounds.min, bounds.max).astype(dtype))
+            steps = np.rint(real / scales).astype(np.float64)
+        steps = np.where(np.isnan(steps), 0, steps) + zero_points
+        lowest, highest = integer_range(np.dtype(dtype))
+        return np.asarray(np.minimum(np.maximum(steps, lowest), highest).astype(dtype))
 
     def along(self, axis: int) -> "Quantization":
         """The same parameters on another axis."""
-        return Quantization(self.scales, self.zero_points, axis)
+        if self.axis in (None, axis):
+            return self
+        other = copy.copy(self)
+        other.axis, other._key = axis, (*self._key[:2], axis)
+        return other
 
     def check(self, shape: Shape, dtype: DType) -> None:
         """Raise unless these parameters fit a tensor of this shape and type."""
@@ -67,7 +76,7 @@ class Quantization:
             raise ModelError(f"a {dtype} tensor cannot be quantized")
         if self.axis is not None and shape[self.axis :][:1] != (self.scales.size,):
             raise ModelError(f"{self.scales.size} scales do not fit axis {self.axis} of {shape}")
-        (lowest, highest), (least, greatest) = _range_of(dtype), self._zero_point_range
+        (lowest, highest), (least, greatest) = integer_range(dtype), self._zero_point_range
         if least < lowest or greatest > highest:
             raise ModelError(f"a zero point is outside the range of {dtype}")
 
@@ -92,9 +101,3 @@ def _extremes(values: Array) -> tuple[float, float]:
     if values.size == 1:
         return values.item(), values.item()
     return values.min().item(), values.max().item()
-
-
-@cache
-def _range_of(dtype: DType) -> tuple[int, int]:
-    bounds = np.iinfo(dtype)
-    return bounds.min, bounds.max

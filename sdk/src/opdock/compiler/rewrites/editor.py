@@ -1,12 +1,12 @@
 """What a rewrite is, and what it is given to look at a graph and to write new nodes."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from opdock.formats.builder import Builder
 from opdock.ir import Array, Node, Operand, Operator, Uses
 from opdock.ops.activation import NO_ACTIVATION
+from opdock.records import changed
 
 Replacement: TypeAlias = Operand | Sequence[Operand] | None
 """What takes the place of a node's outputs, or `None` to leave the node as it is."""
@@ -55,7 +55,7 @@ class Editor:
         outputs = self._builder.add_multiple(attrs, *inputs, quantizations=quantizations)
         if outputs[0].data is None:
             added = self._builder.nodes
-            added[-1] = replace(added[-1], name=node.name, index=node.index, origin=node.origin)
+            added[-1] = changed(added[-1], name=node.name, index=node.index, origin=node.origin)
         return outputs
 
     def derive(self, recipe: Hashable, compute: Callable[..., Array], *sources: Array) -> Operand:
@@ -65,7 +65,7 @@ class Editor:
 
     def retagged(self, constant: Operand, **fields: Any) -> Operand:
         """A constant with the same data under another description."""
-        return self._builder.operand(replace(constant, **fields))
+        return self._builder.operand(changed(constant, **fields))
 
 
 class Rewrite(NamedTuple):

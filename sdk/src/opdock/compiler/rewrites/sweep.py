@@ -8,12 +8,12 @@ and the graph is put together once, at the end.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from opdock.compiler.rewrites.editor import Editor, Rewrite, Veto
 from opdock.formats.builder import Builder
 from opdock.ir import Graph, Layout, Node, Operand, Operator, Uses, as_list
+from opdock.records import changed
 
 
 def sweep(
@@ -44,7 +44,7 @@ def sweep(
     nodes = tuple(
         node for node in visited if node.attrs.decides or uses.writer(node.outputs[0]) is node
     )
-    return replace(graph, nodes=nodes, outputs=tuple(map(uses.resolved, graph.outputs)))
+    return changed(graph, nodes=nodes, outputs=tuple(map(uses.resolved, graph.outputs)))
 
 
 class _ChangingUses(Uses):
@@ -94,7 +94,7 @@ class _Edit:
         self._substitutes = list(zip(node.outputs, results, strict=True))
         if self.added and self.added[-1].outputs == tuple(results):
             # With the names of the old outputs, their readers need no change.
-            self.added[-1] = replace(self.added[-1], outputs=node.outputs)
+            self.added[-1] = changed(self.added[-1], outputs=node.outputs)
             self._substitutes = []
         self.removed = self._no_longer_needed(node)
 

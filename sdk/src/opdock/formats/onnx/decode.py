@@ -23,7 +23,7 @@ from opdock.formats.onnx.package import function_of
 from opdock.formats.onnx.tensors import TensorReader, tensor_spec, text
 from opdock.ir import Array, Limits, Operand, TensorSpec
 from opdock.ops.checks import require
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
@@ -127,8 +127,8 @@ class _Decoder:
         if schema is not None and schema.has_function:
             serialized = node.SerializeToString()
             definition = partial(self._definition, schema, call, scope, serialized)
-            call = replace(call, definition=definition)
-        return [replace(call, attributes=attributes) if attributes else call]
+            call = changed(call, definition=definition)
+        return [changed(call, attributes=attributes) if attributes else call]
 
     def _attribute(self, attribute: AttributeProto, scope: _Scope) -> Any:
         match attribute.type:
