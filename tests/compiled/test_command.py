@@ -39,7 +39,7 @@ def test_bench_and_tune_read_it():
 
 
 def test_the_model_is_never_written_over():
-    assert "reads that file" in command("compile", "m.tflite", "-o", "m.tflite").error
+    assert "also reads it" in command("compile", "m.tflite", "-o", "m.tflite").error
     with pytest.raises(opdock.OpdockError, match="the model itself"):
         opdock.compile("m.tflite", "./m.tflite")
     opdock.load("m.tflite")

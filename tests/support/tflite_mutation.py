@@ -14,7 +14,7 @@ import numpy as np
 from circle_schema.v0_10 import circle
 
 from opdock.formats.tflite.lowering import BUILTINS
-from opdock.formats.tflite.tables import STORAGE
+from opdock.formats.tflite.parsed import STORAGE
 from support.mutation import FLOATS, SIZES, changed, with_a_word_changed, with_bytes_changed
 from support.tflite_writer import member, type_code
 

@@ -1,8 +1,6 @@
 """`opdock backends`."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import asdict, field
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from opdock.backend.entry_points import EntryPoint
 from opdock.backend.plugin import blaming
 from opdock.backend.registry import Registry
 from opdock.cli.options import config_option, json_option
-from opdock.cli.output import print_json, print_line, print_table
+from opdock.cli.output import plugins_to_stderr, print_json, print_line, print_table
 from opdock.errors import BackendError, OpdockError
 from opdock.records import dataclass
 from opdock.settings import DEFAULT_BACKENDS, Settings, resolve_settings
@@ -42,7 +40,7 @@ class _Listing:
 def backends(config: Path | None, as_json: bool) -> None:
     """List the installed backends, or why one fails."""
     settings = resolve_settings(config=config)
-    with redirect_stdout(sys.stderr):  # a plugin that prints must not spoil the report
+    with plugins_to_stderr():
         listings = list(_survey(Registry(), settings))
     if as_json:
         print_json({"backends": [asdict(listing) for listing in listings]})

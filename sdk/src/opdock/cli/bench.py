@@ -61,7 +61,7 @@ def bench(
     """
     least, seconds = (runs, 0) if runs else (_FEWEST_RUNS, seconds)
     with ExitStack() as stack:
-        stream = stack.enter_context(whole_file(trace)) if trace else None
+        file = stack.enter_context(whole_file(trace)) if trace else None
         measurements: list[Measurement] = []
         for backends in model_options.backend_lists or [None]:
             measurement = Measurement(model_options, backends)
@@ -80,8 +80,8 @@ def bench(
             if profile or trace:
                 measurement.take_profile(least, seconds)
         reports = [report_of(measurement, with_profile=profile) for measurement in measurements]
-        if stream:
-            stream.write(json.dumps(chrome_trace(measurements)).encode())
+        if file:
+            file.write(json.dumps(chrome_trace(measurements)).encode())
     if trace:
         note(f"wrote {trace}, which Perfetto and chrome://tracing open")
     if as_json:

@@ -1,8 +1,6 @@
 """`opdock compile`."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +10,7 @@ import click
 from opdock.cli.feeds import Feed, InputOptions
 from opdock.cli.feeds.shapes import narrowed
 from opdock.cli.options import FILE, ModelOptions, with_inputs, with_model
-from opdock.cli.output import print_line
-from opdock.errors import OpdockError
+from opdock.cli.output import plugins_to_stderr, print_line, refuse_to_overwrite
 from opdock.formats.file import ModelFile
 from opdock.runtime.compile import Compilation
 from opdock.runtime.loaded import LoadedModel
@@ -37,15 +34,14 @@ def compile(model_options: ModelOptions, input_options: InputOptions, output: Pa
     The file serves likely sizes, the INPUTs, and each --shape. A second --shape for one input
     starts another example.
     """
-    with redirect_stdout(sys.stderr):  # a plugin's banner must not spoil the report
+    with plugins_to_stderr():
         settings = resolve_settings(
             model_options.backends, model_options.threads, model_options.config
         )
         compilation = Compilation(ModelFile.open(model_options.path), settings)
         model = compilation.host.with_signature(model_options.signature)
         read = [*model_options.paths, *Feed(model, replace(input_options, shapes=())).paths]
-        if output.exists() and any(path.exists() and output.samefile(path) for path in read):
-            raise OpdockError(f"cannot write {output}: the command reads that file")
+        refuse_to_overwrite(output, read)
         compilation.write(output, _examples(model, input_options), model_options.signature)
     print_line(f"{output}: {output.stat().st_size:,} bytes")
 

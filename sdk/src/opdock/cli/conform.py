@@ -2,13 +2,13 @@
 
 import faulthandler
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
 from opdock.cli.options import config_option, json_option, threads_option
-from opdock.cli.output import print_json
+from opdock.cli.output import plugins_to_stderr, print_json
 from opdock.testing.conformance import suite
 from opdock.testing.conformance.harness import open_harness
 
@@ -44,7 +44,7 @@ def conform(
         faulthandler.enable(sys.__stderr__)  # so that a native crash shows where it was
     chosen = None if ops is None else [op.strip() for op in ops.split(",")]
     # With --json, the progress and whatever a plugin prints must not spoil the report.
-    aside = redirect_stdout(sys.stderr) if as_json else nullcontext()
+    aside = plugins_to_stderr() if as_json else nullcontext()
     with aside, open_harness(backend, threads, config) as harness:
         report = suite.conform(harness, chosen, seed=seed, effort=effort, show=click.echo)
     if as_json:

@@ -1,8 +1,7 @@
 """`opdock coverage`."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr
 from dataclasses import asdict
 from io import StringIO
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 from opdock.backend.registry import Registry
 from opdock.cli.feeds import Feed, InputOptions
 from opdock.cli.options import FILE, config_option, json_option
-from opdock.cli.output import note, print_json, print_line, print_table
+from opdock.cli.output import note, plugins_to_stderr, print_json, print_line, print_table
 from opdock.errors import ConfigError, InputError, OpdockError
 from opdock.formats.file import ModelFile
 from opdock.ir import Array
@@ -48,7 +47,7 @@ def coverage(folder: Path, backend: str, config: Path | None, as_json: bool) -> 
         raise InputError(f"there is no model in {folder}")
     results: dict[str, Coverage] = {}
     errors: dict[str, str] = {}
-    with redirect_stdout(sys.stderr):  # a plugin's banner must not spoil the report
+    with plugins_to_stderr():
         Registry().get(backend)
         for path in paths:
             name = str(path if path == folder else path.relative_to(folder))

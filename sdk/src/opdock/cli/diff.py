@@ -1,8 +1,6 @@
 """`opdock diff`."""
 
 import math
-import sys
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from opdock.cli.feeds import Feed, InputOptions
 from opdock.cli.options import FILE, ModelOptions, json_option, with_inputs, with_model
 from opdock.cli.output import (
     note,
+    plugins_to_stderr,
     print_json,
     print_line,
     print_table,
@@ -56,7 +55,7 @@ def diff(
     if save and save.suffix != ".py":
         raise click.UsageError(f"--save must end in .py, unlike {save}")
     with (
-        redirect_stdout(sys.stderr),  # a plugin that prints must not spoil the report
+        plugins_to_stderr(),
         model_options.load() as model,
         _trusted(model, against) as trusted,
     ):

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opdock.cli.errors import ArgumentError
-from opdock.cli.outcomes import Outcome
 from opdock.cli.output import note
+from opdock.cli.run_reports import RunReport
 from opdock.errors import InputError, OpdockError
 from opdock.text import printable
 
@@ -25,7 +25,7 @@ _MOST_FILES_NAMED = 3
 
 def run_folder(
     folder: Path,
-    run_file: Callable[[Path], Iterable[Outcome]],
+    run_file: Callable[[Path], Iterable[RunReport]],
     write: Callable[[str], object],
     *,
     show_progress: bool,
@@ -33,16 +33,16 @@ def run_folder(
     """Write a line of JSON for each run, and give the number of files that failed."""
     files = _members(folder)
     failures = 0
-    with _progress(files, visible=show_progress) as (tracked, report):
+    with _progress(files, visible=show_progress) as (tracked, complain):
         for file in tracked:
             try:
-                for outcome in run_file(file):
-                    write(json.dumps({"file": str(file), **outcome.to_dict()}) + "\n")
+                for report in run_file(file):
+                    write(json.dumps({"file": str(file), **report.to_dict()}) + "\n")
             except ArgumentError:
                 raise
             except OpdockError as error:
                 failures += 1
-                report(str(error) if str(file) in str(error) else f"{file}: {error}")
+                complain(str(error) if str(file) in str(error) else f"{file}: {error}")
                 write(json.dumps({"file": str(file), "error": str(error)}) + "\n")
     note(f"{len(files) - failures} of {len(files)} file(s) ran")
     return failures

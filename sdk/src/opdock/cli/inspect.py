@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from opdock.cli.contents import contents_of
-from opdock.cli.feeds.images import normalization_text
+from opdock.cli.feeds.pictures import normalization_text
 from opdock.cli.feeds.shapes import narrowed
 from opdock.cli.options import (
     config_option,

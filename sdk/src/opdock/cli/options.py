@@ -2,9 +2,7 @@
 
 import functools
 import math
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,6 +10,7 @@ from typing import Any, TypeAlias
 import click
 
 from opdock.cli.feeds import InputOptions
+from opdock.cli.output import plugins_to_stderr
 from opdock.formats.file import ModelFile
 from opdock.records import dataclass
 from opdock.runtime.loaded import LoadedModel
@@ -44,7 +43,7 @@ class ModelOptions:
     def load(self, backends: str | None = None) -> LoadedModel:
         """The model, on `backends` if they are given and else as the options say."""
         chosen = self.backends if backends is None else backends
-        with redirect_stdout(sys.stderr):  # a plugin's banner must not spoil the report
+        with plugins_to_stderr():
             settings = resolve_settings(chosen, self.threads, self.config)
             return LoadedModel.open(ModelFile.open(self.path), settings, self.signature)
 

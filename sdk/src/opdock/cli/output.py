@@ -1,7 +1,9 @@
 """Where commands write: results to stdout or to a file, remarks to stderr."""
 
 import json
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 import click
@@ -24,6 +26,11 @@ def print_table(rows: Sequence[Sequence[str]], *, right: Sequence[int] = ()) -> 
 
 def print_json(report: object) -> None:
     click.echo(json.dumps(report, indent=2))
+
+
+def plugins_to_stderr() -> AbstractContextManager[object]:
+    """Within this, what a plugin prints cannot spoil the results."""
+    return redirect_stdout(sys.stderr)
 
 
 def refuse_to_overwrite(output: Path | None, sources: Sequence[Path]) -> None:

@@ -15,9 +15,9 @@ from opdock.cli.feeds import Feed, InputOptions, noted
 from opdock.cli.folder import INPUT_SUFFIXES, run_folder
 from opdock.cli.labels import Labels
 from opdock.cli.options import FILE, ModelOptions, json_option, with_inputs, with_model
-from opdock.cli.outcomes import Outcome, arrays_of, outcomes_of
 from opdock.cli.output import note, refuse_to_overwrite
-from opdock.cli.results import Interpretation
+from opdock.cli.output_reports import OutputReporter
+from opdock.cli.run_reports import RunReport, arrays_of, run_reports
 from opdock.files import whole_file
 from opdock.runtime.stream import Stream, carried_from
 
@@ -78,26 +78,26 @@ def run(
         label_paths = [labels_path] if labels_path else []
         refuse_to_overwrite(output, model_options.paths + feed.paths + label_paths)
         _check_suffix(output, feed.folder, len(shown))
-        interpretation = Interpretation(shown, feed.metadata, labels, top)
+        reporter = OutputReporter(shown, feed.metadata, labels, top)
 
-        def run_file(file: Path) -> Iterable[Outcome]:
-            return outcomes_of(stream, feed, feed.runs(member=file), interpretation)
+        def run_file(file: Path) -> Iterable[RunReport]:
+            return run_reports(stream, feed, feed.runs(member=file), reporter)
 
         if feed.folder:
             return 1 if _run_folder(feed.folder, run_file, output) else 0
-        outcomes: Iterable[Outcome] = outcomes_of(stream, feed, noted(feed.runs()), interpretation)
+        reports: Iterable[RunReport] = run_reports(stream, feed, noted(feed.runs()), reporter)
         if output:
             with whole_file(output) as file:
-                outcomes = list(outcomes)
-                _save(file, output.suffix.lower(), outcomes)
+                reports = list(reports)
+                _save(file, output.suffix.lower(), reports)
             note(f"wrote {output}")
-        for outcome in outcomes:
-            click.echo(json.dumps(outcome.to_dict()) if as_json else "\n".join(outcome.lines()))
+        for report in reports:
+            click.echo(json.dumps(report.to_dict()) if as_json else "\n".join(report.lines()))
     return 0
 
 
 def _run_folder(
-    folder: Path, run_file: Callable[[Path], Iterable[Outcome]], output: Path | None
+    folder: Path, run_file: Callable[[Path], Iterable[RunReport]], output: Path | None
 ) -> int:
     with whole_file(output) if output else nullcontext() as file:
         # Lines that scroll by on the terminal would tear the bar, and show progress too.
@@ -121,12 +121,12 @@ def _line_writer(file: BinaryIO | None) -> Callable[[str], object]:
     return lambda line: file.write(line.encode())
 
 
-def _save(file: BinaryIO, suffix: str, outcomes: Sequence[Outcome]) -> None:
+def _save(file: BinaryIO, suffix: str, reports: Sequence[RunReport]) -> None:
     if suffix == ".npz":
-        save_archive(file, arrays_of(outcomes))
+        save_archive(file, arrays_of(reports))
     elif suffix == ".npy":
-        save_array(file, next(iter(arrays_of(outcomes).values())))
-    elif suffix == ".json" and len(outcomes) > 1:
-        file.write(f"{json.dumps([outcome.to_dict() for outcome in outcomes])}\n".encode())
+        save_array(file, next(iter(arrays_of(reports).values())))
+    elif suffix == ".json" and len(reports) > 1:
+        file.write(f"{json.dumps([report.to_dict() for report in reports])}\n".encode())
     else:
-        file.writelines(f"{json.dumps(outcome.to_dict())}\n".encode() for outcome in outcomes)
+        file.writelines(f"{json.dumps(report.to_dict())}\n".encode() for report in reports)

@@ -51,13 +51,13 @@ def tune(
 
     Inputs that are not given are noise.
     """
-    with model_options.load() as model, whole_file(output) as stream:
+    with model_options.load() as model, whole_file(output) as file:
         feed = Feed(model, input_options)
         refuse_to_overwrite(output, model_options.paths + feed.paths)
         outcome = tuner.tune(model, feed.arrays(random=True), seconds=seconds, progress=note)
         remarks = _remarks(model_options.path, outcome, model.settings.thread_count)
         config = outcome.chosen.placement.to_toml(model.source, model.settings, remarks)
-        stream.write(config.encode())
+        file.write(config.encode())
     note(f"wrote {output}; use it with --config")
     if as_json:
         plans = [_record(candidate, outcome) for candidate in outcome.candidates]

@@ -65,7 +65,7 @@ class _Tensors:
     def lower(self, node: SourceNode) -> None:
         try:
             inputs = [None if name is None else self[name] for name in node.inputs]
-            self._define(node, as_list(node.action(self._builder, inputs)))
+            self._define(node, as_list(node.lowering(self._builder, inputs)))
         except ValueNotKnownError as unknown:
             unknown.place = str(node)
             raise

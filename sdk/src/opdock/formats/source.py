@@ -47,13 +47,13 @@ class SourceNode:
     """The format's name for the operator."""
     inputs: tuple[str | None, ...]
     outputs: tuple[str | None, ...]
-    action: Lowering
+    lowering: Lowering
     index: int | None = None
     """The position in the file, for a node of the main graph."""
 
     @property
     def subgraphs(self) -> "tuple[SourceGraph, ...]":
-        return self.action.subgraphs if isinstance(self.action, ControlLowering) else ()
+        return self.lowering.subgraphs if isinstance(self.lowering, ControlLowering) else ()
 
     def __str__(self) -> str:
         return node_label(self.index, self.name, self.op)

@@ -21,10 +21,10 @@ from opdock.cli.feeds.arrays import (
     parse_number,
     read_arrays,
 )
-from opdock.cli.feeds.images import frames_of
-from opdock.cli.feeds.inputs import Account, Inputs, Segment, noted
+from opdock.cli.feeds.inputs import Inputs, Provenance, Segment, noted
 from opdock.cli.feeds.options import InputOptions
-from opdock.cli.feeds.pictures import can_read_pictures, open_picture
+from opdock.cli.feeds.picture_files import can_read_pictures, open_picture
+from opdock.cli.feeds.pictures import frames_of
 from opdock.cli.feeds.shapes import narrowed
 from opdock.cli.feeds.sound import open_sound, windows_of
 from opdock.cli.feeds.text import TextInputs
@@ -100,7 +100,7 @@ class Feed:
                 current = {name: x for name, x in current.items() if name not in self._carried}
             yield Inputs(
                 [current[name].array for name in self._specs if name in current],
-                [Account(sources[name].origin, name, x) for name, x in current.items()],
+                [Provenance(sources[name].origin, name, x) for name, x in current.items()],
                 position,
                 count,
             )

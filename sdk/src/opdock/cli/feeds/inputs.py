@@ -23,7 +23,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Account:
+class Provenance:
     """How one input was made."""
 
     origin: str
@@ -44,7 +44,7 @@ class Inputs:
     """What one run takes."""
 
     arrays: list[Array]
-    accounts: list[Account]
+    provenance: list[Provenance]
     position: Mapping[str, float]
     """Where in its file the run is: see `Segment`."""
     count: int
@@ -55,7 +55,7 @@ def noted(runs: Iterable[Inputs]) -> Iterator[Inputs]:
     """`runs`, with a note on how each input was made, unless the same was said before."""
     said = set()
     for inputs in runs:
-        for line in map(str, inputs.accounts):
+        for line in map(str, inputs.provenance):
             if line not in said:
                 said.add(line)
                 note(line)

@@ -1,118 +1,121 @@
-"""Decoding a picture's frames into pixels from 0 to 255."""
+"""Pictures, resized, laid out and scaled for an input."""
 
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+import math
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from opdock.cli.feeds.arrays import stored
+from opdock.cli.feeds.inputs import Segment
+from opdock.cli.feeds.picture_files import MODES, frame_count, pixels_of, upright_frame
 from opdock.errors import InputError
-from opdock.ir import Array
+from opdock.formats.metadata import TensorMetadata
+from opdock.ir import Array, Layout, TensorSpec
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-"""Pillow's name for each number of channels."""
-
-# What Pillow calls their frames are a photograph's previews and depth maps, and a drawing's layers.
-_SINGLE_PICTURE_FORMATS = ("MPO", "PSD")
-_BITS_PER_SAMPLE, _PHOTOMETRIC, _ORIENTATION = 0x0102, 0x0106, 0x0112
-_WHITE_IS_ZERO = 0
-# Pillow's exif_transpose also writes the EXIF again, which fails on the odd tags of some cameras.
-_TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
+_HALF_RANGE = 127.5
 
 
-def can_read_pictures() -> bool:
-    return find_spec("PIL") is not None
+@dataclass(frozen=True)
+class _Axes:
+    """How an input holds a picture: a letter of NHWC for each axis, and the sizes."""
+
+    letters: str
+    sizes: tuple[int | None, ...]
+
+    def size(self, letter: str) -> int | None:
+        return self.sizes[self.letters.index(letter)] if letter in self.letters else 1
 
 
-def open_picture(content: bytes) -> "Image | None":
-    """`None` if the content is in no format that Pillow knows."""
-    from PIL import Image, UnidentifiedImageError
+def frames_of(
+    picture: "Image", spec: TensorSpec, layout: Layout, wanted: TensorMetadata
+) -> Iterator[Segment]:
+    """A picture, or each frame of an animation, or each page of a scan.
 
-    with _decoding():
-        try:
-            return Image.open(io.BytesIO(content))
-        except UnidentifiedImageError:
-            return None
-
-
-def frame_count(picture: "Image") -> int:
-    with _decoding():
-        return 1 if picture.format in _SINGLE_PICTURE_FORMATS else getattr(picture, "n_frames", 1)
-
-
-def upright_frame(picture: "Image", index: int, steps: list[str]) -> "Image":
-    """The frames must be asked for in order. One of more than 8 bits comes as floats."""
-    from PIL import Image
-
-    with _decoding():
-        if index:
-            picture.seek(index)
-        picture.load()
-        turn = _TURNS.get(picture.getexif().get(_ORIENTATION, 1))
-    steps.append(f"{picture.width}x{picture.height} {picture.mode} {picture.format}")
-    is_deep = picture.mode.startswith(("I", "F"))
-    frame = Image.fromarray(_deep_pixels(picture, steps)) if is_deep else picture
-    if turn is None:
-        return frame
-    steps.append("turned as its EXIF says")
-    return frame.transpose(Image.Transpose[turn])
+    `layout` is the model's own, which decides where a shape could be read either way.
+    """
+    count = frame_count(picture)
+    for index in range(count):
+        steps = [f"{count:,} frames"] if count > 1 else []
+        frame = upright_frame(picture, index, steps)
+        axes = _axes(spec, layout)
+        pixels = pixels_of(frame, axes.size("C") or 3, _target_size(frame, axes), steps)
+        array = _laid_out(_scaled(pixels, spec, wanted, steps), axes, steps)
+        yield Segment(array, steps, count, {"frame": index} if count > 1 else {})
 
 
-def pixels_of(frame: "Image", channels: int, size: tuple[int, int], steps: list[str]) -> Array:
-    """Height, width and channels, in float32."""
-    from PIL import Image
-
-    is_deep, mode = frame.mode == "F", MODES[channels]
-    if not is_deep and frame.has_transparency_data and channels != 4:
-        backdrop = Image.new("RGBA", frame.size, "white")
-        frame = Image.alpha_composite(backdrop, frame.convert("RGBA"))
-        steps.append("put on white")
-    if not is_deep and frame.mode != mode:
-        with _decoding():
-            frame = frame.convert(mode)
-        steps.append(f"converted to {'grey' if channels == 1 else mode}")
-    if frame.size != size:
-        frame = frame.resize(size, Image.Resampling.BILINEAR)
-        steps.append(f"resized to {size[0]}x{size[1]}")
-    pixels = np.atleast_3d(np.asarray(frame, np.float32))
-    if is_deep:
-        pixels = pixels.repeat(channels, axis=2)
-        pixels[..., 3:] = 255
-    return pixels
+def _laid_out(values: Array, axes: _Axes, steps: list[str]) -> Array:
+    count = axes.size("N") or 1
+    if count > 1:
+        steps.append(f"repeated {count} times")
+    batch = np.broadcast_to(values, (count, *values.shape))
+    absent = "".join(letter for letter in "NHWC" if letter not in axes.letters)
+    arranged = batch.transpose(["NHWC".index(letter) for letter in axes.letters + absent])
+    steps.append(f"laid out as {axes.letters}")
+    return np.ascontiguousarray(arranged.reshape(arranged.shape[: len(axes.letters)]))
 
 
-def _deep_pixels(picture: "Image", steps: list[str]) -> Array:
-    """Pillow's own conversion to 8 bits clips where it should scale."""
-    # These two formats have 16 bits at most, which Pillow may hold in 32.
-    is_widened = picture.mode == "I" and picture.format in ("PNG", "PPM")
-    if not (is_widened or picture.mode.startswith("I;16")):
-        kind = "floats" if picture.mode == "F" else "signed or 32-bit integers"
-        raise InputError(f"its pixels are {kind}, whose range is unknown; save it as .npy")
-    tiff_tags = getattr(picture, "tag_v2", {})
-    bits = tiff_tags.get(_BITS_PER_SAMPLE, [16])[0]
-    steps.append(f"taken from {bits} bits to [0, 255]")
-    pixels = np.asarray(picture, np.float32) / np.float32((2**bits - 1) / 255)
-    return 255 - pixels if tiff_tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else pixels
+def _axes(spec: TensorSpec, layout: Layout) -> _Axes:
+    sizes = (None,) * 4 if spec.shape is None else spec.shape
+    orders = ["NCHW", "NHWC"] if layout is Layout.NCHW else ["NHWC", "NCHW"]
+    choices = {
+        4: orders,
+        3: ["NHW"] if sizes[:1] == (1,) else [*(order[1:] for order in orders), "NHW"],
+        2: [] if sizes[:1] in [(1,), (None,)] else ["HW"],
+    }
+    candidates = [_Axes(letters, sizes) for letters in choices.get(len(sizes), ())]
+    for channels in (MODES, [None]):
+        for axes in candidates:
+            if axes.size("C") in channels and 0 not in sizes:
+                return axes
+    raise InputError(
+        f"it is a picture, and the input {spec.name!r} is {spec}, "
+        "which has no height, width and 1, 3 or 4 channels"
+    )
 
 
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about tags that are never used
-            yield
-    except Exception as error:  # Each of Pillow's decoders fails in its own ways.
-        raise InputError(f"the picture cannot be decoded: {error}") from error
+def _target_size(frame: "Image", axes: _Axes) -> tuple[int, int]:
+    """Width and height. An open one keeps the picture's proportions."""
+    width, height = axes.size("W"), axes.size("H")
+    zoom = 1.0
+    if width:
+        zoom = width / frame.width
+    elif height:
+        zoom = height / frame.height
+    return width or max(1, round(frame.width * zoom)), height or max(1, round(frame.height * zoom))
+
+
+def _scaled(pixels: Array, spec: TensorSpec, wanted: TensorMetadata, steps: list[str]) -> Array:
+    if wanted.mean is not None or wanted.std is not None:
+        return stored(_normalized(pixels, wanted, steps), spec, steps)
+    if spec.dtype.kind in "iu" and (spec.dtype.itemsize == 1 or spec.quantization is None):
+        lowest = -128 if spec.dtype == np.int8 else 0
+        steps.append(f"spread over [{lowest}, {lowest + 255}]")
+        return np.asarray((np.rint(pixels) + lowest).astype(spec.dtype))
+    steps.append("scaled to [-1, 1]")
+    return stored(pixels.astype(np.float64) / _HALF_RANGE - 1, spec, steps)
+
+
+def _normalized(pixels: Array, wanted: TensorMetadata, steps: list[str]) -> Array:
+    mean, std = wanted.mean or (0.0,), wanted.std or (1.0,)
+    channels = pixels.shape[2]
+    for flag, values in (("--mean", mean), ("--std", std)):
+        if len(values) not in (1, channels):
+            problem = f"{flag} has {len(values)} values for {channels} channel(s)"
+            raise InputError(f"{problem}, as given or as the model's metadata states it")
+    if not math.prod(std):
+        raise InputError("--std cannot be 0")
+    steps.append(f"scaled as {normalization_text(mean, std)}")
+    if max(std) < 1:
+        steps.append("but pixels run to 255: multiply figures meant for [0, 1] by 255")
+    return np.asarray((pixels - np.array(mean)) / np.array(std))
+
+
+def normalization_text(mean: Sequence[float] | None, std: Sequence[float] | None) -> str:
+    mean_text = ",".join(f"{value:g}" for value in mean or [0])
+    std_text = ",".join(f"{value:g}" for value in std or [1])
+    return f"(pixel - {mean_text}) / {std_text}"

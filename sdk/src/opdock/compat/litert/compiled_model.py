@@ -197,14 +197,14 @@ def _signatures_of(interpreter: Interpreter) -> list[_Signature]:
         places = {index: place for place, index in enumerate(order)}
         return dict(sorted(ports.items(), key=lambda port: places.get(port[1], len(order))))
 
-    signatures, tables = [], interpreter._tables
-    for key, ports in tables.signatures.items():
-        subgraph = tables.subgraphs[ports.subgraph]
+    signatures, parsed = [], interpreter._parsed
+    for key, ports in parsed.signatures.items():
+        subgraph = parsed.subgraphs[ports.subgraph]
         inputs, outputs = subgraph.inputs, subgraph.outputs
         signatures.append(
             _Signature(key, ordered(ports.inputs, inputs), ordered(ports.outputs, outputs))
         )
-    main = tables.subgraphs[0]
+    main = parsed.subgraphs[0]
     by_name = [{main.names[i]: i for i in indices} for indices in (main.inputs, main.outputs)]
     return signatures or [_Signature(_PLACEHOLDER_KEY, *by_name)]
 

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opdock.formats.tflite.tables import Dimension, Sparsity, Tensor
+from opdock.formats.tflite.parsed import Dimension, Sparsity, Tensor
 from opdock.ir import Shape
 
 Details: TypeAlias = dict[str, Any]

@@ -17,7 +17,7 @@ from opdock.formats.detect import read_model
 from opdock.formats.file import ModelFile
 from opdock.formats.magic import FLATBUFFER_IDENTIFIERS
 from opdock.formats.tflite.parse import parse
-from opdock.formats.tflite.tables import SignatureDef
+from opdock.formats.tflite.parsed import SignatureDef
 from opdock.ir import Array
 from opdock.runtime.loaded import LoadedModel
 from opdock.settings import resolve_settings
@@ -81,11 +81,11 @@ class Interpreter:
             source = read_model(file, settings.limits)
             if file.content[4:8] not in FLATBUFFER_IDENTIFIERS:
                 raise ModelError("this is not a TFLite or Circle file; open it with opdock.load")
-            self._tables = parse(file.content, settings.limits)
+            self._parsed = parse(file.content, settings.limits)
             self._model = LoadedModel(file, source, settings)
         except OpdockError as error:
             raise CompatValueError(f"{file.name}: {error}") from error
-        self._main = Tensors(self._model, self._tables.subgraphs[0])
+        self._main = Tensors(self._model, self._parsed.subgraphs[0])
         self._callable = {0: self._main}
         self._loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
 
@@ -103,21 +103,21 @@ class Interpreter:
         self._main.resize(input_index, tuple(sizes.tolist()), strict=strict)
 
     def get_input_details(self) -> list[Details]:
-        return list(map(self._main.details, self._tables.subgraphs[0].inputs))
+        return list(map(self._main.details, self._parsed.subgraphs[0].inputs))
 
     def get_output_details(self) -> list[Details]:
-        return list(map(self._main.details, self._tables.subgraphs[0].outputs))
+        return list(map(self._main.details, self._parsed.subgraphs[0].outputs))
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         if not 0 <= subgraph_index < self.num_subgraphs():
             raise CompatValueError(f"there is no subgraph {subgraph_index}")
-        tensors = self._tables.subgraphs[subgraph_index].tensors
+        tensors = self._parsed.subgraphs[subgraph_index].tensors
         if live := self._callable.get(subgraph_index):
             return list(map(live.details, range(len(tensors))))
         return [details_of(tensor, index, tensor.shape) for index, tensor in enumerate(tensors)]
 
     def num_subgraphs(self) -> int:
-        return len(self._tables.subgraphs)
+        return len(self._parsed.subgraphs)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         self._main.set(tensor_index, value)
@@ -148,11 +148,11 @@ class Interpreter:
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {
             key: {"inputs": sorted(ports.inputs), "outputs": sorted(ports.outputs)}
-            for key, ports in self._tables.signatures.items()
+            for key, ports in self._parsed.signatures.items()
         }
 
     def get_signature_runner(self, signature_key: str | None = None) -> "SignatureRunner":
-        signatures = self._tables.signatures
+        signatures = self._parsed.signatures
         if signature_key is None:
             if len(signatures) != 1:
                 raise CompatValueError(f"the model has {len(signatures)} signatures, so name one")
@@ -165,10 +165,10 @@ class Interpreter:
         """Without effect: it saves memory that only LiteRT's tensors take."""
 
     def _tensors_of(self, signature_key: str) -> Tensors:
-        ports = self._tables.signatures[signature_key]
+        ports = self._parsed.signatures[signature_key]
         if ports.subgraph not in self._callable:
             model = self._model.with_signature(signature_key)
-            subgraph = self._tables.subgraphs[ports.subgraph]
+            subgraph = self._parsed.subgraphs[ports.subgraph]
             self._callable[ports.subgraph] = Tensors(model, subgraph)
         return self._callable[ports.subgraph]
 

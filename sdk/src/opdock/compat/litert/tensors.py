@@ -12,8 +12,8 @@ from opdock.compat.errors import CompatRuntimeError, CompatValueError
 from opdock.compat.litert.details import Details, details_of
 from opdock.errors import ModelError, OpdockError
 from opdock.formats.tflite.constants import ConstantReader
+from opdock.formats.tflite.parsed import Subgraph, Tensor
 from opdock.formats.tflite.strings import stored_strings
-from opdock.formats.tflite.tables import Subgraph, Tensor
 from opdock.ir import Array, DType, Shape
 from opdock.runtime.edges import Strings
 from opdock.runtime.loaded import LoadedModel

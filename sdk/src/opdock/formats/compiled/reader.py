@@ -111,7 +111,7 @@ def _signature(
 
 
 def _lowered_already(builder: Builder, inputs: Sequence[Any]) -> Sequence[Operand]:
-    """The action of a node that is there only to be counted and named."""
+    """The lowering of a node that is there only to be counted and named."""
     return ()
 
 

@@ -23,8 +23,8 @@ _Wire: TypeAlias = Callable[[Body], SourceGraph]
 _UNDECLARED = TensorSpec("", None, np.dtype(np.float32))
 
 
-def source_node(call: Call, action: Lowering) -> SourceNode:
-    return SourceNode(call.name, call.op, call.inputs, call.outputs, action, call.index)
+def source_node(call: Call, lowering: Lowering) -> SourceNode:
+    return SourceNode(call.name, call.op, call.inputs, call.outputs, lowering, call.index)
 
 
 def _branch(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode]:

@@ -71,7 +71,7 @@ def _giving(types: Mapping[str, DType], node: SourceNode) -> SourceNode:
     """`node`, checking that the model's outputs have the types that `model.outputs` promises."""
     if node.subgraphs or types.keys().isdisjoint(node.outputs):
         return node
-    return replace(node, action=partial(_lower_checked, node.action, node.outputs, types))
+    return replace(node, lowering=partial(_lower_checked, node.lowering, node.outputs, types))
 
 
 def _lower_checked(

@@ -1,4 +1,4 @@
-"""From calls to a source graph: each call gets its action."""
+"""From calls to a source graph: each call gets its lowering."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

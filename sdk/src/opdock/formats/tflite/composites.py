@@ -11,7 +11,7 @@ from opdock import ops
 from opdock.formats.tflite.flexbuffer import option_map
 from opdock.formats.tflite.lowering.table import Lower, options_of
 from opdock.formats.tflite.lowering.writer import TfliteWriter
-from opdock.formats.tflite.tables import Operation, Subgraph
+from opdock.formats.tflite.parsed import Operation, Subgraph
 from opdock.ir import Operand
 
 _HEADS_FIRST = (0, 2, 1, 3)

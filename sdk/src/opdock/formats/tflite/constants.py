@@ -7,9 +7,9 @@ import numpy as np
 
 from opdock.errors import ModelError
 from opdock.formats.edges import StringTable
+from opdock.formats.tflite.parsed import STORAGE, Blocks, Subgraph, Tensor
 from opdock.formats.tflite.sparse import densify
 from opdock.formats.tflite.strings import stored_strings
-from opdock.formats.tflite.tables import STORAGE, Blocks, Subgraph, Tensor
 from opdock.ir import Array, Limits, Operand
 from opdock.ops.checks import require
 

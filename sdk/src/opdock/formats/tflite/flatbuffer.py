@@ -146,7 +146,7 @@ class TableVector:
         return tuple(items)
 
 
-class _Layout(NamedTuple):
+class _Vtable(NamedTuple):
     """What one vtable says of its tables."""
 
     defaults: dict[str, Any]
@@ -163,8 +163,8 @@ class FlatBuffer:
     def __init__(self, content: bytes, schema: Schema) -> None:
         self.content = content
         self.schema = schema
-        self._allowance = _READS_PER_BYTE * len(content)
-        self._layouts: dict[tuple[str, int], _Layout] = {}
+        self._read_budget = _READS_PER_BYTE * len(content)
+        self._vtables: dict[tuple[str, int], _Vtable] = {}
 
     def root(self, kind: str) -> Table:
         try:
@@ -174,15 +174,15 @@ class FlatBuffer:
 
     def spend(self, nbytes: int) -> None:
         # Offsets may all lead to one large table, and make a small file take hours to read.
-        self._allowance -= nbytes
-        require(self._allowance >= 0, "the file's tables overlap far more than a real model's")
+        self._read_budget -= nbytes
+        require(self._read_budget >= 0, "the file's tables overlap far more than a real model's")
 
-    def _layout(self, kind: str, vtable: int) -> _Layout:
-        if vtable < 0:
+    def _vtable(self, kind: str, start: int) -> _Vtable:
+        if start < 0:
             raise ValueError("a vtable lies before the file")
-        (size,) = SCALARS["ushort"].unpack_from(self.content, vtable)
+        (size,) = SCALARS["ushort"].unpack_from(self.content, start)
         self.spend(size)
-        offsets = struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.content, vtable + 4)
+        offsets = struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.content, start + 4)
         unread = {slot: offset for slot, offset in enumerate(offsets) if offset}
         readers: list[tuple[str, int, Callable[[int], Any]]] = []
         for name, type_name, slot, _ in self.schema.fields(kind):
@@ -195,7 +195,7 @@ class FlatBuffer:
             elif offset and name != _DEPRECATED:
                 readers.append((name, offset, self._reader(type_name)))
         unknown = f"field {min(unread)} of {kind} is not known" if unread else ""
-        return _Layout(self.schema.defaults(kind), readers, unknown)
+        return _Vtable(self.schema.defaults(kind), readers, unknown)
 
     def _reader(self, type_name: str) -> Callable[[int], Any]:
         content = self.content
@@ -217,9 +217,9 @@ class FlatBuffer:
         self.spend(_TABLE_BYTES)
         start = position + _unsigned(self.content, position)[0]
         key = kind, start - _signed(self.content, start)[0]
-        if key not in self._layouts:
-            self._layouts[key] = self._layout(*key)
-        defaults, readers, unknown = self._layouts[key]
+        if key not in self._vtables:
+            self._vtables[key] = self._vtable(*key)
+        defaults, readers, unknown = self._vtables[key]
         table = Table(kind, defaults)
         for name, offset, read in readers:
             try:

@@ -11,7 +11,7 @@ from opdock.errors import ModelError
 from opdock.formats.archive import Zip
 from opdock.formats.metadata import Metadata, TensorMetadata
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Schema, Table, TableVector
-from opdock.formats.tflite.tables import SignatureDef, Subgraph
+from opdock.formats.tflite.parsed import SignatureDef, Subgraph
 from opdock.ir import Array, Limits
 from opdock.ops.checks import require
 

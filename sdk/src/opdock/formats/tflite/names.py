@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field
 
 from opdock.formats.tflite.constants import ConstantReader
-from opdock.formats.tflite.tables import Subgraph
+from opdock.formats.tflite.parsed import Subgraph
 from opdock.formats.tflite.variables import Variable
 from opdock.ir import Operand, Quantization, UniqueNames
 from opdock.ops.checks import require

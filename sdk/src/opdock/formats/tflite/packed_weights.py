@@ -19,7 +19,7 @@ from opdock.formats.tflite.lowering.matrix import as_rows
 from opdock.formats.tflite.lowering.table import Lower, options_of
 from opdock.formats.tflite.lowering.weights import bias_vector
 from opdock.formats.tflite.lowering.writer import TfliteWriter
-from opdock.formats.tflite.tables import STORAGE, Operation, Subgraph, Tensor
+from opdock.formats.tflite.parsed import STORAGE, Operation, Subgraph, Tensor
 from opdock.ir import Array, Operand
 from opdock.ops.packed import HALF_BITS, pack_codes
 

@@ -1,16 +1,21 @@
-"""From a file's bytes to its tables. Nothing after this follows an offset of the file's."""
+"""From a file's bytes to a parsed model. Nothing after this follows an offset of the file's."""
 
 from opdock.errors import UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
-from opdock.formats.tflite.parse_tensors import TensorParser, bytes_outside, checked, understood
+from opdock.formats.tflite.parse_tensors import (
+    TensorParser,
+    bytes_outside,
+    checked_index,
+    fully_known,
+)
+from opdock.formats.tflite.parsed import Operation, ParsedModel, SignatureDef, Subgraph
 from opdock.formats.tflite.schema import CIRCLE, TFLITE
-from opdock.formats.tflite.tables import Operation, SignatureDef, Subgraph, Tables
 from opdock.ir import Array, Limits
 from opdock.ops.checks import require
 
 
-def parse(content: bytes, limits: Limits) -> Tables:
-    return _Parser(content, limits).tables()
+def parse(content: bytes, limits: Limits) -> ParsedModel:
+    return _Parser(content, limits).parsed()
 
 
 class _Parser:
@@ -24,15 +29,15 @@ class _Parser:
         self._operation_count = 0
         self._tensor_count = 0
 
-    def tables(self) -> Tables:
+    def parsed(self) -> ParsedModel:
         subgraphs = self._model.subgraphs.each("subgraph", self._subgraph)
         require(subgraphs, "the model has no subgraph")
         signatures = self._model.signature_defs.each("signature", _signature)
         metadata = self._model.metadata.each("metadata", self._metadata)
-        return Tables(self._is_circle, subgraphs, dict(signatures), dict(metadata))
+        return ParsedModel(self._is_circle, subgraphs, dict(signatures), dict(metadata))
 
     def _code(self, code: Table) -> tuple[str, bool]:
-        old, new = understood(code).deprecated_builtin_code, code.builtin_code
+        old, new = fully_known(code).deprecated_builtin_code, code.builtin_code
         number = min(old, new) if self._is_circle and min(old, new) < 0 else max(old, new)
         if self._is_circle and 247 <= number <= 254:  # old files held the code in an unsigned byte
             number -= 256
@@ -52,12 +57,14 @@ class _Parser:
         return Subgraph(tensors, inputs, self._tensor_indices(subgraph.outputs), operations)
 
     def _tensor_indices(self, vector: Array) -> tuple[int, ...]:
-        return tuple(checked(index, self._tensor_count, "tensor") for index in vector.tolist())
+        return tuple(
+            checked_index(index, self._tensor_count, "tensor") for index in vector.tolist()
+        )
 
     def _operation(self, operator: Table) -> Operation:
-        op, is_custom = self._codes[checked(operator.opcode_index, len(self._codes), "code")]
+        op, is_custom = self._codes[checked_index(operator.opcode_index, len(self._codes), "code")]
         inputs = tuple(
-            None if index == -1 else checked(index, self._tensor_count, "tensor")
+            None if index == -1 else checked_index(index, self._tensor_count, "tensor")
             for index in operator.inputs.tolist()
         )
         options = operator.builtin_options or operator.builtin_options_2

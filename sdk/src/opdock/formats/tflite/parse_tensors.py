@@ -4,21 +4,21 @@ import numpy as np
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
+from opdock.formats.tflite.parsed import Blocks, Dimension, Sparsity, Tensor
 from opdock.formats.tflite.schema import CIRCLE
-from opdock.formats.tflite.tables import Blocks, Dimension, Sparsity, Tensor
 from opdock.ir import Array, Limits, Shape
 from opdock.ops.checks import require
 
 _ABSENT = np.empty(0, np.float32)
 
 
-def checked(index: int, count: int, kind: str) -> int:
+def checked_index(index: int, count: int, kind: str) -> int:
     if not 0 <= index < count:
         raise ModelError(f"there is no {kind} {index} among the {count}")
     return index
 
 
-def understood(table: Table) -> Table:
+def fully_known(table: Table) -> Table:
     """The table, unless it holds something of a later schema, which might change the results."""
     if table.unknown:
         raise UnsupportedError(table.unknown)
@@ -40,7 +40,7 @@ class TensorParser:
         self.buffers: tuple[Array | None, ...] = model.buffers.each("buffer", self._buffer)
 
     def tensor(self, tensor: Table) -> Tensor:
-        shape = tuple(understood(tensor).shape.tolist())
+        shape = tuple(fully_known(tensor).shape.tolist())
         self._limits.check("rank", len(shape), "the rank")
         signature = tuple(tensor.shape_signature.tolist())
         if len(signature) != len(shape) or min(shape, default=0) < 0:
@@ -49,7 +49,7 @@ class TensorParser:
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
         if quantization := tensor.quantization:
-            scales = understood(quantization).scale
+            scales = fully_known(quantization).scale
             blocks = quantization.details and _blocks(quantization.details, shape)
             if scales.size:
                 zero_points, axis = quantization.zero_point, quantization.quantized_dimension
@@ -69,7 +69,7 @@ class TensorParser:
         )
 
     def _buffer(self, buffer: Table) -> Array | None:
-        data: Array = understood(buffer).data
+        data: Array = fully_known(buffer).data
         if not data.size and buffer.offset > 1:
             data = bytes_outside(self._file, buffer.offset, buffer.size)
         return data if data.size else None
@@ -81,11 +81,11 @@ class TensorParser:
         elif tensor.external_buffer:
             raise UnsupportedError("weights in another file are not supported")
         index = tensor.buffer
-        return self.buffers[checked(index, len(self.buffers), "buffer")] if index else None
+        return self.buffers[checked_index(index, len(self.buffers), "buffer")] if index else None
 
 
 def _blocks(details: Table, shape: Shape) -> Blocks:
-    if understood(details).kind != "BlockwiseQuantization":
+    if fully_known(details).kind != "BlockwiseQuantization":
         raise UnsupportedError(f"{details.kind} is not supported")
     block_shape = details.block_shape.tolist()
     if block_shape not in ([], [1] * (len(shape) - 1) + [details.block_size]):
@@ -95,15 +95,15 @@ def _blocks(details: Table, shape: Shape) -> Blocks:
 
 def _sparsity(sparsity: Table) -> Sparsity:
     return Sparsity(
-        tuple(understood(sparsity).traversal_order.tolist()),
+        tuple(fully_known(sparsity).traversal_order.tolist()),
         tuple(sparsity.block_map.tolist()),
         sparsity.dim_metadata.each("sparse dimension", _dimension),
     )
 
 
 def _dimension(level: Table) -> Dimension:
-    if understood(level).format == "DENSE":
+    if fully_known(level).format == "DENSE":
         return Dimension(level.dense_size)
     segments, indices = level.array_segments, level.array_indices
     require(segments and indices, "its segments or indices are missing")
-    return Dimension(level.dense_size, understood(segments).values, understood(indices).values)
+    return Dimension(level.dense_size, fully_known(segments).values, fully_known(indices).values)

@@ -1,4 +1,4 @@
-"""From a file's tables to a source model."""
+"""From a TFLite or Circle file to a source model."""
 
 import warnings
 from dataclasses import replace
@@ -9,25 +9,25 @@ from opdock.formats.edges import Edges
 from opdock.formats.metadata import Metadata
 from opdock.formats.source import Signature, SourceModel
 from opdock.formats.tflite.parse import parse
-from opdock.formats.tflite.tables import SignatureDef, Subgraph, Tables, Tensor
+from opdock.formats.tflite.parsed import ParsedModel, SignatureDef, Subgraph, Tensor
 from opdock.formats.tflite.wiring import Wiring
 from opdock.ir import Layout, Limits, TensorSpec, UniqueNames
 
 
 def read_tflite(content: bytes, limits: Limits) -> SourceModel:
-    tables = parse(content, limits)
-    wiring = Wiring(tables, limits)
+    parsed = parse(content, limits)
+    wiring = Wiring(parsed, limits)
 
     def signature(ports: SignatureDef) -> Signature:
-        read_metadata = partial(_metadata, content, tables, ports, limits)
+        read_metadata = partial(_metadata, content, parsed, ports, limits)
         return replace(_signature(wiring, ports), read_metadata=read_metadata)
 
-    first = tables.subgraphs[0]
+    first = parsed.subgraphs[0]
     own_ports = SignatureDef(0, _named(first, first.inputs), _named(first, first.outputs))
     main = signature(own_ports)
     signatures = {}
-    for name, ports in tables.signatures.items():
-        if _fits(ports, tables):
+    for name, ports in parsed.signatures.items():
+        if _fits(ports, parsed):
             signatures[name] = signature(ports)
         else:  # tools that cut a graph leave its signatures as they were
             warnings.warn(f"ignored the signature {name!r}, which fits no graph", stacklevel=1)
@@ -36,29 +36,29 @@ def read_tflite(content: bytes, limits: Limits) -> SourceModel:
         graph = wiring.initial_state()
         specs = tuple(TensorSpec(x.name, None, x.first_value(limits).dtype) for x in variables)
         initial_state = Signature(graph, (), specs)
-    if any(x.type == "STRING" for subgraph in tables.subgraphs for x in subgraph.tensors):
+    if any(x.type == "STRING" for subgraph in parsed.subgraphs for x in subgraph.tensors):
         main = _with_edges(main, wiring, own_ports)
         signatures = {
-            name: _with_edges(plain, wiring, tables.signatures[name])
+            name: _with_edges(plain, wiring, parsed.signatures[name])
             for name, plain in signatures.items()
         }
     return SourceModel(
-        "circle" if tables.is_circle else "tflite",
+        "circle" if parsed.is_circle else "tflite",
         Layout.NHWC,
         main,
         signatures,
         initial_state,
-        wiring.actions.foreign_ops,
+        wiring.binder.foreign_ops,
         contents=(content,),
     )
 
 
-def _metadata(content: bytes, tables: Tables, ports: SignatureDef, limits: Limits) -> Metadata:
-    if (buffer := tables.metadata.get("TFLITE_METADATA")) is None:
+def _metadata(content: bytes, parsed: ParsedModel, ports: SignatureDef, limits: Limits) -> Metadata:
+    if (buffer := parsed.metadata.get("TFLITE_METADATA")) is None:
         return Metadata()
     from opdock.formats.tflite.metadata import read_metadata  # which imports zipfile
 
-    return read_metadata(buffer.tobytes(), content, tables.subgraphs[ports.subgraph], ports, limits)
+    return read_metadata(buffer.tobytes(), content, parsed.subgraphs[ports.subgraph], ports, limits)
 
 
 def _named(subgraph: Subgraph, indices: tuple[int, ...]) -> dict[str, int]:
@@ -66,21 +66,21 @@ def _named(subgraph: Subgraph, indices: tuple[int, ...]) -> dict[str, int]:
     return {names.claim(subgraph.names[index]): index for index in indices}
 
 
-def _fits(ports: SignatureDef, tables: Tables) -> bool:
-    if ports.subgraph >= len(tables.subgraphs):
+def _fits(ports: SignatureDef, parsed: ParsedModel) -> bool:
+    if ports.subgraph >= len(parsed.subgraphs):
         return False
-    subgraph, inputs = tables.subgraphs[ports.subgraph], ports.inputs.values()
+    subgraph, inputs = parsed.subgraphs[ports.subgraph], ports.inputs.values()
     has_inputs = len(inputs) == len(subgraph.inputs) and set(inputs) == set(subgraph.inputs)
     return has_inputs and subgraph.defined.issuperset(ports.outputs.values())
 
 
 def _signature(wiring: Wiring, ports: SignatureDef) -> Signature:
-    subgraph = wiring.tables.subgraphs[ports.subgraph]
+    subgraph = wiring.parsed.subgraphs[ports.subgraph]
     inputs, outputs = list(ports.inputs.values()), list(ports.outputs.values())
     graph = wiring.graph(ports.subgraph, ports=(inputs, outputs))
     for tensor in (subgraph.tensors[index] for index in inputs + outputs):
         # Where an operator reads it, the error that lists all such operators says more.
-        if not tensor.is_supported and not wiring.actions.foreign_ops:
+        if not tensor.is_supported and not wiring.binder.foreign_ops:
             raise UnsupportedError(f"tensor {tensor.name!r}: {tensor.type} is not supported")
 
     input_specs = tuple(subgraph.tensors[i].spec(name) for name, i in ports.inputs.items())
@@ -94,7 +94,7 @@ def _with_edges(signature: Signature, wiring: Wiring, ports: SignatureDef) -> Si
     """Call once every graph is wired, since they share their codes."""
     if any(x.tensor and x.tensor.type == "STRING" for x in wiring.variables.values()):
         raise UnsupportedError("variables that hold strings are not supported")
-    subgraph = wiring.tables.subgraphs[ports.subgraph]
+    subgraph = wiring.parsed.subgraphs[ports.subgraph]
     strings = [index for index, x in enumerate(subgraph.tensors) if x.type == "STRING"]
     edges = Edges(
         wiring.constants.strings.strings,

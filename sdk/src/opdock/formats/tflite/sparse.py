@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opdock.formats.tflite.tables import Dimension, Sparsity
+from opdock.formats.tflite.parsed import Dimension, Sparsity
 from opdock.ir import Array, Shape
 from opdock.ops.checks import require
 

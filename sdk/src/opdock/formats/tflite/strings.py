@@ -7,7 +7,7 @@ import numpy as np
 
 from opdock.errors import UnsupportedError
 from opdock.formats.tflite.lowering.table import options_of
-from opdock.formats.tflite.tables import Operation, Subgraph, Tables, Tensor
+from opdock.formats.tflite.parsed import Operation, ParsedModel, Subgraph, Tensor
 from opdock.ops.checks import require
 
 _NEEDING_NO_TEXT = {
@@ -42,10 +42,10 @@ def table_id(operation: Operation) -> int:
     return number
 
 
-def find_hash_tables(tables: Tables) -> dict[int, tuple[Tensor, Tensor, Subgraph]]:
+def find_hash_tables(parsed: ParsedModel) -> dict[int, tuple[Tensor, Tensor, Subgraph]]:
     """The keys and values of each table. It is filled once, and nothing can change it."""
     found = {}
-    for subgraph in tables.subgraphs:
+    for subgraph in parsed.subgraphs:
         builtins = [operation for operation in subgraph.operations if not operation.is_custom]
         ids = {x.outputs: table_id(x) for x in builtins if x.op == "HASHTABLE"}
         for operation in (x for x in builtins if x.op == "HASHTABLE_IMPORT"):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from opdock.formats.tflite.lowering.table import options_of
-from opdock.formats.tflite.tables import Operation, Subgraph, Tables, Tensor
+from opdock.formats.tflite.parsed import Operation, ParsedModel, Subgraph, Tensor
 from opdock.ir import Limits, Operand, UniqueNames
 from opdock.records import dataclass
 
@@ -35,11 +35,11 @@ def resource_key(operation: Operation) -> Hashable:
     return options.container, options.shared_name
 
 
-def find_variables(tables: Tables) -> dict[Hashable, Variable]:
+def find_variables(parsed: ParsedModel) -> dict[Hashable, Variable]:
     """Each variable, by its tensor or by its resource key."""
     names = UniqueNames()
     variables: dict[Hashable, Variable] = {}
-    for subgraph in tables.subgraphs:
+    for subgraph in parsed.subgraphs:
         for index, tensor in enumerate(subgraph.tensors):
             if tensor.is_variable and index not in subgraph.inputs:
                 variables[tensor] = Variable(names.claim(subgraph.names[index]), tensor)

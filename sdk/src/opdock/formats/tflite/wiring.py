@@ -16,12 +16,12 @@ from opdock.errors import ModelError, UnsupportedError, located
 from opdock.formats.branch import Branch
 from opdock.formats.loop import Loop
 from opdock.formats.source import Lowering, SourceGraph, SourceNode
-from opdock.formats.tflite.actions import Actions
+from opdock.formats.tflite.binding import Binder
 from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.lowering.table import options_of
 from opdock.formats.tflite.names import Names, Scope
+from opdock.formats.tflite.parsed import Operation, ParsedModel, Subgraph
 from opdock.formats.tflite.strings import find_hash_tables, table_id
-from opdock.formats.tflite.tables import Operation, Subgraph, Tables
 from opdock.formats.tflite.variables import Variable, find_variables, resource_key, sets_first_value
 from opdock.ir import Limits, Operand, node_label
 from opdock.ops.checks import require
@@ -40,14 +40,14 @@ WIRED = (
 class Wiring:
     """What the graphs of one file share."""
 
-    def __init__(self, tables: Tables, limits: Limits) -> None:
-        self.tables = tables
+    def __init__(self, parsed: ParsedModel, limits: Limits) -> None:
+        self.parsed = parsed
         self.limits = limits
-        self.actions = Actions(tables.subgraphs)
+        self.binder = Binder(parsed.subgraphs)
         self.constants = ConstantReader(limits)
-        self.variables = find_variables(tables)
+        self.variables = find_variables(parsed)
         self.initializers: dict[int, None] = {}
-        self._hash_tables = find_hash_tables(tables)
+        self._hash_tables = find_hash_tables(parsed)
         self._open: list[int] = []
         self._table_operands: dict[int, Operand] = {}
         self._work = 0
@@ -76,10 +76,10 @@ class Wiring:
 
     @contextmanager
     def entering(self, index: int) -> Iterator[Subgraph]:
-        require(0 <= index < len(self.tables.subgraphs), f"there is no subgraph {index}")
+        require(0 <= index < len(self.parsed.subgraphs), f"there is no subgraph {index}")
         require(index not in self._open, f"subgraph {index} calls itself")
         self.limits.check("nesting", len(self._open), "the depth of subgraphs")
-        subgraph = self.tables.subgraphs[index]
+        subgraph = self.parsed.subgraphs[index]
         # A subgraph is wired once for each call, so a small file could ask for any amount.
         self._work += max(len(subgraph.operations), len(subgraph.tensors) // 4, 1)
         self._work += len(self.variables)
@@ -137,26 +137,26 @@ class _Graph:
                 raise located(place, error) from error.__cause__
 
     def _wire(self, scope: Scope, operation: Operation, name: str, index: int | None) -> None:
-        shortcut, operation = self._wiring.actions.shortcut(operation, scope.subgraph)
+        shortcut, operation = self._wiring.binder.shortcut(operation, scope.subgraph)
         inputs = [None if i is None else self._names.read(scope, i) for i in operation.inputs]
         outputs = [self._names.write(scope, i) for i in operation.outputs]
         if operation.unknown and operation.op in WIRED:
             raise UnsupportedError(operation.unknown)
-        action: Lowering | None
+        lowering: Lowering | None
         if shortcut is not None:
-            action = shortcut
+            lowering = shortcut
         elif operation.is_custom or operation.op not in WIRED:
-            action, mutated = self._wiring.actions.lowering(operation, scope.subgraph)
+            lowering, mutated = self._wiring.binder.lowering(operation, scope.subgraph)
             outputs += [self._names.mutate(scope, operation.inputs[i], name) for i in mutated]
         elif operation.op in ("IF", "WHILE"):
-            action = self._control(scope, operation, inputs, outputs)
+            lowering = self._control(scope, operation, inputs, outputs)
             self._names.note_quantization(scope, operation.outputs)
             inputs += self._names.state.values()
             outputs += self._names.new_state()
         else:
-            action = self._resolve(scope, operation, inputs, outputs)
-        if action is not None:
-            node = SourceNode(name, operation.op, tuple(inputs), tuple(outputs), action, index)
+            lowering = self._resolve(scope, operation, inputs, outputs)
+        if lowering is not None:
+            node = SourceNode(name, operation.op, tuple(inputs), tuple(outputs), lowering, index)
             self._nodes.append(node)
 
     def _control(
@@ -187,7 +187,7 @@ class _Graph:
 
     def _nested(self, index: int, handles: Handles, inputs: int, outputs: int) -> SourceGraph:
         graph = self._wiring.graph(index, handles)
-        _check_ports(self._wiring.tables.subgraphs[index], index, inputs, outputs)
+        _check_ports(self._wiring.parsed.subgraphs[index], index, inputs, outputs)
         return graph
 
     def _resolve(
@@ -218,7 +218,7 @@ class _Graph:
             inputs[:] = self._inline(_callee(operation), inputs, len(outputs))
         if op in ("VAR_HANDLE", "ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE", "HASHTABLE_IMPORT"):
             return None
-        return self._wiring.actions.passing_on(operation, scope.subgraph)
+        return self._wiring.binder.passing_on(operation, scope.subgraph)
 
     def _variable(self, handle: str | None) -> Variable:
         variable = self._handles.get(handle)

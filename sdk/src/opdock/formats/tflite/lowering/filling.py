@@ -14,7 +14,7 @@ from opdock.ops.checks import checked_axis, require
 
 @builtin("BROADCAST_TO")
 @custom("BroadcastTo")
-def broadcast_(g: TfliteWriter, x: Operand, shape: Operand) -> Operand:
+def broadcast_to(g: TfliteWriter, x: Operand, shape: Operand) -> Operand:
     return g.expand(x, g.integers(shape))
 
 
@@ -72,9 +72,7 @@ def _on_diagonal(
     row = g.reshape(g.positions(rows, dtype=np.int32), (rows, 1))
     is_diagonal = g.equal(row, g.positions(columns, dtype=np.int32))
     diagonal = g.plain(g.unsqueeze(diagonal, -1))
-    if missing := rows - diagonal.shape[-2]:
-        pads = (*[(0, 0)] * (diagonal.rank - 2), (0, missing), (0, 0))
-        diagonal = g.op(ops.Pad(pads), diagonal)
+    diagonal = g.pad(diagonal, {diagonal.rank - 2: (0, rows - diagonal.shape[-2])})
     return g.where(is_diagonal, diagonal, g.plain(rest))
 
 

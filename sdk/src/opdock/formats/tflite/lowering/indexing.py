@@ -10,6 +10,7 @@ from opdock.formats.lookup import looked_up
 from opdock.formats.tflite.lowering.table import Lower, builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.layout import inverse
 from opdock.ir.sizes import same, span, symbols_in
 from opdock.ops.checks import checked_axis, require, require_rank
 from opdock.ops.indexing import Combine
@@ -172,7 +173,7 @@ def reverse_sequence(g: TfliteWriter, x: Operand, lengths: Operand) -> Operand:
     mirrored = g.sub(g.sub(lengths, 1), steps)
     sources = g.where(g.less(steps, lengths), mirrored, steps)
     turned = g.op(ops.Gather(1, batch_axes=1), g.transpose(x, order), sources)
-    return g.transpose(turned, np.argsort(order))
+    return g.transpose(turned, inverse(order))
 
 
 def _segments(g: TfliteWriter, x: Operand, ids: Operand, count: int, combine: Combine) -> Operand:

@@ -35,12 +35,12 @@ def as_rows(g: TfliteWriter, x: Operand, depth: int) -> Operand:
 
 
 def _unshuffled(g: TfliteWriter, weights: Operand) -> Operand:
-    layout = g.options.weights_format
-    if layout == "DEFAULT":
+    stored_as = g.options.weights_format
+    if stored_as == "DEFAULT":
         return weights
-    if layout not in _TILES:
-        raise UnsupportedError(f"weights in the format {layout} are not supported")
-    (outputs, depth), (rows, columns) = weights.shape, _TILES[layout]
+    if stored_as not in _TILES:
+        raise UnsupportedError(f"weights in the format {stored_as} are not supported")
+    (outputs, depth), (rows, columns) = weights.shape, _TILES[stored_as]
     tiles = g.reshape(weights, (outputs // rows, depth // columns, rows, columns))
     return g.reshape(g.transpose(tiles, (0, 2, 1, 3)), weights.shape)
 

@@ -13,8 +13,7 @@ from opdock.ops.checks import checked_axis, require, require_rank
 def _arg_extreme(kind: type[ops.ArgMax | ops.ArgMin]) -> Lower:
     def lower(g: TfliteWriter, x: Operand, along: Operand) -> Operand:
         axis = checked_axis(g.integer(along), x.rank)
-        indices = g.op(kind(axis, g.output.dtype), x)
-        return g.reshape(indices, x.shape[:axis] + x.shape[axis + 1 :])
+        return g.squeeze(g.op(kind(axis, g.output.dtype), x), axis)
 
     return lower
 

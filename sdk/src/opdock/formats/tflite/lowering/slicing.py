@@ -42,9 +42,7 @@ def _parts(g: TfliteWriter, x: Operand, axis: int, sizes: Sequence[int]) -> list
 @builtin("UNPACK", "UnpackOptions")
 def unpack(g: TfliteWriter, x: Operand) -> list[Operand]:
     axis = checked_axis(g.options.axis, x.rank)
-    shape = x.shape[:axis] + x.shape[axis + 1 :]
-    parts = _parts(g, x, axis, [1] * len(g.outputs))
-    return [g.reshape(part, shape) for part in parts]
+    return [g.squeeze(part, axis) for part in _parts(g, x, axis, [1] * len(g.outputs))]
 
 
 @builtin("SPLIT", "SplitOptions")

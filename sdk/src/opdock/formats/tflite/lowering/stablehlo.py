@@ -1,7 +1,7 @@
 """StableHLO's gather, scatter and windowed reduction. Its simpler operators are with their kin."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -12,6 +12,7 @@ from opdock.formats.tflite.lowering.padding import padded_and_dilated
 from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.layout import inverse
 from opdock.ops.checks import require
 from opdock.ops.indexing import Combine
 from opdock.ops.window import extent
@@ -58,10 +59,6 @@ def _others(rank: int, axes: Sequence[int]) -> list[int]:
     others = [axis for axis in range(rank) if axis not in axes]
     require(len(axes) + len(others) == rank, f"the axes {list(axes)} do not fit the rank {rank}")
     return others
-
-
-def _inverse(order: Iterable[int]) -> list[int]:
-    return list(np.argsort(list(order)).tolist())
 
 
 def _starts(
@@ -124,13 +121,13 @@ def gather(g: TfliteWriter, x: Operand, indices: Operand) -> Operand:
 
     # The window's axes go back into the order of `x`, and then to their places among the batch's.
     count = len(batch)
-    in_order = [count + axis for axis in _inverse(addressed + rest)]
+    in_order = [count + axis for axis in inverse((*addressed, *rest))]
     taken = g.transpose(taken, (*range(count), *in_order))
     collapsed = options.collapsed_slice_dims.tolist()
     offsets = options.offset_dims.tolist()
     require(len(offsets) == len(_others(x.rank, collapsed)), f"the axes {offsets} do not fit {x}")
     taken = g.squeeze(taken, *(count + axis for axis in collapsed))
-    return g.transpose(taken, _inverse(_others(taken.rank, offsets) + offsets))
+    return g.transpose(taken, inverse((*_others(taken.rank, offsets), *offsets)))
 
 
 @builtin("STABLEHLO_SCATTER", "StablehloScatterOptions")
@@ -167,7 +164,7 @@ def scatter(g: TfliteWriter, x: Operand, indices: Operand, updates: Operand) -> 
     updates = g.transpose(updates, (*range(count), *(count + axis for axis in order)))
     table = g.op(ops.ScatterNd(combine), table, g.unsqueeze(rows, -1), updates)
     result = g.reshape(g.slice(table, {0: range(outside)}), (x.shape[axis] for axis in order))
-    return g.transpose(result, _inverse(order))
+    return g.transpose(result, inverse(tuple(order)))
 
 
 @builtin("STABLEHLO_REDUCE_WINDOW", "StablehloReduceWindowOptions")

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from opdock.formats.families import FamilyTable
 from opdock.formats.tflite.flatbuffer import Table
+from opdock.formats.tflite.parsed import Operation
 from opdock.formats.tflite.schema import CIRCLE
-from opdock.formats.tflite.tables import Operation
 from opdock.ir import Operand
 from opdock.ops.checks import require
 

@@ -27,8 +27,7 @@ def _steps(g: TfliteWriter, x: Operand, weights: Operand) -> tuple[list[int], li
 def _padded_in_depth(g: TfliteWriter, x: Operand, pads: Pair) -> Operand:
     """A negative pad crops."""
     before, after = (max(size, 0) for size in pads)
-    if before or after:
-        x = g.op(ops.Pad(((0, 0), (before, after), (0, 0), (0, 0), (0, 0))), x)
+    x = g.pad(x, {1: (before, after)})
     return g.slice(x, {1: range(before - pads[0], x.shape[1] - after + pads[1])})
 
 
@@ -44,7 +43,7 @@ def _summed(
     terms = []
     for position, taken in enumerate(planes):
         images = g.reshape(g.slice(x, {1: taken}), (x.shape[0] * len(taken), *x.shape[2:]))
-        tap = g.reshape(g.slice(taps, {0: range(position, position + 1)}), taps.shape[1:])
+        tap = g.pick(taps, 0, position)
         term = g.op(attrs, images, tap, None if position else bias and g.dequantized(bias))
         terms.append(g.reshape(term, (x.shape[0], len(taken), *term.shape[1:])))
     return g.activate(g.stored(reduce(g.add, terms)))

@@ -8,7 +8,7 @@ import numpy as np
 from opdock import ops
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.builder import Builder
-from opdock.formats.tflite.tables import Subgraph, Tensor
+from opdock.formats.tflite.parsed import Subgraph, Tensor
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import require

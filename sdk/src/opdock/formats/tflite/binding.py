@@ -1,4 +1,4 @@
-"""The lowering for each operator of a file, including those that nothing here knows."""
+"""Binding each operator of a file to its lowering, or to a custom operator if it has none."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from opdock.formats.tflite.flexbuffer import option_map
 from opdock.formats.tflite.lowering import BUILTINS, CUSTOMS
 from opdock.formats.tflite.lowering.table import Entry, options_of
 from opdock.formats.tflite.lowering.writer import TfliteWriter
+from opdock.formats.tflite.parsed import WIDENED, Operation, Subgraph, Tensor
 from opdock.formats.tflite.strings import needs_text
-from opdock.formats.tflite.tables import WIDENED, Operation, Subgraph, Tensor
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
 from opdock.records import dataclass
@@ -34,7 +34,7 @@ def _narrow_matrix(operation: Operation, position: int, subgraph: Subgraph) -> T
     return tensor if is_narrow and is_fixed and len(tensor.shape) == 2 else None
 
 
-class Actions:
+class Binder:
     def __init__(self, subgraphs: tuple[Subgraph, ...]) -> None:
         self._subgraphs = subgraphs
         self._packed: dict[Tensor, Any] = {}
@@ -50,7 +50,7 @@ class Actions:
             from opdock.formats.tflite.composites import composite_lowering
 
             lower = composite_lowering(operation, subgraph)
-            return lower and self._action(operation, subgraph, Entry(lower, 0, None)), operation
+            return lower and self._bound(operation, subgraph, Entry(lower, 0, None)), operation
         position = _MATRIX_INPUTS.get(operation.op)
         source = None if position is None else _narrow_matrix(operation, position, subgraph)
         if position is None or source is None:
@@ -63,8 +63,8 @@ class Actions:
         if lower is None:
             return None, operation
         inputs = tuple(None if at == position else x for at, x in enumerate(operation.inputs))
-        action = self._action(operation, subgraph, entry._replace(lower=lower))
-        return action, replace(operation, inputs=inputs)
+        bound = self._bound(operation, subgraph, entry._replace(lower=lower))
+        return bound, replace(operation, inputs=inputs)
 
     def lowering(self, operation: Operation, subgraph: Subgraph) -> tuple[Lowering, Sequence[int]]:
         """The lowering, and the inputs whose new values follow its outputs."""
@@ -81,18 +81,18 @@ class Actions:
             kind = "custom" if operation.is_custom else "builtin"
             reason = refusal or f"no chosen backend implements this {kind} operator"
             self.foreign_ops.setdefault(operation.op, reason)
-            return self._action(operation, subgraph, None, refusal), ()
+            return self._bound(operation, subgraph, None, refusal), ()
         entry.check_inputs(operation.inputs)
-        action = self._action(operation, subgraph, entry)
-        return action, entry.mutates(len(operation.inputs))
+        bound = self._bound(operation, subgraph, entry)
+        return bound, entry.mutates(len(operation.inputs))
 
     def passing_on(self, operation: Operation, subgraph: Subgraph) -> Lowering:
         """A lowering whose outputs are its inputs."""
-        return self._action(operation, subgraph, _PASS_ON)
+        return self._bound(operation, subgraph, _PASS_ON)
 
-    def _action(
+    def _bound(
         self, operation: Operation, subgraph: Subgraph, entry: Entry | None, refusal: str = ""
-    ) -> "_Action":
+    ) -> "_Bound":
         options: Any = None
         if operation.is_custom:
             options = option_map(operation.custom_options)
@@ -100,11 +100,13 @@ class Actions:
             options = options_of(operation, entry.options)
         outputs = tuple(subgraph.tensors[index] for index in operation.outputs)
         intermediates = tuple(subgraph.tensors[index] for index in operation.intermediates)
-        return _Action(operation, entry, options, outputs, intermediates, self._subgraphs, refusal)
+        return _Bound(operation, entry, options, outputs, intermediates, self._subgraphs, refusal)
 
 
 @dataclass(frozen=True)
-class _Action:
+class _Bound:
+    """A lowering with one operator's options and declared outputs."""
+
     operation: Operation
     entry: Entry | None
     options: Any

@@ -18,7 +18,7 @@ _DEFAULT_TOP = 5
 
 
 @dataclass(frozen=True)
-class Result:
+class OutputReport:
     name: str
     stored: Array
     real: Array
@@ -67,7 +67,7 @@ class Result:
         yield from columns(rows, right=(1, 2))
 
 
-class Interpretation:
+class OutputReporter:
     """Gives outputs their real values and their labels, and ranks those that hold scores."""
 
     def __init__(
@@ -89,38 +89,40 @@ class Interpretation:
             if stated.value_labels:
                 self._value_labels[name] = labels or Labels(stated.value_labels)
 
-    def results(self, outputs: Mapping[str, Array]) -> list[Result]:
-        results = [self._result(spec, outputs[spec.name]) for spec in self._specs]
-        if all(result.top is None for result in results):
+    def reports(self, outputs: Mapping[str, Array]) -> list[OutputReport]:
+        reports = [self._report(spec, outputs[spec.name]) for spec in self._specs]
+        if all(report.top is None for report in reports):
             if self._given and not self._value_labels:
-                rows = {result.name: _score_rows(result.real) for result in results}
+                rows = {report.name: _score_rows(report.real) for report in reports}
                 raise self._given.misfit({k: x.shape[1] for k, x in rows.items() if x is not None})
             if self._top:
                 raise ArgumentError(
                     "--top needs an output that is a list of scores, and there is none"
                 )
-        return results
+        return reports
 
-    def _result(self, spec: TensorSpec, stored: Array) -> Result:
+    def _report(self, spec: TensorSpec, stored: Array) -> OutputReport:
         if stored.dtype == object:
             return self._of_objects(spec.name, stored)
         real = stored if spec.quantization is None else spec.quantization.dequantize(stored)
         if value_labels := self._value_labels.get(spec.name):
             names = value_labels.for_values(real.ravel().tolist())
-            return Result(spec.name, stored, real, None, names, keeps_values=True)
+            return OutputReport(spec.name, stored, real, None, names, keeps_values=True)
         ranking = self._ranking(real, self._axis_labels.get(spec.name))
         keeps_values = ranking is None or not (self._given or self._top)
-        return Result(spec.name, stored, real, ranking, None, keeps_values)
+        return OutputReport(spec.name, stored, real, ranking, None, keeps_values)
 
-    def _of_objects(self, name: str, objects: Array) -> Result:
+    def _of_objects(self, name: str, objects: Array) -> OutputReport:
         """Strings as they are. Maps are rows of scores, whose keys label them."""
         if not (objects.size and isinstance(objects.flat[0], dict)):
             strings = objects.astype(str)
-            return Result(name, strings, strings, None, None, keeps_values=True)
+            return OutputReport(name, strings, strings, None, None, keeps_values=True)
         scores = np.array([list(entries.values()) for entries in objects], np.float32)
         names = self._given.for_classes(scores.shape[1]) if self._given else None
         ranking = _ranked(scores, names or list(map(str, objects[0])), self._top or _DEFAULT_TOP)
-        return Result(name, scores, scores, list(ranking), None, not (self._given or self._top))
+        return OutputReport(
+            name, scores, scores, list(ranking), None, not (self._given or self._top)
+        )
 
     def _ranking(self, real: Array, labels: Labels | None) -> list[dict[str, Any]] | None:
         if not (labels or self._top) or (scores := _score_rows(real)) is None:

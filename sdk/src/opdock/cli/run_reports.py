@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opdock.cli.feeds import Feed, Inputs
-from opdock.cli.results import Interpretation, Result
+from opdock.cli.output_reports import OutputReport, OutputReporter
 from opdock.errors import InputError
 from opdock.ir import Array
 from opdock.records import dataclass
@@ -14,53 +14,53 @@ from opdock.runtime.stream import Stream
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunReport:
     inputs: Inputs
-    results: list[Result]
+    outputs: list[OutputReport]
 
     def to_dict(self) -> dict[str, Any]:
         return {
             **self.inputs.position,
-            "inputs": [account.to_dict() for account in self.inputs.accounts],
-            "outputs": [result.to_dict() for result in self.results],
+            "inputs": [made.to_dict() for made in self.inputs.provenance],
+            "outputs": [output.to_dict() for output in self.outputs],
         }
 
     def lines(self) -> Iterator[str]:
         if self.inputs.count > 1:
             for kind, place in self.inputs.position.items():
                 yield f"at {place:.3f} s" if kind == "start" else f"{kind} {place}"
-        for result in self.results:
-            yield from result.lines()
+        for output in self.outputs:
+            yield from output.lines()
 
 
-def outcomes_of(
-    stream: Stream, feed: Feed, runs: Iterable[Inputs], interpretation: Interpretation
-) -> Iterator[Outcome]:
+def run_reports(
+    stream: Stream, feed: Feed, runs: Iterable[Inputs], reporter: OutputReporter
+) -> Iterator[RunReport]:
     """The state starts fresh, and goes on from one window or frame to the next."""
     stream.reset()
     for inputs in runs:
         with feed.suggesting_shapes():
             outputs = stream.run(*inputs.arrays)
-        yield Outcome(inputs, interpretation.results(outputs))
+        yield RunReport(inputs, reporter.reports(outputs))
 
 
-def arrays_of(outcomes: Sequence[Outcome]) -> dict[str, Array]:
+def arrays_of(reports: Sequence[RunReport]) -> dict[str, Array]:
     """Each output. Those of several runs are stacked, and followed by their starts or frames."""
-    first = outcomes[0]
-    if len(outcomes) == 1:
-        return {result.name: result.stored for result in first.results}
+    first = reports[0]
+    if len(reports) == 1:
+        return {output.name: output.stored for output in first.outputs}
     arrays = {}
-    for index, result in enumerate(first.results):
-        parts = [outcome.results[index].stored for outcome in outcomes]
-        if any(part.shape != result.stored.shape for part in parts):
+    for index, output in enumerate(first.outputs):
+        parts = [report.outputs[index].stored for report in reports]
+        if any(part.shape != output.stored.shape for part in parts):
             raise InputError(
-                f"the output {result.name!r} changes its shape from run to run, "
+                f"the output {output.name!r} changes its shape from run to run, "
                 "so -o must be .json or .jsonl"
             )
-        arrays[result.name] = np.stack(parts)
+        arrays[output.name] = np.stack(parts)
     for kind in first.inputs.position:
         name = kind
         while name in arrays:
             name += "_"
-        arrays[name] = np.array([outcome.inputs.position[kind] for outcome in outcomes])
+        arrays[name] = np.array([report.inputs.position[kind] for report in reports])
     return arrays

@@ -25,7 +25,7 @@ WIDENED: dict[str, DType] = {
 }
 """The element types that only constants may have, and what they are decoded to."""
 
-_STAND_IN = np.dtype(np.int64)
+_CODE_TYPE = np.dtype(np.int64)
 
 
 class Dimension(NamedTuple):
@@ -73,7 +73,7 @@ class Tensor:
     @property
     def dtype(self) -> DType:
         """The type in the IR. Strings, handles and types that it lacks are integers there."""
-        return STORAGE.get(self.type, WIDENED.get(self.type, _STAND_IN))
+        return STORAGE.get(self.type, WIDENED.get(self.type, _CODE_TYPE))
 
     @property
     def is_supported(self) -> bool:
@@ -172,7 +172,7 @@ class SignatureDef(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tables:
+class ParsedModel:
     is_circle: bool
     subgraphs: tuple[Subgraph, ...]
     signatures: Mapping[str, SignatureDef]
