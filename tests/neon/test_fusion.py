@@ -225,6 +225,14 @@ def test_chains_over_bands_images_and_threads(monkeypatch, build, band_bytes, th
 
 
 @pytest.mark.slow
+def test_a_chained_concat_whose_buffer_seems_to_start_where_its_first_part_does(monkeypatch):
+    def build(g, x):
+        return conv(g, g.add(ops.Concat(3), g.add(ops.Tanh(), x), x), 4)
+
+    chain_by(monkeypatch, large_bytes=0, band_bytes=20_000, fewest_band_pixels=1)
+    assert kernels(build, (1, 40, 8, 16)) == ["chain"]
+
+
 def test_only_large_tensors_are_chained():
     def build(g, x):
         return conv(g, depthwise(g, conv(g, x, 48)), 4)

@@ -33,11 +33,12 @@ void ConcatKernel::run(const Operands& operands, const Window& window, const Thr
   constexpr Index kPieceBytes = 8 * 1024;
   const Index pixel_bytes = offsets_.back();
   const Range pixels{window.rows.begin * config_.width, window.rows.end * config_.width};
+  // Only a single row is appended to in place. Those of a chain may seem to start at one address.
+  const bool appends = config_.rows == 1 && operands.inputs[0] == operands.result;
   for_each_piece(pixels, divide_up(kPieceBytes, pixel_bytes), [&](Range piece) {
     for (Index part = window.columns.begin; part < window.columns.end; ++part) {
       const Index bytes = config_.part_bytes[part];
-      const bool is_in_place = part == 0 && operands.inputs[0] == operands.result;
-      if (bytes == 0 || is_in_place) continue;
+      if (bytes == 0 || (appends && part == 0)) continue;
       copy_runs(operands.input<std::byte>(part) + piece.begin * bytes,
                 operands.output<std::byte>() + piece.begin * pixel_bytes + offsets_[part],
                 {piece.size(), bytes, pixel_bytes}, bytes);
