@@ -1,10 +1,13 @@
 """Loops whose values change their sizes: one plan serves every turn and every length."""
 
+import random
+
 import numpy as np
 import pytest
 
 import opdock
 from support.arrays import noise
+from support.control_programs import random_program
 from support.onnx_oracle import BACKENDS, FASTEST, assert_agrees, load, model
 from support.plans import counted_plans
 
@@ -127,3 +130,9 @@ def test_values_that_grow_together_stay_in_one_native_loop():
     loaded = assert_agrees(proto, *feeds((5, 9), (3, 30), (9, 2)))
     if "neon" in FASTEST:
         assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
+
+
+@pytest.mark.parametrize("seed", range(100, 180))
+def test_a_random_program_of_loops_and_branches(seed):
+    inputs = feeds((3, 1), (1, 4), (4, 0), (6, 3), (3, 5))
+    assert_agrees(random_program(random.Random(seed)), *inputs, atol=1e-3)

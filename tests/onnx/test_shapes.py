@@ -152,3 +152,24 @@ def test_a_resize_by_any_scale_is_planned_once(mode, scale):
     with counted_plans() as counts:
         assert_agrees(model(text, scales=[1.0, 1.0, scale]), *zip(waves), atol=1e-4)
     assert counts.lowerings <= len(BACKENDS)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        'coordinate_transformation_mode = "half_pixel"',
+        'coordinate_transformation_mode = "align_corners"',
+        'coordinate_transformation_mode = "asymmetric", cubic_coeff_a = -0.5, exclude_outside = 1',
+    ],
+)
+def test_a_cubic_resize_is_planned_once(attributes):
+    """As a vision transformer fits its table of positions to the picture."""
+    text = f"""(float[1, 2, h, w] x) => (float[1, 2, h, w] y) {{
+        sizes = Shape(x)
+        table = Resize<mode = "cubic", {attributes}>(learned, "", "", sizes)
+        y = Add(x, table)
+    }}"""
+    pictures = [[noise(1, 2, *sizes)] for sizes in [(4, 9), (13, 2), (3, 3), (21, 17)]]
+    with counted_plans() as counts:
+        assert_agrees(model(text, learned=noise(1, 2, 6, 5, seed=3)), *pictures)
+    assert counts.lowerings == len(BACKENDS)

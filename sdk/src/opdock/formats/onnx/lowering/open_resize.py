@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.image_resize import as_image_resize
-from opdock.formats.onnx.lowering.sampling import Coordinates, Filter, Rounding, Stretch
+from opdock.formats.onnx.lowering.sampling import (
+    Coordinates,
+    Filter,
+    Rounding,
+    Stretch,
+    cubic_pieces,
+)
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
@@ -30,7 +37,7 @@ def open_resize(
 ) -> Operand | None:
     """`target` holds the scales or the sizes. With `None`, each shape needs a plan of its own."""
     is_usual = coordinates in ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
-    is_plain = not isinstance(how, Filter) or (how.a is None and not how.antialias)
+    is_plain = not isinstance(how, Filter) or not how.antialias
     if not (is_usual and is_plain and x.rank in (3, 4) and target.shape == (len(axes),)):
         return None
     if isinstance(how, Filter) and x.dtype.kind != "f":
@@ -53,6 +60,13 @@ def open_resize(
         return None
     if not all(size > 0 for size in x.shape[2:]) or not all(count > 1 for count in shape[2:]):
         return None
+    if isinstance(how, Filter) and how.a is not None:
+        y = g.in_floats(x)
+        for axis in range(2, x.rank):
+            size, count, scale = x.shape[axis], shape[axis], scales.get(axis)
+            if count != size or scale not in (None, 1):
+                y = _cubic(g, y, axis, _positions(g, size, count, scale, coordinates), how)
+        return g.cast(y, x.dtype)
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
 
 
@@ -98,8 +112,8 @@ def _resized(
     if isinstance(how, Filter):
         return None
     for axis in spatial:
-        nearest = _nearest(g, x.shape[axis], shape[axis], scales.get(axis), coordinates, how)
-        x = g.op(ops.Gather(axis), x, nearest)
+        positions = _positions(g, x.shape[axis], shape[axis], scales.get(axis), coordinates)
+        x = _picked(g, x, axis, _rounded(g, positions, how))
     return x
 
 
@@ -109,23 +123,53 @@ def _whole_ratio(count: int, size: int) -> int | None:
     return times if times and count == times * size else None
 
 
-def _nearest(
-    g: Writer,
-    size: int,
-    count: int,
-    scale: Fraction | None,
-    coordinates: Coordinates,
-    how: Rounding,
+def _positions(
+    g: Writer, size: int, count: int, scale: Fraction | None, coordinates: Coordinates
 ) -> Operand:
-    """`Stretch.nearest`, as nodes."""
+    """`Stretch.positions`, as nodes."""
     real = np.float32
-    ratio = float(scale) if scale else g.div(g.constant(count, real), g.constant(size, real))
     indices = g.positions(count, dtype=real)
+    if coordinates == "align_corners":
+        return g.div(g.mul(indices, g.constant(size - 1, real)), g.constant(count - 1, real))
+    ratio = float(scale) if scale else g.div(g.constant(count, real), g.constant(size, real))
     if coordinates == "asymmetric":
-        positions = g.div(indices, ratio)
-    else:
-        positions = g.sub(g.div(g.add(indices, 0.5), ratio), 0.5)
-    offset = {"round_prefer_ceil": 0.5, "round_prefer_floor": -0.5}.get(how, 0.0)
-    direction = ops.Floor() if how in ("floor", "round_prefer_ceil") else ops.Ceil()
-    nearest = g.cast(g.op(direction, g.add(g.cast(positions, np.float64), offset)), np.int64)
-    return g.binary(ops.Minimum(), g.op(ops.Relu(), nearest), size - 1)
+        return g.div(indices, ratio)
+    return g.sub(g.div(g.add(indices, 0.5), ratio), 0.5)
+
+
+def _rounded(g: Writer, positions: Operand, how: Rounding) -> Operand:
+    if offset := {"round_prefer_ceil": 0.5, "round_prefer_floor": -0.5}.get(how):
+        positions = g.add(g.cast(positions, np.float64), offset)
+    return g.op(ops.Floor() if how in ("floor", "round_prefer_ceil") else ops.Ceil(), positions)
+
+
+def _picked(g: Writer, x: Operand, axis: int, places: Operand) -> Operand:
+    """A place outside gives the element at the edge."""
+    indices = g.op(ops.Relu(), g.cast(places, np.int64))
+    return g.op(ops.Gather(axis), x, g.binary(ops.Minimum(), indices, x.shape[axis] - 1))
+
+
+def _cubic(g: Writer, x: Operand, axis: int, positions: Operand, how: Filter) -> Operand:
+    """`Filter.taps`, as nodes, and the sum that they weigh."""
+    assert how.a is not None
+    near, far = cubic_pieces(how.a)
+    below, taps = g.op(ops.Floor(), positions), []
+    for offset, (first, *others) in (-1, far), (0, near), (1, near), (2, far):
+        places = g.add(below, offset)
+        distances = g.op(ops.Abs(), g.sub(places, positions))
+        weights = g.constant(first, np.float32)
+        for coefficient in others:
+            weights = g.add(g.mul(weights, distances), coefficient)
+        if how.exclude_outside:
+            weights = g.where(g.less(places, g.constant(x.shape[axis], np.float32)), weights, 0)
+            weights = g.where(g.less(places, 0), 0, weights)
+        taps.append((places, weights))
+    total = reduce(g.add, (weights for _, weights in taps))
+    terms = (
+        g.mul(
+            _picked(g, x, axis, places),
+            g.along(g.cast(g.div(weights, total), x.dtype), axis, x.rank),
+        )
+        for places, weights in taps
+    )
+    return reduce(g.add, terms)
