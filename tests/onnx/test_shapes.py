@@ -173,3 +173,15 @@ def test_a_cubic_resize_is_planned_once(attributes):
     with counted_plans() as counts:
         assert_agrees(model(text, learned=noise(1, 2, 6, 5, seed=3)), *pictures)
     assert counts.lowerings == len(BACKENDS)
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("outside", ["zeros", "border", "reflection"])
+def test_sampling_by_a_grid_is_planned_once(outside, align_corners):
+    text = f"""(float[1, 2, h, w] x, float[1, n, 3, 2] grid) => (float[1, 2, n, 3] y) {{
+        y = GridSample<padding_mode = "{outside}", align_corners = {align_corners}>(x, grid)
+    }}"""
+    sizes = [(4, 9, 5), (13, 2, 2), (3, 3, 7)]
+    with counted_plans() as counts:
+        assert_agrees(model(text), *([noise(1, 2, h, w), noise(1, n, 3, 2)] for h, w, n in sizes))
+    assert (counts.lowerings, counts.placements) == (len(BACKENDS), len(BACKENDS))

@@ -132,7 +132,7 @@ def _convolve_spread(
         x = g.reshape(spread, resized(x.shape, axis, slide.size * slide.stride))
         x = g.pad(x, {axis: (slide.span - 1, slide.span - 1 + max(-slide.after, 0))})
         end = (slide.size - 1) * slide.stride + 2 * slide.span - 1 - slide.after
-        x = g.slice(x, {axis: range(slide.before, end)})
+        x = g.slice(x, {axis: span(slide.before, end - slide.before)})
         weights = g.flip(weights, axis)
         plain.append(Slide(x.shape[axis], slide.taps, dilation=slide.dilation))
     return _convolve(g, x, weights, bias, group, plain)

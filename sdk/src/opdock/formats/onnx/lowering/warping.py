@@ -16,6 +16,7 @@ from opdock.formats.onnx.lowering.window import Geometry, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, resized
+from opdock.ir.sizes import greatest
 from opdock.ops.checks import require
 
 _Outside: TypeAlias = Literal["zeros", "border", "reflection"]
@@ -45,11 +46,11 @@ def _inside(
 ) -> tuple[Operand, Operand]:
     """A tap as a valid index, and its weight. The index `size` stands for a zero outside."""
     if outside == "reflection":
-        period = max(2 * (size - 1), 1) if align_corners else 2 * size
+        period = greatest(2 * (size - 1), 1) if align_corners else 2 * size
         phase = g.binary(ops.Mod(), whole, period)
         mirrored = g.sub(period if align_corners else period - 1, phase)
         whole = g.binary(ops.Minimum(), phase, mirrored)
-    clamped = g.op(ops.Clip(0, size - 1), whole)
+    clamped = g.binary(ops.Minimum(), g.op(ops.Relu(), whole), size - 1)
     if outside == "zeros":
         is_inside = g.equal(clamped, whole)
         return g.cast(g.where(is_inside, clamped, size), np.int64), g.where(is_inside, weight, 0)
@@ -103,7 +104,7 @@ def grid_sample(
     for axis, size in enumerate(x.shape[2:]):
         from_edge = g.add(g.pick(points, 2, rank - 1 - axis), 1)
         if align_corners:
-            positions.append(g.mul(from_edge, (size - 1) / 2))
+            positions.append(g.mul(from_edge, g.mul(g.constant(size - 1, from_edge.dtype), 0.5)))
         else:
             positions.append(g.mul(g.sub(g.mul(from_edge, size), 1), 0.5))
     real = g.in_floats(x)
