@@ -35,7 +35,7 @@ DenseProduct::DenseProduct(const QuantizedConvWeights& weights, const Geometry& 
       }
     }
   }
-  steps_.push_back(0);  // for the loads that run a step ahead
+  steps_.resize(steps_.size() + ProductInput::kStepsAhead);
   // Staging and the product both run past the last value by less than a vector of them.
   staged_bytes_ = round_up((staged_values + kMostVectorBytes) * value_bytes, kCacheLine);
   if (!weights.narrowed_from()) return;
@@ -76,7 +76,7 @@ bool DenseProduct::reads_exactly() const {
 void DenseProduct::run(const std::uint8_t* values, std::uint8_t* workspace, Index pixels,
                        Range panels, bool is_first, const ProductOutput& output) const {
   const QuantizedMicrokernels& micro = weights_->micro();
-  ProductInput input{values, offsets_.data(), pixels, steps_.data(), length(steps_) - 1, nullptr};
+  ProductInput input{values, offsets_.data(), pixels, steps_.data(), length(steps_) - ProductInput::kStepsAhead, nullptr};
   if (weights_->offset() != 0) {
     auto* terms = reinterpret_cast<std::int32_t*>(workspace + staged_bytes_);
     micro.sum_windows({values, offsets_.data(), pixels, runs_.data(), length(runs_), nullptr},

@@ -49,12 +49,15 @@ struct WordRows {
 
 /// Pixels that were staged for a product, and where the values are that each one multiplies.
 struct ProductInput {
+  /// A dense product loads ahead, and so needs this many more `steps`, which may be zero.
+  static constexpr Index kStepsAhead = 2;
+
   const std::uint8_t* data;
   /// Where the window of each pixel starts.
   const Index* offsets;
   Index pixels;
   /// Each pixel reads at each of these offsets: the values of one depth step, or a word for each
-  /// channel if the product is depthwise. A dense product also reads at `steps[step_count]`.
+  /// channel if the product is depthwise.
   const Index* steps;
   Index step_count;
   /// What to add to all the sums of each pixel. May be null.

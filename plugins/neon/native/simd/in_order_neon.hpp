@@ -17,22 +17,24 @@ OPDOCK_INLINE Vector load(const void* source) {
   return *static_cast<const volatile Unaligned*>(source);
 }
 
-/// An address that is worked out here, and not just ahead of the load that waits for it.
-OPDOCK_INLINE const std::uint8_t* address(const std::uint8_t* pointer) {
-  asm volatile("" : "+r"(pointer));
-  return pointer;
+/// Four bytes in the first lane.
+OPDOCK_INLINE Ints load_word(const std::uint8_t* source) {
+  typedef const std::uint8_t Word[4];
+  Ints word;
+  asm volatile("ldr %s0, %1" : "=w"(word) : "m"(*reinterpret_cast<Word*>(source)));
+  return word;
 }
 
-/// Each of two neighbouring 16-bit values, again and again. The compiler does not know that this
-/// reads memory, so the values must have been written before the micro-kernel was called.
-OPDOCK_INLINE void load_repeated(const void* source, Ints& first, Ints& second) {
-  Ints front, back;
-  asm volatile("ld1r {%0.8h}, [%1], #2" : "=w"(front), "+r"(source));
-  asm volatile("ld1r {%0.8h}, [%1]" : "=w"(back) : "r"(source));
-  first = front, second = back;
+/// The sum of an address or a count and `step`.
+template <class T>
+OPDOCK_INLINE T plus(T value, Index step) {
+  T sum;
+  asm volatile("add %0, %1, %2" : "=r"(sum) : "r"(value), "rIJ"(step));
+  return sum;
 }
 
-/// Defines `name(x, a, b)`, which changes `x`, and `name(a, b)`, which gives a new vector.
+// These define `name(x, a, b)`, `name(x, a)` and `name(x)`, which change `x`, and `name(a, b)`, which
+// gives a new vector.
 #define OPDOCK_CHANGING(name, instruction)                      \
   template <class A = Ints, class B = Ints>                     \
   OPDOCK_INLINE void name(Ints& x, A a, B b) {                  \
@@ -45,6 +47,12 @@ OPDOCK_INLINE void load_repeated(const void* source, Ints& first, Ints& second) 
     Ints changed = x;                                   \
     asm volatile(instruction : "+w"(changed) : "w"(a)); \
     x = changed;                                        \
+  }
+#define OPDOCK_IN_PLACE(name, instruction) \
+  OPDOCK_INLINE void name(Ints& x) { \
+    Ints changed = x; \
+    asm volatile(instruction : "+w"(changed)); \
+    x = changed; \
   }
 #define OPDOCK_GIVING(name, instruction)                       \
   template <class A, class B>                                  \
@@ -69,22 +77,23 @@ OPDOCK_CHANGING_BY(add, "add %0.4s, %0.4s, %1.4s")
 OPDOCK_CHANGING_BY(fsub, "fsub %0.4s, %0.4s, %1.4s")
 OPDOCK_CHANGING_BY(fmax, "fmax %0.4s, %0.4s, %1.4s")
 OPDOCK_CHANGING_BY(fmin, "fmin %0.4s, %0.4s, %1.4s")
+OPDOCK_CHANGING_BY(smax, "smax %0.16b, %0.16b, %1.16b")
+OPDOCK_CHANGING_BY(smin, "smin %0.16b, %0.16b, %1.16b")
+OPDOCK_CHANGING_BY(eor, "eor %0.16b, %0.16b, %1.16b")
 OPDOCK_CHANGING_BY(sqxtn2, "sqxtn2 %0.16b, %1.8h")
+OPDOCK_IN_PLACE(sqxtn, "sqxtn %0.8b, %0.8h")
+OPDOCK_IN_PLACE(scvtf, "scvtf %0.4s, %0.4s")
+OPDOCK_IN_PLACE(dup_second, "dup %0.8h, %0.h[1]")
 
 #undef OPDOCK_CHANGING
 #undef OPDOCK_CHANGING_BY
+#undef OPDOCK_IN_PLACE
 #undef OPDOCK_GIVING
 
-OPDOCK_INLINE void scvtf(Ints& x) {
-  Ints changed = x;
-  asm volatile("scvtf %0.4s, %0.4s" : "+w"(changed));
-  x = changed;
-}
-
-OPDOCK_INLINE void sqxtn(Ints& x) {
-  Ints changed = x;
-  asm volatile("sqxtn %0.8b, %0.8h" : "+w"(changed));
-  x = changed;
+OPDOCK_INLINE Ints dup_first(Ints x) {
+  Ints result;
+  asm volatile("dup %0.8h, %1.h[0]" : "=w"(result) : "w"(x));
+  return result;
 }
 
 /// Adds the products of `weights` and one word of `values`: four bytes with the dot product

@@ -8,19 +8,22 @@
 namespace opdock::OPDOCK_ISA {
 
 /// Calls `visit(next_values, weights)` for each step of a dense product, which takes `WeightBytes`.
+/// Every address is ready a turn before it is used, so that no load and no branch waits for one.
 template <Index WeightBytes, class Visit>
 OPDOCK_INLINE void for_each_step(PanelWork& work, Visit visit) {
   const std::uint8_t *data = work.data, *weights = work.weights;
   std::uintptr_t upcoming = work.upcoming;
-  const Index *step = work.steps, *end = work.steps_end, share = work.upcoming_share;
+  const Index *step = work.steps + 1, share = work.upcoming_share;
+  Index offset = *step, left = work.steps_end - work.steps;
   do {
-    const Index next = *++step;
+    const std::uint8_t* next_values = in_order::plus(data, offset);
+    offset = in_order::load<Index>(++step);
     __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
-    upcoming += share;
-    asm("" : "+r"(upcoming));  // or its last value is worked out again after the loop
-    visit(stepped(data, next), weights);
-    weights += WeightBytes;
-  } while (step < end);
+    upcoming = in_order::plus(upcoming, share);
+    left = in_order::plus(left, -1);
+    visit(next_values, weights);
+    weights = in_order::plus(weights, WeightBytes);
+  } while (left != 0);
   work.upcoming = upcoming;
 }
 
@@ -108,12 +111,16 @@ OPDOCK_INLINE void add_dense(IntegerTile<Pixels, Vectors>& tile, const Index (&p
 constexpr Index kDepthStep = 4;
 constexpr Index kLaneValues = 2;
 
-// Products of bytes come eight at a time, twice as many as those of wider values. Each 16 bits take
-// two of them, and neighbours are then added to a sum, by a pipe that does not multiply. Each of
-// those three instructions is done for a group of pixels before the next, which needs its result.
+// Plain NEON multiplies eight bytes at a time, but only four 16-bit values. A step takes four bytes
+// of a pixel, as a front pair and a back pair. `smull` multiplies the front pair by the weights of
+// four channels, and `smlal` adds the products of the back pair, which still fit 16 bits. `sadalp`
+// then adds neighbouring lanes to the 32-bit sums, on a pipe that does not multiply. Each of the
+// three needs the result of the last, so each is done for a whole group of pixels before the next.
 template <int Pixels, int Vectors>
 struct ByteOperands {
   static constexpr int kGroup = lesser(divide_up(6, Vectors), Pixels);
+  template <int First>
+  static constexpr int kGroupFrom = lesser(kGroup, Pixels - First);
 
   /// Each half holds a pair of weights for four channels: first the step's front pairs, then its
   /// back ones.
@@ -121,15 +128,13 @@ struct ByteOperands {
   Ints fronts[kGroup];
   Ints backs[kGroup];
 
-  /// Where each pixel's next load reads.
-  const std::uint8_t* sources[Pixels];
-
+  /// Loads what the group of pixels from `First` on needs. Their words wait in `backs`.
   template <int First>
-  OPDOCK_INLINE void load(const std::uint8_t* weights) {
-    constexpr int kCount = lesser(kGroup, Pixels - First);
+  OPDOCK_INLINE void load(const std::uint8_t* values, const Index (&pixels)[Pixels],
+                          const std::uint8_t* weights) {
     OPDOCK_UNROLL
-    for (int at = 0; at < kCount; ++at) {
-      in_order::load_repeated(sources[First + at], fronts[at], backs[at]);
+    for (int at = 0; at < kGroupFrom<First>; ++at) {
+      backs[at] = in_order::load_word(values + pixels[First + at]);
     }
     if constexpr (First == 0) {
       OPDOCK_UNROLL
@@ -137,11 +142,22 @@ struct ByteOperands {
     }
   }
 
-  /// Adds a step to the pixels from `First` on, and loads for the first group of the next step.
+  /// Repeats each pair of those words over a vector.
   template <int First>
-  OPDOCK_INLINE void add(IntegerTile<Pixels, Vectors>& tile, const std::uint8_t* next_weights) {
-    constexpr int kCount = lesser(kGroup, Pixels - First) * Vectors;
-    constexpr bool kIsLast = First + kGroup >= Pixels;
+  OPDOCK_INLINE void broadcast() {
+    OPDOCK_UNROLL
+    for (int at = 0; at < kGroupFrom<First>; ++at) fronts[at] = in_order::dup_first(backs[at]);
+    OPDOCK_UNROLL
+    for (int at = 0; at < kGroupFrom<First>; ++at) in_order::dup_second(backs[at]);
+  }
+
+  /// Adds a step to the pixels from `First` on, and readies the first group for the next step.
+  template <int First>
+  OPDOCK_INLINE void add(IntegerTile<Pixels, Vectors>& tile, const Index (&pixels)[Pixels],
+                         const std::uint8_t* values, const std::uint8_t* next_values,
+                         const std::uint8_t* next_weights) {
+    constexpr int kCount = kGroupFrom<First> * Vectors;
+    constexpr int kNext = First + kGroup < Pixels ? First + kGroup : 0;
     Ints products[kCount];
     OPDOCK_UNROLL
     for (int at = 0; at < kCount; ++at) {
@@ -156,15 +172,13 @@ struct ByteOperands {
       half % 2 == 0 ? in_order::smlal(products[at], back, row)
                     : in_order::smlal2(products[at], back, row);
     }
-    const auto accumulate = [&](int at) {
+    load<kNext>(kNext == 0 ? next_values : values, pixels, next_weights);
+    OPDOCK_UNROLL
+    for (int at = 0; at < kCount; ++at) {
+      if (at == kCount / 2) broadcast<kNext>();
       in_order::sadalp(tile.sums[First + at / Vectors][at % Vectors], products[at]);
-    };
-    OPDOCK_UNROLL
-    for (int at = 0; at < kCount / 2; ++at) accumulate(at);
-    load<kIsLast ? 0 : First + kGroup>(next_weights);
-    OPDOCK_UNROLL
-    for (int at = kCount / 2; at < kCount; ++at) accumulate(at);
-    if constexpr (!kIsLast) add<First + kGroup>(tile, next_weights);
+    }
+    if constexpr (kNext != 0) add<kNext>(tile, pixels, values, next_values, next_weights);
   }
 };
 
@@ -174,16 +188,10 @@ OPDOCK_INLINE void add_dense(IntegerTile<Pixels, Vectors>& tile, const Index (&p
   constexpr Index kWeightBytes = Vectors * kVectorBytes;
   ByteOperands<Pixels, Vectors> operands;
   const std::uint8_t* values = work.data + *work.steps;
-  OPDOCK_UNROLL
-  for (int pixel = 0; pixel < Pixels; ++pixel) operands.sources[pixel] = values + pixels[pixel];
-  operands.template load<0>(work.weights);
+  operands.template load<0>(values, pixels, work.weights);
+  operands.template broadcast<0>();
   for_each_step<kWeightBytes>(work, [&](auto next_values, auto weights) {
-    OPDOCK_UNROLL
-    for (int at = Pixels - 1; at >= 0; --at) {
-      const std::uint8_t* step_values = at < operands.kGroup ? next_values : values;
-      operands.sources[at] = in_order::address(step_values + pixels[at]);
-    }
-    operands.template add<0>(tile, weights + kWeightBytes);
+    operands.template add<0>(tile, pixels, values, next_values, weights + kWeightBytes);
     values = next_values;
   });
 }
@@ -202,8 +210,9 @@ OPDOCK_INLINE void add_dense(IntegerTile<Pixels, Vectors>& tile, const Index (&p
   const std::uint8_t* first_values = work.data + *work.steps;
   auto row = in_order::load<Words>(work.weights);
   OPDOCK_UNROLL
-  for (int at = 0; at < Pixels; ++at)
+  for (int at = 0; at < Pixels; ++at) {
     values[at] = in_order::load<int8x8_t>(first_values + pixels[at]);
+  }
   for_each_step<kRows * kWordsBytes>(work, [&](auto next_values, auto weights) {
     OPDOCK_UNROLL
     for (int index = 0; index < kRows; ++index) {
@@ -212,8 +221,9 @@ OPDOCK_INLINE void add_dense(IntegerTile<Pixels, Vectors>& tile, const Index (&p
       for (int pixel = 0; pixel < Pixels; ++pixel) {
         in_order::add_by_lane(tile.sums[pixel][index % Vectors], row, values[pixel],
                               index / Vectors);
-        if (index == kRows - 1)
+        if (index == kRows - 1) {
           values[pixel] = in_order::load<int8x8_t>(next_values + pixels[pixel]);
+        }
       }
       row = next_row;
     }

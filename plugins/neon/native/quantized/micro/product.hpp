@@ -34,6 +34,7 @@ constexpr int kWidestIntegerPanel = sizeof kIntegerTilePixels / sizeof(int) - 1;
 template <bool Depthwise, int Pixels, int Vectors>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void product_tiles(PanelWork& work) {
   const Index left_to_smaller = (round_up(work.pixels, Pixels) - work.pixels) * (Pixels - 1);
+  const SumBounds bounds = work.output.bounds;
   for (; work.pixels > left_to_smaller; work.pixels -= Pixels) {
     IntegerTile<Pixels, Vectors> tile;
     tile.start(work.output.starts);
@@ -48,7 +49,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void product_tiles(PanelWork& work) {
 
     Depthwise ? add_depthwise(tile, pixels, work) : add_dense(tile, pixels, work);
     const bool makes_floats = !Depthwise && work.output.type == ProductOutput::Type::floats;
-    makes_floats ? tile.store_floats(work) : tile.store_bytes(work);
+    makes_floats ? tile.store_floats(work) : tile.store_bytes(work, bounds);
     work.target += Pixels * work.output.pixel_stride;
   }
   if constexpr (Pixels > 1) {

@@ -17,7 +17,7 @@ class Slider {
 
   static OPDOCK_NOINLINE OPDOCK_FLATTEN void run(const SlidingRows& rows,
                                                  const SlidingStrip& strip) {
-    const Requantizer requantizer(rows.encoding, rows.bounds);
+    const Requantizer requantizer(rows.encoding);
     Slider slider(rows, strip, requantizer);
     for (Index row = 0; row < rows.rows; row += kRows) slider.slide(row);
   }
@@ -139,7 +139,7 @@ class Slider {
   }
 
   OPDOCK_INLINE void store(Quad sums) const {
-    requantizer_.scale<4>(sums.parts, strip_.multipliers);
+    requantizer_.scale<4>(sums.parts, strip_.multipliers, bounds_);
     Bytes bytes[1];
     requantizer_.pack({sums}, bytes);
     OPDOCK_UNROLL
@@ -151,6 +151,7 @@ class Slider {
   const SlidingRows& rows_;
   const SlidingStrip strip_;
   const Requantizer& requantizer_;
+  const SumBounds bounds_ = rows_.bounds;
   const std::uint32_t flip_ = rows_.flip;
   const Index column_bytes_ = rows_.column_bytes;
   const std::size_t input_bytes_ = rows_.input_columns * column_bytes_;

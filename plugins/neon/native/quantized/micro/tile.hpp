@@ -28,7 +28,7 @@ struct PanelWork {
   /// Its pointers start at the panel's first channel.
   ProductOutput output;
   Index channels;
-  Requantizer requantizer{output.encoding, output.bounds};
+  Requantizer requantizer{output.encoding};
 };
 
 OPDOCK_NOINLINE inline void store_as_floats(const Ints* sums, Index pixels, const PanelWork& work) {
@@ -74,10 +74,10 @@ struct IntegerTile {
 #endif
   }
 
-  OPDOCK_INLINE void store_bytes(const PanelWork& work) {
+  OPDOCK_INLINE void store_bytes(const PanelWork& work, SumBounds bounds) {
     Ints scaled[Pixels * Vectors];
     for_each([&](Ints sum, int pixel, int vector) { scaled[pixel * Vectors + vector] = sum; });
-    work.requantizer.scale<Vectors>(scaled, work.output.multipliers);
+    work.requantizer.scale<Vectors>(scaled, work.output.multipliers, bounds);
 
     constexpr int kQuads = divide_up(Pixels, kPixelsTogether), kParts = 4 / kPixelsTogether;
     Quad quads[kQuads];
