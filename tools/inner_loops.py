@@ -20,10 +20,10 @@ OBJECTS = Path(__file__).resolve().parent.parent / "build" / "aarch64" / "cmake"
 JUDGED_PROCESSOR = "neoverse-n1"
 PROCESSOR_OF_TARGET = {
     "float_neon": JUDGED_PROCESSOR,
-    "quantized_neon": JUDGED_PROCESSOR,
-    "quantized_neon_bytes": JUDGED_PROCESSOR,
-    "quantized_neon_dot": JUDGED_PROCESSOR,
-    "quantized_neon_i8mm": "neoverse-n2",  # The N1 has no i8mm.
+    "quantized_conv_neon": JUDGED_PROCESSOR,
+    "quantized_conv_neon_bytes": JUDGED_PROCESSOR,
+    "quantized_conv_neon_dot": JUDGED_PROCESSOR,
+    "quantized_conv_neon_i8mm": "neoverse-n2",  # The N1 has no i8mm.
     "half_neon_fp16": JUDGED_PROCESSOR,
     "attention_neon": JUDGED_PROCESSOR,
     "packed_neon": JUDGED_PROCESSOR,

@@ -42,7 +42,8 @@ target_link_libraries(opdock_neon PUBLIC Threads::Threads)
 include(cmake/microkernels.cmake)
 add_microkernels(float portable neon avx2 avx512)
 add_microkernels(half neon_fp16)
-add_microkernels(quantized
+add_microkernels(quantized portable neon avx2 avx512)
+add_microkernels(quantized_conv
   portable neon neon_bytes neon_dot neon_i8mm avx2 avx_vnni avx512 avx512_vnni)
 add_microkernels(movement portable neon avx2)
 add_microkernels(attention portable neon avx2 avx512)

@@ -81,8 +81,8 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: _native.QuantizedDepthwiseWeights(np.ones(SHAPE)), "one input channel"),
         (lambda: _native.SlidingWeights(np.ones((8, 3, 4, 1))), "cannot slide"),
         (lambda: _native.sliding_depthwise(None, POINTWISE, requantization()), "needs weights"),
-        (lambda: integer_conv(Geometry((1, 2, 3, 5), SHAPE)), "fit the input"),
-        (lambda: integer_conv(Geometry(SHAPE, (1, 2, 3, 5))), "fit the output"),
+        (lambda: integer_conv(Geometry((1, 2, 3, 5), SHAPE)), "fit the channels"),
+        (lambda: integer_conv(Geometry(SHAPE, (1, 2, 3, 5))), "fit the channels"),
         (lambda: integer_conv(Geometry(SHAPE, SHAPE, Slide(3))), "window"),
         (lambda: integer_conv(channels=3), "bias"),
         (

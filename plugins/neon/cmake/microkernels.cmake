@@ -11,7 +11,7 @@ function(add_microkernels family)
       add_library(${family}_${isa} OBJECT ${sources})
       target_compile_definitions(${family}_${isa} PRIVATE OPDOCK_ISA=${isa} OPDOCK_ISA_${upper})
       target_compile_options(${family}_${isa} PRIVATE ${flags_${isa}} "${inline_flags}")
-      if(OPDOCK_NEON_EMULATE_AVX512 AND "${family}_${isa}" MATCHES "^(quantized|packed)_avx512")
+      if(OPDOCK_NEON_EMULATE_AVX512 AND "${family}_${isa}" MATCHES "^(quantized|packed).*_avx512")
         # Optimizing SIMDe's byte shuffles in every unrolled tile would take many minutes.
         target_compile_options(${family}_${isa} PRIVATE -O0)
       endif()

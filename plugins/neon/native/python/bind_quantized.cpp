@@ -1,13 +1,13 @@
 #include "python/binding.hpp"
 #include "quantized/arg_extreme.hpp"
-#include "quantized/conv.hpp"
-#include "quantized/depthwise.hpp"
-#include "quantized/dynamic.hpp"
 #include "quantized/elementwise.hpp"
 #include "quantized/lstm.hpp"
 #include "quantized/pool.hpp"
 #include "quantized/resize.hpp"
-#include "quantized/sliding.hpp"
+#include "quantized_conv/conv.hpp"
+#include "quantized_conv/depthwise.hpp"
+#include "quantized_conv/dynamic.hpp"
+#include "quantized_conv/sliding.hpp"
 
 namespace opdock {
 namespace {
@@ -85,8 +85,9 @@ void bind_quantized(py::module_& module) {
   py::class_<Encoding>(module, "Encoding")
       .def(py::init(&make_encoding), py::arg("scale"), py::arg("zero_point"), py::arg("is_signed"),
            py::arg("low"), py::arg("high"));
-  module.def("integer_lanes", [] { return quantized_microkernels().lanes; });
-  module.def("multiplies_signed_values", [] { return quantized_microkernels().signed_values; });
+  module.def("integer_lanes", [] { return quantized_conv_microkernels().lanes; });
+  module.def("multiplies_signed_values",
+             [] { return quantized_conv_microkernels().signed_values; });
   bind_quantized_products(module);
   bind_integer_lstm(module);
 

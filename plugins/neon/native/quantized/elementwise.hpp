@@ -39,7 +39,7 @@ class MapKernel : public Kernel {
  protected:
   virtual void map(const Function& function, const From* input, Index count, To* output) const = 0;
 
-  const QuantizedMicrokernels* micro_ = &widening_microkernels();
+  const QuantizedMicrokernels* micro_ = &quantized_microkernels();
 
  private:
   Config config_;
@@ -100,7 +100,7 @@ class QuantizedBinaryKernel final : public BroadcastKernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
-  const QuantizedMicrokernels* micro_ = &widening_microkernels();
+  const QuantizedMicrokernels* micro_ = &quantized_microkernels();
   BinaryOp op_{};
   BinaryEncodings encodings_{};
   std::optional<WeightedSum> sum_;

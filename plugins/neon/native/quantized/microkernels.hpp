@@ -1,5 +1,5 @@
-// The 8-bit micro-kernels: plain structs of arguments, and one table for each instruction set.
-// Strides and sizes count bytes. No micro-kernel touches memory outside a caller's operands.
+// The micro-kernels for 8-bit tensors, other than convolutions: one table for each instruction set.
+// No micro-kernel touches memory outside a caller's operands.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +7,6 @@
 #include "float/microkernels.hpp"
 
 namespace opdock {
-
-/// The most bytes that any instruction set has in a vector.
-constexpr Index kMostVectorBytes = 64;
 
 /// How the bytes of a tensor stand for real numbers. Kernels compute on unsigned bytes, so the
 /// values of an int8 tensor are counted from -128 here. Each word is one byte four times over.
@@ -37,157 +34,9 @@ struct WeightedSum {
   int shift;
 };
 
-/// `count` runs of `size` bytes from each of several rows, to be zipped into words.
-struct WordRows {
-  const std::uint8_t* rows[4];
-  Index count;
-  Index size;
-  Index source_stride;
-  Index target_stride;
-  std::uint32_t flip;
-};
-
-/// Pixels that were staged for a product, and where the values are that each one multiplies.
-struct ProductInput {
-  /// A dense product loads ahead, and so needs this many more `steps`, which may be zero.
-  static constexpr Index kStepsAhead = 2;
-
-  const std::uint8_t* data;
-  /// Where the window of each pixel starts.
-  const Index* offsets;
-  Index pixels;
-  /// Each pixel reads at each of these offsets: the values of one depth step, or a word for each
-  /// channel if the product is depthwise.
-  const Index* steps;
-  Index step_count;
-  /// What to add to all the sums of each pixel. May be null.
-  const std::int32_t* pixel_terms;
-};
-
-/// Some neighbouring output channels, with weights as [step][channel][value]. A product may read
-/// `kMostVectorBytes` past them.
-struct ProductPanel {
-  const std::uint8_t* weights;
-  Index bytes;
-  /// Added to ProductInput::data.
-  Index input_offset;
-  Index first_channel;
-  Index channels;
-};
-
-struct ProductPanels {
-  const ProductPanel* begin;
-  const ProductPanel* end;
-  /// Whether to fetch each panel's successor into the cache meanwhile.
-  bool prefetch;
-  /// The successor of the last one, if a later call will take it.
-  const ProductPanel* following = nullptr;
-};
-
-/// What is known of all the sums of a convolution, whatever its input. NEON takes shortcuts then.
-struct SumBounds {
-  /// 1.5 * 2^23 as a float. With a number below `kSmallSum` added, its bits are their exact sum.
-  static constexpr std::int32_t kFloatOffset = 0x4b400000;
-  static constexpr double kSmallSum = 0x1p22;
-  static constexpr double kSmallResult = 32000;
-
-  /// Each is below `kSmallSum` in size, and the starts have `kFloatOffset` added.
-  bool are_floats;
-  /// Times its multiplier, each is below `kSmallResult` in size.
-  bool fit_16_bits;
-};
-
-/// Where sums go. Each is first scaled: (start + sum) * multiplier.
-struct ProductOutput {
-  /// Only a dense product makes floats.
-  enum class Type { bytes, floats };
-
-  Type type;
-  std::uint8_t* data;
-  Index pixel_stride;
-  /// One of each for every channel.
-  const std::int32_t* starts;
-  const float* multipliers;
-
-  /// Bytes take the zero point, and are rounded and clamped.
-  Encoding encoding;
-  SumBounds bounds;
-
-  /// Floats take a bias for each channel, and are clamped.
-  const float* biases;
-  float low;
-  float high;
-};
-
-/// Rows of a depthwise convolution whose window slides along them, reading the input in place.
-struct SlidingRows {
-  static constexpr Index kMostRows = 8;
-  static constexpr Index kLargestWindow = 5;
-
-  /// For each output row, the rows that it reads. The last output row fills the rest of both.
-  const std::uint8_t* inputs[kMostRows][kLargestWindow];
-  std::uint8_t* outputs[kMostRows];
-  Index rows;
-  /// The window is square: 3 or 5. The stride is 1 or 2.
-  Index window;
-  Index stride;
-  /// The columns that the first window has before the input's first.
-  Index padding;
-  Index input_columns;
-  Index output_columns;
-  Index column_bytes;
-  /// What turns stored bytes into the values of `dot`, and the value of padding.
-  std::uint32_t flip;
-  std::uint32_t zero;
-  Encoding encoding;
-  SumBounds bounds;
-};
-
-/// 8, 16, 32 or 64 neighbouring channels, repeated for as many rows as fill a vector of bytes.
-/// Everything that it has for each lane is in the order of `zip`.
-struct SlidingStrip {
-  Index first_channel;
-  Index channels;
-  /// [pass][column of the window][word of the column][lane][value]
-  const std::uint8_t* weights;
-  Index passes;
-  const std::int32_t* starts;
-  const float* multipliers;
-};
-
 struct QuantizedMicrokernels {
-  /// The 32-bit sums in a vector.
+  /// The floats in a vector.
   Index lanes;
-  /// The vectors in the best panel of a product, and in the widest.
-  Index panel_vectors;
-  Index widest_panel_vectors;
-  /// The size of a staged value and of a weight: 1 or 2.
-  Index value_bytes;
-  /// Whether staged values are counted from -128.
-  bool signed_values;
-  Index least_weight;
-  /// Whether it can take sums that `SumBounds::are_floats`.
-  bool takes_float_sums;
-  /// The values that one lane multiplies at a time: in a depthwise product, and in a dense one.
-  Index word_values;
-  Index lane_values;
-  /// The values that a step of a dense product takes from each pixel.
-  Index depth_step;
-
-  /// Turns bytes into staged values. It may write a vector's worth of them past the end.
-  void (*stage)(const std::uint8_t* source, Index count, std::uint32_t flip, std::uint8_t* target);
-  /// The same for words of a value from each row. Only a single run may be under a vector.
-  void (*stage_words)(const WordRows&, std::uint8_t* target);
-  /// Writes `least` plus each byte as a 16-bit weight, a whole vector at a time.
-  void (*widen_weights)(const std::uint8_t* source, Index count, int least, std::uint8_t* target);
-  /// `factor` times the sum of `values` at every step of each pixel. Only for byte values. The
-  /// pixels are rounded up to `lanes`.
-  void (*sum_windows)(const ProductInput&, Index values, std::int32_t factor, std::int32_t* sums);
-  void (*dense)(const ProductInput&, ProductPanels, const ProductOutput&);
-  /// Null if that of `widening_microkernels` is better.
-  void (*depthwise)(const ProductInput&, ProductPanels, const ProductOutput&);
-  /// Null without dot-product instructions.
-  void (*slide)(const SlidingRows&, const SlidingStrip&);
 
   void (*quantize)(const float* input, Index count, const Encoding&, std::uint8_t* output);
   void (*dequantize)(const std::uint8_t* input, Index count, const Encoding&, float* output);
@@ -205,26 +54,16 @@ struct QuantizedMicrokernels {
   /// Quantizes what lies `weight` of the way from `first` to `second`.
   void (*blend_rows)(const float* first, const float* second, float weight, Index count,
                      const Encoding&, std::uint8_t* output);
-
-  Index word_bytes() const { return word_values * value_bytes; }
 };
 
 // clang-format off
 namespace portable { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 namespace neon { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
-namespace neon_bytes { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
-namespace neon_dot { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
-namespace neon_i8mm { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 namespace avx2 { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 namespace avx512 { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
-namespace avx_vnni { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
-namespace avx512_vnni { extern const QuantizedMicrokernels kQuantizedMicrokernels; }
 // clang-format on
 
 /// The table of the active instruction set.
 const QuantizedMicrokernels& quantized_microkernels();
-
-/// The best table whose weights have 16 bits, and so hold any byte less any zero point.
-const QuantizedMicrokernels& widening_microkernels();
 
 }  // namespace opdock

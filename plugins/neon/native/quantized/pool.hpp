@@ -42,7 +42,7 @@ class QuantizedPoolKernel final : public PoolingKernel {
   }
 
  private:
-  const QuantizedMicrokernels* micro_ = &widening_microkernels();
+  const QuantizedMicrokernels* micro_ = &quantized_microkernels();
   Config config_;
 };
 

@@ -47,7 +47,7 @@ class QuantizedResizeKernel final : public ResizeKernel {
                        operands.output<std::uint8_t>() + row * line_size_);
   }
 
-  const QuantizedMicrokernels* bytes_ = &widening_microkernels();
+  const QuantizedMicrokernels* bytes_ = &quantized_microkernels();
   Encoding from_{};
   Encoding to_{};
 };

@@ -33,8 +33,8 @@ OPDOCK_INLINE T plus(T value, Index step) {
   return sum;
 }
 
-// These define `name(x, a, b)`, `name(x, a)` and `name(x)`, which change `x`, and `name(a, b)`, which
-// gives a new vector.
+// These define `name(x, a, b)`, `name(x, a)` and `name(x)`, which change `x`, and `name(a, b)`,
+// which gives a new vector.
 #define OPDOCK_CHANGING(name, instruction)                      \
   template <class A = Ints, class B = Ints>                     \
   OPDOCK_INLINE void name(Ints& x, A a, B b) {                  \
@@ -48,11 +48,11 @@ OPDOCK_INLINE T plus(T value, Index step) {
     asm volatile(instruction : "+w"(changed) : "w"(a)); \
     x = changed;                                        \
   }
-#define OPDOCK_IN_PLACE(name, instruction) \
-  OPDOCK_INLINE void name(Ints& x) { \
-    Ints changed = x; \
+#define OPDOCK_IN_PLACE(name, instruction)     \
+  OPDOCK_INLINE void name(Ints& x) {           \
+    Ints changed = x;                          \
     asm volatile(instruction : "+w"(changed)); \
-    x = changed; \
+    x = changed;                               \
   }
 #define OPDOCK_GIVING(name, instruction)                       \
   template <class A, class B>                                  \

@@ -28,7 +28,7 @@ def _sums_refusal(node: Node[Any]) -> str | None:
     return overflow_refusal(node.inputs[1], bias_of(node), multipliers(node))
 
 
-def _same_steps(a: Operand, b: Operand) -> bool:
+def _same_quantization(a: Operand, b: Operand) -> bool:
     """Whether two 8-bit tensors hold the same real values, if perhaps one is signed."""
     if a.type_name not in BYTE_TYPES or b.type_name not in BYTE_TYPES:
         return False
@@ -53,7 +53,7 @@ class _IntegerProduct(ByteKernel):
         return _native.Requantization(x, self.bias, self.multipliers, result)
 
     def absorb_reader(self, reader: Node[Any]) -> Self | None:
-        """A clamp, or a change of sign, that leaves the steps as they are."""
+        """A clamp, or a conversion between int8 and uint8, that keeps the quantization."""
         match reader.attrs:
             case ops.Relu():
                 low, high = 0.0, np.inf
@@ -63,9 +63,9 @@ class _IntegerProduct(ByteKernel):
                 low, high = ops.Activation()
             case _:
                 return None
-        if not _same_steps(self.node.outputs[0], reader.outputs[0]):
+        if not _same_quantization(self.node.outputs[0], reader.outputs[0]):
             return None
-        # On whole steps, so that a bound halfway between two falls as in the reader's table.
+        # The bounds are rounded to stored values first, so that a tie goes as it would unfused.
         steps, dtype = parameters(reader.outputs[0]), reader.outputs[0].dtype
         with np.errstate(over="ignore"):
             stored = steps.quantize(np.array([low, high], np.float32), dtype)
@@ -75,8 +75,10 @@ class _IntegerProduct(ByteKernel):
         return self.fused(attrs=attrs, outputs=reader.outputs)
 
     def absorb_writer(self, writer: Node[Any]) -> Self | None:
-        """A change of sign."""
-        if isinstance(writer.attrs, ops.Quantize) and _same_steps(*writer.inputs, *writer.outputs):
+        """A conversion between int8 and uint8 that keeps the quantization."""
+        if isinstance(writer.attrs, ops.Quantize) and _same_quantization(
+            *writer.inputs, *writer.outputs
+        ):
             return self.fused(inputs=(*writer.inputs, *self.node.inputs[1:]))
         return None
 

@@ -13,10 +13,9 @@ from opdock_neon.float32.recurrent import Lstm, packed
 from opdock_neon.generic.loops import casting, retyped
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import dequantizing, parameters, quantizing
-from opdock_neon.quantized.weights import channel_scales
+from opdock_neon.quantized.weights import WIDEST_VALUE, channel_scales
 from opdock_neon.steps import Step
 
-_WIDEST_VALUE = 255
 _LARGEST_EXACT_SUM = 2**24
 _LARGEST_CELL = 2**15 - 1
 
@@ -44,7 +43,7 @@ class IntegerLstm(Lstm):
             return "its output gate and its hidden state differ in zero point"
         for matrix in weights, recurrent:
             magnitudes = np.abs(matrix.data, dtype=np.int16).sum(1, np.int64)
-            if magnitudes.max() * _WIDEST_VALUE > _LARGEST_EXACT_SUM:
+            if magnitudes.max() * WIDEST_VALUE > _LARGEST_EXACT_SUM:
                 return "its sums might not fit 24 bits"
         return None
 

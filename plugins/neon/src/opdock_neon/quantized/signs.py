@@ -1,4 +1,9 @@
-"""Inside a partition, 8-bit tensors take the sign that the dot-product instruction wants."""
+"""Inside a partition, 8-bit tensors take the sign that the dot-product instruction wants.
+
+Arm multiplies signed values, and x86-64 unsigned ones. int8 and uint8 differ only in their top bit
+and by 128 in the zero point, and a kernel can write either at little cost. So a tensor that never
+leaves the partition changes its type, and a pointwise convolution then reads it without a copy.
+"""
 
 from collections.abc import Sequence
 
@@ -13,7 +18,7 @@ from opdock_neon.quantized.encoding import parameters
 def with_native_signs(
     kernels: Sequence[NodeKernel], outputs: Sequence[Operand]
 ) -> list[NodeKernel]:
-    """Change each tensor whose writer and readers do not mind. A product then reads it in place."""
+    """Change each tensor whose writer and readers all take either sign."""
     is_signed = _native.multiplies_signed_values()
     foreign, native, shift = ("quint8", np.int8, -128) if is_signed else ("qint8", np.uint8, 128)
     results = (y for kernel in kernels if kernel.takes_either_sign for y in kernel.node.outputs)

@@ -8,7 +8,9 @@ from opdock import Node, Operand
 from opdock_neon.quantized.encoding import parameters
 from opdock_neon.steps import Array
 
-_WIDEST_VALUE = 255
+WIDEST_VALUE = 255
+"""The furthest that a byte can be from its zero point."""
+
 _LARGEST_SUM = 2**31 - 2**8
 """The largest int32 that stays one as a float32."""
 
@@ -41,9 +43,9 @@ def multipliers(node: Node[Any]) -> Array:
 def overflow_refusal(weights: Operand, bias: Any = 0, gains: Any = 1) -> str | None:
     """Refuse unless any input leaves bias + sum inside 32 bits, also when `gains` scale it."""
     room = _LARGEST_SUM / np.maximum(gains, 1) - np.abs(np.asarray(bias, np.float64))
-    if weights.size // weights.shape[0] * _WIDEST_VALUE**2 <= np.min(room):
+    if weights.size // weights.shape[0] * WIDEST_VALUE**2 <= np.min(room):
         return None
     magnitudes = np.abs(centred(weights)).reshape(weights.shape[0], -1).sum(1, np.int64)
-    if np.all(magnitudes * _WIDEST_VALUE <= room):
+    if np.all(magnitudes * WIDEST_VALUE <= room):
         return None
     return "its sums might not fit 32 bits"

@@ -1,8 +1,20 @@
-// Depthwise convolution with dot products, straight from the input. Each column of the window is
-// zipped into words once, in registers, and serves all the outputs whose windows hold it.
+// Depthwise convolution with dot products, straight from the input.
+//
+// A dot product adds up four neighbouring bytes, but the neighbours in an NHWC tensor are different
+// channels, which must stay apart. So the rows of one column of the window are loaded and zipped,
+// until each 32-bit lane holds one channel's values from top to bottom. One `dot` then applies a
+// whole column of a 3x3 filter, and two that of a 5x5 one.
+//
+// Zipping costs about as much as multiplying, so each column is zipped only once. The window slides
+// along the row, and the column is added to the sums of every output whose window holds it: the
+// *open* outputs. After each stride, the leftmost of them is complete and is stored, and its
+// registers start on a new one.
+//
+// A *strip* has as many channels as a vector has bytes. Where there are fewer, the vector is filled
+// with the same channels of several output rows.
 #pragma once
 
-#include "quantized/micro/requantize.hpp"
+#include "quantized_conv/micro/requantize.hpp"
 #include "simd/dot.hpp"
 
 namespace opdock::OPDOCK_ISA {

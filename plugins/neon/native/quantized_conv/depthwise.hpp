@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "quantized/requantization.hpp"
+#include "quantized_conv/requantization.hpp"
 
 namespace opdock {
 

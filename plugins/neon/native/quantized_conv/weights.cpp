@@ -1,4 +1,4 @@
-#include "quantized/weights.hpp"
+#include "quantized_conv/weights.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -31,7 +31,13 @@ auto scatter_for(Index value_bytes, Index values) {
 
 }  // namespace
 
-PackedFilters::PackedFilters(const CentredFilters& filters) : shape_(filters.shape) {
+Status PackedFilters::validate(const PackedFilters* filters, const Geometry& geometry) {
+  OPDOCK_REQUIRE(filters != nullptr, "a convolution needs weights");
+  return geometry.validate(filters->shape_, filters->groups_);
+}
+
+PackedFilters::PackedFilters(const CentredFilters& filters, Index groups)
+    : shape_(filters.shape), groups_(groups) {
   shape_.validate().throw_if_error();
   const Index size = shape_.height * shape_.row_size();
   int least = filters.data[0], greatest = least;
@@ -81,7 +87,7 @@ void PackedFilters::pack(const CentredFilters& filters, Index depth, Index step,
 
 QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index groups,
                                            bool dilated, bool keeps_bytes)
-    : PackedFilters(filters), groups_(groups) {
+    : PackedFilters(filters, groups) {
   if (groups < 1 || shape_.batch % groups != 0) {
     throw std::invalid_argument("the groups do not divide the output channels");
   }
@@ -118,7 +124,7 @@ QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index 
 }
 
 QuantizedDepthwiseWeights::QuantizedDepthwiseWeights(const CentredFilters& filters)
-    : PackedFilters(filters) {
+    : PackedFilters(filters, filters.shape.batch) {
   if (shape_.channels != 1) throw std::invalid_argument("a depthwise filter has one input channel");
   if (!micro_->depthwise) micro_ = &widening_microkernels();
   const bool in_bytes = micro_->value_bytes == 1;

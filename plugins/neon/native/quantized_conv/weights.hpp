@@ -6,7 +6,7 @@
 
 #include "core/aligned.hpp"
 #include "core/shape.hpp"
-#include "quantized/microkernels.hpp"
+#include "quantized_conv/microkernels.hpp"
 
 namespace opdock {
 
@@ -19,9 +19,12 @@ struct CentredFilters {
 /// Integer filters, packed for one instruction set.
 class PackedFilters {
  public:
+  /// Whether there are `filters`, and whether they fit the window and the channels.
+  static Status validate(const PackedFilters* filters, const Geometry& geometry);
+
   PackedFilters(const PackedFilters&) = delete;
 
-  const QuantizedMicrokernels& micro() const { return *micro_; }
+  const QuantizedConvMicrokernels& micro() const { return *micro_; }
   const ImageShape& shape() const { return shape_; }
   Index bytes() const { return length(packed_); }
   const std::vector<ProductPanel>& panels() const { return panels_; }
@@ -37,15 +40,16 @@ class PackedFilters {
 
  protected:
   /// Throws std::invalid_argument unless every value is a byte less a byte.
-  explicit PackedFilters(const CentredFilters& filters);
+  PackedFilters(const CentredFilters& filters, Index groups);
 
   /// Fills `panels_`, whose channels are set. `arrange(filter, row)` writes a filter's values,
   /// in the order of their use, over `depth` zeros. A lane takes `step` of them at a time.
   using Arrange = std::function<void(const std::int16_t* filter, std::int16_t* row)>;
   void pack(const CentredFilters& filters, Index depth, Index step, const Arrange& arrange);
 
-  const QuantizedMicrokernels* micro_ = &quantized_microkernels();
+  const QuantizedConvMicrokernels* micro_ = &quantized_conv_microkernels();
   ImageShape shape_;
+  Index groups_;
   int least_ = 0;
   int greatest_ = 0;
   std::optional<int> narrowed_from_;
@@ -64,22 +68,22 @@ class QuantizedConvWeights final : public PackedFilters {
   /// weights as bytes even where products take 16 bits, for a matrix that few rows will meet.
   QuantizedConvWeights(const CentredFilters& filters, Index groups, bool dilated, bool keeps_bytes);
 
-  Index groups() const { return groups_; }
   /// The runs of neighbouring values in a row of the window, and the values in each.
   Index runs() const { return runs_; }
   Index run_values() const { return shape_.row_size() / runs_; }
-  /// What was taken from every weight to fit it in a byte. Times the sum of a window, it is owed.
+  /// Weights less their zero point, as uint8 models have them, may not fit a signed byte. This much
+  /// was then taken from each, so every sum must gain it times the sum of the pixel's window.
   int offset() const { return offset_; }
   /// The weight that a zero byte stands for, if each panel must be widened before its use.
   std::optional<int> narrowed_from() const { return narrowed_from_; }
 
  private:
-  Index groups_;
   Index runs_ = 1;
   int offset_ = 0;
 };
 
-/// Depthwise filters. A word holds the weights of rows that lie one below the other.
+/// Depthwise filters. A word holds the weights of one channel for rows of the window that lie one
+/// below the other, so that one `dot` multiplies and adds a piece of a column.
 class QuantizedDepthwiseWeights final : public PackedFilters {
  public:
   explicit QuantizedDepthwiseWeights(const CentredFilters& filters);

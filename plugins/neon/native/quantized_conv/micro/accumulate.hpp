@@ -1,7 +1,7 @@
 // The inner loops of integer products, on x86-64 and in portable code.
 #pragma once
 
-#include "quantized/micro/tile.hpp"
+#include "quantized_conv/micro/tile.hpp"
 
 namespace opdock::OPDOCK_ISA {
 

@@ -1,4 +1,4 @@
-#include "quantized/depthwise.hpp"
+#include "quantized_conv/depthwise.hpp"
 
 #include <cstring>
 #include <numeric>
@@ -22,17 +22,15 @@ Range inside(Range range, Index size) {
 
 Status QuantizedDepthwiseKernel::validate(const Config& config) {
   const auto& [weights, geometry, requantization] = config;
-  OPDOCK_CHECK(requantization.validate(weights.get(), geometry));
-  OPDOCK_REQUIRE(weights->shape().batch == geometry.input.channels,
-                 "the weights do not fit the input");
-  return {};
+  OPDOCK_CHECK(PackedFilters::validate(weights.get(), geometry));
+  return requantization.validate(geometry.output.channels);
 }
 
 void QuantizedDepthwiseKernel::configure(Config config) {
   config_ = std::move(config);
   const auto& [input, output, y, x] = config_.geometry;
   const QuantizedDepthwiseWeights& weights = *config_.weights;
-  const QuantizedMicrokernels& micro = weights.micro();
+  const QuantizedConvMicrokernels& micro = weights.micro();
   inputs_ = {input.extent<std::uint8_t>()};
   output_ = output.extent<std::uint8_t>();
   config_.requantization.configure(weights);
@@ -113,7 +111,7 @@ void QuantizedDepthwiseKernel::lay_out_block() {
 void QuantizedDepthwiseKernel::stage(const std::uint8_t* image, const Block& block, Range channels,
                                      std::uint8_t* target) const {
   const auto& [input, output, y, x] = config_.geometry;
-  const QuantizedMicrokernels& micro = config_.weights->micro();
+  const QuantizedConvMicrokernels& micro = config_.weights->micro();
   const Range reach = x.reach(block.columns), columns = inside(reach, input.width);
   if (columns.empty()) return;
   const Index top = y.start(block.rows.begin);

@@ -1,13 +1,13 @@
 // The product under every integer convolution, dense or depthwise: pixels times panels of weights.
 #pragma once
 
-#include "quantized/micro/tile.hpp"
+#include "quantized_conv/micro/tile.hpp"
 
 // Each has `add_dense` and `add_depthwise`, which add all steps of a tile's windows to its sums.
 #if defined(OPDOCK_SIMD_NEON)
-#include "quantized/micro/accumulate_neon.hpp"
+#include "quantized_conv/micro/accumulate_neon.hpp"
 #else
-#include "quantized/micro/accumulate.hpp"
+#include "quantized_conv/micro/accumulate.hpp"
 #endif
 
 namespace opdock::OPDOCK_ISA {
@@ -29,8 +29,8 @@ constexpr int kIntegerPanelVectors = 2;
 #endif
 constexpr int kWidestIntegerPanel = sizeof kIntegerTilePixels / sizeof(int) - 1;
 
-/// Covers the pixels with as few tiles as it can, of `Pixels` or one fewer each: a last tile of
-/// one or two pixels would wait on its own sums.
+/// Covers the pixels with as few tiles as it can, each of `Pixels` or one fewer. The alternative, a
+/// last tile of one or two pixels, has too few sums to hide the latency of its own additions.
 template <bool Depthwise, int Pixels, int Vectors>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void product_tiles(PanelWork& work) {
   const Index left_to_smaller = (round_up(work.pixels, Pixels) - work.pixels) * (Pixels - 1);

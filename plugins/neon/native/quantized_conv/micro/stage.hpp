@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "quantized/microkernels.hpp"
+#include "quantized_conv/microkernels.hpp"
 #include "simd/dot.hpp"
 
 namespace opdock::OPDOCK_ISA {
@@ -114,7 +114,8 @@ OPDOCK_FLATTEN inline void sum_windows(const ProductInput& input, Index values, 
     }
     OPDOCK_UNROLL
     for (int pair = 0; pair < kLanes - 1; ++pair) {
-      // The array is a queue: each sum takes the place of an operand that is done with.
+      // A tree of additions, with the array as a circular queue: each takes the two oldest entries
+      // and appends one. The last holds the total of each pixel, in that pixel's lane.
       totals[pair] = pairwise_sums(totals[2 * pair % kLanes], totals[(2 * pair + 1) % kLanes],
                                    std::make_integer_sequence<int, kLanes>{});
     }

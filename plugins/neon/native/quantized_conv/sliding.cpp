@@ -1,4 +1,4 @@
-#include "quantized/sliding.hpp"
+#include "quantized_conv/sliding.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@ namespace {
 
 constexpr Index kNarrowestStrip = 8;
 
-bool can_pack(const QuantizedMicrokernels& micro, const ImageShape& filters) {
+bool can_pack(const QuantizedConvMicrokernels& micro, const ImageShape& filters) {
   return micro.slide && filters.batch >= kNarrowestStrip && filters.channels == 1 &&
          filters.height == filters.width && (filters.width == 3 || filters.width == 5);
 }
@@ -18,7 +18,8 @@ bool can_move(Index stride, Index dilation) {
 
 }  // namespace
 
-SlidingWeights::SlidingWeights(const CentredFilters& filters) : PackedFilters(filters) {
+SlidingWeights::SlidingWeights(const CentredFilters& filters)
+    : PackedFilters(filters, filters.shape.batch) {
   if (!can_pack(*micro_, shape_)) throw std::invalid_argument("these filters cannot slide");
   cut_into_strips();
 
@@ -44,8 +45,9 @@ void SlidingWeights::cut_into_strips() {
   const Index channels = shape_.batch;
   for (Index done = 0; done < channels;) {
     Index width = strip_lanes();
-    while (width > channels || (width > kNarrowestStrip && width / 2 >= channels - done))
+    while (width > channels || (width > kNarrowestStrip && width / 2 >= channels - done)) {
       width /= 2;
+    }
     const Index first = lesser(done, channels - width);
     strips_.push_back({first, width, nullptr, 0, nullptr, nullptr});
     done = first + width;
@@ -76,16 +78,14 @@ void SlidingWeights::pack_pass(std::vector<std::int16_t>& rest) {
 }
 
 bool SlidingDepthwiseKernel::suits(const ImageShape& filters, Index stride, Index dilation) {
-  return can_pack(quantized_microkernels(), filters) && can_move(stride, dilation);
+  return can_pack(quantized_conv_microkernels(), filters) && can_move(stride, dilation);
 }
 
 Status SlidingDepthwiseKernel::validate(const Config& config) {
   const auto& [weights, geometry, requantization] = config;
-  OPDOCK_CHECK(requantization.validate(weights.get(), geometry));
-  OPDOCK_REQUIRE(weights->shape().batch == geometry.input.channels,
-                 "the weights do not fit the input");
+  OPDOCK_CHECK(PackedFilters::validate(weights.get(), geometry));
   OPDOCK_REQUIRE(can_move(geometry.x.stride, geometry.x.dilation), "this window cannot slide");
-  return {};
+  return requantization.validate(geometry.output.channels);
 }
 
 void SlidingDepthwiseKernel::configure(Config config) {
@@ -122,7 +122,7 @@ void SlidingDepthwiseKernel::configure(Config config) {
 void SlidingDepthwiseKernel::run_phase(const std::uint8_t* image, std::uint8_t* result, Range rows,
                                        Index phase) const {
   const auto& [input, output, y, x] = config_.geometry;
-  const QuantizedMicrokernels& micro = config_.weights->micro();
+  const QuantizedConvMicrokernels& micro = config_.weights->micro();
   const Encoding& from = config_.requantization.input;
 
   SlidingRows sliding;

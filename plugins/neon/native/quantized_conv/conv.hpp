@@ -4,14 +4,13 @@
 #include <vector>
 
 #include "core/choice.hpp"
-#include "core/padded_band.hpp"
-#include "quantized/dense_product.hpp"
-#include "quantized/requantization.hpp"
+#include "quantized_conv/implicit_gemm.hpp"
+#include "quantized_conv/requantization.hpp"
 
 namespace opdock {
 
 /// An 8-bit convolution, which may be grouped, strided and dilated; a fully connected layer is the
-/// pointwise case. Blocks of the input are staged with their padding, and windows read in place.
+/// pointwise case.
 ///
 /// Window: output rows by panels of channels.
 class QuantizedConvKernel final : public Kernel {
@@ -29,16 +28,9 @@ class QuantizedConvKernel final : public Kernel {
   Range input_rows(Index, Range rows) const override { return config_.geometry.input_rows(rows); }
 
  private:
-  void stage(const std::uint8_t* source, Index count, std::uint8_t* target) const;
-  void stage_band(const std::uint8_t* image, Range output_rows, std::uint8_t* target) const;
-
   Config config_;
-  DenseProduct product_;
-  /// A block is so many pixels of a pointwise convolution, and so many output rows of any other.
-  Index block_pixels_ = 0;
-  Index band_rows_ = 0;
-  bool reads_in_place_ = false;
-  PaddedBand band_;
+  ImplicitGemm gemm_;
+  std::uint32_t flip_ = 0;
   std::vector<std::uint8_t> staged_zeros_;
 };
 

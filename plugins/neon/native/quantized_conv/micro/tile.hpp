@@ -1,7 +1,7 @@
 // A tile of 32-bit sums in registers, and its way back to bytes.
 #pragma once
 
-#include "quantized/micro/requantize.hpp"
+#include "quantized_conv/micro/requantize.hpp"
 #include "simd/dot.hpp"
 
 namespace opdock::OPDOCK_ISA {
@@ -21,7 +21,8 @@ struct PanelWork {
   const std::int32_t* pixel_terms;
   std::uint8_t* target;
 
-  /// Each step moves so many bytes on through the next panel, and fetches them into the cache.
+  /// The next panel is prefetched while this one is in use. Each step fetches the line at
+  /// `upcoming`, and moves that on by its share of the panel.
   std::uintptr_t upcoming;
   Index upcoming_share;
 

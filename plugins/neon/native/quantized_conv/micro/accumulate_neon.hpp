@@ -3,7 +3,7 @@
 // products, so the dense loops end by loading for a step that never comes.
 #pragma once
 
-#include "quantized/micro/tile.hpp"
+#include "quantized_conv/micro/tile.hpp"
 
 namespace opdock::OPDOCK_ISA {
 

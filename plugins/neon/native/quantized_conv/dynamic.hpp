@@ -3,9 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/padded_band.hpp"
-#include "quantized/dense_product.hpp"
 #include "quantized/encoding.hpp"
+#include "quantized_conv/implicit_gemm.hpp"
 
 namespace opdock {
 
@@ -36,16 +35,12 @@ class DynamicProductKernel final : public Kernel {
   }
 
  private:
-  /// Stages `count` values, or zeros if there are no `reals`, and gives the place after them.
-  std::uint8_t* stage(const float* reals, Index count, const Encoding& encoding,
-                      std::uint8_t* target) const;
+  /// Quantizes and stages `count` values, or zeros if there are no `reals`.
+  void stage(const float* reals, Index count, const Encoding& encoding, std::uint8_t* target) const;
 
   Config config_;
-  DenseProduct product_;
-  /// A block is so many pixels of a pointwise convolution, and so many output rows of any other.
-  Index block_pixels_ = 0;
-  Index band_rows_ = 0;
-  PaddedBand band_;
+  const QuantizedMicrokernels* conversions_ = &quantized_microkernels();
+  ImplicitGemm gemm_;
   /// Where the product's workspace ends. Starts and multipliers follow it.
   Index product_bytes_ = 0;
 };

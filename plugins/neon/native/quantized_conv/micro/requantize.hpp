@@ -3,6 +3,7 @@
 #pragma once
 
 #include "quantized/micro/codec.hpp"
+#include "quantized_conv/microkernels.hpp"
 
 #if defined(OPDOCK_SIMD_NEON)
 #include "simd/in_order_neon.hpp"
@@ -20,7 +21,8 @@ OPDOCK_INLINE Ints load_sums(const void* source) { return in_order::load(source)
 //
 // - To float. The sum starts from the bits of that number, so as a float it is that number plus the
 //   sum, and a subtraction finishes the conversion. This needs `SumBounds::are_floats`.
-// - To integer. The multiply-add adds that number too, which rounds the result. The lower 16 bits of
+// - To integer. The multiply-add adds that number too, which rounds the result. The lower 16 bits
+// of
 //   the float are then the integer, and a plain shuffle picks them out. Without
 //   `SumBounds::fit_16_bits`, the float is clamped first.
 class Requantizer {

@@ -4,17 +4,17 @@
 #include <vector>
 
 #include "quantized/encoding.hpp"
-#include "quantized/weights.hpp"
+#include "quantized_conv/weights.hpp"
 
 namespace opdock {
 
 /// The exclusive or that turns a tensor's stored bytes into the values that `micro` multiplies.
-inline std::uint32_t staging_flip(const Encoding& input, const QuantizedMicrokernels& micro) {
+inline std::uint32_t staging_flip(const Encoding& input, const QuantizedConvMicrokernels& micro) {
   return input.flip ^ repeated(micro.signed_values ? 0x80 : 0);
 }
 
-/// Adds to each channel's start what the input's zero point owes. Sums wrap on the way to their
-/// true value, as they do in the products.
+/// Takes from each channel's start the input's zero point times the sum of its weights. That may
+/// wrap around, as may the product after it, and the two still end at the true sum.
 inline void subtract_zero_point(const PackedFilters& filters, const Encoding& input, Range channels,
                                 std::int32_t* starts) {
   const auto zero = static_cast<int>(input.zero_point) - (filters.micro().signed_values ? 128 : 0);
@@ -33,19 +33,13 @@ struct Requantization {
   Encoding output;
   SumBounds bounds{};
 
-  Status validate(const PackedFilters* filters, const Geometry& geometry) const {
-    OPDOCK_REQUIRE(filters != nullptr, "a convolution needs weights");
-    OPDOCK_CHECK(geometry.validate());
-    const ImageShape& shape = filters->shape();
-    OPDOCK_REQUIRE(shape.height == geometry.y.size && shape.width == geometry.x.size,
-                   "the weights do not fit the window");
-    OPDOCK_REQUIRE(shape.batch == geometry.output.channels, "the weights do not fit the output");
-    OPDOCK_REQUIRE(length(bias) == shape.batch && length(multipliers) == shape.batch,
+  Status validate(Index channels) const {
+    OPDOCK_REQUIRE(length(bias) == channels && length(multipliers) == channels,
                    "the bias or the multipliers do not fit the channels");
     return {};
   }
 
-  /// Readies it for the product with `filters`.
+  /// Finds the bounds of the sums with `filters`, and turns the bias into the starts of those sums.
   void configure(const PackedFilters& filters) {
     bounds = {filters.micro().takes_float_sums, true};
     for (Index channel = 0; channel < length(bias); ++channel) {

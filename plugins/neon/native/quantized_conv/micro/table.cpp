@@ -1,0 +1,36 @@
+#include <type_traits>
+
+#include "quantized_conv/micro/product.hpp"
+#include "quantized_conv/micro/sliding.hpp"
+#include "quantized_conv/micro/stage.hpp"
+
+namespace opdock::OPDOCK_ISA {
+
+constexpr QuantizedConvMicrokernels make_table() {
+  QuantizedConvMicrokernels table{};
+  table.lanes = kLanes;
+  table.panel_vectors = kIntegerPanelVectors;
+  table.widest_panel_vectors = kWidestIntegerPanel;
+  table.value_bytes = sizeof(Value);
+  table.signed_values = std::is_same_v<Value, std::int8_t>;
+  table.least_weight = kLeastWeight;
+  table.takes_float_sums = Requantizer::kTakesFloatSums;
+  table.word_values = kWordValues;
+  table.lane_values = kLaneValues;
+  table.depth_step = kDepthStep;
+
+  table.stage = stage;
+  table.stage_words = stage_words;
+  table.widen_weights = widen_weights;
+  table.sum_windows = sum_windows;
+  table.dense = product<false>;
+#if !defined(OPDOCK_ISA_NEON_BYTES)
+  table.depthwise = product<true>;
+#endif
+  table.slide = kSlide;
+  return table;
+}
+
+constexpr QuantizedConvMicrokernels kQuantizedConvMicrokernels = make_table();
+
+}  // namespace opdock::OPDOCK_ISA
