@@ -32,7 +32,7 @@ PROCESSOR_OF_TARGET = {
 }
 KERNEL = re.compile(
     r"^\w+ <.*?::((?:gemm_tiles|product_tiles|depthwise_fixed|Slider"
-    r"|rounded_tile|unrounded_row|attention_tile)<.*?>)"
+    r"|rounded_tile|rounded_row|unrounded_row|attention_tile)<.*?>)"
 )
 PRODUCT = re.compile(r"gemm_tiles|product_tiles<false")
 VECTOR_ON_STACK = re.compile(r"\sq\d+,.*\[sp")

@@ -29,8 +29,8 @@ struct PanelLayout {
   /// 4 or 8 for codes, and 16 for float16.
   Index bits;
   Index blocks;
-  /// The values of a block, and of each group in it that is rounded to one scale. Both are whole
-  /// steps, so the depth is padded.
+  /// The values of a block, and of each group in it that is summed and rounded apart. Both are
+  /// whole steps, so the depth is padded.
   Index block_values;
   Index group_values;
   /// The bytes of a scale or a zero point: 2 or 4.
@@ -70,6 +70,14 @@ struct PackedPanel {
   Index channels;
 };
 
+/// A product with one row runs as fast as its weights arrive, and a core fetches a third more from
+/// four distant places than from one. So these panels take turns, a group at a time.
+struct PanelStreams {
+  static constexpr Index kMost = 4;
+  PackedPanel panels[kMost];
+  Index count;
+};
+
 struct PackedMicrokernels {
   /// The rows in a full tile of `multiply_rounded`.
   Index tile_rows;
@@ -80,8 +88,10 @@ struct PackedMicrokernels {
   void (*round_rows)(const float* input, Index depth, const PanelLayout&, const RoundedTile&);
   void (*multiply_rounded)(const RoundedTile&, Index first_row, const PackedPanel&,
                            const FloatOutput&);
+  /// The same for a product that has only one row.
+  void (*multiply_rounded_row)(const RoundedTile&, const PanelStreams&, const FloatOutput&);
   /// One row of floats, which is padded to the depth of the layout.
-  void (*multiply_row)(const float* input, const PackedPanel&, const FloatOutput&);
+  void (*multiply_row)(const float* input, const PanelStreams&, const FloatOutput&);
   /// Writes some whole vectors of a panel's channels as floats, a row for each padded position.
   void (*expand)(const PackedPanel&, Index first, Index count, float* target, Index stride);
   void (*widen_halves)(const std::uint8_t* halves, Index count, float* output);

@@ -14,6 +14,9 @@ constexpr Index kBlockBytes = 256 * 1024;
 /// time on expanding the weights.
 constexpr Index kExpandedRowStep = 120;
 
+/// A smaller matrix may be in the cache, and its streams would be too short to gain anything.
+constexpr Index kLeastStreamedBytes = 160 * 1024;
+
 /// What one core reads from memory in a cycle.
 constexpr double kBytesPerCycle = 8;
 
@@ -22,6 +25,19 @@ Index groups_of(const PackedWeights& weights) {
 }
 
 Index gemm_channels(const FloatMicrokernels& micro) { return micro.panel_vectors * micro.lanes; }
+
+/// Visits every panel of a range once, as one of up to four that lie far apart.
+template <class Visit>
+void for_each_streams(const PackedWeights& weights, Range panels, Visit visit) {
+  const Index apart = divide_up(panels.size(), PanelStreams::kMost);
+  for (Index first = panels.begin; first < panels.begin + apart; ++first) {
+    PanelStreams streams{};
+    for (Index panel = first; panel < panels.end; panel += apart) {
+      streams.panels[streams.count++] = weights.panel(panel);
+    }
+    visit(streams);
+  }
+}
 
 }  // namespace
 
@@ -125,6 +141,11 @@ void PackedProductKernel::run_rounded(const Operands& operands, const Window& wi
       held = rows;
     }
     const FloatOutput output = config_.epilogue.output_at(operands, weights.channels(), 0);
+    if (config_.rows == 1 && weights.bytes() >= kLeastStreamedBytes) {
+      return for_each_streams(weights, window.columns, [&](const PanelStreams& streams) {
+        micro.multiply_rounded_row({values, terms, 1}, streams, output);
+      });
+    }
     for (Index panel = window.columns.begin; panel < window.columns.end; ++panel) {
       for_each_tile([&, own = weights.panel(panel)](const RoundedTile& tile, Index first) {
         micro.multiply_rounded(tile, first, own, output);
@@ -140,9 +161,9 @@ void PackedProductKernel::run_one_row(const Operands& operands, const Window& wi
   float* end = std::copy_n(operands.input<float>(), weights.depth(), padded);
   std::fill(end, padded + weights.padded_depth(), 0.0f);
   const FloatOutput output = config_.epilogue.output_at(operands, weights.channels(), 0);
-  for (Index panel = window.columns.begin; panel < window.columns.end; ++panel) {
-    weights.micro().multiply_row(padded, weights.panel(panel), output);
-  }
+  for_each_streams(weights, window.columns, [&](const PanelStreams& streams) {
+    weights.micro().multiply_row(padded, streams, output);
+  });
 }
 
 void PackedProductKernel::run_expanded(const Operands& operands, const Window& window,

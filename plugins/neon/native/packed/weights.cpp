@@ -28,9 +28,9 @@ Status validate(const StoredMatrix& matrix) {
 }
 
 PanelLayout layout_of(const StoredMatrix& matrix) {
-  const Index longest = matrix.bits == 4 ? kLongestNibbleGroup : kLongestByteGroup;
+  const Index longest = matrix.bits == 8 ? kLongestByteGroup : kLongestNibbleGroup;
   if (matrix.bits == 16 || matrix.block_size >= matrix.depth) {
-    const Index groups = matrix.bits == 16 ? 1 : divide_up(matrix.depth, longest);
+    const Index groups = divide_up(matrix.depth, longest);
     const Index group = round_up(divide_up(matrix.depth, groups), kStepValues);
     return {matrix.bits, 1, groups * group, group};
   }

@@ -14,8 +14,7 @@ constexpr int kPackedVectors = kPanelChannels / kLanes;
 template <int Bits>
 constexpr Index kStepBytes = kStepValues * kPanelChannels * Bits / 8;
 
-/// A product with one row runs as fast as its weights arrive, and the processor's own prefetcher
-/// does not look far enough ahead.
+/// The processor's own prefetcher does not look far enough ahead.
 template <Index Size>
 OPDOCK_INLINE void prefetch_ahead(const std::uint8_t* weights) {
   constexpr Index kAhead = 2048;
@@ -54,11 +53,15 @@ struct BlockHeader {
   }
 };
 
+OPDOCK_INLINE Index header_bytes(const PanelLayout& layout) {
+  return (layout.shares_zero_point ? 1 : 2) * kPanelChannels * layout.term_bytes;
+}
+
 /// Reads the start of a block, and moves `weights` on to its codes.
 OPDOCK_INLINE BlockHeader take_header(const std::uint8_t*& weights, const PanelLayout& layout) {
   const BlockHeader header{weights, layout};
   prefetch_ahead<kCacheLine>(weights);
-  weights += (layout.shares_zero_point ? 1 : 2) * kPanelChannels * layout.term_bytes;
+  weights += header_bytes(layout);
   return header;
 }
 
@@ -82,6 +85,32 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN inline void finish_rows(const float* sums, Index 
       Tile<1, 1> tile{{{load(sums + row * kPanelChannels + at) + bias}}};
       tile.finish(output, first_row + row, 1, channel, count);
     }
+  }
+}
+
+/// Calls `add(header, codes, group, totals)` for each group of each panel. `totals` start as zeros
+/// and have a value for each channel, which then goes through the epilogue as the one row.
+template <int Bits, class Add>
+OPDOCK_INLINE void multiply_streams(const PanelStreams& streams, const FloatOutput& output,
+                                    Add add) {
+  alignas(kCacheLine) float totals[PanelStreams::kMost][kPanelChannels] = {};
+  const PanelLayout layout = *streams.panels[0].layout;
+  const Index groups = layout.block_values / layout.group_values;
+  const Index group_bytes = layout.group_values * kPanelChannels * Bits / 8;
+  const Index before_codes = Bits < 16 ? header_bytes(layout) : 0;
+  for (Index block = 0, start = 0; block < layout.blocks; ++block) {
+    for (Index group = 0; group < groups; ++group) {
+      for (Index at = 0; at < streams.count; ++at) {
+        const std::uint8_t* header = streams.panels[at].data + start;
+        prefetch_ahead<kCacheLine>(header);
+        add(BlockHeader{header, layout}, header + before_codes + group * group_bytes,
+            block * groups + group, totals[at]);
+      }
+    }
+    start += before_codes + groups * group_bytes;
+  }
+  for (Index at = 0; at < streams.count; ++at) {
+    finish_rows(totals[at], 0, 1, streams.panels[at], output);
   }
 }
 

@@ -78,6 +78,13 @@ OPDOCK_FLATTEN inline void round_rows(const float* input, Index depth, const Pan
   }
 }
 
+/// A group's integer sums, less what the zero points have added to them.
+OPDOCK_INLINE Floats centred(Ints sums, const GroupTerms& terms, bool shares_zero_point,
+                             Floats zero_points) {
+  const Floats sum = to_floats(sums + terms.correction);
+  return shares_zero_point ? sum : multiply_add(-zero_points, splat(terms.sum), sum);
+}
+
 /// Adds the products of `Rows` rows with a panel to `totals`. Where the registers are too few for
 /// those beside the integer sums, they stay in memory: they are touched only once a group.
 template <int Bits, int Rows>
@@ -122,8 +129,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const 
           OPDOCK_UNROLL
           for (int row = 0; row < Rows; ++row) {
             const GroupTerms& own = terms[row];
-            Floats sum = to_floats(sums.sum(row, vector) + own.correction);
-            if (!shares_zero_point) sum = multiply_add(-zero_points, splat(own.sum), sum);
+            const Floats sum = centred(sums.sum(row, vector), own, shares_zero_point, zero_points);
             float* total = target + row * kPanelChannels + vector * kLanes;
             if constexpr (kHoldsTotals) {
               add_product(held.sums[row][vector], sum, scales * own.scale);
@@ -160,6 +166,40 @@ OPDOCK_INLINE void multiply_tile(const RoundedTile& tile, Index first_row, const
 inline void multiply_rounded(const RoundedTile& tile, Index first_row, const PackedPanel& panel,
                              const FloatOutput& output) {
   multiply_tile<kTileRows>(tile, first_row, panel, output);
+}
+
+template <int Bits>
+OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_row(const RoundedTile tile, const PanelStreams& streams,
+                                                const FloatOutput& output) {
+  const auto add = [tile](const BlockHeader& header, const std::uint8_t* codes, Index group,
+                          float* totals) {
+    const PanelLayout& layout = header.layout;
+    const std::int8_t* values = tile.values + group * layout.group_values;
+    CodeSums<Bits, 1> sums;
+    const auto add_step = [&](Index step) {
+      prefetch_ahead<kStepBytes<Bits>>(codes + step * kStepBytes<Bits>);
+      sums.add_step(codes + step * kStepBytes<Bits>, values + step * kStepValues);
+    };
+    if (layout.group_values == kUsualGroup) {
+      OPDOCK_UNROLL
+      for (Index step = 0; step < kUsualGroup / kStepValues; ++step) add_step(step);
+    } else {
+      for (Index step = 0; step < layout.group_values / kStepValues; ++step) add_step(step);
+    }
+    const GroupTerms terms = tile.terms[group];
+    OPDOCK_UNROLL
+    for (int vector = 0; vector < kPackedVectors; ++vector, totals += kLanes) {
+      const Floats sum =
+          centred(sums.sum(0, vector), terms, layout.shares_zero_point, header.zero_points(vector));
+      store(totals, multiply_add(sum, header.scales(vector) * terms.scale, load(totals)));
+    }
+  };
+  multiply_streams<Bits>(streams, output, add);
+}
+
+inline void multiply_rounded_row(const RoundedTile& tile, const PanelStreams& streams,
+                                 const FloatOutput& output) {
+  (streams.panels[0].layout->bits == 4 ? rounded_row<4> : rounded_row<8>)(tile, streams, output);
 }
 
 }  // namespace opdock::OPDOCK_ISA

@@ -39,22 +39,21 @@ OPDOCK_INLINE void with_bits(const PanelLayout& layout, Visit visit) {
 }
 
 template <int Bits, bool IsBfloat>
-OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const PackedPanel& panel,
-                                                  float* totals) {
+OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* row, const PanelStreams& streams,
+                                                  const FloatOutput& output) {
   // Enough sums that none waits for its last multiply-add.
   constexpr int kChains = 4 / kPackedVectors;
   constexpr bool kHasBlocks = Bits < 16;
-  const PanelLayout layout = *panel.layout;
-  const std::uint8_t* weights = panel.data;
-  for (Index block = 0; block < layout.blocks; ++block) {
-    const BlockHeader header =
-        kHasBlocks ? take_header(weights, layout) : BlockHeader{weights, layout};
+  const auto add = [row](const BlockHeader& header, const std::uint8_t* weights, Index group,
+                         float* totals) {
     Floats sums[kPackedVectors][kChains] = {}, zero_points[kPackedVectors] = {};
     OPDOCK_UNROLL
     for (int vector = 0; vector < kPackedVectors; ++vector) {
       if constexpr (kHasBlocks) zero_points[vector] = header.zero_points(vector);
     }
-    for (const float* end = input + layout.block_values; input != end; input += kStepValues) {
+    const float* input = row + group * header.layout.group_values;
+    for (const float* end = input + header.layout.group_values; input != end;
+         input += kStepValues) {
       prefetch_ahead<kStepBytes<Bits>>(weights);
       OPDOCK_UNROLL
       for (int position = 0; position < kStepValues; ++position) {
@@ -76,15 +75,14 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* input, const Pack
       if constexpr (kHasBlocks) sum *= header.scales(vector);
       store(totals + vector * kLanes, load(totals + vector * kLanes) + sum);
     }
-  }
+  };
+  multiply_streams<Bits>(streams, output, add);
 }
 
-inline void multiply_row(const float* input, const PackedPanel& panel, const FloatOutput& output) {
-  alignas(kCacheLine) float totals[kPanelChannels] = {};
-  with_bits(*panel.layout, [&](auto bits, auto is_bfloat) {
-    unrounded_row<bits, is_bfloat>(input, panel, totals);
+inline void multiply_row(const float* row, const PanelStreams& streams, const FloatOutput& output) {
+  with_bits(*streams.panels[0].layout, [&](auto bits, auto is_bfloat) {
+    unrounded_row<bits, is_bfloat>(row, streams, output);
   });
-  finish_rows(totals, 0, 1, panel, output);
 }
 
 template <int Bits, bool IsBfloat>
