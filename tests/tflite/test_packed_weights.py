@@ -146,3 +146,22 @@ def test_an_rms_norm_is_found_in_its_decomposition(factor, count):
     (y,), work = run(composite("odml.rms_norm", {"epsilon": 0.01}, [x.shape], decompose), "neon", x)
     assert_near(y, x / np.sqrt((x * x).sum(2, keepdims=True) * factor + 0.01))
     assert work["RmsNorm"] == count
+
+
+@pytest.mark.parametrize("number", [1, 6])
+def test_a_rule_for_the_product_of_widened_weights_holds_for_packed_ones(number):
+    """Stored rules may have any number, since it counted the nodes that widened the weights."""
+    pytest.importorskip("opdock_neon")
+    model = ModelWriter()
+    weights = model.constant((noise(64, 512) * 30).astype(np.int8), (0.01, 0))
+    y = model.op("FULLY_CONNECTED", [model.input((1, 2, 512)), weights], keepNumDims=True)
+    content = model.finish(y)
+
+    def product(**rules):
+        config = {"placement": {"nodes": rules}}
+        steps = opdock.load(content, "neon,cpu", config=config).plan.steps
+        return next(step for step in steps if "FullyConnected" in step.op)
+
+    name, _, own_number = product().name.partition("#")
+    assert (product().backend, own_number) == ("neon", "1")
+    assert product(**{f"{name}#{number}": "cpu"}).backend == "cpu"

@@ -85,6 +85,11 @@ class Compiler:
             return lower(source, inputs, replace(self._setup, rewrite=self.rewrite), sizes, example)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
+        rewritten = self._rewritten(graph, builder)
+        self._rules.fit_to(graph, rewritten)
+        return rewritten
+
+    def _rewritten(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:
             return sweep(graph, builder, (merge_reshapes,))
         # A compiled file starts sooner without these.

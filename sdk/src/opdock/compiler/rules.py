@@ -4,7 +4,7 @@ from typing import Any
 
 from opdock.errors import ConfigError, unknown_name
 from opdock.formats.source import SourceModel
-from opdock.ir import Node, whole_name
+from opdock.ir import Graph, Node, whole_name
 from opdock.ops.catalog import OPERATORS
 from opdock.settings import Rule, Settings
 
@@ -14,6 +14,7 @@ class Rules:
         self._by_op = settings.op_rules
         self._by_name: dict[str, Rule] = {}
         self._by_index: dict[int, Rule] = {}
+        self._widened: dict[str, Rule] = {}
         if settings.model is not None and settings.model != model.fingerprint():
             raise ConfigError(
                 f"the config is for another model: it has model = {settings.model!r}, "
@@ -41,6 +42,18 @@ class Rules:
             else:
                 raise ConfigError(f"{rule.label}: {unknown_name('node', key, names)}")
 
+    def fit_to(self, *versions: Graph) -> None:
+        """Let a rule for `conv#6` cover all of `conv`, if no version of a graph has such a node.
+
+        How many nodes an operator becomes may change between releases, and stored rules must hold.
+        """
+        numbered = {name: stem for name in self._by_name if (stem := _without_suffix(name))}
+        nodes = [node for graph in versions for node in graph.nodes] if numbered else []
+        names, origins = {node.name for node in nodes}, {node.origin for node in nodes}
+        for name, stem in numbered.items():
+            if stem in origins and name not in names:
+                self._widened[stem] = self._by_name[name]
+
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""
         if not self._by_op:
@@ -54,7 +67,9 @@ class Rules:
             return None
         by_index = None if node.index is None else self._by_index.get(node.index)
         by_name = self._by_name.get(whole_name(node.name))
-        return _strongest(by_name, self._by_name.get(node.origin), by_index)
+        return _strongest(
+            by_name, self._by_name.get(node.origin), by_index, self._widened.get(node.origin)
+        )
 
 
 def _strongest(*rules: Rule | None) -> Rule | None:

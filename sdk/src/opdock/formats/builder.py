@@ -103,6 +103,13 @@ class Builder:
         """Start on one of the file's operators. Its nodes are named after it, unless told."""
         self._origin, self._index, self._name = origin, index, origin if name is None else name
 
+    def skip_name(self) -> None:
+        """For weights that stay packed, where others have a node that widens them.
+
+        Stored rules name the operator's next node by its number, which must not depend on that.
+        """
+        self._node_names.claim(self._name)
+
     def finish(self, inputs: Iterable[Operand], outputs: Iterable[Operand]) -> Graph:
         """The graph of the nodes that `outputs` need, rewritten."""
         graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)

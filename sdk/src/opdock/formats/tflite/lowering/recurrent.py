@@ -43,7 +43,10 @@ def _rnn(
 ) -> tuple[Operand, ...]:
     weights, recurrent = map(g.hybrid_weights, layer[:2])
     is_hybrid = are_hybrid(x, weights, recurrent)
-    if not is_hybrid:
+    if is_hybrid:
+        g.builder.skip_name()
+        g.builder.skip_name()
+    else:
         weights, recurrent = g.dequantized(weights), g.dequantized(recurrent)
     bias, hidden = map(g.dequantized, layer[2:])
     attrs = (ops.HybridRnn if is_hybrid else ops.Rnn)(nonlinearity=nonlinearity(g), reverse=reverse)

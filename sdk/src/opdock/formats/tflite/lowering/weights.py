@@ -21,10 +21,13 @@ def weighted(
     x, weights = g.dequantized(x), g.hybrid_weights(weights)
     is_hybrid = bool(weights.size) and are_hybrid(x, weights)
     if is_hybrid and isinstance(attrs, ops.Conv2D):
+        g.builder.skip_name()
         return g.stored(g.op(ops.HybridConv2D(**vars(attrs)), x, weights, bias))
     if isinstance(attrs, ops.FullyConnected) and (
         matrix := byte_matrix(g, weights) if is_hybrid else half_matrix(weights)
     ):
+        if is_hybrid:
+            g.builder.skip_name()
         return g.stored(
             matrix.multiply(g, x, bias, may_round_input=is_hybrid, activation=attrs.activation)
         )
