@@ -5,7 +5,8 @@ Each is imported only when it is used, so that a process can be measured with on
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,10 +25,10 @@ class Runtime:
     """Takes the number of threads last. What it gives goes from arrays in to arrays out."""
 
 
-def _load_opdock(path: Path, arrays: Arrays, threads: int) -> Run:
+def _load_opdock(path: Path, arrays: Arrays, threads: int, **options: Any) -> Run:
     import opdock
 
-    model = opdock.load(path, threads=threads)
+    model = opdock.load(path, threads=threads, **options)
     return lambda: model.run(*arrays)
 
 
@@ -80,5 +81,8 @@ def _load_onnxruntime(path: Path, arrays: Arrays, threads: int) -> Run:
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 OPDOCK = Runtime("opdock", "opdock", "opdock", _load_opdock)
+OPDOCK_IN_FLOAT16 = replace(
+    OPDOCK, load=partial(_load_opdock, config={"backend": {"neon": {"precision": "float16"}}})
+)
 LITERT = Runtime("LiteRT", "ai_edge_litert.interpreter", "ai-edge-litert", _load_litert)
 ONNXRUNTIME = Runtime("ONNX Runtime", "onnxruntime", "onnxruntime", _load_onnxruntime)

@@ -15,7 +15,7 @@ from benchmarks.arm.cores import CORES, Core
 from benchmarks.arm.estimate import estimates, profile
 from benchmarks.arm.recording import BUILD, record
 from benchmarks.report import Page, Section, figure, ratio, table
-from benchmarks.runtimes import LITERT, OPDOCK
+from benchmarks.runtimes import LITERT, OPDOCK, OPDOCK_IN_FLOAT16, Runtime
 from benchmarks.subjects import Subject, default_arguments, subject_of
 
 _MILLION = 1e6
@@ -29,13 +29,18 @@ _PACKAGE_OF_TOOL = {"qemu-aarch64": "qemu-user", "llvm-mca-19": "llvm-19", "cc":
     "--core", "names", type=click.Choice(list(CORES)), multiple=True, help="Only this core."
 )
 @click.option("--profile", "profiles", is_flag=True, help="Also list opdock's slowest functions.")
+@click.option("--float16", is_flag=True, help="Have neon compute in float16; LiteRT does not.")
 @click.option(
     "--write",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Put the table in this page.",
 )
 def main(
-    models: tuple[str, ...], names: tuple[str, ...], profiles: bool, write: Path | None
+    models: tuple[str, ...],
+    names: tuple[str, ...],
+    profiles: bool,
+    float16: bool,
+    write: Path | None,
 ) -> None:
     """Estimate the cycles of one run on Arm cores, for opdock and for LiteRT.
 
@@ -46,7 +51,8 @@ def main(
         page = write and Page(write)
         subjects = list(map(subject_of, models or default_arguments("arm/models.txt")))
         cores = [CORES[name] for name in names or CORES]
-        columns = {core: list(_cycles(core, subjects, profiles)) for core in cores}
+        own = OPDOCK_IN_FLOAT16 if float16 else OPDOCK
+        columns = {core: list(_cycles(core, own, subjects, profiles)) for core in cores}
         section = Section(_table(subjects, columns))
         click.echo(section.markdown)
         if page:
@@ -63,9 +69,11 @@ def _check_tools() -> None:
         raise click.ClickException(f"run: {sys.executable} tools/aarch64.py --for-benchmarks")
 
 
-def _cycles(core: Core, subjects: list[Subject], profiles: bool) -> Iterator[tuple[float, float]]:
+def _cycles(
+    core: Core, own: Runtime, subjects: list[Subject], profiles: bool
+) -> Iterator[tuple[float, float]]:
     """opdock's and LiteRT's, for each subject."""
-    jobs = [(runtime, x.path, x.arrays) for x in subjects for runtime in (OPDOCK, LITERT)]
+    jobs = [(runtime, x.path, x.arrays) for x in subjects for runtime in (own, LITERT)]
     recording = record(core, jobs)
     in_turns = estimates(recording, core)
     for subject, ours, theirs in zip(subjects, in_turns, in_turns, strict=True):

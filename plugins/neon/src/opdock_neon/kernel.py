@@ -29,7 +29,7 @@ class NodeKernel(opdock.Kernel):
 
     @property
     def takes_half(self) -> bool:
-        """Whether they may, all together."""
+        """Whether its float32 operands may all turn to float16, where its inputs are that."""
         return False
 
     @staticmethod

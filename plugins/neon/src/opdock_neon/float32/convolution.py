@@ -46,7 +46,7 @@ def _convolving(
 
 
 class FloatLayer(WeightedSum):
-    """One whose weights are floats, which it packs as float16 if that is asked for and they fit."""
+    """A layer with float weights, packed as float16 if that is asked for and they fit."""
 
     def prepare(self, node: Node[Any], context: Context) -> None:
         self.is_half = context.precision == "float16" and self._suits_half(node)
@@ -75,6 +75,7 @@ class Convolution(FloatLayer):
     winograd_weights: _native.WinogradWeights | None = None
 
     def _suits_half(self, node: Node[Any]) -> bool:
+        """Some filters fit the depthwise kernel in float32 only, and are faster there."""
         sizes = node.inputs[0].shape[3], node.inputs[1].shape
         is_slower = _is_depthwise(*sizes, is_half=False) and not _is_depthwise(*sizes, is_half=True)
         return not is_slower and super()._suits_half(node)

@@ -78,13 +78,12 @@ class WeightedSum(NodeKernel):
 
     def absorb_writer(self, writer: Node[Any]) -> Self | None:
         """A residual that was padded with channels of zeros is read as it was."""
-        if self.residual is None or self.residual.name != writer.outputs[0].name:
+        residual, pad = self.residual, writer.attrs
+        if residual is None or residual.name != writer.outputs[0].name:
             return None
-        if not isinstance(writer.attrs, ops.Pad) or not writer.attrs.fills_with_zeros(
-            self.residual
-        ):
+        if not isinstance(pad, ops.Pad) or not pad.fills_with_zeros(residual):
             return None
-        *outer, (before, _) = writer.attrs.pads
+        *outer, (before, _) = pad.pads
         if not is_unpadded([*outer, [before]]):
             return None
         return self.fused(inputs=self._with_residual(writer.inputs[0]))
