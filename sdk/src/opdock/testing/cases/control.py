@@ -11,7 +11,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder
-from opdock.ir import Graph, Limits, Operand, Operator, Shape
+from opdock.ir import Graph, Limits, Node, Operand, Operator, Shape
 from opdock.ir.sizes import (
     Symbol,
     current_recording,
@@ -149,5 +149,8 @@ def _graph(case: Sketch, inputs: Sequence[Operand], outputs: Sequence[Operand]) 
 
 
 def _add(case: Sketch, attrs: Control, inputs: Sequence[Operand]) -> Sequence[Operand]:
-    case.builder.begin(attrs.name.lower())
-    return case.builder.add_control(attrs, *inputs)
+    """Not by `add_control`, which would run an example to learn the sizes that are known here."""
+    name = attrs.name.lower()
+    outputs = tuple(case.builder.operand(y.renamed(name)) for y in attrs.results)
+    case.builder.nodes.append(Node(name, attrs, tuple(inputs), outputs, origin=name))
+    return outputs
