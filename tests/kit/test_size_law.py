@@ -15,8 +15,9 @@ from support.size_law import check_size_law
 pytestmark = pytest.mark.slow
 
 INSTALLED = importlib.metadata.entry_points(group="opdock.backends").names
-# These have no input with a size, or no single right result.
-EXEMPT = {GRAPHS, PERMUTE, "Random", "Range", "Sizes"}
+# These have no input with a size, or no single right result. The cases of branches and loops have
+# bodies of fixed shapes, so tests/onnx/test_loops.py draws programs for those.
+EXEMPT = {GRAPHS, PERMUTE, "If", "Random", "Range", "Sizes", "While"}
 CASES = 4
 
 
