@@ -60,9 +60,11 @@ static void on_fault(int signal, siginfo_t *details, void *context) {
   saved[REG_RIP] += sizeof kCpuid;
 }
 
-/// Returns 0, or -1 if there is something to hide and the machine cannot trap CPUID.
+/// Returns 0, or -1 if there is something to hide and the machine cannot trap
+/// CPUID.
 int hold_to_avx2(void) {
-  if (!__builtin_cpu_supports("avx512f") && !__builtin_cpu_supports("avxvnni")) return 0;
+  if (!__builtin_cpu_supports("avx512f") && !__builtin_cpu_supports("avxvnni"))
+    return 0;
   const struct sigaction action = {.sa_sigaction = on_fault,
                                    .sa_flags = SA_SIGINFO};
   sigaction(SIGSEGV, &action, &usual_action);
