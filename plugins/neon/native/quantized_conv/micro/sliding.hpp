@@ -27,9 +27,8 @@ class Slider {
  public:
   static constexpr int kRows = kVectorBytes / Channels;
 
-  static OPDOCK_NOINLINE OPDOCK_FLATTEN void run(const SlidingRows& rows,
-                                                 const SlidingStrip& strip) {
-    const Requantizer requantizer(rows.encoding);
+  static OPDOCK_NOINLINE OPDOCK_FLATTEN void run(const SlidingRows& rows, const SlidingStrip& strip,
+                                                 const Requantizer& requantizer) {
     Slider slider(rows, strip, requantizer);
     for (Index row = 0; row < rows.rows; row += kRows) slider.slide(row);
   }
@@ -181,11 +180,9 @@ void slide(const SlidingRows& rows, const SlidingStrip& strip) {
   if constexpr (Channels > 8) {
     if (strip.channels < Channels) return slide<Channels / 2>(rows, strip);
   }
-  if (rows.window == 3) {
-    (rows.stride == 1 ? Slider<3, 1, Channels>::run : Slider<3, 2, Channels>::run)(rows, strip);
-  } else {
-    (rows.stride == 1 ? Slider<5, 1, Channels>::run : Slider<5, 2, Channels>::run)(rows, strip);
-  }
+  const auto three = rows.stride == 1 ? Slider<3, 1, Channels>::run : Slider<3, 2, Channels>::run;
+  const auto five = rows.stride == 1 ? Slider<5, 1, Channels>::run : Slider<5, 2, Channels>::run;
+  (rows.window == 3 ? three : five)(rows, strip, Requantizer(rows.encoding));
 }
 
 constexpr auto kSlide = slide<>;
