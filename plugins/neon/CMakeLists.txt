@@ -23,9 +23,6 @@ if(OPDOCK_NEON_SANITIZE)
   add_compile_definitions(OPDOCK_SANITIZED)
   add_link_options(-fsanitize=${OPDOCK_NEON_SANITIZE})
 endif()
-if(OPDOCK_NEON_EMULATE_AVX512)
-  add_compile_definitions(OPDOCK_EMULATE_AVX512)
-endif()
 include(cmake/isas.cmake)
 
 # The library: operators, compiled once, above micro-kernels, compiled for each instruction set.
@@ -38,6 +35,12 @@ set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;-ftree-vectorize;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 add_library(opdock_neon STATIC ${library_sources} ${loop_sources})
 target_link_libraries(opdock_neon PUBLIC Threads::Threads)
+# Parsing the standard headers is most of the work for each file, so a folder is compiled as one.
+set_target_properties(opdock_neon PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS library_sources)
+  string(REGEX REPLACE ".*/([^/]+)/[^/]+$" "\\1" folder "${source}")
+  set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 
 include(cmake/microkernels.cmake)
 add_microkernels(float portable neon avx2 avx512)

@@ -13,7 +13,7 @@ constexpr Index kPoints = kWinogradSpan * kWinogradSpan;
 
 /// The points and sums of a batch of tiles take about this much, if the weights stay in the cache.
 constexpr Index kBatchBytes = 64 * 1024;
-constexpr Index kResidentWeightBytes = 192 * 1024;
+constexpr Index kResidentFilterBytes = 192 * 1024;
 
 /// A window usually holds a quarter of its tile's energy. At this share, its result is rounded 16
 /// times as coarsely as usual.
@@ -109,7 +109,7 @@ void WinogradKernel::configure(Config config) {
   tiles_down_ = divide_up(output.height, kWinogradTile);
   tiles_across_ = divide_up(output.width, kWinogradTile);
   const Index tile_bytes = bytes_of<float>(kPoints * (input.channels + output.channels));
-  const bool resident = points.bytes() <= kResidentWeightBytes;
+  const bool resident = points.bytes() <= kResidentFilterBytes;
   batch_tiles_ =
       resident ? clamped(kBatchBytes / tile_bytes, 12, kMostBatchTiles) : kMostBatchTiles;
   batch_tiles_ = lesser(batch_tiles_, tiles_down_ * tiles_across_);
