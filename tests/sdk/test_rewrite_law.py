@@ -56,5 +56,6 @@ def test_a_rewrite_changes_no_result(pattern):
         for x in images(seed):
             want, got = only(written.run(x)), only(rewritten.run(x))
             atol = rounding(x, want)
-            np.testing.assert_allclose(got, want, 1e-4, atol, err_msg=f"seed {seed}", strict=True)
+            assert (got.shape, got.dtype) == (want.shape, want.dtype)
+            np.testing.assert_allclose(got, want, 1e-4, atol, err_msg=f"seed {seed}")
     assert changed == {"NHWC", "NCHW"}

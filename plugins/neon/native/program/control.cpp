@@ -55,7 +55,9 @@ Status Loop::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& o
 
 Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& state) const {
   results = start(inputs);
-  auto& [values, bytes, symbols] = results;
+  std::vector<Storage>& values = results.values;
+  std::vector<Index>& bytes = results.bytes;
+  std::vector<Index>& symbols = results.symbols;
   std::vector<Storage> spares(carried());
   std::vector<Buffer> buffers = inputs;
   buffers.resize(inputs.size() + values.size());
