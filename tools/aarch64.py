@@ -20,6 +20,7 @@ WORK = PROJECT / "build" / "aarch64"
 PACKAGES = WORK / "packages"
 
 ISA_OF_CPU = {"cortex-a53": "neon", "cortex-a76": "neon-dot", "max": "neon-i8mm"}
+OF_LATER_PROCESSORS = "test_half or test_cores or test_stored"
 PRINT_ISA = "from opdock_neon.context import select_isa; print(select_isa())"
 
 
@@ -47,6 +48,8 @@ def test(target: Target, cpu: str | None, arguments: list[str]) -> None:
     if cpu:
         # Emulation is slow, and the weaker sets have processors of their own.
         variables["OPDOCK_NEON_ISA"] = isa
+        if isa != "neon":  # the other tests would run the same code again
+            arguments = ["-k", f"{isa} or {OF_LATER_PROCESSORS}", *arguments]
     run(target.python, "-m", "pytest", *arguments, **variables)
 
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 LEAST_PASSING_SHARE = 0.86
 RANDOM = "test_bernoulli"
 DRAWS_NUMBERS = "random", "dropout"
-LAW_STRIDE = 7
+LAW_STRIDE = 13
 
 
 @pytest.fixture(scope="module")

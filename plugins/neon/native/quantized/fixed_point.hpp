@@ -2,21 +2,23 @@
 // stands for its integer over 2^(15 - n).
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-
-#include "core/index.hpp"
 
 namespace opdock::fixed_point {
 
+/// Holds the product of two 32-bit numbers, which an Index does not on a 32-bit processor.
+using Wide = std::int64_t;
+
 template <class T>
-Index saturated(Index x) {
-  constexpr Index kMost = (Index{1} << (8 * sizeof(T) - 1)) - 1;
-  return clamped(x, -kMost - 1, kMost);
+Wide saturated(Wide x) {
+  constexpr Wide kMost = (Wide{1} << (8 * sizeof(T) - 1)) - 1;
+  return std::clamp<Wide>(x, -kMost - 1, kMost);
 }
 
 /// x / 2^bits, with ties away from zero.
-inline Index shifted_down(Index x, int bits) {
-  return (x + (((Index{1} << bits) - (x < 0)) >> 1)) >> bits;
+inline Wide shifted_down(Wide x, int bits) {
+  return (x + (((Wide{1} << bits) - (x < 0)) >> 1)) >> bits;
 }
 
 /// A real factor as a 31-bit fraction and a shift. The product is rounded after each of the two.
@@ -25,13 +27,13 @@ class Multiplier {
   explicit Multiplier(float factor);
 
   /// `x` fits 32 bits, and one more.
-  Index operator()(Index x) const {
-    const Index product = saturated<std::int32_t>(x * (Index{1} << up_)) * fraction_;
+  Wide operator()(Wide x) const {
+    const Wide product = saturated<std::int32_t>(x * (Wide{1} << up_)) * fraction_;
     return shifted_down((product + (1 << 30)) >> 31, down_);
   }
 
  private:
-  Index fraction_;
+  Wide fraction_;
   int up_;
   int down_;
 };

@@ -48,21 +48,22 @@ void IntegerLstmKernel::advance(const Moment& moment) const {
     const float *driven = moment.driven + row * 4 * size, *recalled = moment.gates + row * 4 * size;
     const auto gate = [&](Index at) {
       const GateRow& terms = gate_rows_[at];
-      const Index from_input = terms.input(static_cast<Index>(driven[at]) + terms.bias);
-      const Index from_hidden = terms.hidden(static_cast<Index>(recalled[at]));
+      const Wide from_input = terms.input(static_cast<Wide>(driven[at]) + terms.bias);
+      const Wide from_hidden = terms.hidden(static_cast<Wide>(recalled[at]));
       return saturated<std::int16_t>(saturated<std::int16_t>(from_input) + from_hidden);
     };
     float *cells = moment.cell + row * size, *hidden = moment.hidden + row * size;
     for (Index at = 0; at < size; ++at) {
-      const Index admit = sigmoid_[gate(at)], forget = sigmoid_[gate(size + at)];
-      const Index candidate = gate_tanh_[gate(2 * size + at)], emit = sigmoid_[gate(3 * size + at)];
-      const Index kept = shifted_down(forget * static_cast<Index>(cells[at]), 15);
-      const Index admitted = shifted_down(admit * candidate, 30 - scaling.cell_bits);
-      const Index cell = clamped(kept + admitted, scaling.cell_bounds[0], scaling.cell_bounds[1]);
-      const Index emitted = to_hidden_(emit * cell_tanh_[cell]);
+      const Wide admit = sigmoid_[gate(at)], forget = sigmoid_[gate(size + at)];
+      const Wide candidate = gate_tanh_[gate(2 * size + at)], emit = sigmoid_[gate(3 * size + at)];
+      const Wide kept = shifted_down(forget * static_cast<Wide>(cells[at]), 15);
+      const Wide admitted = shifted_down(admit * candidate, 30 - scaling.cell_bits);
+      const Wide cell =
+          std::clamp<Wide>(kept + admitted, scaling.cell_bounds[0], scaling.cell_bounds[1]);
+      const Wide emitted = to_hidden_(emit * cell_tanh_[cell]);
       cells[at] = static_cast<float>(cell);
-      hidden[at] =
-          static_cast<float>(clamped(emitted, scaling.hidden_bounds[0], scaling.hidden_bounds[1]));
+      hidden[at] = static_cast<float>(
+          std::clamp<Wide>(emitted, scaling.hidden_bounds[0], scaling.hidden_bounds[1]));
     }
   }
 }
