@@ -157,7 +157,8 @@ def test_floats_differ_by_rounding_alone(seeds):
         # Rounding is relative to the largest channel of a pixel, where the terms of a sum cancel.
         apart = tensors[-1].astype(float)
         sizes = np.where(np.isfinite(apart), np.abs(apart), 0).max(3, keepdims=True)
-        is_close = np.isclose(fused, apart, 1e-4, 1e-4 * np.clip(sizes, 0.1, 1e13), equal_nan=True)
+        scales = np.clip(sizes, 0.1, 1e13)
+        is_close = np.isclose(fused / scales, apart / scales, 1e-4, 1e-4, equal_nan=True)
         assert is_close.all(), f"seed {seed}: {fused[~is_close]} for {apart[~is_close]}"
 
 
