@@ -24,6 +24,7 @@ __all__ = [
 ]
 
 _INT8 = np.dtype(np.int8)
+_SIGN_BIT = np.uint8(0x80)
 _MOST_GROWTH = 1024
 """A file may state any dilation, and the dense weights must still fit in memory."""
 _ON_STORED_VALUES = (ops.Bitcast, ops.Cast, ops.Custom, ops.Lstm)
@@ -48,7 +49,9 @@ def uint8_as_int8(graph: Editor, node: Node[Any]) -> list[Operand] | None:
             return x
         if x.data is None:
             return graph.add(ops.Quantize(_INT8, _lowered(x.quantization)), x)
-        codes = graph.derive("int8", lambda codes: np.asarray(codes ^ 0x80).view(_INT8), x.data)
+        codes = graph.derive(
+            "int8", lambda codes: np.asarray(codes ^ _SIGN_BIT).view(_INT8), x.data
+        )
         return graph.retagged(codes, quantization=_lowered(x.quantization))
 
     def restored(y: Operand, own: Operand) -> Operand:

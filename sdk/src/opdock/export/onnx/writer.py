@@ -181,7 +181,9 @@ def _dynamic_fully_connected(file: OnnxFile, node: Node[ops.DynamicFullyConnecte
     scales, zero_points = _parameters(weights)
     columns = weights.data.T
     if weights.dtype == np.int8:  # on x86, engines let the products with signed weights saturate
-        columns, zero_points = (np.asarray(v.view(np.uint8) ^ 128) for v in (columns, zero_points))
+        columns, zero_points = (
+            np.asarray(v.view(np.uint8) ^ np.uint8(128)) for v in (columns, zero_points)
+        )
     sums = file.add("MatMulInteger", stored, columns, zero_point, zero_points)
     real = file.add("Cast", sums, to=element_type(np.float32))
     y = file.add("Mul", real, file.add("Mul", scale, scales))
