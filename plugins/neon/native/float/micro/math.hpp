@@ -131,7 +131,8 @@ OPDOCK_INLINE Floats erfc_of_magnitude(Floats x) {
 }
 
 OPDOCK_INLINE Floats erf(Floats x) {
-  const Floats far = with_sign(1 - erfc_of_magnitude(x), x);
+  // Arithmetic may give a NaN either sign, and results must not depend on how work is split.
+  const Floats far = with_sign(abs(1 - erfc_of_magnitude(x)), x);
   const Floats near = 1.12837917f * x * polynomial(x * x, 1.0f, -1.0f / 3, 1.0f / 10, -1.0f / 42);
   return abs(x) < 0.25f ? near : far;
 }
