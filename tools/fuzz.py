@@ -16,6 +16,7 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -105,7 +106,8 @@ def compiled(content: bytes, folder: Path) -> bytes:
     """The model as a compiled file, or as it is if it needs examples for that."""
     path = folder / "compiled.opdock"
     try:
-        opdock.compile(content, path, "cpu")
+        with warnings.catch_warnings(action="ignore"):
+            opdock.compile(content, path, "cpu")
     except opdock.OpdockError:
         return content
     return path.read_bytes()

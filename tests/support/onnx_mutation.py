@@ -125,7 +125,7 @@ def with_a_constant_changed(model, rng):
     tensor = rng.choice(_constants(model))
     values = onnx.numpy_helper.to_array(tensor).copy()
     place = rng.randrange(values.size)
-    values.flat[place] = np.array(changed(values.flat[place].item(), rng)).astype(values.dtype)
+    values.flat[place] = np.array(changed(values.item(place), rng)).astype(values.dtype)
     _fill(tensor, values)
 
 
