@@ -5,6 +5,7 @@ import struct
 import pytest
 
 import opdock
+from opdock.formats.compiled.container import framed, unframed
 from support import onnx_seeds, small_models
 from support.compiled_mutation import MUTATORS
 from support.mutation import assert_survives_damage
@@ -12,6 +13,7 @@ from support.onnx_oracle import BACKENDS
 
 MODELS = {
     **onnx_seeds.MODELS,
+    "strings": small_models.vocabulary,
     "state": small_models.accumulator,
     "signatures": small_models.two_signatures,
 }
@@ -40,3 +42,10 @@ def test_the_limits_hold(compiled):
     path = compiled(small_models.convolution())
     with pytest.raises(opdock.ModelError, match=r"limits\.tensor_bytes"):
         opdock.load(path, config={"limits": {"tensor_bytes": 100}})
+
+
+def test_an_input_of_a_negative_size(compiled):
+    model, arrays = unframed(compiled(small_models.convolution()).read_bytes())
+    model["signatures"][0]["inputs"][0]["shape"][1] = -1
+    with pytest.raises(opdock.ModelError, match="negative size"):
+        opdock.load(b"".join(framed(model, arrays)))

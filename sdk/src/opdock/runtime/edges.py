@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opdock.errors import InputError, ModelError
+from opdock.errors import InputError, ModelError, locating
 from opdock.formats.edges import CODE, OBJECT, Columns, Edges, Keys
 from opdock.formats.source import Signature
 from opdock.ir import Array, TensorSpec
@@ -30,11 +30,14 @@ class Strings:
 
     def decode(self, name: str, codes: Array) -> Array:
         table = self._edges.table
+        problem = f"the tensor {name!r} is declared to hold strings, and holds numbers"
+        if codes.dtype != CODE:
+            raise ModelError(problem)
         lowest, highest = codes.min(initial=0), codes.max(initial=0)
         if highest >= len(table):
             table = np.concatenate([table, np.array(list(self._others), OBJECT)])
         if lowest < 0 or highest >= len(table):
-            raise ModelError(f"the tensor {name!r} is declared to hold strings, and holds numbers")
+            raise ModelError(problem)
         strings: Array = table[codes.ravel()]
         return strings.reshape(codes.shape)
 
@@ -61,6 +64,7 @@ class Host:
 
     def run(
         self,
+        file_name: str,
         run: Callable[..., list[Array]],
         given: Sequence[Any],
         state: State | None = None,
@@ -69,7 +73,8 @@ class Host:
         strings = Strings(self._edges)
         results = run(self.encode(given, strings), state, tensors)
         named = zip(self._output_names if tensors is None else tensors, results, strict=True)
-        return [self._decoded(name, result, strings) for name, result in named]
+        with locating(file_name):
+            return [self._decoded(name, result, strings) for name, result in named]
 
     def encode(self, given: Sequence[Any], strings: Strings) -> list[Any]:
         """The graph's inputs, from the arguments of a run."""
@@ -96,6 +101,8 @@ class Host:
 
 
 def _maps(keys: Keys, rows: Array) -> Array:
+    if rows.shape[1:] != (len(keys),):
+        raise ModelError(f"maps of {len(keys)} keys cannot be made of the shape {list(rows.shape)}")
     return np.array([dict(zip(keys, row, strict=True)) for row in rows.tolist()], OBJECT)
 
 

@@ -146,7 +146,7 @@ class LoadedModel:
             return run
         from opdock.runtime.edges import Host
 
-        return partial(Host(self.signature, self.signature.edges).run, run)
+        return partial(Host(self.signature, self.signature.edges).run, self.file.name, run)
 
     def variables(self) -> list[Array]:
         """The model's own, as the next run of this signature starts from them."""
