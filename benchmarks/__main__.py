@@ -8,11 +8,11 @@ import click
 import opdock
 from benchmarks import footprint, jobs, kernels, latency, scaling, small
 from benchmarks.networks import Network
+from benchmarks.options import models_argument, seconds_option
 from benchmarks.report import Page, machine
 from benchmarks.runtimes import LITERT
 from benchmarks.subjects import default_arguments
 from benchmarks.workload import Workload
-from opdock.cli.options import SECONDS
 from opdock.settings import Settings
 
 PARTS = {
@@ -32,7 +32,7 @@ Examples:
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("models", metavar="[MODEL[@SHAPE]]...", nargs=-1)
+@models_argument
 @click.option(
     "--part", "parts", type=click.Choice(list(PARTS)), multiple=True, help="Run only this part."
 )
@@ -42,12 +42,7 @@ Examples:
     multiple=True,
     help="A thread count for latency.  [default: 1, and every core]",
 )
-@click.option(
-    "--seconds",
-    type=SECONDS,
-    default=0.25,
-    help="How long each side of a comparison runs.  [default: 0.25]",
-)
+@seconds_option
 @click.option(
     "--write",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

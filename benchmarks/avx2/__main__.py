@@ -10,20 +10,15 @@ import click
 
 import opdock
 from benchmarks import latency
+from benchmarks.options import models_argument, seconds_option
 from benchmarks.report import Page, Section, machine
 from benchmarks.subjects import default_arguments
 from benchmarks.workload import Workload
-from opdock.cli.options import SECONDS
 
 
 @click.command()
-@click.argument("models", metavar="[MODEL[@SHAPE]]...", nargs=-1)
-@click.option(
-    "--seconds",
-    type=SECONDS,
-    default=0.25,
-    help="How long each side of a comparison runs.  [default: 0.25]",
-)
+@models_argument
+@seconds_option
 @click.option(
     "--write",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
