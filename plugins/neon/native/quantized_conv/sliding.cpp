@@ -96,7 +96,8 @@ void SlidingDepthwiseKernel::configure(Config config) {
   inputs_ = {input.extent<std::uint8_t>()};
   output_ = output.extent<std::uint8_t>();
   requantization.configure(weights);
-  zeros_.assign(input.row_size(), stored_zero(requantization.input));
+  // The rows of an empty input have no address, so these stand in for them too.
+  zeros_.assign(greater(input.row_size(), input.channels), stored_zero(requantization.input));
 
   strips_ = weights.strips();
   const Index lanes = weights.strip_lanes();
@@ -144,7 +145,7 @@ void SlidingDepthwiseKernel::run_phase(const std::uint8_t* image, std::uint8_t* 
     sliding.outputs[at] = result + row * output.row_size() + phase * output.channels;
     for (Index tap = 0; tap < y.size; ++tap) {
       const Index read = y.start(row) + tap * y.dilation;
-      const bool is_inside = read >= 0 && read < input.height;
+      const bool is_inside = read >= 0 && read < input.height && input.width > 0;
       const std::uint8_t* values = is_inside ? image + read * input.row_size() : zeros_.data();
       sliding.inputs[at][tap] = values + first_column * input.channels;
     }
