@@ -3,6 +3,7 @@
 
 #include "float/micro/activations.hpp"
 #include "float/microkernels.hpp"
+#include "simd/register_tile.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -31,23 +32,10 @@ class Strider {
   Index stride_;
 };
 
-/// Sums for `Pixels` output pixels and `Vectors` vectors of channels.
 template <int Pixels, int Vectors>
-struct Tile {
-  Floats sums[Pixels][Vectors];
-
-  /// Calls `visit(sum, pixel, vector)` on each sum.
-  template <class Visit>
-  OPDOCK_INLINE void for_each(Visit visit) {
-    OPDOCK_UNROLL
-    for (int pixel = 0; pixel < Pixels; ++pixel) {
-      OPDOCK_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) visit(sums[pixel][vector], pixel, vector);
-    }
-  }
-
+struct Tile : RegisterTile<Floats, Pixels, Vectors> {
   OPDOCK_INLINE void start(const Real* bias) {
-    for_each([&](Floats& sum, int, int vector) {
+    this->for_each([&](Floats& sum, int, int vector) {
 #if defined(OPDOCK_SIMD_NEON)
       // Loaded for each pixel, since a copy between registers takes a multiply-add's slot.
       if (vector == 0) bias = stepped(bias, 0);
@@ -78,12 +66,12 @@ struct Tile {
       if (channels >= kLanes) {
         OPDOCK_UNROLL
         for (int pixel = 0; pixel < Pixels; ++pixel, source += stride) {
-          if (pixel < pixels) sums[pixel][vector] += load(source);
+          if (pixel < pixels) this->sums[pixel][vector] += load(source);
         }
       } else if (channels > 0) {
         OPDOCK_UNROLL
         for (int pixel = 0; pixel < Pixels; ++pixel, source += stride) {
-          if (pixel < pixels) sums[pixel][vector] += load_first(source, channels);
+          if (pixel < pixels) this->sums[pixel][vector] += load_first(source, channels);
         }
       }
     }
@@ -94,25 +82,25 @@ struct Tile {
     if (activation.kind == ActivationKind::none) return;
     if (activation.kind == ActivationKind::clamp) {
       const Floats low = splat(activation.first);
-      for_each([&](Floats& sum, int, int) { sum = at_least(sum, low); });
+      this->for_each([&](Floats& sum, int, int) { sum = at_least(sum, low); });
       if (activation.second == afresh(kInfinity)) return;
       const Floats high = splat(activation.second);
-      for_each([&](Floats& sum, int, int) { sum = at_most(sum, high); });
+      this->for_each([&](Floats& sum, int, int) { sum = at_most(sum, high); });
     } else if (activation.kind == ActivationKind::prelu) {
       const Real* slopes = output.slopes + first_channel;
       // These slopes are finite, so it does not matter which way a zero goes.
-      for_each([&](Floats& sum, int, int vector) {
+      this->for_each([&](Floats& sum, int, int vector) {
         sum = where_negative(sum, sum * load(slopes + vector * kLanes), sum);
       });
     } else {
       const HardSwishTerms& terms = afresh(kHardSwishTerms);
       // With no registers to hold the terms, a sum would live on the stack from its start.
       constexpr bool kHasRoom = Pixels * Vectors + 6 <= kRegisters;
-      for_each(
+      this->for_each(
           [&](Floats& sum, int, int) { sum = hard_swish(sum, kHasRoom ? terms : afresh(terms)); });
       if (activation.first == terms.one && activation.second == terms.zero) return;
       const Floats scale = splat(activation.first), shift = splat(activation.second);
-      for_each([&](Floats& sum, int, int) { sum = multiply_add(sum, scale, shift); });
+      this->for_each([&](Floats& sum, int, int) { sum = multiply_add(sum, scale, shift); });
     }
   }
 
@@ -120,7 +108,7 @@ struct Tile {
     constexpr int kLast = Vectors - 1;
     const auto write_with = [&](auto store_last) {
       Strider rows(target, stride);
-      for_each([&](Floats& sum, int pixel, int vector) {
+      this->for_each([&](Floats& sum, int pixel, int vector) {
         if (pixel >= pixels) return;
         if (Vectors == 1) return store_last(rows.at(pixel), sum);
         if (vector < kLast) return store(target + vector * kLanes, sum);

@@ -3,6 +3,7 @@
 
 #include "quantized_conv/micro/requantize.hpp"
 #include "simd/dot.hpp"
+#include "simd/register_tile.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -47,21 +48,9 @@ OPDOCK_NOINLINE inline void store_as_floats(const Ints* sums, Index pixels, cons
 }
 
 template <int Pixels, int Vectors>
-struct IntegerTile {
-  Ints sums[Pixels][Vectors];
-
-  /// Calls `visit(sum, pixel, vector)` for every sum.
-  template <class Visit>
-  OPDOCK_INLINE void for_each(Visit visit) {
-    OPDOCK_UNROLL
-    for (int pixel = 0; pixel < Pixels; ++pixel) {
-      OPDOCK_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) visit(sums[pixel][vector], pixel, vector);
-    }
-  }
-
+struct IntegerTile : RegisterTile<Ints, Pixels, Vectors> {
   OPDOCK_INLINE void start(const std::int32_t* starts) {
-    for_each([&](Ints& sum, int, int vector) { sum = load_sums(starts + vector * kLanes); });
+    this->for_each([&](Ints& sum, int, int vector) { sum = load_sums(starts + vector * kLanes); });
   }
 
   OPDOCK_INLINE void add_to_pixels(const std::int32_t* terms) {
@@ -69,15 +58,17 @@ struct IntegerTile {
     Ints repeated[Pixels];
     OPDOCK_UNROLL
     for (int pixel = 0; pixel < Pixels; ++pixel) repeated[pixel] = Ints{} + terms[pixel];
-    for_each([&](Ints& sum, int pixel, int) { in_order::add(sum, repeated[pixel]); });
+    this->for_each([&](Ints& sum, int pixel, int) { in_order::add(sum, repeated[pixel]); });
 #else
-    for_each([&](Ints& sum, int pixel, int) { sum = wrapping_add(sum, Ints{} + terms[pixel]); });
+    this->for_each(
+        [&](Ints& sum, int pixel, int) { sum = wrapping_add(sum, Ints{} + terms[pixel]); });
 #endif
   }
 
   OPDOCK_INLINE void store_bytes(const PanelWork& work, SumBounds bounds) {
     Ints scaled[Pixels * Vectors];
-    for_each([&](Ints sum, int pixel, int vector) { scaled[pixel * Vectors + vector] = sum; });
+    this->for_each(
+        [&](Ints sum, int pixel, int vector) { scaled[pixel * Vectors + vector] = sum; });
     work.requantizer.scale<Vectors>(scaled, work.output.multipliers, bounds);
 
     constexpr int kQuads = divide_up(Pixels, kPixelsTogether), kParts = 4 / kPixelsTogether;
@@ -97,7 +88,8 @@ struct IntegerTile {
 
   OPDOCK_INLINE void store_floats(const PanelWork& work) {
     Ints spilled[Pixels * Vectors];
-    for_each([&](Ints sum, int pixel, int vector) { spilled[pixel * Vectors + vector] = sum; });
+    this->for_each(
+        [&](Ints sum, int pixel, int vector) { spilled[pixel * Vectors + vector] = sum; });
     store_as_floats(spilled, Pixels, work);
   }
 
