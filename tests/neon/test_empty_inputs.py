@@ -62,14 +62,14 @@ def test_float_convolutions_give_their_bias(float_isa, padding_only):
 def test_integer_convolutions_give_their_bias(isa, padding_only):
     (geometry, shape), bias = padding_only, np.arange(CHANNELS)
     arguments = geometry, _native.Requantization(BYTES, bias, np.ones(CHANNELS), BYTES)
-    filters = np.ones((CHANNELS, 3, 3, CHANNELS))
+    filters = np.ones((CHANNELS, 3, 3, CHANNELS), np.int8)
     planes = filters[..., :1]
     kernels = [
-        _native.quantized_conv(_native.QuantizedConvWeights(filters), *arguments),
-        _native.quantized_depthwise(_native.QuantizedDepthwiseWeights(planes), *arguments),
+        _native.quantized_conv(_native.QuantizedConvWeights(filters, [0]), *arguments),
+        _native.quantized_depthwise(_native.QuantizedDepthwiseWeights(planes, [0]), *arguments),
     ]
     if _native.can_slide(planes.shape, 1, 1):
-        kernels.append(_native.sliding_depthwise(_native.SlidingWeights(planes), *arguments))
+        kernels.append(_native.sliding_depthwise(_native.SlidingWeights(planes, [0]), *arguments))
     for kernel in kernels:
         assert np.all(run_kernel(kernel, [NOTHING], shape, np.uint8) == bias + 3)
 

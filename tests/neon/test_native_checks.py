@@ -36,7 +36,7 @@ def conv(geometry=POINTWISE, channels=4, **epilogue):
 
 
 def integer_weights():
-    return _native.QuantizedConvWeights(np.ones((4, 1, 1, 4)))
+    return _native.QuantizedConvWeights(np.ones((4, 1, 1, 4), np.int8), [0])
 
 
 def requantization(channels=4):
@@ -75,11 +75,16 @@ def integer_conv(geometry=POINTWISE, channels=4):
         (lambda: _native.matmul(1, 1, 1, False, [2], [3]), "broadcast"),
         (lambda: _native.resize((1, 0, 1, 1), 2, 2, sampling(ops.Resize((2, 2)))), "at least 1"),
         (lambda: _native.Encoding(1, 128, True, 0, 1), "not a byte"),
-        (lambda: _native.QuantizedConvWeights(np.full(SHAPE, 256)), "255 steps"),
-        (lambda: _native.QuantizedConvWeights(np.ones((0, 1, 1, 1))), "at least 1"),
-        (lambda: _native.QuantizedConvWeights(np.ones(SHAPE), 2), "groups"),
-        (lambda: _native.QuantizedDepthwiseWeights(np.ones(SHAPE)), "one input channel"),
-        (lambda: _native.SlidingWeights(np.ones((8, 3, 4, 1))), "cannot slide"),
+        (lambda: _native.QuantizedConvWeights(np.ones(SHAPE, np.int16), [0]), "int8 or uint8"),
+        (lambda: _native.QuantizedConvWeights(np.ones(SHAPE, np.int8), [128]), "not a byte"),
+        (lambda: _native.QuantizedConvWeights(np.ones(SHAPE, np.int8), []), "no zero point"),
+        (lambda: _native.QuantizedConvWeights(np.ones((0, 1, 1, 1), np.int8), [0]), "at least 1"),
+        (lambda: _native.QuantizedConvWeights(np.ones(SHAPE, np.int8), [0], 2), "groups"),
+        (
+            lambda: _native.QuantizedDepthwiseWeights(np.ones(SHAPE, np.int8), [0]),
+            "one input channel",
+        ),
+        (lambda: _native.SlidingWeights(np.ones((8, 3, 4, 1), np.int8), [0]), "cannot slide"),
         (lambda: _native.sliding_depthwise(None, POINTWISE, requantization()), "needs weights"),
         (lambda: integer_conv(Geometry((1, 2, 3, 5), SHAPE)), "fit the channels"),
         (lambda: integer_conv(Geometry(SHAPE, (1, 2, 3, 5))), "fit the channels"),

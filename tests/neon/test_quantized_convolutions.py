@@ -55,6 +55,18 @@ def test_weights_around_any_zero_point(isa, zero):
     check_depthwise(np.uint8, (1, 5, 5, 19), zero=zero, pads=SAME)
 
 
+@pytest.mark.parametrize("kind", [ops.Conv2D, ops.TransposeConv2D])
+def test_a_zero_point_for_each_channel(isa, kind):
+    """With so few channels, filters are repeated for pairs of pixels or for phases."""
+
+    def build(g, x):
+        steps = Quantization([0.001, 0.002], [100, 170], 0)
+        weights = g.constant(stored(np.uint8, 2, 4, 4, 3), quantization=steps)
+        return g.add(kind(strides=(2, 2)), x, weights, quantization=steps_of(np.uint8, 0.05))
+
+    check_quantized(build, [stored(np.uint8, 1, 6, 10, 3)])
+
+
 def test_unsigned_values_with_signed_weights(isa):
     def build(g, x):
         return weighted(g, ops.Conv2D(), x, (18, 2, 2, 19), dtype=np.int8)
@@ -138,7 +150,9 @@ def test_a_depth_multiplier(channels, kernels):
 
 
 @both_types
-@pytest.mark.parametrize(("size", "strides"), [((2, 2), (2, 2)), ((3, 4), (2, 3))])
+@pytest.mark.parametrize(
+    ("size", "strides"), [((2, 2), (2, 2)), ((3, 4), (2, 3)), ((2, 2), (3, 3))]
+)
 def test_transposed_convolution(dtype, size, strides):
     check(dtype, (2, 4, 5, 6), 7, size, ops.TransposeConv2D, strides=strides, pads=((0, 1), (1, 0)))
 

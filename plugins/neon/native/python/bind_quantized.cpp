@@ -12,8 +12,19 @@
 namespace opdock {
 namespace {
 
-CentredFilters as_centred_filters(const Array<std::int16_t>& weights) {
-  return {weights.data(), image_shape(weights)};
+/// Packs int8 or uint8 filters.
+template <class Weights, class... Options>
+std::shared_ptr<Weights> packed(const py::array& weights, const Array<int>& zero_points,
+                                Options... options) {
+  const char kind = weights.dtype().kind();
+  if (weights.itemsize() != 1 || (kind != 'i' && kind != 'u')) {
+    throw std::invalid_argument("the weights must be int8 or uint8");
+  }
+  const py::array dense = py::array::ensure(weights, py::array::c_style);
+  if (!dense) throw std::bad_alloc();
+  const ByteFilters filters{static_cast<const std::uint8_t*>(dense.data()), kind == 'i',
+                            image_shape(dense), to_vector(zero_points)};
+  return std::make_shared<Weights>(filters, options...);
 }
 
 Requantization make_requantization(Encoding input, const Array<std::int32_t>& bias,
@@ -31,12 +42,8 @@ void bind_quantized_products(py::module_& module) {
            py::arg("multipliers"), py::arg("output"));
 
   py::class_<QuantizedConvWeights, DenseWeights>(module, "QuantizedConvWeights")
-      .def(py::init([](const Array<std::int16_t>& weights, Index groups, bool dilated,
-                       bool keeps_bytes) {
-             return std::make_shared<QuantizedConvWeights>(as_centred_filters(weights), groups,
-                                                           dilated, keeps_bytes);
-           }),
-           py::arg("weights"), py::arg("groups") = 1, py::arg("dilated") = false,
+      .def(py::init(&packed<QuantizedConvWeights, Index, bool, bool>), py::arg("weights"),
+           py::arg("zero_points"), py::arg("groups") = 1, py::arg("dilated") = false,
            py::arg("keeps_bytes") = false);
   def_kernel<QuantizedConvKernel, DenseWeights, Geometry, Requantization>(
       module, "quantized_conv", "weights", "geometry", "requantization");
@@ -47,18 +54,13 @@ void bind_quantized_products(py::module_& module) {
                            "low", "high");
 
   py::class_<QuantizedDepthwiseWeights, ChannelWeights>(module, "QuantizedDepthwiseWeights")
-      .def(py::init([](const Array<std::int16_t>& weights) {
-             return std::make_shared<QuantizedDepthwiseWeights>(as_centred_filters(weights));
-           }),
-           py::arg("weights"));
+      .def(py::init(&packed<QuantizedDepthwiseWeights>), py::arg("weights"),
+           py::arg("zero_points"));
   def_kernel<QuantizedDepthwiseKernel, ChannelWeights, Geometry, Requantization>(
       module, "quantized_depthwise", "weights", "geometry", "requantization");
 
   py::class_<SlidingWeights, StripWeights>(module, "SlidingWeights")
-      .def(py::init([](const Array<std::int16_t>& weights) {
-             return std::make_shared<SlidingWeights>(as_centred_filters(weights));
-           }),
-           py::arg("weights"));
+      .def(py::init(&packed<SlidingWeights>), py::arg("weights"), py::arg("zero_points"));
   module.def("can_slide", &SlidingDepthwiseKernel::suits, py::arg("filters"), py::arg("stride"),
              py::arg("dilation"));
   def_kernel<SlidingDepthwiseKernel, StripWeights, Geometry, Requantization>(

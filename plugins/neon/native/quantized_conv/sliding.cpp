@@ -18,7 +18,7 @@ bool can_move(Index stride, Index dilation) {
 
 }  // namespace
 
-SlidingWeights::SlidingWeights(const CentredFilters& filters)
+SlidingWeights::SlidingWeights(const ByteFilters& filters)
     : PackedFilters(filters, filters.shape.batch) {
   if (!can_pack(*micro_, shape_)) throw std::invalid_argument("these filters cannot slide");
   cut_into_strips();
@@ -27,10 +27,9 @@ SlidingWeights::SlidingWeights(const CentredFilters& filters)
   const Index taps = shape_.height * shape_.width;
   std::vector<Index> offsets;
   for (SlidingStrip& strip : strips_) {
-    std::vector<std::int16_t> rest;
+    std::vector<std::int16_t> rest(strip_lanes() * taps);
     for (Index lane = 0; lane < strip_lanes(); ++lane) {
-      const std::int16_t* filter = filters.data + channel_of(strip, lane, micro_->lanes) * taps;
-      rest.insert(rest.end(), filter, filter + taps);
+      filters.centre(channel_of(strip, lane, micro_->lanes), &rest[lane * taps]);
     }
     offsets.push_back(bytes());
     do {

@@ -10,7 +10,7 @@ namespace opdock {
 /// Depthwise filters for SlidingDepthwiseKernel, in strips of channels.
 class SlidingWeights final : public PackedFilters {
  public:
-  explicit SlidingWeights(const CentredFilters& filters);
+  explicit SlidingWeights(const ByteFilters& filters);
 
   /// They have no starts and no multipliers yet. The last may overlap its neighbour.
   const std::vector<SlidingStrip>& strips() const { return strips_; }

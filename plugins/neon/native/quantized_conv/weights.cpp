@@ -9,7 +9,31 @@
 namespace opdock {
 namespace {
 
-constexpr int kWidestWeight = 255;
+struct Statistics {
+  std::int64_t sum = 0;
+  std::int64_t magnitude = 0;
+  std::int16_t least = INT16_MAX;
+  std::int16_t greatest = INT16_MIN;
+};
+
+Statistics statistics_of(const std::vector<std::int16_t>& filter) {
+  // So many weights add up in 16 bits, which the compiler vectorizes well.
+  constexpr Index kPiece = INT16_MAX / UINT8_MAX;
+  Statistics all;
+  for (Index first = 0; first < length(filter); first += kPiece) {
+    std::int16_t sum = 0, magnitude = 0;
+    for (Index at = first; at < lesser(first + kPiece, length(filter)); ++at) {
+      const std::int16_t weight = filter[at];
+      sum += weight;
+      magnitude += std::max<std::int16_t>(weight, -weight);
+      all.least = std::min(all.least, weight);
+      all.greatest = std::max(all.greatest, weight);
+    }
+    all.sum += sum;
+    all.magnitude += magnitude;
+  }
+  return all;
+}
 
 /// Spreads `row` over a panel: `Step` values side by side, then a gap for the other channels.
 template <class Weight, Index Step>
@@ -31,36 +55,44 @@ auto scatter_for(Index value_bytes, Index values) {
 
 }  // namespace
 
+Status ByteFilters::validate() const {
+  OPDOCK_REQUIRE(!zero_points.empty(), "the weights have no zero point");
+  const int least = is_signed ? INT8_MIN : 0;
+  for (const int zero : zero_points) {
+    OPDOCK_REQUIRE(zero >= least && zero <= least + UINT8_MAX, "a zero point is not a byte");
+  }
+  return shape.validate();
+}
+
+void ByteFilters::centre(Index channel, std::int16_t* target) const {
+  const std::uint8_t flip = is_signed ? 0x80 : 0;
+  const auto zero = static_cast<std::int16_t>(zero_points[channel % length(zero_points)] + flip);
+  const Index size = filter_size();
+  const std::uint8_t* filter = data + channel * size;
+  for (Index at = 0; at < size; ++at) target[at] = (filter[at] ^ flip) - zero;
+}
+
 Status PackedFilters::validate(const PackedFilters* filters, const Geometry& geometry) {
   OPDOCK_REQUIRE(filters != nullptr, "a convolution needs weights");
   return geometry.validate(filters->shape_, filters->groups_);
 }
 
-PackedFilters::PackedFilters(const CentredFilters& filters, Index groups)
+PackedFilters::PackedFilters(const ByteFilters& filters, Index groups)
     : shape_(filters.shape), groups_(groups) {
-  shape_.validate().throw_if_error();
-  const Index size = shape_.height * shape_.row_size();
-  int least = filters.data[0], greatest = least;
-  for (const std::int16_t* filter = filters.data; length(sums_) < shape_.batch; filter += size) {
-    std::int64_t sum = 0, magnitude = 0;
-    for (Index at = 0; at < size; ++at) {
-      sum += filter[at];
-      magnitude += std::abs(filter[at]);
-      least = std::min<int>(least, filter[at]);
-      greatest = std::max<int>(greatest, filter[at]);
-    }
+  filters.validate().throw_if_error();
+  std::vector<std::int16_t> filter(filters.filter_size());
+  for (Index channel = 0; channel < shape_.batch; ++channel) {
+    filters.centre(channel, filter.data());
+    const auto [sum, magnitude, least, greatest] = statistics_of(filter);
     sums_.push_back(sum);
     // Values less their zero point span 255 steps, whichever side of zero those are.
     largest_sums_.push_back((magnitude + std::abs(sum)) / 2 * UINT8_MAX);
+    least_ = std::min<int>(least_, least);
+    greatest_ = std::max<int>(greatest_, greatest);
   }
-  if (least < -kWidestWeight || greatest > kWidestWeight) {
-    throw std::invalid_argument("a weight is more than 255 steps from its zero point");
-  }
-  least_ = least;
-  greatest_ = greatest;
 }
 
-void PackedFilters::pack(const CentredFilters& filters, Index depth, Index step,
+void PackedFilters::pack(const ByteFilters& filters, Index depth, Index step,
                          const Arrange& arrange) {
   const Index weight_bytes = narrowed_from_ ? 1 : micro_->value_bytes;
   Index bytes = 0;
@@ -72,12 +104,12 @@ void PackedFilters::pack(const CentredFilters& filters, Index depth, Index step,
 
   const auto scatter_row = scatter_for(weight_bytes, step);
   std::uint8_t* target = packed_.data();
-  std::vector<std::int16_t> row(depth, -narrowed_from_.value_or(0));
+  std::vector<std::int16_t> filter(filters.filter_size()), row(depth, -narrowed_from_.value_or(0));
   for (ProductPanel& panel : panels_) {
     panel.weights = target;
     for (Index lane = 0; lane < panel.channels; ++lane) {
-      const Index channel = panel.first_channel + lane;
-      arrange(filters.data + channel * shape_.height * shape_.row_size(), row.data());
+      filters.centre(panel.first_channel + lane, filter.data());
+      arrange(filter.data(), row.data());
       scatter_row(row, round_up(panel.channels, micro_->lanes),
                   target + lane * step * weight_bytes);
     }
@@ -85,8 +117,8 @@ void PackedFilters::pack(const CentredFilters& filters, Index depth, Index step,
   }
 }
 
-QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index groups,
-                                           bool dilated, bool keeps_bytes)
+QuantizedConvWeights::QuantizedConvWeights(const ByteFilters& filters, Index groups, bool dilated,
+                                           bool keeps_bytes)
     : PackedFilters(filters, groups) {
   if (groups < 1 || shape_.batch % groups != 0) {
     throw std::invalid_argument("the groups do not divide the output channels");
@@ -123,7 +155,7 @@ QuantizedConvWeights::QuantizedConvWeights(const CentredFilters& filters, Index 
        });
 }
 
-QuantizedDepthwiseWeights::QuantizedDepthwiseWeights(const CentredFilters& filters)
+QuantizedDepthwiseWeights::QuantizedDepthwiseWeights(const ByteFilters& filters)
     : PackedFilters(filters, filters.shape.batch) {
   if (shape_.channels != 1) throw std::invalid_argument("a depthwise filter has one input channel");
   if (!micro_->depthwise) micro_ = &widening_microkernels();

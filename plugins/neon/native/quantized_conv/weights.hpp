@@ -10,10 +10,18 @@
 
 namespace opdock {
 
-/// Filters less their zero points, as [output channel][height][width][input channel of the group].
-struct CentredFilters {
-  const std::int16_t* data;
+/// Filters as a model stores them: [output channel][height][width][input channel of the group].
+struct ByteFilters {
+  const std::uint8_t* data;
+  bool is_signed;
   ImageShape shape;
+  /// The filters take these in turn, and start again when they run out.
+  std::vector<int> zero_points;
+
+  Index filter_size() const { return shape.height * shape.row_size(); }
+  Status validate() const;
+  /// Writes one channel's filter less its zero point.
+  void centre(Index channel, std::int16_t* target) const;
 };
 
 /// Integer filters, packed for one instruction set.
@@ -39,19 +47,19 @@ class PackedFilters {
   }
 
  protected:
-  /// Throws std::invalid_argument unless every value is a byte less a byte.
-  PackedFilters(const CentredFilters& filters, Index groups);
+  /// Throws std::invalid_argument unless the filters are valid.
+  PackedFilters(const ByteFilters& filters, Index groups);
 
-  /// Fills `panels_`, whose channels are set. `arrange(filter, row)` writes a filter's values,
-  /// in the order of their use, over `depth` zeros. A lane takes `step` of them at a time.
+  /// Fills `panels_`, whose channels are set. `arrange(filter, row)` writes a centred filter's
+  /// values, in the order of their use, over `depth` zeros. A lane takes `step` of them at a time.
   using Arrange = std::function<void(const std::int16_t* filter, std::int16_t* row)>;
-  void pack(const CentredFilters& filters, Index depth, Index step, const Arrange& arrange);
+  void pack(const ByteFilters& filters, Index depth, Index step, const Arrange& arrange);
 
   const QuantizedConvMicrokernels* micro_ = &quantized_conv_microkernels();
   ImageShape shape_;
   Index groups_;
-  int least_ = 0;
-  int greatest_ = 0;
+  int least_ = UINT8_MAX;
+  int greatest_ = -UINT8_MAX;
   std::optional<int> narrowed_from_;
   std::vector<ProductPanel> panels_;
   AlignedVector<std::uint8_t> packed_;
@@ -66,7 +74,7 @@ class QuantizedConvWeights final : public PackedFilters {
  public:
   /// `dilated` says that the columns of the window will not be neighbours. `keeps_bytes` stores
   /// weights as bytes even where products take 16 bits, for a matrix that few rows will meet.
-  QuantizedConvWeights(const CentredFilters& filters, Index groups, bool dilated, bool keeps_bytes);
+  QuantizedConvWeights(const ByteFilters& filters, Index groups, bool dilated, bool keeps_bytes);
 
   /// The runs of neighbouring values in a row of the window, and the values in each.
   Index runs() const { return runs_; }
@@ -86,7 +94,7 @@ class QuantizedConvWeights final : public PackedFilters {
 /// below the other, so that one `dot` multiplies and adds a piece of a column.
 class QuantizedDepthwiseWeights final : public PackedFilters {
  public:
-  explicit QuantizedDepthwiseWeights(const CentredFilters& filters);
+  explicit QuantizedDepthwiseWeights(const ByteFilters& filters);
 
   /// The words in one column of the window.
   Index column_words() const { return divide_up(shape_.height, micro_->word_values); }

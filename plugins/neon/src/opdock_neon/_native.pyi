@@ -386,14 +386,19 @@ class Requantization:
 
 class QuantizedConvWeights:
     def __init__(
-        self, weights: _Array, groups: int = 1, dilated: bool = False, keeps_bytes: bool = False
+        self,
+        weights: _Array,
+        zero_points: _Array,
+        groups: int = 1,
+        dilated: bool = False,
+        keeps_bytes: bool = False,
     ) -> None: ...
 
 class QuantizedDepthwiseWeights:
-    def __init__(self, weights: _Array) -> None: ...
+    def __init__(self, weights: _Array, zero_points: _Array) -> None: ...
 
 class SlidingWeights:
-    def __init__(self, weights: _Array) -> None: ...
+    def __init__(self, weights: _Array, zero_points: _Array) -> None: ...
 
 class LstmScaling:
     def __init__(

@@ -79,7 +79,7 @@ def _runs(node: Node[Any], weights: Array) -> list[tuple[_Phases, Array]]:
     taps = [[_taps(node, axis, at) for at in range(attrs.strides[axis])] for axis in range(2)]
     runs: list[tuple[tuple[_Window, _Window] | None, list[Array]]] = []
     for rows, columns in itertools.product(*taps):
-        windows, filters = None, np.zeros_like(weights[:, :1, :1])
+        windows, filters = None, weights[:, :1, :1]
         if rows and columns:
             y, x = (
                 _Window(len(own), own[0] * attrs.dilations[axis] // attrs.strides[axis])
@@ -103,7 +103,7 @@ class PhaseConvolutions(Generic[_Plain]):
         plain = ops.Conv2D(dilations=(y_gap, x_gap), groups=attrs.groups)
         self._kernels = []
         for phases, filters in _runs(node, weights):
-            inputs = node.inputs[0], Operand("", filters.shape, filters.dtype)
+            inputs = node.inputs[0], replace(node.inputs[1], shape=filters.shape, data=None)
             kernel = kernel_type.of(replace(node, attrs=plain, inputs=inputs))
             kernel.pack_weights(filters)
             self._kernels.append((phases, kernel))
@@ -150,7 +150,8 @@ def _placed(
     x, pads = node.inputs[0], [(0, 0), (0, 0)]
     if phases.windows is None:
         # Only the bias arrives here. The input, which might not be finite, gives way to a zero.
-        zero = np.zeros((1, 1, 1, x.shape[3]), x.dtype)
+        stored_zero = 0 if x.quantization is None else x.quantization.zero_point
+        zero = np.full((1, 1, 1, x.shape[3]), stored_zero, x.dtype)
         x = Operand("", zero.shape, x.dtype, x.quantization, data=zero)
         part = replace(part, shape=(1, part.shape[0] * part.shape[1], *part.shape[2:]))
     else:

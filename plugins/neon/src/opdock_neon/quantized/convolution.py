@@ -16,7 +16,7 @@ from opdock_neon.quantized.encoding import (
     parameters,
     per_tensor_refusal,
 )
-from opdock_neon.quantized.weights import bias_of, centred, multipliers, overflow_refusal
+from opdock_neon.quantized.weights import bias_of, multipliers, overflow_refusal, packed_matrix
 from opdock_neon.steps import Array, Step, image_shape, temporary
 from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
@@ -43,7 +43,7 @@ class _IntegerProduct(ByteKernel):
 
     def pack(self, node: Node[Any]) -> None:
         self.bias, self.multipliers = bias_of(node), multipliers(node)
-        self.pack_weights(centred(node.inputs[1]))
+        self.pack_weights(node.inputs[1].data)
 
     def pack_weights(self, weights: Array) -> None:
         raise NotImplementedError
@@ -99,15 +99,17 @@ class Convolution(_IntegerProduct):
         channels = self.node.inputs[0].shape[3]
         groups = channels // weights.shape[3]
         stride, dilation = self.node.attrs.strides[1], self.node.attrs.dilations[1]
+        zeros = parameters(self.node.inputs[1]).zero_points
         if groups < channels or channels == 1:
-            self.weights = _native.QuantizedConvWeights(weights, groups, dilation > 1)
+            self.weights = _native.QuantizedConvWeights(weights, zeros, groups, dilation > 1)
             has_room = 2 * len(weights) <= _native.integer_lanes()
             if has_room and groups == dilation == 1 and stride < weights.shape[2]:
-                self.paired_weights = _native.QuantizedConvWeights(_paired(weights, stride))
+                paired = _paired(weights, zeros, stride)
+                self.paired_weights = _native.QuantizedConvWeights(paired, zeros)
         elif _native.can_slide(weights.shape, stride, dilation):
-            self.weights = _native.SlidingWeights(weights)
+            self.weights = _native.SlidingWeights(weights, zeros)
         else:
-            self.weights = _native.QuantizedDepthwiseWeights(weights)
+            self.weights = _native.QuantizedDepthwiseWeights(weights, zeros)
 
     def steps(self) -> list[Step]:
         (x, *constants), (result,) = self.node.inputs, self.node.outputs
@@ -129,10 +131,12 @@ class Convolution(_IntegerProduct):
         return [*steps, Step(kernel, (x,), result)]
 
 
-def _paired(weights: Array, stride: int) -> Array:
+def _paired(weights: Array, zero_points: Array, stride: int) -> Array:
     """Filters for an output pixel and then for the next one, over the window that holds both."""
-    shifts = (0, stride), (stride, 0)
-    return np.concatenate([np.pad(weights, ((0, 0), (0, 0), shift, (0, 0))) for shift in shifts])
+    outputs, height, _, depth = weights.shape
+    gap = np.empty((outputs, height, stride, depth), weights.dtype)
+    gap[:] = np.resize(zero_points, (outputs, 1, 1, 1))
+    return np.concatenate([np.concatenate(row, 2) for row in ((weights, gap), (gap, weights))])
 
 
 def _repeating_channels(x: Operand, result: Operand) -> Step:
@@ -148,7 +152,7 @@ class FullyConnected(_IntegerProduct):
         return weights_refusal(node) or _sums_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
-        self.weights = _native.QuantizedConvWeights(weights[:, None, None, :])
+        self.weights = packed_matrix(self.node.inputs[1])
 
     def steps(self) -> list[Step]:
         x, result = self.node.inputs[0], self.node.outputs[0]

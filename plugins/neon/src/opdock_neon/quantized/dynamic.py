@@ -10,16 +10,14 @@ from opdock_neon import _native
 from opdock_neon.float32.reduction import reducing
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.quantized.weights import bias_of, centred, channel_scales, overflow_refusal
+from opdock_neon.quantized.encoding import parameters
+from opdock_neon.quantized.weights import bias_of, channel_scales, overflow_refusal, packed_matrix
 from opdock_neon.steps import Step, temporary
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
 _LEAST_FILTER_VALUES = 32
 _LEAST_OUTPUTS = 16
 """Below either, finding the range and rounding cost more than integer products save."""
-
-_LEAST_LARGE_MATRIX = 1 << 16
-"""A larger one comes from memory in each run, so it is worth storing as bytes on any processor."""
 
 
 class _DynamicProduct(NodeKernel):
@@ -54,9 +52,7 @@ class _DynamicProduct(NodeKernel):
 class DynamicFullyConnected(_DynamicProduct):
     def pack(self, node: Node[Any]) -> None:
         super().pack(node)
-        filters = centred(node.inputs[1])[:, None, None, :]
-        is_large = filters.size >= _LEAST_LARGE_MATRIX
-        self.weights = _native.QuantizedConvWeights(filters, keeps_bytes=is_large)
+        self.weights = packed_matrix(node.inputs[1])
 
     def steps(self) -> list[Step]:
         rows, (outputs, depth) = (
@@ -79,7 +75,8 @@ class HybridConv2D(_DynamicProduct):
     def pack(self, node: Node[Any]) -> None:
         super().pack(node)
         groups, is_dilated = node.attrs.groups, node.attrs.dilations[1] > 1
-        self.weights = _native.QuantizedConvWeights(centred(node.inputs[1]), groups, is_dilated)
+        filters, zero_points = node.inputs[1].data, parameters(node.inputs[1]).zero_points
+        self.weights = _native.QuantizedConvWeights(filters, zero_points, groups, is_dilated)
 
     def steps(self) -> list[Step]:
         (batch, height, width, channels), weights = self.node.inputs[0].shape, self.node.inputs[1]

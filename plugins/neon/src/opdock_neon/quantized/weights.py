@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, Operand
+from opdock_neon import _native
 from opdock_neon.quantized.encoding import parameters
 from opdock_neon.steps import Array
 
@@ -17,12 +18,15 @@ _LARGEST_SUM = 2**31 - 2**8
 _LARGEST_MULTIPLIER = 512
 """From here on, every sum but zero saturates."""
 
+_LEAST_LARGE_MATRIX = 1 << 16
+"""A larger one comes from memory in each run, so it is worth storing as bytes on any processor."""
 
-def centred(weights: Operand) -> Array:
-    """The weights less their zero points."""
-    zero_points = parameters(weights).zero_points.astype(np.int16)
-    offsets = zero_points.reshape(-1, *[1] * (weights.rank - 1))
-    return np.asarray(np.asarray(weights.data) - offsets, order="C")
+
+def packed_matrix(weights: Operand) -> _native.QuantizedConvWeights:
+    """The weights of a fully connected layer."""
+    filters, zero_points = np.asarray(weights.data)[:, None, None], parameters(weights).zero_points
+    is_large = filters.size >= _LEAST_LARGE_MATRIX
+    return _native.QuantizedConvWeights(filters, zero_points, keeps_bytes=is_large)
 
 
 def channel_scales(weights: Operand) -> Array:
@@ -45,7 +49,9 @@ def overflow_refusal(weights: Operand, bias: Any = 0, gains: Any = 1) -> str | N
     room = _LARGEST_SUM / np.maximum(gains, 1) - np.abs(np.asarray(bias, np.float64))
     if weights.size // weights.shape[0] * WIDEST_VALUE**2 <= np.min(room):
         return None
-    magnitudes = np.abs(centred(weights)).reshape(weights.shape[0], -1).sum(1, np.int64)
+    filters = np.asarray(weights.data).reshape(weights.shape[0], -1)
+    centred = filters - parameters(weights).zero_points.astype(np.int16)[:, None]
+    magnitudes = np.abs(centred).sum(1, np.int64)
     if np.all(magnitudes * WIDEST_VALUE <= room):
         return None
     return "its sums might not fit 32 bits"
