@@ -182,10 +182,10 @@ def test_floats_that_are_quantized_in_each_run(isa, dtype, shift):
 def test_a_large_matrix_that_stays_in_bytes(isa, zero_point):
     def build(g, x):
         steps = Quantization(np.linspace(0.001, 0.002, 202), zero_point, 0)
-        weights = g.constant(stored(np.uint8, 202, 331), quantization=steps)
+        weights = g.constant(stored(np.uint8, 202, 491), quantization=steps)
         return g.add(ops.DynamicFullyConnected(), x, weights, g.constant(noise(202)))
 
-    assert check_quantized(build, [noise(3, 331)])[-1] == "dynamic_product"
+    assert check_quantized(build, [noise(3, 491)])[-1] == "dynamic_product"
 
 
 def test_padding_clamps_and_changes_of_sign_join_a_convolution():

@@ -42,9 +42,8 @@ void bind_quantized_products(py::module_& module) {
            py::arg("multipliers"), py::arg("output"));
 
   py::class_<QuantizedConvWeights, DenseWeights>(module, "QuantizedConvWeights")
-      .def(py::init(&packed<QuantizedConvWeights, Index, bool, bool>), py::arg("weights"),
-           py::arg("zero_points"), py::arg("groups") = 1, py::arg("dilated") = false,
-           py::arg("keeps_bytes") = false);
+      .def(py::init(&packed<QuantizedConvWeights, Index, bool>), py::arg("weights"),
+           py::arg("zero_points"), py::arg("groups") = 1, py::arg("dilated") = false);
   def_kernel<QuantizedConvKernel, DenseWeights, Geometry, Requantization>(
       module, "quantized_conv", "weights", "geometry", "requantization");
   def_kernel<PairedConvKernel, DenseWeights, DenseWeights, Geometry, Requantization>(

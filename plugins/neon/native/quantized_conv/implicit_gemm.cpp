@@ -16,7 +16,8 @@ constexpr Index kBlockStep = 24;
 
 /// The best number of pixels for a block, given the staged values that each one adds.
 Index best_block(const QuantizedConvWeights& weights, Index pixel_values) {
-  const Index bytes = weights.bytes() <= kResidentBytes ? kSmallBlockBytes : kLargeBlockBytes;
+  const Index bytes =
+      weights.multiplied_bytes() <= kResidentBytes ? kSmallBlockBytes : kLargeBlockBytes;
   const Index pixel_bytes = pixel_values * weights.micro().value_bytes + weights.shape().batch;
   return clamped(bytes / pixel_bytes / kBlockStep, 2, 20) * kBlockStep;
 }
@@ -81,7 +82,7 @@ void ImplicitGemm::lay_out_block(Index row_values) {
 Workload ImplicitGemm::workload() const {
   const ImageShape& output = geometry_.output;
   const QuantizedConvMicrokernels& micro = weights_->micro();
-  const Index multiplied_bytes = weights_->bytes() * (weights_->narrowed_from() ? 2 : 1);
+  const Index multiplied_bytes = weights_->multiplied_bytes();
   const double steps = static_cast<double>(multiplied_bytes) / (micro.lanes * micro.word_bytes());
   const double results = static_cast<double>(output.size()) / micro.lanes;
   Workload workload;
@@ -91,7 +92,7 @@ Workload ImplicitGemm::workload() const {
   workload.workspace_bytes =
       staged_bytes_ + widened_bytes_ + bytes_of<std::int32_t>(length(offsets_));
   workload.weight_bytes = weights_->bytes();
-  workload.split_columns = weights_->bytes() > kResidentBytes && output.pixels() < 4 * kBlockStep;
+  workload.split_columns = multiplied_bytes > kResidentBytes && output.pixels() < 4 * kBlockStep;
   workload.row_wise = true;
   return workload;
 }

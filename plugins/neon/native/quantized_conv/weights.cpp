@@ -9,6 +9,9 @@
 namespace opdock {
 namespace {
 
+/// So many weights do not stay in a core's cache, and to fetch them costs more than to widen them.
+constexpr Index kLeastNarrowed = 96 * 1024;
+
 struct Statistics {
   std::int64_t sum = 0;
   std::int64_t magnitude = 0;
@@ -117,8 +120,7 @@ void PackedFilters::pack(const ByteFilters& filters, Index depth, Index step,
   }
 }
 
-QuantizedConvWeights::QuantizedConvWeights(const ByteFilters& filters, Index groups, bool dilated,
-                                           bool keeps_bytes)
+QuantizedConvWeights::QuantizedConvWeights(const ByteFilters& filters, Index groups, bool dilated)
     : PackedFilters(filters, groups) {
   if (groups < 1 || shape_.batch % groups != 0) {
     throw std::invalid_argument("the groups do not divide the output channels");
@@ -131,8 +133,9 @@ QuantizedConvWeights::QuantizedConvWeights(const ByteFilters& filters, Index gro
       micro_ = &widening_microkernels();
     }
   }
-  if (const int least = std::min(least_, 0);
-      keeps_bytes && micro_->value_bytes == 2 && std::max(greatest_, 0) - least <= UINT8_MAX) {
+  if (const int least = std::min(least_, 0); shape_.size() >= kLeastNarrowed &&
+                                             micro_->value_bytes == 2 &&
+                                             std::max(greatest_, 0) - least <= UINT8_MAX) {
     narrowed_from_ = least;
   }
 

@@ -72,9 +72,8 @@ class PackedFilters {
 /// The filters of a dense or grouped convolution. They serve every input shape.
 class QuantizedConvWeights final : public PackedFilters {
  public:
-  /// `dilated` says that the columns of the window will not be neighbours. `keeps_bytes` stores
-  /// weights as bytes even where products take 16 bits, for a matrix that few rows will meet.
-  QuantizedConvWeights(const ByteFilters& filters, Index groups, bool dilated, bool keeps_bytes);
+  /// `dilated` says that the columns of the window will not be neighbours.
+  QuantizedConvWeights(const ByteFilters& filters, Index groups, bool dilated);
 
   /// The runs of neighbouring values in a row of the window, and the values in each.
   Index runs() const { return runs_; }
@@ -82,8 +81,11 @@ class QuantizedConvWeights final : public PackedFilters {
   /// Weights less their zero point, as uint8 models have them, may not fit a signed byte. This much
   /// was then taken from each, so every sum must gain it times the sum of the pixel's window.
   int offset() const { return offset_; }
-  /// The weight that a zero byte stands for, if each panel must be widened before its use.
+  /// Large weights stay bytes even where products take 16 bits, and each panel is then widened
+  /// before its use. This is the weight that a zero byte stands for.
   std::optional<int> narrowed_from() const { return narrowed_from_; }
+  /// The size of the weights as products read them.
+  Index multiplied_bytes() const { return bytes() * (narrowed_from_ ? 2 : 1); }
 
  private:
   Index runs_ = 1;

@@ -391,7 +391,6 @@ class QuantizedConvWeights:
         zero_points: _Array,
         groups: int = 1,
         dilated: bool = False,
-        keeps_bytes: bool = False,
     ) -> None: ...
 
 class QuantizedDepthwiseWeights:

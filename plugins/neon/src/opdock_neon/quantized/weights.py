@@ -18,15 +18,11 @@ _LARGEST_SUM = 2**31 - 2**8
 _LARGEST_MULTIPLIER = 512
 """From here on, every sum but zero saturates."""
 
-_LEAST_LARGE_MATRIX = 1 << 16
-"""A larger one comes from memory in each run, so it is worth storing as bytes on any processor."""
-
 
 def packed_matrix(weights: Operand) -> _native.QuantizedConvWeights:
     """The weights of a fully connected layer."""
     filters, zero_points = np.asarray(weights.data)[:, None, None], parameters(weights).zero_points
-    is_large = filters.size >= _LEAST_LARGE_MATRIX
-    return _native.QuantizedConvWeights(filters, zero_points, keeps_bytes=is_large)
+    return _native.QuantizedConvWeights(filters, zero_points)
 
 
 def channel_scales(weights: Operand) -> Array:
