@@ -1,13 +1,15 @@
 """A graph that is placed once, and the schedule that it gives for each shape."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import cached_property
+from typing import Self
 
 from opdock.compiler.memory import MemoryPlan, plan_memory
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import Transfer
 from opdock.compiler.select import Verdict, ask, kept_of
+from opdock.compiler.sole_task import SoleCall, SoleTask
 from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.ir import Graph, Limits, Operand
@@ -35,10 +37,26 @@ class Schedule:
 class Planned:
     """A graph at one shape, with its schedule."""
 
-    def __init__(self, graph: Graph, sizes: Values, schedule: Schedule) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        sizes: Values,
+        make_schedule: Callable[[], Schedule],
+        first_call: SoleCall | None = None,
+    ) -> None:
         self.sizes = sizes
-        self.schedule = schedule
+        self.first_call = first_call
+        """Serves the first run, so that only a shape that comes again gets a schedule."""
+        self._make_schedule = make_schedule
         self._open_graph = graph
+
+    @classmethod
+    def scheduled(cls, graph: Graph, sizes: Values, schedule: Schedule) -> Self:
+        return cls(graph, sizes, lambda: schedule)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self._make_schedule()
 
     @cached_property
     def graph(self) -> Graph:
@@ -80,17 +98,24 @@ class Outline:
         ]
         self._made = dict(zip(once, maker.make_all(once), strict=True))
 
+    @cached_property
+    def _sole_task(self) -> SoleTask | None:
+        if len(self._partitions) != 1 or self._partitions[0] not in self._open:
+            return None
+        return SoleTask.of(self._graph, self._made.get(self._partitions[0], ()))
+
+    def sole_call(self, evaluation: Evaluation) -> SoleCall | None:
+        """If there is one, `at` gives a schedule too."""
+        if self._sole_task is None or not self._holds(evaluation):
+            return None
+        call = self._sole_task.at(evaluation)
+        self._check_limits([call.kernel.scratch_bytes], call.output_bytes)
+        return call
+
     def at(self, evaluation: Evaluation) -> Schedule | None:
         """`None` if some node belongs elsewhere at this shape."""
-        if not evaluation.passes(self.guards):
+        if not self._holds(evaluation):
             return None
-        for backend, node in self._doubts:
-            if not isinstance(backend.kernel_for(node.at(evaluation)), str):
-                return None
-        for verdict in self.verdicts:
-            candidate = _asked_again(verdict.candidate, evaluation)
-            if candidate is None or kept_of(ask(candidate)) != verdict.kept:
-                return None
         asked = {
             part: _asked_again(part, evaluation)
             for part in self._partitions
@@ -106,11 +131,28 @@ class Outline:
         inputs = tuple([x.at(evaluation) for x in self._graph.inputs])
         outputs = tuple([y.at(evaluation) for y in self._graph.outputs])
         memory = plan_memory(inputs, tasks, outputs)
-        for arena in memory.arenas.values():
-            self._limits.check("tensor_bytes", arena.nbytes, "the arena's size in bytes")
-        results_bytes = sum(y.nbytes for y in outputs if not y.is_open)
-        self._limits.check("tensor_bytes", results_bytes, "the outputs' size in bytes")
+        self._check_limits(
+            [arena.nbytes for arena in memory.arenas.values()],
+            sum(y.nbytes for y in outputs if not y.is_open),
+        )
         return Schedule(inputs, tuple(tasks), outputs, memory, self._partitions, self.declined)
+
+    def _holds(self, evaluation: Evaluation) -> bool:
+        """Whether what was decided about the nodes' places would be decided again."""
+        if not evaluation.passes(self.guards):
+            return False
+        for backend, node in self._doubts:
+            if not isinstance(backend.kernel_for(node.at(evaluation)), str):
+                return False
+        for verdict in self.verdicts:
+            candidate = _asked_again(verdict.candidate, evaluation)
+            if candidate is None or kept_of(ask(candidate)) != verdict.kept:
+                return False
+        return True
+
+    def _check_limits(self, arena_bytes: Sequence[int], output_bytes: int) -> None:
+        self._limits.check("tensor_bytes", max(arena_bytes), "the arena's size in bytes")
+        self._limits.check("tensor_bytes", output_bytes, "the outputs' size in bytes")
 
 
 def _is_open(part: PlacedPartition) -> bool:

@@ -71,10 +71,13 @@ class Task:
             return self.placed
         return tuple(step.at(self.evaluation) for step in self.placed)
 
+    def resized(self, evaluation: Evaluation) -> Kernel:
+        with blaming(self.backend.id, f"to resize {self}"):
+            return self.kernel.resized(evaluation.size)
+
     def at(self, evaluation: Evaluation) -> "Task":
         """This task of a backend with `open_sizes`, at one shape."""
-        with blaming(self.backend.id, f"to resize {self}"):
-            kernel = self.kernel.resized(evaluation.size)
+        kernel = self.resized(evaluation)
         inputs = tuple([x and x.at(evaluation) for x in self.inputs])
         outputs = tuple([y.at(evaluation) for y in self.outputs])
         return replace(self, kernel=kernel, inputs=inputs, outputs=outputs, evaluation=evaluation)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opdock.backend.contract import IFunction
+from opdock.backend.contract import HOST_CONTEXT, Context, IFunction
 from opdock.backend.plugin import blaming
 from opdock.compiler.schedule import Schedule
+from opdock.compiler.sole_task import SoleCall
 from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, describe
-from opdock.ir import Array, Node, Operand
+from opdock.ir import HOST, Array, Node, Operand
 from opdock.runtime.observer import Observer
 from opdock.runtime.short_way import Edge, ShortWay, no_short_way, short_way, short_way_in_place
 
@@ -25,27 +27,44 @@ _Function: TypeAlias = IFunction | None
 class Frame:
     """One thread runs it at a time. Its arenas outlast a change of shape, and only ever grow."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule | None = None) -> None:
         self._arenas: dict[str, tuple[Any, int]] = {}
-        self.bind(schedule)
+        self._unbind()
+        if schedule is not None:
+            self.bind(schedule)
 
-    def bind(self, schedule: Schedule) -> None:
-        self.schedule = schedule
+    @property
+    def schedule(self) -> Schedule:
+        assert self.bound_to is not None
+        return self.bound_to
+
+    def _unbind(self) -> None:
+        self.bound_to: Schedule | None = None
         self._buffers: dict[Operand, Any] = {}
+        self._input_buffers: list[Any] = []
+        self._output_buffers: list[Any] = []
         self._work: list[tuple[Task, _Function, Collection[Task]]] = []
         self.run_again: ShortWay = no_short_way
+
+    def _arena(self, memory: str, context: Context, nbytes: int) -> Any:
+        if nbytes > self._arenas.get(memory, (None, -1))[1]:
+            self._arenas.pop(memory, None)
+            with blaming(memory, f"to allocate {nbytes:,} bytes"):
+                self._arenas[memory] = context.allocate(nbytes), nbytes
+        return self._arenas[memory][0]
+
+    def bind(self, schedule: Schedule) -> None:
+        self._unbind()
+        self.bound_to = schedule
         for memory, layout in schedule.memory.arenas.items():
+            arena = self._arena(memory, layout.context, layout.nbytes)
             with blaming(memory, f"to allocate {layout.nbytes:,} bytes"):
-                if layout.nbytes > self._arenas.get(memory, (None, -1))[1]:
-                    self._arenas.pop(memory, None)
-                    self._arenas[memory] = layout.context.allocate(layout.nbytes), layout.nbytes
-                arena = self._arenas[memory][0]
                 for operand, offset in layout.offsets:
                     self._buffers[operand] = layout.context.view(arena, offset, operand)
 
         in_place = schedule.memory.in_place
         self._input_buffers = [self._buffers.get(x) for x in schedule.inputs]
-        self._output_buffers: list[Any] = [
+        self._output_buffers = [
             self._buffers.get(y) if y.data is None else np.asarray(y.data, order="C")
             for y in schedule.outputs
         ]
@@ -105,6 +124,19 @@ class Frame:
             self._drain()  # queued work must not outlive the frame, which its owner drops
             raise
         return self._results(borrowed)
+
+    def run_unscheduled(self, call: SoleCall, arrays: Sequence[Array]) -> list[Array]:
+        """As `run`. The frame lends its arena, and is then bound to nothing."""
+        self._unbind()
+        outputs = [*starmap(np.empty, call.outputs)]
+        results = [*map(outputs.__getitem__, call.sole.results)]
+        if scratch_bytes := call.kernel.scratch_bytes:
+            outputs.append(self._arena(HOST, HOST_CONTEXT, scratch_bytes)[:scratch_bytes])
+        try:
+            call.kernel.bind(call.inputs(arrays), outputs).run()
+        except Exception as error:
+            raise _failure(call.sole.task, error) from error
+        return results
 
     def _take(self, task: Task, results: Sequence[Array], borrowed: dict[Operand, Array]) -> None:
         for operand, array in zip(task.outputs, results, strict=True):

@@ -14,6 +14,7 @@ from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Outline, Planned, Schedule
 from opdock.compiler.sections import Part, cut
 from opdock.compiler.tasks import DeclinedError
+from opdock.errors import BackendError
 from opdock.ir import Array, Graph, Node
 from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
 from opdock.ops.control import GuardError
@@ -90,7 +91,7 @@ class Routine:
         for part in self._parts:
             if not isinstance(part, Section):
                 return
-            part.schedule_for(sizes)
+            part.planned_for(sizes)
             if any(node.attrs.decides for node in part.graph.nodes):
                 return
 
@@ -123,14 +124,20 @@ class Section:
         self._inner: dict[Graph, Routine] = {}
 
     def run(self, arrays: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:
-        planned = self.schedule_for(sizes)
+        planned = self.planned_for(sizes)
+        call, planned.first_call = planned.first_call, None
+        if call and run.observer is None:
+            frame = self._idle_frame()
+            results = frame.run_unscheduled(call, arrays)
+            self.idle_frames.append(frame)
+            return results
         if run.observer is None or self._controls:
             return self._run(planned.schedule, sizes, run, arrays)
         return run.observer.section(
             planned, arrays, partial(self._run, planned.schedule, sizes, run)
         )
 
-    def schedule_for(self, sizes: Sizes) -> Planned:
+    def planned_for(self, sizes: Sizes) -> Planned:
         if self._symbols is None:
             self._symbols = list(self.graph.symbols() & sizes.keys())
         own = {symbol: sizes[symbol] for symbol in self._symbols}
@@ -139,7 +146,7 @@ class Section:
             return latest
         key, limits = tuple(own.values()), self._planning.compiler.limits
         with self._planning.lock.current:
-            planned = self._planned.pop(key, None) or Planned(self.graph, own, self._schedule(own))
+            planned = self._planned.pop(key, None) or self._plan(own)
             self.latest = self._planned[key] = planned
             if len(self._planned) > limits.cached_plans:
                 self._planned.popitem(last=False)
@@ -159,27 +166,33 @@ class Section:
                 if not visited:
                     yield node
 
-    def _schedule(self, sizes: Sizes) -> Schedule:
+    def _plan(self, sizes: Sizes) -> Planned:
         planning, compiler = self._planning, self._planning.compiler
         evaluation = Evaluation(sizes)
         for outline in self._outlines:
+            if call := outline.sole_call(evaluation):
+                later = partial(_schedule_of_sole_task, outline, sizes, planning.lock)
+                return Planned(self.graph, sizes, later, call)
             with suppress(DeclinedError):
                 if schedule := outline.at(evaluation):
-                    return schedule
+                    return Planned.scheduled(self.graph, sizes, schedule)
         outline, schedule = compiler.outline(
             self.graph, sizes, fuse=planning.fuses, offers_control=planning.offers_control
         )
         self._outlines = [outline, *self._outlines[: compiler.limits.cached_plans - 1]]
-        return schedule
+        return Planned.scheduled(self.graph, sizes, schedule)
+
+    def _idle_frame(self) -> Frame:
+        try:
+            return self.idle_frames.pop()
+        except IndexError:
+            return Frame()
 
     def _run(
         self, schedule: Schedule, sizes: Sizes, run: Run, arrays: Sequence[Array]
     ) -> list[Array]:
-        try:
-            frame = self.idle_frames.pop()
-        except IndexError:
-            frame = Frame(schedule)
-        if frame.schedule is not schedule:
+        frame = self._idle_frame()
+        if frame.bound_to is not schedule:
             frame.bind(schedule)
         run_control = partial(self._run_control, sizes, run) if self._controls else None
         results = frame.run(arrays, run.observer, run_control)
@@ -201,6 +214,14 @@ class Section:
             return self._inner[graph].run(arrays, inside, run)
 
         return run.control.run(node, arguments, sizes, call)
+
+
+def _schedule_of_sole_task(outline: Outline, sizes: Sizes, lock: ForkSafeLock) -> Schedule:
+    with lock.current:
+        schedule = outline.at(Evaluation(sizes))
+    if schedule is None:
+        raise BackendError("a backend gave two answers to whether it takes one node")
+    return schedule
 
 
 class _Guards:
