@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/shape.hpp"
+#include "float/channel_values.hpp"
 #include "half/microkernels.hpp"
 
 namespace opdock {
@@ -11,10 +12,10 @@ namespace opdock {
 /// What a convolution does after its sums: activation(bias + sum + residual).
 template <class T>
 struct BasicEpilogue {
-  std::vector<T> bias;
+  ChannelValues<T> bias;
   Activation activation;
   /// A finite one for each channel, for a PRelu.
-  std::vector<T> slopes;
+  ChannelValues<T> slopes;
   /// If not 0, input 1 is a residual with so many channels, added to the output's first ones.
   Index residual_channels = 0;
 
@@ -27,10 +28,8 @@ struct BasicEpilogue {
     return {};
   }
 
-  /// Readies the epilogue to run, and appends the residual to a kernel's `inputs`.
-  void configure(ImageShape output, std::vector<Extent>& inputs) {
-    bias.resize(output.channels + kMostFloatLanes);
-    if (!slopes.empty()) slopes.resize(output.channels + kMostFloatLanes);
+  /// Appends the residual to a kernel's `inputs`.
+  void configure(ImageShape output, std::vector<Extent>& inputs) const {
     output.channels = residual_channels;
     if (residual_channels > 0) inputs.push_back(output.extent<T>());
   }
@@ -56,7 +55,7 @@ BasicEpilogue<T> stored_as(Epilogue epilogue) {
   if constexpr (std::is_same_v<T, float>) {
     return epilogue;
   } else {
-    const auto narrowed = [](const std::vector<float>& values) {
+    const auto narrowed = [](const ChannelValues<float>& values) {
       std::vector<Half> halves(values.size());
       half_microkernels().narrow(values.data(), length(values), halves.data());
       return halves;

@@ -48,9 +48,9 @@ void bind_quantized_products(py::module_& module) {
       module, "quantized_conv", "weights", "geometry", "requantization");
   def_kernel<PairedConvKernel, DenseWeights, DenseWeights, Geometry, Requantization>(
       module, "paired_conv", "weights", "paired_weights", "geometry", "requantization");
-  def_kernel<DynamicProductKernel, DenseWeights, Geometry, std::vector<float>, std::vector<float>,
-             float, float>(module, "dynamic_product", "weights", "geometry", "scales", "bias",
-                           "low", "high");
+  def_kernel<DynamicProductKernel, DenseWeights, Geometry, ChannelValues<float>,
+             ChannelValues<float>, float, float>(module, "dynamic_product", "weights", "geometry",
+                                                 "scales", "bias", "low", "high");
 
   py::class_<QuantizedDepthwiseWeights, ChannelWeights>(module, "QuantizedDepthwiseWeights")
       .def(py::init(&packed<QuantizedDepthwiseWeights>), py::arg("weights"),

@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "core/shape.hpp"
+#include "float/channel_values.hpp"
 #include "python/recipes.hpp"
 
 /// An ImageShape comes from Python as a sequence of four sizes.
@@ -20,6 +21,18 @@ struct pybind11::detail::type_caster<opdock::ImageShape> {
     const Sizes sizes = cast_op<Sizes>(std::move(caster));
     value = {sizes[0], sizes[1], sizes[2], sizes[3]};
     return true;
+  }
+};
+
+/// ChannelValues come from Python as an array.
+template <>
+struct pybind11::detail::type_caster<opdock::ChannelValues<float>> {
+  PYBIND11_TYPE_CASTER(opdock::ChannelValues<float>, const_name("ArrayLike"));
+
+  bool load(handle source, bool) {
+    const auto values = array_t<float, array::c_style | array::forcecast>::ensure(source);
+    if (values) value = std::vector<float>(values.data(), values.data() + values.size());
+    return static_cast<bool>(values);
   }
 };
 

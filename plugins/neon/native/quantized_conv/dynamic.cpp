@@ -32,15 +32,14 @@ void DynamicProductKernel::configure(Config config) {
   const Extent extremes = ImageShape{1, 1, 1, input.batch}.extent<float>();
   inputs_ = {input.extent<float>(), extremes, extremes};
   output_ = output.extent<float>();
-  config_.scales.resize(output.channels + kMostFloatLanes);
-  config_.bias.resize(output.channels + kMostFloatLanes);
 
   // Quantizing a row again costs more than copying it again.
   constexpr Index kLeastBand = 4;
   gemm_ = ImplicitGemm(*config_.weights, config_.geometry, kLeastBand);
   workload_ = gemm_.workload();
   product_bytes_ = round_up(workload_.workspace_bytes, kCacheLine);
-  workload_.workspace_bytes = product_bytes_ + 2 * bytes_of<float>(length(config_.bias));
+  workload_.workspace_bytes =
+      product_bytes_ + 2 * bytes_of<float>(output.channels + kMostFloatLanes);
 }
 
 void DynamicProductKernel::stage(const float* reals, Index count, const Encoding& encoding,
@@ -62,7 +61,7 @@ void DynamicProductKernel::stage(const float* reals, Index count, const Encoding
 void DynamicProductKernel::run(const Operands& operands, const Window& window,
                                const ThreadInfo& thread) const {
   const ImageShape& output = config_.geometry.output;
-  const Index lanes = length(config_.scales);
+  const Index lanes = output.channels + kMostFloatLanes;
   auto* staged = thread.workspace_as<std::uint8_t>();
   auto* starts = reinterpret_cast<std::int32_t*>(staged + product_bytes_);
   auto* multipliers = reinterpret_cast<float*>(starts + lanes);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
+#include "float/channel_values.hpp"
 #include "quantized/encoding.hpp"
 #include "quantized_conv/implicit_gemm.hpp"
 
@@ -20,8 +20,8 @@ class DynamicProductKernel final : public Kernel {
     std::shared_ptr<const QuantizedConvWeights> weights;
     Geometry geometry;
     /// For each output channel: the scale of its weights, and its bias.
-    std::vector<float> scales;
-    std::vector<float> bias;
+    ChannelValues<float> scales;
+    ChannelValues<float> bias;
     float low;
     float high;
   };

@@ -63,11 +63,13 @@ void ImplicitGemm::lay_out_block(Index row_values) {
   const QuantizedConvWeights& weights = *weights_;
   const Index value_bytes = weights.micro().value_bytes;
   const Index row_bytes = row_values * value_bytes, pixel_bytes = input.channels * value_bytes;
-  for (Index pixel = 0; pixel < block_pixels_; ++pixel) {
-    offsets_.push_back(pixel / output.width * y.stride * row_bytes +
-                       pixel % output.width * x.stride * pixel_bytes);
-  }
   offsets_.resize(round_up(block_pixels_, weights.micro().lanes));
+  for (Index pixel = 0; pixel < block_pixels_; ++pixel) {
+    offsets_[pixel] =
+        pixel / output.width * y.stride * row_bytes + pixel % output.width * x.stride * pixel_bytes;
+  }
+  const Index run_steps = divide_up(weights.run_values(), weights.micro().depth_step);
+  steps_.reserve(y.size * weights.runs() * run_steps + ProductInput::kStepsAhead);
   for (Index row = 0; row < y.size; ++row) {
     for (Index run = 0; run < weights.runs(); ++run) {
       runs_.push_back(row * y.dilation * row_bytes + run * x.dilation * pixel_bytes);

@@ -435,8 +435,8 @@ def quantized_depthwise(
 def dynamic_product(
     weights: QuantizedConvWeights,
     geometry: Geometry,
-    scales: Sequence[float],
-    bias: Sequence[float],
+    scales: _Array,
+    bias: _Array,
     low: float,
     high: float,
 ) -> Kernel: ...

@@ -98,6 +98,10 @@ OPDOCK_INLINE void multiply_streams(const PanelStreams& streams, const FloatOutp
   const Index groups = layout.block_values / layout.group_values;
   const Index group_bytes = layout.group_values * kPanelChannels * Bits / 8;
   const Index before_codes = Bits < 16 ? header_bytes(layout) : 0;
+  // The biases come from memory too, and waiting for them would stall the weights' streams.
+  for (Index at = 0; at < streams.count; ++at) {
+    __builtin_prefetch(output.bias + streams.panels[at].first_channel);
+  }
   for (Index block = 0, start = 0; block < layout.blocks; ++block) {
     for (Index group = 0; group < groups; ++group) {
       for (Index at = 0; at < streams.count; ++at) {

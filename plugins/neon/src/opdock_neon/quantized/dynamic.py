@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.float32.reduction import reducing
@@ -29,8 +27,8 @@ class _DynamicProduct(NodeKernel):
         return weights_refusal(node) or overflow_refusal(node.inputs[1])
 
     def pack(self, node: Node[Any]) -> None:
-        self.scales = channel_scales(node.inputs[1]).tolist()
-        self.bias = bias_of(node).astype(np.float32).tolist()
+        self.scales = channel_scales(node.inputs[1])
+        self.bias = bias_of(node)
 
     def product(
         self, shapes: _native.Geometry, images: int, rows: int, row_size: int
