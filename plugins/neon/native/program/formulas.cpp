@@ -1,20 +1,35 @@
 #include "program/formulas.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <stdexcept>
 
 namespace opdock {
 namespace {
 
-constexpr Index kHighest = std::numeric_limits<Index>::max();
-constexpr Index kLowest = -kHighest;
 constexpr Index kMostSymbols = Index{1} << 20;
 
-Index floor_div(Index a, Index b) {
+template <class Wide>
+bool are_narrow(Wide a, Wide b) {
+  return a == static_cast<Index>(a) && b == static_cast<Index>(b);
+}
+
+/// Results saturate here, so that the sum of two cannot overflow.
+template <class Wide>
+constexpr Wide kHighest = (Wide{1} << (8 * sizeof(Wide) - 2)) - 1;
+
+template <class Wide>
+Wide product(Wide a, Wide b) {
+  if (are_narrow(a, b) || b == 0) return a * b;
+  const Wide most = kHighest<Wide> / (b < 0 ? -b : b);
+  if (-most <= a && a <= most) return a * b;
+  return (a < 0) != (b < 0) ? -kHighest<Wide> : kHighest<Wide>;
+}
+
+template <class Wide>
+Wide floor_div(Wide a, Wide b) {
   if (b == 0) return 0;
-  a = greater(a, kLowest);
-  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+  const Wide quotient = a / b;
+  return quotient - (quotient * b != a && (a < 0) != (b < 0));
 }
 
 }  // namespace
@@ -36,29 +51,31 @@ void Formulas::append(const std::string& name, Index a, Index b) {
 
 void Formulas::evaluate(const std::vector<Index>& symbols, std::vector<Index>& table) const {
   if (length(symbols) < symbol_count_) throw std::invalid_argument("too few symbols have values");
+  thread_local std::vector<Wide> exact_values;  // a loop evaluates in every turn
+  std::vector<Wide>& exact = exact_values;
+  exact.resize(size());
   table.resize(size());
   for (Index entry = 0; entry < size(); ++entry) {
     const auto [op, a, b] = instructions_[entry];
-    if (op == Op::symbol || op == Op::number) {
-      table[entry] = op == Op::symbol ? symbols[a] : a;
-    } else {
-      table[entry] = apply(op, table[a], table[b]);
-    }
+    const Wide value = op == Op::symbol   ? symbols[a]
+                       : op == Op::number ? a + Wide{b} * kLargeUnit
+                                          : apply(op, exact[a], exact[b]);
+    exact[entry] = std::clamp(value, -kHighest<Wide>, kHighest<Wide>);
+    using Limits = std::numeric_limits<Index>;
+    table[entry] = static_cast<Index>(std::clamp<Wide>(value, Limits::min(), Limits::max()));
   }
 }
 
-Index Formulas::apply(Op op, Index a, Index b) {
-  Index result = 0;
+Formulas::Wide Formulas::apply(Op op, Wide a, Wide b) {
   switch (op) {
     case Op::add:
-      return __builtin_add_overflow(a, b, &result) ? (a < 0 ? kLowest : kHighest) : result;
+      return a + b;
     case Op::mul:
-      if (!__builtin_mul_overflow(a, b, &result)) return result;
-      return (a < 0) != (b < 0) ? kLowest : kHighest;
+      return product(a, b);
     case Op::min:
-      return lesser(a, b);
+      return std::min(a, b);
     case Op::max:
-      return greater(a, b);
+      return std::max(a, b);
     case Op::floor_div:
       return floor_div(a, b);
     case Op::broadcast:

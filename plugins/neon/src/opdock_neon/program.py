@@ -32,12 +32,21 @@ def native_program(
         steps.append(
             (step.kernel, open_sizes, inputs, outputs, nbytes, entry(height), entry(width))
         )
-    instructions = [(name, saturated(a), b) for name, a, b in formulas.instructions]
+    instructions = [
+        (name, *_in_two_parts(a)) if name == "number" else (name, a, b)
+        for name, a, b in formulas.instructions
+    ]
     return _native.Program(instructions, steps, buffer_count, tensors.constants, threads, CHAINING)
 
 
 def saturated(number: int) -> int:
-    return max(-_LARGEST_NUMBER, min(number, _LARGEST_NUMBER))
+    return max(-_LARGEST_NUMBER - 1, min(number, _LARGEST_NUMBER))
+
+
+def _in_two_parts(number: int) -> tuple[int, int]:
+    """As the native formulas take a number, which may be beyond the machine's integers."""
+    high, low = divmod(abs(number), _LARGEST_NUMBER // 2 + 1)
+    return (low, saturated(high)) if number >= 0 else (-low, -saturated(high))
 
 
 class Program(opdock.Kernel):
