@@ -143,3 +143,16 @@ def test_a_recurrent_layer_over_sequences_of_several_lengths(op, gates, attribut
     weights |= {"b": noise(ways, gates * 10), "peepholes": noise(ways, 15)}
     proto = model(text, lengths=np.array([4, 1, 3], np.int32), state=noise(ways, 3, 5), **weights)
     assert_agrees(proto, [noise(4, 3, 4)], [noise(6, 3, 4)])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_side_that_is_not_taken_may_have_an_index_out_of_range(order):
+    text = """(float[n] x) => (float[m] y) {
+        total = ReduceSum<keepdims = 0>(x)
+        is_positive = Greater(total, nothing)
+        y = If(is_positive) <then_branch = cut () => (float[p] a) {
+            length = Shape(x) end = Gather(table, length) a = Slice(x, zero, end)
+        }, else_branch = whole () => (float[q] b) { b = Neg(x) }>
+    }"""
+    proto = model(text, nothing=0.0, zero=[0], table=np.arange(100) // 2)
+    assert_agrees(proto, *[[np.ones(6, np.float32)], [-np.ones(200, np.float32)]][::order])

@@ -1,6 +1,8 @@
 """Loops whose values change their sizes: one plan serves every turn and every length."""
 
+import _thread
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -136,3 +138,96 @@ def test_values_that_grow_together_stay_in_one_native_loop():
 def test_a_random_program_of_loops_and_branches(seed):
     inputs = feeds((3, 1), (1, 4), (4, 0), (6, 3), (3, 5))
     assert_agrees(random_program(random.Random(seed)), *inputs, atol=1e-3)
+
+
+CELL = "mixed = Add(before, item) after = Tanh(mixed)"
+INNER = """after = Loop(count, yes, before) <body = inner (int64 j, bool going, float[1, 3] h)
+    => (bool again, float[1, 3] next) {
+    again = Identity(going) item = Gather(x, j) mixed = Add(h, item) next = Tanh(mixed) }>"""
+CHANGING_TURNS = {
+    "a slice that may be empty": f"item = Slice(x, at, to, zero) {CELL}",
+    "a slice that must not be": f"rows = Slice(x, at, to, zero) item = Squeeze(rows, zero) {CELL}",
+    "a prefix": f"rows = Slice(x, zero, at, zero) item = ReduceSum(rows, zero) {CELL}",
+    "a branch on the turn": f"""first = Equal(i, none)
+        item = If(first) <then_branch = a () => (float[1, 3] p) {{ p = Neg(row) }},
+            else_branch = b () => (float[1, 3] q) {{ q = ReduceMax(x, zero) }}> {CELL}""",
+    "an inner loop that grows": f"count = Identity(i) {INNER}",
+    "an inner loop that shrinks": f"count = Sub(three, i) {INNER}",
+}
+
+
+def recurrence(step):
+    text = f"""(float[n, 3] x, int64 turns) => (float[m, 3] y) {{
+        y = Loop(turns, yes, row) <body = step (int64 i, bool go, float[p, 3] before)
+            => (bool on, float[q, 3] after) {{
+            on = Identity(go) at = Unsqueeze(i, zero) to = Add(at, one) {step}
+        }}>
+    }}"""
+    return model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], none=0, three=3)
+
+
+@pytest.mark.parametrize("step", CHANGING_TURNS)
+def test_a_loop_whose_turns_differ_stays_native(step):
+    inputs = feeds((7, 6), (5, 0), (3, 1), (9, 9))
+    loaded = assert_agrees(recurrence(CHANGING_TURNS[step]), *inputs)
+    if "neon" in FASTEST:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_native_loop_hands_over_at_a_turn_that_its_body_does_not_fit(order):
+    """Past the end of `x` the slice is empty, and so is all that follows."""
+    step = f"item = Slice(x, at, to, zero) {CELL}"
+    assert_agrees(recurrence(step), *feeds((7, 6), (4, 6), (7, 2), (1, 3))[::order])
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+def test_a_turn_that_the_model_has_no_meaning_for_is_an_error(backends):
+    loaded = load(recurrence(CHANGING_TURNS["a slice that must not be"]), backends)
+    fitting, too_long = feeds((4, 4), (4, 5))
+    before = loaded.run(*fitting)["y"]
+    with pytest.raises(opdock.ModelError, match="cannot drop"):
+        loaded.run(*too_long)
+    np.testing.assert_array_equal(loaded.run(*fitting)["y"], before)
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+def test_a_loop_of_counters_alone_meets_the_limit(backends):
+    """Within the limit its step is always 1, which must not be taken for all the turns."""
+    text = """(float[n] x) => (int64 y) {
+        turns = Size(x)
+        y = Loop(turns, yes, none) <body = step (int64 i, bool go, int64 n) => (bool on, int64 m) {
+            on = Identity(go) is_late = Greater(i, late) step = Where(is_late, two, one)
+            m = Add(n, step)
+        }>
+    }"""
+    loaded = load(model(text, yes=True, none=0, one=1, two=2, late=15), backends, loop_iterations=9)
+    assert loaded.run(noise(9))["y"] == 9
+    with pytest.raises(opdock.ModelError, match=r"limits\.loop_iterations"):
+        loaded.run(noise(40))
+
+
+def test_the_first_turn_of_a_loop_that_is_not_entered_may_be_invalid():
+    text = """(float[n] x, int64[m] ends, bool enters) => (float[k] y) {
+        y = Loop(two, enters, x) <body = step (int64 i, bool go, float[p] v)
+            => (bool on, float[q] w) {
+            on = Identity(go) at = Unsqueeze(i, zero) end = Gather(ends, at) w = Slice(v, zero, end)
+        }>
+    }"""
+    skipped = [noise(4), np.zeros(0, np.int64), np.array(False)]
+    entered = [noise(4), np.array([3, 2]), np.array(True)]
+    assert_agrees(model(text, two=2, zero=[0]), skipped, entered, skipped)
+
+
+def test_a_long_loop_heeds_an_interrupt():
+    text = """(float[n] x, int64 turns) => (float[n] y) {
+        y = Loop(turns, yes, x) <body = step (int64 i, bool go, float[n] v)
+            => (bool on, float[n] w) { on = Identity(go) w = Tanh(v) }>
+    }"""
+    loaded, x = load(model(text, yes=True)), noise(1 << 16)
+    loaded.run(x, np.array(1))
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt) as raised:
+        loaded.run(x, np.array(2**40))
+    assert raised.value.__context__ is None  # and so it did not come after the limit
+    np.testing.assert_allclose(loaded.run(x, np.array(1))["y"], np.tanh(x), atol=1e-6)

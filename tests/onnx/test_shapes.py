@@ -8,7 +8,7 @@ import pytest
 
 import opdock
 from support.arrays import noise
-from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx
+from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx, oracle
 from support.plans import counted_plans
 
 NETWORK = """(float[n,16,h,w] x) => (float[n,?,64] y) {
@@ -185,3 +185,28 @@ def test_sampling_by_a_grid_is_planned_once(outside, align_corners):
     with counted_plans() as counts:
         assert_agrees(model(text), *([noise(1, 2, h, w), noise(1, n, 3, 2)] for h, w, n in sizes))
     assert (counts.lowerings, counts.placements) == (len(BACKENDS), len(BACKENDS))
+
+
+def test_a_size_is_picked_beside_the_largest_integer():
+    """Exporters give that for "to the end". On the way, the formula leaves 64 bits."""
+    text = """(float[n] x, float[m] like) => (float y, int64[1] end, int64[2] pair, int64[1] big) {
+        length = Shape(like) is_short = Less(length, five) end = Where(is_short, length, highest)
+        part = Slice(x, zero, end) y = ReduceSum<keepdims = 0>(part)
+        pair = Concat<axis = 0>(length, lowest)
+        excess = Sub(length, five) big = Mul(excess, unit)
+    }"""
+    proto = model(text, five=[5], zero=[0], highest=[2**63 - 1], lowest=[-(2**63)], unit=[2**61])
+    expect = oracle(proto)
+    for backends in BACKENDS:
+        loaded = load(proto, backends)
+        for length in 3, 7:
+            arrays = np.arange(6, dtype=np.float32), noise(length)
+            for got, want in zip(loaded.run(*arrays).values(), expect(*arrays), strict=True):
+                np.testing.assert_array_equal(got, want)
+
+
+def test_an_empty_quotient_divides_nothing_by_zero():
+    text = """(int64[1] a, int64[1] b, float[n] like) => (int64[n] y) {
+        shape = Shape(like) p = Expand(a, shape) q = Expand(b, shape) y = Div(p, q)
+    }"""
+    assert_agrees(model(text), [np.array([4]), np.array([0]), noise(0)])

@@ -76,7 +76,7 @@ void RecurrentKernel::run(const Operands& operands, const Window& window,
   const auto copy_rows = [size](const float* source, Range rows, float* target) {
     std::copy_n(source + rows.begin * size, rows.size() * size, target + rows.begin * size);
   };
-  const auto length_of = [&](Index row) -> Index {
+  const auto length_of = [&](Index row) -> std::int64_t {
     return layer_.has_lengths ? operands.input<std::int64_t>(1 + states_)[row] : times_;
   };
   for (Index row = window.rows.begin; row < window.rows.end; ++row) {

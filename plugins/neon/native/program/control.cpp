@@ -1,7 +1,11 @@
 #include "program/control.hpp"
 
+#include <algorithm>
+
 namespace opdock {
 namespace {
+
+constexpr double kLikelyTurns = 1000, kCyclesPerTurn = 200, kCyclesBetweenPolls = 1e6;
 
 void require(bool condition, const char* reason) {
   if (!condition) throw std::invalid_argument(reason);
@@ -27,23 +31,43 @@ Status Branch::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>&
   return binding.run(state);
 }
 
-Loop::Loop(Config config) : config_(std::move(config)), first_turn_(config_.body, config_.symbols) {
+Loop::Loop(Config config) : config_(std::move(config)) {
+  require(config_.body != nullptr, "there is no body");
   require(length(config_.symbols) > length(config_.next_sizes), "the body has too few symbols");
   require(length(config_.is_in_place) == carried() && carried() <= length(config_.output_bytes) &&
               (config_.turns >= 0 || carried() > 0),
           "wrong number of carried values");
+  std::vector<Index> table;
+  if (config_.turns != 0 && fits(config_.symbols, table)) {
+    first_turn_.emplace(config_.body, config_.symbols);
+  }
+}
+
+bool Loop::fits(const std::vector<Index>& symbols, std::vector<Index>& table) const {
+  if (config_.margins.empty()) return true;
+  config_.body->formulas.evaluate(symbols, table);
+  const auto holds = [&](Index entry) { return table.at(entry) >= 0; };
+  return std::all_of(config_.margins.begin(), config_.margins.end(), holds);
+}
+
+void Loop::count_turn(double cycles, RunState& state) const {
+  if (++state.turns > config_.turn_limit.most) throw LimitError(config_.turn_limit.message);
+  state.cycles_since_poll += cycles + kCyclesPerTurn;
+  if (state.cycles_since_poll < kCyclesBetweenPolls) return;
+  state.cycles_since_poll = 0;
+  state.poll();
 }
 
 double Loop::cycles() const {
-  constexpr double kLikelyTurns = 1000, kCyclesPerTurn = 200;
   const double turns = config_.turns < 0 ? kLikelyTurns : static_cast<double>(config_.turns);
-  return turns * (first_turn_.cycles() + kCyclesPerTurn);
+  return turns * ((first_turn_ ? first_turn_->cycles() : 0) + kCyclesPerTurn);
 }
 
 Status Loop::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
                  RunState& state) const {
   Results results;
   OPDOCK_CHECK(run(inputs, results, state));
+  require(results.is_finished, "the body does not fit a turn");
   require(outputs.size() == results.values.size(), "wrong number of outputs");
   for (Index index = 0; index < length(outputs); ++index) {
     const Index bytes = results.bytes[index];
@@ -62,7 +86,8 @@ Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& 
   std::vector<Buffer> buffers = inputs;
   buffers.resize(inputs.size() + values.size());
   Buffer* const outputs = buffers.data() + inputs.size();
-  SizedProgram body = first_turn_;
+  std::optional<SizedProgram> sized = first_turn_;
+  std::vector<Index> table;
   Storage scratch;
   Binding binding;
 
@@ -71,7 +96,10 @@ Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& 
     return config_.turns < 0 ? is_true({values[0].buffer().data, bytes[0]}) : turn < config_.turns;
   };
   for (; goes_on(); ++turn) {
-    if (++state.turns > config_.turn_limit.most) throw LimitError(config_.turn_limit.message);
+    results.is_finished = fits(symbols, table);
+    if (!results.is_finished) break;
+    SizedProgram& body = sized.value();
+    count_turn(body.cycles(), state);
     body.resize(symbols);
     reserve(scratch, body.scratch_bytes());
     for (Index index = 0; index < length(values); ++index) {

@@ -1,6 +1,7 @@
 // Branches and loops. The buffers of a body's program are its inputs and then its outputs.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "program/sized_program.hpp"
@@ -54,8 +55,10 @@ class Loop final : public Control {
     std::vector<Index> symbols;
     /// Entries in the body's table: the next value of each size that changes,
     std::vector<Index> next_sizes;
-    /// and the bytes of each output.
+    /// the bytes of each output,
     std::vector<Index> output_bytes;
+    /// and sizes of which none is negative in a turn that the body fits.
+    std::vector<Index> margins;
     /// For each carried value, its bytes at the start, and whether it is updated in place.
     std::vector<Index> first_bytes;
     std::vector<bool> is_in_place;
@@ -70,6 +73,8 @@ class Loop final : public Control {
     std::vector<Index> bytes;
     /// As they would be for another turn.
     std::vector<Index> symbols;
+    /// If not, the loop has stopped before a turn that the body does not fit.
+    bool is_finished = true;
   };
 
   explicit Loop(Config config);
@@ -83,11 +88,15 @@ class Loop final : public Control {
 
  private:
   Index carried() const { return length(config_.first_bytes); }
+  /// `table` is room to work in.
+  bool fits(const std::vector<Index>& symbols, std::vector<Index>& table) const;
+  void count_turn(double cycles, RunState& state) const;
   Results start(const std::vector<Buffer>& inputs) const;
   void reserve(Storage& storage, Index bytes, Index kept = 0) const;
 
   Config config_;
-  SizedProgram first_turn_;
+  /// The body's sizes need make no sense for a turn that is not run.
+  std::optional<SizedProgram> first_turn_;
 };
 
 }  // namespace opdock

@@ -25,7 +25,10 @@ Status validate_buffer(const Buffer& buffer, const Extent& extent);
 
 /// What all the loops of one run share.
 struct RunState {
+  /// Called between turns, after every million cycles or so. It may throw to end the run.
+  std::function<void()> poll;
   Index turns = 0;
+  double cycles_since_poll = 0;
 };
 
 /// A branch or a loop: a step that runs programs of its own.

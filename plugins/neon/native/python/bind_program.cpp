@@ -1,4 +1,5 @@
 // Programs, and the branches and loops among their steps.
+#include <chrono>
 #include <optional>
 
 #include "program/control.hpp"
@@ -20,6 +21,34 @@ std::vector<Buffer> borrow_all(const py::tuple& arrays) {
   return buffers;
 }
 
+/// One call from Python. A long loop goes back there now and then, so that a signal or the caller
+/// can end it. That is rare, since taking the GIL from a busy thread takes 5 ms.
+class NativeRun {
+ public:
+  explicit NativeRun(bool releases_gil) {
+    if (releases_gil) released_.emplace();
+  }
+
+  RunState state{[this] { poll(); }};
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kBetweenChecks{50};
+
+  void poll() {
+    if (!last_check_) last_check_ = Clock::now();
+    if (Clock::now() - *last_check_ < kBetweenChecks) return;
+    released_.reset();
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    py::module_::import("opdock.ops").attr("While").attr("check_interrupt")();
+    released_.emplace();
+    last_check_ = Clock::now();
+  }
+
+  std::optional<WithoutGil> released_;
+  std::optional<Clock::time_point> last_check_;
+};
+
 /// A program with its buffers, both of which it keeps alive.
 class BoundProgram {
  public:
@@ -30,10 +59,8 @@ class BoundProgram {
   }
 
   void run() const {
-    std::optional<WithoutGil> released;
-    if (program_->cycles() >= kFewestCyclesWithoutGil) released.emplace();
-    RunState state;
-    throw_if_fault(binding_.run(state));
+    NativeRun call(program_->cycles() >= kFewestCyclesWithoutGil);
+    throw_if_fault(binding_.run(call.state));
   }
 
  private:
@@ -105,14 +132,15 @@ OpenRecipe branch(py::handle if_true, py::handle true_symbols, py::handle if_fal
 }
 
 OpenRecipe loop(py::handle body, py::handle symbols, py::handle next_sizes, py::handle output_bytes,
-                py::handle first_bytes, const std::vector<bool>& is_in_place, py::handle turns,
-                std::pair<Index, std::string> turn_limit,
+                py::handle margins, py::handle first_bytes, const std::vector<bool>& is_in_place,
+                py::handle turns, std::pair<Index, std::string> turn_limit,
                 std::pair<Index, std::string> byte_limit) {
   ArgumentReader reader;
   std::tuple fields{reader.read<ProgramPointer>(body),
                     reader.read<Indices>(symbols),
                     reader.read<Indices>(next_sizes),
                     reader.read<Indices>(output_bytes),
+                    reader.read<Indices>(margins),
                     reader.read<Indices>(first_bytes),
                     is_in_place,
                     reader.read<Index>(turns),
@@ -130,22 +158,21 @@ std::shared_ptr<Loop> sized_loop(const OpenRecipe& open, const Indices& sizes) {
   return std::const_pointer_cast<Loop>(made);
 }
 
-/// The bytes of each output, and the symbols as the last turn has left them.
-std::pair<py::list, Indices> run_loop(const Loop& sized, const py::sequence& inputs) {
+/// The bytes of each output, the symbols as the last turn has left them, and whether it finished.
+std::tuple<py::list, Indices, bool> run_loop(const Loop& sized, const py::sequence& inputs) {
   const py::tuple arrays(inputs);
   const std::vector<Buffer> buffers = borrow_all(arrays);
   Loop::Results results;
   {
-    const WithoutGil released;
-    RunState state;
-    throw_if_fault(sized.run(buffers, results, state));
+    NativeRun call(true);
+    throw_if_fault(sized.run(buffers, results, call.state));
   }
   py::list outputs;
   for (Index index = 0; index < length(results.values); ++index) {
     const auto* data = reinterpret_cast<const std::uint8_t*>(results.values[index].buffer().data);
     outputs.append(py::array_t<std::uint8_t>(results.bytes[index], data));
   }
-  return {outputs, results.symbols};
+  return {outputs, results.symbols, results.is_finished};
 }
 
 }  // namespace
@@ -192,8 +219,9 @@ void bind_program(py::module_& module) {
   module.def("branch", branch, py::arg("if_true"), py::arg("true_symbols"), py::arg("if_false"),
              py::arg("false_symbols"));
   module.def("loop", loop, py::arg("body"), py::arg("symbols"), py::arg("next_sizes"),
-             py::arg("output_bytes"), py::arg("first_bytes"), py::arg("is_in_place"),
-             py::arg("turns"), py::arg("turn_limit"), py::arg("byte_limit"));
+             py::arg("output_bytes"), py::arg("margins"), py::arg("first_bytes"),
+             py::arg("is_in_place"), py::arg("turns"), py::arg("turn_limit"),
+             py::arg("byte_limit"));
   py::class_<Loop, std::shared_ptr<Loop>>(module, "SizedLoop")
       .def(py::init(&sized_loop), py::arg("recipe"), py::arg("sizes"))
       .def("run", run_loop, py::arg("inputs"));

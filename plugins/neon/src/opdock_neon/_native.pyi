@@ -84,7 +84,7 @@ class SizedProgram:
 
 class SizedLoop:
     def __init__(self, recipe: Recipe, sizes: _Ints) -> None: ...
-    def run(self, inputs: Sequence[_Array]) -> tuple[list[_Array], list[int]]: ...
+    def run(self, inputs: Sequence[_Array]) -> tuple[list[_Array], list[int], bool]: ...
 
 def branch(
     if_true: Program, true_symbols: _Ints, if_false: Program, false_symbols: _Ints
@@ -94,6 +94,7 @@ def loop(
     symbols: _Ints,
     next_sizes: _Ints,
     output_bytes: _Ints,
+    margins: _Ints,
     first_bytes: _Ints,
     is_in_place: Sequence[bool],
     turns: int,

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import opdock
 from opdock import Node, ops
-from opdock.sizes import Formulas, same, size_of
+from opdock.sizes import Formulas, NoBodyFitsError, same, size_of
 from opdock_neon import _native
 from opdock_neon.fusion import fused_steps
 from opdock_neon.kernel import NodeKernel
@@ -50,6 +50,8 @@ class If(_Control):
 
 @backend.kernel("While")
 class While(_Control):
+    checks_margins = True
+
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         (body,), count = node.attrs.bodies, node.attrs.carried
@@ -71,6 +73,7 @@ class While(_Control):
         formulas = Formulas(own)
         next_sizes = [*map(formulas.entry, following)]
         output_bytes = [formulas.entry(y.nbytes) for y in body.outputs]
+        margins = [*map(formulas.entry, loop.margins)]
         program, in_place = self.program(body, formulas, loop.carried)
 
         self.own_sizes = own
@@ -79,6 +82,7 @@ class While(_Control):
             [*first, *formulas.symbols[len(own) :]],
             next_sizes,
             output_bytes,
+            margins,
             [x.nbytes for x in node.inputs[: loop.carried]],
             in_place,
             _GOES_BY_ITS_CONDITION if loop.turns is None else loop.turns,
@@ -93,8 +97,8 @@ def _limit(node: Node[ops.While], name: str, what: str) -> tuple[int, str]:
     return most, f"in {node}: {limits.message(name, what)}"
 
 
-class OpenEndedLoop(opdock.Kernel):
-    """A loop that defines sizes is a partition of its own, whose function returns its outputs."""
+class DecidingLoop(opdock.Kernel):
+    """A loop that defines sizes or has guards. It is a partition of its own."""
 
     _sized: _native.SizedLoop
     _value_of: Callable[[int], int]
@@ -113,7 +117,7 @@ class OpenEndedLoop(opdock.Kernel):
         node, (body,) = self._loop.node, self._loop.bodies
         by_name = dict(zip(self._names, inputs, strict=True))
         arrays = [by_name[x.name] if x.data is None else x.data for x in node.inputs]
-        contents, final_sizes = self._sized.run(arrays)
+        contents, final_sizes, is_finished = self._sized.run(arrays)
 
         count, turns = node.attrs.carried, final_sizes[0]
 
@@ -130,4 +134,10 @@ class OpenEndedLoop(opdock.Kernel):
         shapes = [tuple(map(last, *(x.shape for x in three))) for three in carried]
         shapes += [(turns, *map(final, row.shape)) for row in body.outputs[count:]]
         triples = zip(contents, node.outputs, shapes, strict=True)
-        return [content.view(y.dtype).reshape(shape) for content, y, shape in triples]
+        results = [content.view(y.dtype).reshape(shape) for content, y, shape in triples]
+        if not is_finished:
+            raise NoBodyFitsError(turns, results[:count])
+        if not node.attrs.defines:
+            for output, result in zip(outputs, results, strict=True):
+                output[...] = result
+        return results

@@ -1,7 +1,7 @@
 """A run of neon nodes becomes one program."""
 
 import opdock
-from opdock_neon.control import OpenEndedLoop, While
+from opdock_neon.control import DecidingLoop, While
 from opdock_neon.fusion import fused_steps
 from opdock_neon.plugin import backend
 from opdock_neon.program import Program
@@ -10,7 +10,7 @@ from opdock_neon.program import Program
 @backend.partition
 def compile_partition(partition: opdock.Partition, context: opdock.Context) -> opdock.Kernel:
     first = partition.kernels[0]
-    if isinstance(first, While) and first.node.attrs.defines:
-        return OpenEndedLoop(first, partition.inputs)
+    if isinstance(first, While) and first.node.attrs.decides:
+        return DecidingLoop(first, partition.inputs)
     steps = fused_steps(partition)
     return Program(steps, partition.inputs, partition.outputs, context.settings.threads)

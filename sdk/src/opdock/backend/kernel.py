@@ -31,6 +31,9 @@ class Kernel:
     bodies: "tuple[Partition, ...]" = ()
     """For an `If` or a `While`, its subgraphs. Set by the core before `configure`."""
 
+    checks_margins: bool = False
+    """For a `While`, whether it checks `attrs.margins` before each turn."""
+
     @staticmethod
     def validate(node: Node[Any]) -> str | None:
         """The reason for refusing `node`, or `None` to take it. Has no side effect."""

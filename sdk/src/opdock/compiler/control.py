@@ -1,7 +1,17 @@
-"""Offering a branch or a loop to a backend, which can take it if it takes every node inside."""
+"""Offering a branch or a loop to a backend, which can take it if it takes every node inside.
+
+The nodes of a loop's body are placed once, by the sizes of its first turn. What a backend decides
+about those is a guard on every turn, and is met in one of two ways:
+
+- It follows from a condition on the sizes outside the loop, which becomes a guard of the plan.
+- The backend checks it in each turn, with the guards from lowering, and stops where one fails. The
+  model is then lowered again, the loop gets another body for that turn, and so the core runs it.
+  This needs a loop that `decides`, as only such a one is run on the example while it is lowered.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from opdock import ops
@@ -13,7 +23,7 @@ from opdock.compiler.tasks import Task, TaskMaker
 from opdock.errors import ConfigError
 from opdock.formats.subgraph import hand_out
 from opdock.ir import Graph, Node
-from opdock.ir.sizes import Evaluation, Symbol, learn, recording
+from opdock.ir.sizes import Evaluation, Symbol, current_recording, learn, recording
 
 _VARIES = "its body is not the same in every turn"
 
@@ -26,7 +36,7 @@ def offer_control(
     backend: ActiveBackend,
 ) -> Step | str:
     subgraphs = node.attrs.subgraphs
-    if any(graph.guards for graph in subgraphs) or len(getattr(node.attrs, "bodies", ())) > 1:
+    if isinstance(node.attrs, ops.While) and len(subgraphs) > 1:
         return _VARIES
     for inner in (inner for graph in subgraphs for inner in graph.nodes):
         if inner.attrs.decides:
@@ -34,19 +44,23 @@ def offer_control(
     step = offer(node, backend)
     if isinstance(step, str):
         return step
+    guards, sizes = subgraphs[0].guards, first_turn(node, Evaluation.of_example())
+    may_stop = step.kernel.checks_margins and node.attrs.decides
+    if guards and not (may_stop and Evaluation(sizes).passes(guards)):
+        return _VARIES
 
-    with recording(first_turn(node, Evaluation.of_example())) as decided:
-        try:
-            bodies = [route(placer, graph) for graph in subgraphs]
-        except (ConfigError, UnplacedError) as error:  # to be raised if a run gets there
-            return str(error).splitlines()[0]
-        steps = [one for body in bodies for one in body.steps]
-        outcome: Step | str
-        if others := [one for one in steps if one.backend is not backend or one.doubts]:
-            outcome = f"{others[0].node} may run elsewhere"
-        else:
-            outcome = _with_its_task(step, bodies, maker)
-    return _VARIES if hand_out(decided.guards) else outcome
+    while True:
+        with recording(sizes) as decided:
+            outcome = _with_its_bodies(step, partial(route, placer), maker)
+        outside = current_recording()
+        more = [x for x in hand_out(decided.guards) if x not in guards and not outside.ensure(x)]
+        if isinstance(outcome, str) or not more:
+            return outcome
+        if not may_stop:
+            return _VARIES
+        guards = (*guards, *more)
+        attrs = replace(node.attrs, bodies=(replace(subgraphs[0], guards=guards),))
+        step = replace(step, node=replace(step.node, attrs=attrs))
 
 
 def first_turn(node: Node[Any], outside: Evaluation) -> dict[Symbol, int]:
@@ -59,7 +73,17 @@ def first_turn(node: Node[Any], outside: Evaluation) -> dict[Symbol, int]:
     return values
 
 
-def _with_its_task(step: Step, bodies: list[PlacedGraph], maker: TaskMaker) -> Step:
+def _with_its_bodies(
+    step: Step, route: Callable[[Graph], PlacedGraph], maker: TaskMaker
+) -> Step | str:
+    try:
+        bodies = [route(graph) for graph in step.node.attrs.subgraphs]
+    except (ConfigError, UnplacedError) as error:  # to be raised if a run gets there
+        return str(error).splitlines()[0]
+    for one in (one for body in bodies for one in body.steps):
+        if one.backend is not step.backend or one.doubts:
+            return f"{one.node} may run elsewhere"
+
     partitions = []
     inner: list[Task] = []
     for body in bodies:

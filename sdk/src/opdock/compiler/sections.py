@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from opdock import ops
 from opdock.ir import Graph, Node, Operand
-from opdock.ir.sizes import Symbol, Turn
+from opdock.ir.sizes import Symbol, follows_turn
+from opdock.ops.checks import may_refuse_values
 from opdock.ops.sizes import Reading
 
 Part: TypeAlias = Graph | Node[Any]
@@ -46,19 +47,22 @@ def cut(graph: Graph, *, at_control: bool) -> list[Part]:
 def _decided_before_the_run(graph: Graph) -> set[Node[Any]]:
     """The nodes between sections that need only inputs and sizes, with the nodes that they need.
 
-    In front, they cut nothing in two, and a guard that fails there has wasted no work.
+    In front, they cut nothing in two, and a guard that fails there has wasted no work. A node
+    that may refuse its values must not pass a decision, which may be what keeps those from it.
     """
     at_hand = {x.name for x in graph.inputs}
     unknown: set[Symbol] = set()
-    movable = []
+    movable, follows_decision = [], False
     for node in graph.nodes:
         is_ready = all(x.name in at_hand for x in node.variable_inputs)
         is_light = node.of_sizes or isinstance(node.attrs, Reading)
-        if is_ready and is_light and unknown.isdisjoint(node.attrs.symbols):
+        is_safe = not (follows_decision and may_refuse_values(node))
+        if is_ready and is_light and is_safe and unknown.isdisjoint(node.attrs.symbols):
             movable.append(node)
             at_hand.update(y.name for y in node.outputs)
         else:
             unknown.update(getattr(node.attrs, "defines", ()))
+            follows_decision |= node.attrs.decides
     early, needed = set(), set[str]()
     for node in reversed(movable):
         if node.attrs.decides or _counts_turns(node) or any(y.name in needed for y in node.outputs):
@@ -69,8 +73,7 @@ def _decided_before_the_run(graph: Graph) -> set[Node[Any]]:
 
 def _counts_turns(node: Node[Any]) -> bool:
     """Given to a section as an input, such a tensor does not make each turn another shape."""
-    is_sizes = isinstance(node.attrs, ops.Sizes)
-    return is_sizes and any(isinstance(symbol, Turn) for symbol in node.attrs.symbols)
+    return isinstance(node.attrs, ops.Sizes) and follows_turn(node.attrs.values)
 
 
 def _section(graph: Graph, nodes: list[Node[Any]], outputs: tuple[Operand, ...]) -> Graph:

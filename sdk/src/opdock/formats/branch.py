@@ -6,14 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 from opdock import ops
-from opdock.errors import ModelError
+from opdock.errors import InputError, ModelError
 from opdock.formats.builder import Builder
 from opdock.formats.example_run import ValueNotKnownError
 from opdock.formats.lower import lower_graph
+from opdock.formats.size_tensors import can_hold_sizes
 from opdock.formats.source import ControlLowering, SourceGraph
 from opdock.formats.subgraph import Subgraph, as_condition, hand_out, holds, positions_read
 from opdock.ir import Graph, Operand
-from opdock.ir.sizes import Symbol, current_recording, recording, same, size_of
+from opdock.ir.sizes import (
+    Guard,
+    Symbol,
+    current_recording,
+    follows_turn,
+    from_expression,
+    recording,
+    same,
+    size_of,
+)
 from opdock.records import dataclass
 
 
@@ -35,21 +45,32 @@ class Branch(ControlLowering):
         # The caller's own switch, as between a decoder's first run and the rest, picks a plan.
         is_switch = builder.is_outermost and builder.writer(given) is None
         condition = as_condition(builder, [given])
-        is_known = builder.known_sizes(condition) is not None
-        if not (is_known or is_switch) and (sides := self._both_sides(builder, arguments)):
+        test = builder.known_sizes(condition)
+        is_known = test is not None
+        # A guard on a loop's turn would give that loop a body for each side.
+        wants_node = not is_switch if test is None else follows_turn(test.item())
+        if wants_node and (sides := self._both_sides(builder, arguments, is_known=is_known)):
             return _as_if(builder, condition, arguments, sides)
         if not is_known:
             builder.example.branch_on(given if is_switch else condition)
         taken = self.if_true if holds(builder, given if is_switch else condition) else self.if_false
         return lower_graph(taken, builder, arguments, is_function=is_known and self.keeps_its_name)
 
-    def _both_sides(self, builder: Builder, arguments: Sequence[Operand]) -> "list[_Side] | None":
-        """Unless one does not fit these shapes or needs a value, or their results are unlike."""
-        with suppress(ModelError, ValueNotKnownError):
+    def _both_sides(
+        self, builder: Builder, arguments: Sequence[Operand], *, is_known: bool
+    ) -> "list[_Side] | None":
+        """Unless one does not fit these shapes or needs a value, or their results are unlike.
+
+        If the side `is_known` from the sizes, so should all sizes after it be, and with no guard
+        on a turn in which it is not taken.
+        """
+        with suppress(InputError, ModelError, ValueNotKnownError):
             with recording(current_recording().examples) as inner:
                 sides = [_Side.of(source, builder, arguments) for source in self.subgraphs]
             first, second = ([(y.rank, y.dtype) for y in side.graph.outputs] for side in sides)
             decide = any(node.attrs.decides for side in sides for node in side.graph.nodes)
+            if is_known and not _are_interchangeable(sides, inner.guards):
+                return None
             if first == second and not decide:
                 hand_out(inner.guards)
                 return sides
@@ -71,6 +92,21 @@ class _Side:
         positions = {x.name: position for position, x in enumerate(entered)}
         graph = inner.builder.finish(inner.inputs.values(), outputs)
         return cls(graph, inner.inputs, [positions.get(y.name) for y in outputs])
+
+
+def _are_interchangeable(sides: Sequence[_Side], guards: Sequence[Guard]) -> bool:
+    """Whether the sides give tensors of one shape that are not sizes, in any turn of a loop."""
+    first, second = (tuple(y.shape for y in side.graph.outputs) for side in sides)
+    computed = (
+        y
+        for side in sides
+        for y, position in zip(side.graph.outputs, side.passed_on, strict=True)
+        if position is None
+    )
+    tests = (from_expression(guard.expression) for guard in guards)
+    return (
+        same(first, second) and not any(map(can_hold_sizes, computed)) and not follows_turn(*tests)
+    )
 
 
 def _as_if(

@@ -9,6 +9,9 @@ condition like `i < n` tells the number of turns, and a slice at `i` has sizes t
 A size that grows by the same step in each turn is such an expression too.
 
 A turn that cannot be written so, as when it changes a value's rank, is written out on its own.
+
+Whether a loop runs at all is decided under a guard, unless that changes with the turns of a loop
+around it. A guard would then give the outer loop a second body, so the inner one may have no turns.
 """
 
 from collections.abc import Sequence
@@ -16,7 +19,7 @@ from dataclasses import replace
 from typing import Any
 
 from opdock import ops
-from opdock.errors import ModelError
+from opdock.errors import InputError, ModelError
 from opdock.formats.builder import Builder
 from opdock.formats.example_run import ValueNotKnownError
 from opdock.formats.loop_roles import Carried
@@ -33,8 +36,12 @@ from opdock.formats.subgraph import (
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Graph, Operand, TensorSpec
 from opdock.ir.sizes import (
+    Evaluation,
     Symbol,
+    bounds,
     current_recording,
+    follows_turn,
+    greatest,
     least,
     recording,
     resuming,
@@ -77,7 +84,8 @@ class Loop(ControlLowering):
         is_regular, results = True, None
         for turn in range(builder.setup.limits.loop_iterations + 1):
             going = self.goes_on(builder, values)
-            if builder.known_sizes(going) is not None and not holds(builder, going):
+            test = builder.known_sizes(going)
+            if test is not None and not follows_turn(test.item()) and not test.item():
                 break
             try:
                 results = _Rolled(self, builder, values, going).outputs() if is_regular else None
@@ -139,10 +147,16 @@ class _Rolled:
     def outputs(self) -> list[Operand]:
         while True:
             most, is_counted = self._count_turns()
-            if most <= 0:
+            is_decided_now = not follows_turn(most)
+            if bounds(most)[1] <= 0 or (is_decided_now and most <= 0):
                 raise _IrregularError
-            self._turn = turn_below(most, self._limits.loop_iterations)
-            self._turns = most if is_counted else None
+            # The body is written only for the turns within the limit, so a longer loop must run
+            # and meet it, even if it has nothing but counters.
+            limit = self._limits.loop_iterations
+            is_counted = is_counted and not (is_decided_now and most > limit)
+            self._turn = turn_below(most, limit)
+            self._turns = greatest(most, 0) if is_counted else None
+            self._runs_in_example = Evaluation.of_example().size(most) > 0
             try:
                 outputs = self._with_these_roles()
             except _NothingCarriedError:
@@ -205,7 +219,7 @@ class _Rolled:
 
     def _body(self, turn: int, arrays: dict[int, Array]) -> _Body | None:
         """The body as this turn of the example has it, unless it weakens a role."""
-        inner = Subgraph(self._builder, has_example=True)
+        inner = Subgraph(self._builder, has_example=self._runs_in_example)
         count, symbol = len(self._carried), size_of(self._turn)
         with recording(self._examples(self._turn, turn, arrays)) as decided:
             entered = [
@@ -218,6 +232,11 @@ class _Rolled:
                     outputs[_CONDITION] = self._loop.goes_on(inner.builder, results[:count])
             except ModelError as error:
                 raise _IrregularError(is_for_good=turn > 0) from error
+            except (InputError, ValueNotKnownError) as error:
+                # The example may never enter the loop, and then its first turn need not be valid.
+                if turn > 0 or (isinstance(error, ValueNotKnownError) and self._runs_in_example):
+                    raise
+                raise _IrregularError from error
         pairs = list(zip(entered, results, strict=False))
         if any((x.rank, x.dtype) != (y.rank, y.dtype) for x, y in pairs):
             raise _IrregularError(is_for_good=turn > 0)

@@ -14,7 +14,7 @@ import numpy as np
 from opdock import ops
 from opdock.ir import Array, DType, Node, Operand, Shape
 from opdock.ir.dtypes import integer_range
-from opdock.ir.sizes import Size, Turn, bounds, greatest, is_positive, least, symbols_in
+from opdock.ir.sizes import Size, bounds, follows_turn, greatest, is_positive, least, symbols_in
 from opdock.ops.activation import NO_ACTIVATION
 
 _MOST_ELEMENTS = 64
@@ -134,5 +134,4 @@ def fits(size: int, dtype: DType) -> bool:
     if lowest <= low and high <= highest:
         return True
     # A guard on a loop's turn would have to be checked at every turn.
-    is_of_a_turn = any(isinstance(symbol, Turn) for symbol in symbols_in(size))
-    return not is_of_a_turn and lowest <= size <= highest
+    return not follows_turn(size) and lowest <= size <= highest

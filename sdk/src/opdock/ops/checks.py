@@ -5,9 +5,10 @@ They run several times for each node, so they word their message only when they 
 
 from collections.abc import Iterable
 from itertools import zip_longest
+from typing import Any
 
 from opdock.errors import ModelError
-from opdock.ir import Operand, Shape
+from opdock.ir import Node, Operand, Shape
 from opdock.ir.sizes import broadcast_size, same
 
 
@@ -95,3 +96,11 @@ def require_weights(x: Operand, weights: Operand, bias: Operand | None) -> None:
         raise ModelError(f"the bias of {x} cannot be {bias}")
     if bias is not None and bias.shape != weights.shape[:1]:
         raise ModelError(f"the bias {bias} does not fit weights {weights}")
+
+
+def may_refuse_values(node: Node[Any]) -> bool:
+    """Whether a run may fail there, as on an index that is out of range or a division by zero."""
+    if node.op in ("Div", "FloorDiv", "Mod", "Pow"):
+        return node.outputs[0].dtype.kind != "f"
+    auxiliary = (node.inputs[at] for at in node.attrs.auxiliary_inputs if at < len(node.inputs))
+    return any(x and x.dtype.kind in "iu" for x in auxiliary)

@@ -3,16 +3,23 @@
 A constant that enters a subgraph is a constant inside it, and is not among the node's inputs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 
 from opdock.ir import Array, Graph, Limits, Operand, Operator
-from opdock.ir.sizes import Symbol, symbols_in
+from opdock.ir.sizes import Symbol, from_expression, symbols_in
 from opdock.records import dataclass
 
+INTERRUPT: ContextVar[Callable[[], None] | None] = ContextVar("interrupt", default=None)
+"""What the loops of this thread's run call now and then. It ends the run by raising an error."""
 
-class GuardError(Exception):
-    """A graph is not the model's for these sizes or values. It is no failure: another will be."""
+
+class GuardError(BaseException):
+    """A graph is not the model's for these sizes or values. It is no failure: another will be.
+
+    Nor is it an `Exception`, since one that a kernel raises is taken for the backend's failure.
+    """
 
 
 class NoBodyFitsError(GuardError):
@@ -60,7 +67,7 @@ class While(Control):
     """
 
     bodies: tuple[Graph, ...]
-    """Each turn runs the first whose guards hold. A backend is offered only one with no guards."""
+    """Each turn runs the first whose guards hold. A backend is offered a loop only with one."""
     carried: int
     turn: Symbol
     """Counts from 0."""
@@ -80,6 +87,22 @@ class While(Control):
         """
         inner = (node.attrs.decides for body in self.bodies for node in body.nodes)
         return bool(self.defines) or any(body.guards for body in self.bodies) or any(inner)
+
+    @property
+    def margins(self) -> list[int]:
+        """The first body's guards as sizes. It fits a turn in which none of them is negative."""
+        margins = []
+        for guard in self.bodies[0].guards:
+            excess = from_expression(guard.expression) - guard.number
+            by_relation = {">=": [excess], "==": [excess, -excess], "!=": [abs(excess) - 1]}
+            margins += by_relation[guard.relation]
+        return margins
+
+    @staticmethod
+    def check_interrupt() -> None:
+        """Raises an error if the caller wants the run to end."""
+        if check := INTERRUPT.get():
+            check()
 
     def grows(self, size: int) -> bool:
         """Whether a size in a body follows from the turn."""

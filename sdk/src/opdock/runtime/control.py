@@ -63,6 +63,7 @@ class ControlFlow:
         return carried
 
     def _count_step(self) -> None:
+        ops.While.check_interrupt()
         self._steps += 1
         self._limits.check("loop_iterations", self._steps, "the number of iterations and branches")
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 from opdock.formats.file import ModelFile, ModelSource
 from opdock.ir import Array, TensorSpec
 from opdock.runtime.loaded import LoadedModel
-from opdock.runtime.observer import Observer
 from opdock.runtime.plan import Plan
 from opdock.runtime.stream import Stream
 from opdock.settings import ConfigSource, Settings, resolve_settings
@@ -34,10 +33,10 @@ def _open(file: ModelFile, settings: Settings, signature: str | None = None) -> 
 class Model:
     """Made by `opdock.load`. Any number of threads may run it at once."""
 
-    def __init__(self, loaded: LoadedModel, observer: Observer | None = None) -> None:
+    def __init__(self, loaded: LoadedModel) -> None:
         self._loaded = loaded
         self._signature = loaded.signature
-        self._run = loaded.caller(observer)
+        self._run = loaded.caller()
         self._output_names = [spec.name for spec in loaded.signature.outputs]
 
     @property

@@ -94,7 +94,7 @@ class RunOptions:
     logid: str = ""
     only_execute_path_to_fetches: bool = False
     terminate: bool = False
-    """Makes runs fail, at their next partition or turn of a loop."""
+    """Makes runs fail, within a loop or else at their end."""
 
     _entries: dict[str, str] = field(default_factory=dict, init=False)
 

@@ -18,7 +18,6 @@ from opdock.compat.onnxruntime.loading import load_feeding, open_file, save_copy
 from opdock.compat.onnxruntime.options import RunOptions, SessionOptions
 from opdock.compat.onnxruntime.values import OrtValue
 from opdock.compat.replacement import thread_count
-from opdock.compiler.tasks import Task
 from opdock.errors import (
     BackendError,
     InputError,
@@ -28,9 +27,9 @@ from opdock.errors import (
 )
 from opdock.formats.file import ModelSource
 from opdock.ir import Array
+from opdock.ops.control import INTERRUPT
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.model import Model
-from opdock.runtime.observer import Observer
 
 _MODELS_KEPT = 4
 
@@ -80,13 +79,12 @@ class InferenceSession:
             if value is not None
         }
         model = self._model
-        if run_options is not None or feed.keys() != self._input_names:
-            termination = None if run_options is None else _Termination(run_options)
-            model = Model(self._loaded_for(feed), termination)
+        if feed.keys() != self._input_names:
+            model = Model(self._loaded_for(feed))
         self._check(model, output_names or (), feed)
         _require_not_terminated(run_options)
         try:
-            results = model.run(feed)
+            results = model.run(feed) if run_options is None else _run(model, feed, run_options)
         except InputError as error:
             raise errors.InvalidArgument(str(error)) from error
         except (BackendError, ModelError) as error:
@@ -190,15 +188,12 @@ class InferenceSession:
                     raise errors.InvalidArgument(f"the input {name!r} is {wanted}, not {given}")
 
 
-class _Termination(Observer):
-    """Ends a run before its next partition. The core runs the loops, so that is in every turn."""
-
-    def __init__(self, options: RunOptions) -> None:
-        self._options = options
-
-    def task(self, task: Task, run_to_end: Callable[[], None]) -> None:
-        _require_not_terminated(self._options)
-        run_to_end()
+def _run(model: Model, feed: Mapping[str, Any], options: RunOptions) -> dict[str, Array]:
+    token = INTERRUPT.set(partial(_require_not_terminated, options))
+    try:
+        return model.run(feed)
+    finally:
+        INTERRUPT.reset(token)
 
 
 def _require_not_terminated(options: RunOptions | None) -> None:

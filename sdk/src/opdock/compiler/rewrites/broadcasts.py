@@ -7,6 +7,7 @@ from opdock.compiler.rewrites.editor import Editor, rewriting
 from opdock.ir import LayoutRule, Node, Operand
 from opdock.ir.sizes import same
 from opdock.ops.catalog import OPERATORS
+from opdock.ops.checks import may_refuse_values
 from opdock.ops.movement import repeats_to
 
 _ELEMENTWISE = [op for op in OPERATORS.values() if op.layout_rule is LayoutRule.ELEMENTWISE]
@@ -17,6 +18,8 @@ def delay_broadcast(graph: Editor, node: Node[Any]) -> Operand | None:
     y = node.outputs[0]
     inputs = tuple(x and _before_broadcast(graph, x) for x in node.inputs)
     if inputs == node.inputs or y.quantization:
+        return None
+    if may_refuse_values(node):  # an empty result would not have met them
         return None
     small = graph.copy(node, *inputs)
     if same(small.shape, y.shape):

@@ -7,9 +7,10 @@ import numpy as np
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
+from opdock.compiler.rewrites.patterns import is_one_tensor
 from opdock.formats.size_tensors import can_hold_sizes, size_array
 from opdock.ir import Node, Operand
-from opdock.ir.sizes import Size, Turn, length, same, symbols_in
+from opdock.ir.sizes import Size, follows_turn, length, same
 
 
 @rewriting(ops.Concat)
@@ -19,7 +20,9 @@ def recognise_update(graph: Editor, node: Node[Any]) -> Operand | None:
         return None
     (head, item, tail), axis = node.inputs, node.attrs.axis
     before, after = graph.producer(head, ops.Slice), graph.producer(tail, ops.Slice)
-    if not (before and after and _moves(head.shape[axis])) or not _are_one(before, after):
+    if not (before and after and is_one_tensor(before.inputs[0], after.inputs[0])):
+        return None
+    if not follows_turn(head.shape[axis]):
         return None
     x, start, count = before.inputs[0], head.shape[axis], item.shape[axis]
     rest = x.shape[axis] - start - count
@@ -41,7 +44,7 @@ def recognise_update(graph: Editor, node: Node[Any]) -> Operand | None:
 def gather_at_turn(graph: Editor, node: Node[Any]) -> Operand | None:
     """`x[i : i + 1]`. A backend then has one node for all turns, where it would have one each."""
     (x,), ranges = node.inputs, node.attrs.ranges
-    moving = [axis for axis, taken in enumerate(ranges) if _moves(taken.start)]
+    moving = [axis for axis, taken in enumerate(ranges) if follows_turn(taken.start)]
     if len(moving) != 1:
         return None
     (axis,), taken = moving, ranges[moving[0]]
@@ -52,14 +55,6 @@ def gather_at_turn(graph: Editor, node: Node[Any]) -> Operand | None:
     if same(y.shape, node.outputs[0].shape) and _takes(node, axis, taken.start, length(taken)):
         return y
     return graph.add(ops.Slice((*ranges[:axis], range(length(taken)), *ranges[axis + 1 :])), y)
-
-
-def _moves(size: int) -> bool:
-    return any(isinstance(symbol, Turn) for symbol in symbols_in(size))
-
-
-def _are_one(first: Node[Any], second: Node[Any]) -> bool:
-    return bool(first.inputs[0].name == second.inputs[0].name)
 
 
 def _takes(node: Node[Any], axis: int, start: int, count: int) -> bool:

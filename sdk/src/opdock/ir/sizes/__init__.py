@@ -35,7 +35,7 @@ from opdock.ir.sizes.size import (
 )
 from opdock.ir.sizes.spans import Span, is_whole, length, sliced, span
 from opdock.ir.sizes.substitution import Evaluation, learn, structure, symbols_in
-from opdock.ir.sizes.turns import turn_below, turns_while
+from opdock.ir.sizes.turns import follows_turn, turn_below, turns_while
 
 __all__ = [
     "Evaluation",
@@ -50,6 +50,7 @@ __all__ = [
     "bounds",
     "broadcast_size",
     "current_recording",
+    "follows_turn",
     "from_expression",
     "greatest",
     "is_positive",

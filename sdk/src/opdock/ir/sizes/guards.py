@@ -104,6 +104,16 @@ class Recording:
         elif guard.number > self._guards.setdefault(guard.expression, guard).number:
             self._guards[guard.expression] = guard
 
+    def ensure(self, guard: Guard) -> bool:
+        """Record a guard on this example's symbols from which `guard` follows, if one holds."""
+        p, known = guard.expression, self.examples.keys()
+        own = polynomial({x: n for x, n in p.terms.items() if all(a.symbols <= known for a in x)})
+        least = guard.number - lower_bound(plus(p, own, -1))
+        if guard.relation != ">=" or self.example(own) < least:
+            return False
+        with resuming(self):
+            return is_not_negative(plus(own, constant(-least)))
+
 
 _current: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
@@ -166,6 +176,16 @@ def is_zero(p: Polynomial) -> bool:
         Guard(_primitive(p), "==" if holds else "!=", -p.offset // p.common_factor)
     )
     return holds
+
+
+def pin(p: Polynomial) -> int:
+    """Its value in the example, under the guard that it has that value.
+
+    Bounds are not asked. The example of a loop that has no turns is outside those of its turn.
+    """
+    value = current_recording().example(p)
+    current_recording().record(Guard(_primitive(p), "==", (value - p.offset) // p.common_factor))
+    return value
 
 
 def _primitive(p: Polynomial) -> Polynomial:

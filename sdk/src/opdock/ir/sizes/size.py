@@ -117,9 +117,7 @@ class Size(_Integer):
         return not guards.is_zero(self.expression)
 
     def __index__(self) -> int:
-        value = guards.current_recording().example(self.expression)
-        _equals(self.expression, constant(value))
-        return value
+        return guards.pin(self.expression)
 
     __int__ = __floor__ = __ceil__ = __round__ = __index__  # type: ignore[assignment]
 

@@ -1,8 +1,9 @@
-"""The turns of a loop whose condition is an expression of its turn."""
+"""Sizes that follow from the turn of a loop, and the number of its turns."""
 
 from opdock.ir.sizes.functions import floor_div
 from opdock.ir.sizes.polynomial import Applied, Symbol, Turn, constant, plus, variable
 from opdock.ir.sizes.size import bounds, expression, from_expression, least
+from opdock.ir.sizes.substitution import symbols_in
 
 
 def turn_below(turns: int, limit: int) -> Turn:
@@ -10,6 +11,11 @@ def turn_below(turns: int, limit: int) -> Turn:
     turn = Turn("turn", 0, min(bounds(turns)[1], limit) - 1)
     turn.below = expression(turns)
     return turn
+
+
+def follows_turn(*values: object) -> bool:
+    """Whether any of these sizes changes with the turn of a loop."""
+    return any(isinstance(symbol, Turn) for symbol in symbols_in(*values))
 
 
 def turns_while(condition: int, turn: Symbol) -> int | None:
