@@ -1,7 +1,7 @@
 """An ONNX graph as plain values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -42,6 +42,13 @@ class Call:
         """Its inputs, and what its subgraphs take from outside."""
         captured = (name for body in self.bodies for name in body.captured)
         return [*filter(None, self.inputs), *captured]
+
+    def with_bodies(self, change: Callable[["Body"], "Body"]) -> "Call":
+        attributes = {
+            name: change(value) if isinstance(value, Body) else value
+            for name, value in self.attributes.items()
+        }
+        return replace(self, attributes=attributes)
 
     def private(self, role: str) -> str:
         """A name for a tensor that only this call's translation uses."""
