@@ -27,14 +27,14 @@ def check(dtype, shape, axes=(1, 0)):
 def test_sides_around_a_square_and_a_tile(float_isa, dtype):
     side = 16 // np.dtype(dtype).itemsize
     for rows in side - 1, side, side + 1, 2 * side, 5 * side - 1:
-        for columns in side - 1, side, 3 * side + 1:
+        for columns in side - 1, side, 3 * side + 1, 4 * side, 9 * side + 1:
             check(dtype, (rows, columns))
 
 
 @every_size
 @pytest.mark.parametrize("channels", [2, 3, 4, 5])
 def test_between_pixels_and_planes(float_isa, dtype, channels):
-    for pixels in 7, 32, 101:
+    for pixels in 7, 32, 64, 101:
         check(dtype, (2, pixels, channels), (0, 2, 1))
         check(dtype, (2, channels, pixels), (0, 2, 1))
 
@@ -61,6 +61,14 @@ def test_a_large_array_on_two_threads(dtype):
     np.testing.assert_array_equal(out, x.T)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["uint32", "int64"])
+def test_a_result_that_bypasses_the_cache(dtype):
+    x = numbers(dtype, (2064, 8300 // np.dtype(dtype).itemsize))
+    out = np.empty(x.size + 1, dtype)[1:].reshape(x.shape[::-1])
+    assert np.array_equal(opdock_neon.transpose(x, (1, 0), out, threads=2), x.T)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "float16", "complex128", ">i4"])
 def test_arrays_as_they_come(dtype):
     x = np.arange(120).reshape(4, 5, 6).astype(dtype)
@@ -68,6 +76,12 @@ def test_arrays_as_they_come(dtype):
         result = opdock_neon.transpose(source, [-1, 0, 1])
         np.testing.assert_array_equal(result, np.transpose(source, (2, 0, 1)), strict=True)
         assert result.flags.c_contiguous
+
+
+def test_arrays_need_not_be_aligned():
+    x, out = (np.zeros(25, np.uint8)[1:].view(np.int32).reshape(-1, size) for size in (3, 2))
+    x[:] = numbers("int32", x.shape)
+    np.testing.assert_array_equal(opdock_neon.transpose(x, (1, 0), out), x.T)
 
 
 def test_an_output_may_have_gaps_or_be_the_input():

@@ -14,7 +14,7 @@ function(add_microkernels family)
       if(OPDOCK_NEON_EMULATE_AVX512 AND isa MATCHES "^avx512")
         target_compile_definitions(${family}_${isa} PRIVATE OPDOCK_EMULATE_AVX512)
       endif()
-      if(OPDOCK_NEON_EMULATE_AVX512 AND "${family}_${isa}" MATCHES "^(quantized|packed).*_avx512")
+      if(OPDOCK_NEON_EMULATE_AVX512 AND "${family}_${isa}" MATCHES "^(quantized|packed|movement).*_avx512")
         # Optimizing SIMDe's byte shuffles in every unrolled tile would take many minutes.
         target_compile_options(${family}_${isa} PRIVATE -O0)
       endif()

@@ -22,6 +22,8 @@ struct TransposeBlock {
   Index columns;
   /// Whether to fetch the block that has the next columns into the cache meanwhile.
   bool prefetch;
+  /// Whether whole lines of the target may go straight to memory, without being read first.
+  bool streams = false;
 };
 
 /// The shuffles of a transpose between dense pixels of a few channels and a plane for each.
@@ -48,6 +50,8 @@ struct RowShuffle {
 
 struct MovementMicrokernels {
   Index vector_bytes;
+  /// Whether it takes bytes a whole cache line at a time.
+  bool transposes_byte_lines;
 
   void (*transpose)(const TransposeBlock&, Index element_size);
   /// Copies at least a vector. Unlike memcpy, it is no slower if the two are not aligned alike.
@@ -65,6 +69,7 @@ struct MovementMicrokernels {
 namespace portable { extern const MovementMicrokernels kMovementMicrokernels; }
 namespace neon { extern const MovementMicrokernels kMovementMicrokernels; }
 namespace avx2 { extern const MovementMicrokernels kMovementMicrokernels; }
+namespace avx512 { MovementMicrokernels movement_table(); }
 // clang-format on
 
 /// The table of the active instruction set.

@@ -15,6 +15,9 @@ constexpr Index kBlockRowBytes = 256;
 /// A larger tensor comes from far away: longer runs and prefetching pay.
 constexpr Index kNearBytes = 2 * 1024 * 1024;
 
+/// So large a result and its source would push each other out of the last cache anyway.
+constexpr Index kStreamedBytes = 16 * 1024 * 1024;
+
 /// Rows that lie a multiple of this apart crowd into a few sets of the cache, and evict each other
 /// before their lines are used up. So they are copied to where they lie an odd number of lines
 /// apart.
@@ -82,9 +85,12 @@ void TransposeKernel::plan_blocks() {
       pixel_bytes < kSquareBytes) {
     regrouping_ = make_regrouping(element_size_, planes, to_planes);
   }
-  is_staged_ = height_.source_stride % kCrowdedStride == 0 && pixel_bytes >= kSquareBytes;
+  const bool in_lines = micro_->transposes_byte_lines && element_size_ == 1 && planes >= kCacheLine;
+  is_staged_ =
+      height_.source_stride % kCrowdedStride == 0 && pixel_bytes >= kSquareBytes && !in_lines;
   prefetch_ = output_.bytes() > kNearBytes;
-  block_rows_ = prefetch_ && !is_staged_ ? 2 * kBlockRows : kBlockRows;
+  const bool is_long = (prefetch_ && !is_staged_) || element_size_ == 1;
+  block_rows_ = is_long ? 2 * kBlockRows : kBlockRows;
   if (is_staged_)
     workload_.workspace_bytes = lesser(block_rows_ + kCacheLine, height_.size) * kStagedStride;
 }
@@ -97,7 +103,8 @@ TransposeBlock TransposeKernel::part_of(const TransposeBlock& matrix, Range rows
           matrix.target_stride,
           rows.size(),
           columns.size(),
-          prefetch_};
+          prefetch_,
+          output_.bytes() >= kStreamedBytes};
 }
 
 bool TransposeKernel::can_regroup(const TransposeBlock& block) const {

@@ -41,6 +41,23 @@ void run_alone(const Kernel& kernel, const py::sequence& input_arrays, py::handl
   throw_if_fault(run_kernel(kernel, {addresses.data(), output.data}, window, threads));
 }
 
+/// Runs a kernel of one input if both arrays are dense and aligned, lie apart, and the output is
+/// writable. To ask NumPy all that would take longer than a small kernel does.
+bool run_if_plain(const Kernel& kernel, const py::array& input_array, const py::array& output_array,
+                  Index threads) {
+  constexpr int kPlain = py::array::c_style | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+  if ((input_array.flags() & output_array.flags() & kPlain) != kPlain) return false;
+  const Buffer input = borrow(input_array), output = borrow(output_array);
+  const bool overlap =
+      input.data < output.data + output.bytes && output.data < input.data + input.bytes;
+  if (overlap || !output.writable) return false;
+  validate_operands(kernel, {input}, output).throw_if_error();
+  const void* address = input.data;
+  const WithoutGil released;
+  throw_if_fault(run_kernel(kernel, {&address, output.data}, kernel.workload().window, threads));
+  return true;
+}
+
 Pair as_pair(Range range) { return {range.begin, range.end}; }
 
 void bind_kernel(py::module_& module) {
@@ -53,6 +70,7 @@ void bind_kernel(py::module_& module) {
                              })
       .def("run", run_alone, py::arg("inputs"), py::arg("output"), py::arg("threads") = 1,
            py::arg("window") = py::none());
+  module.def("run_if_plain", run_if_plain);
 }
 
 }  // namespace

@@ -35,6 +35,10 @@ OPDOCK_INLINE Bytes load_parts(Source source) {
   return Bytes(parts);
 }
 
+OPDOCK_INLINE Bytes pick_bytes(Bytes v, Bytes indices) {
+  return Bytes(_mm512_shuffle_epi8(__m512i(v), __m512i(indices)));
+}
+
 OPDOCK_INLINE Halves widen(Bytes v) {
   return {Bytes(_mm512_cvtepu8_epi16(_mm512_castsi512_si256(__m512i(v)))),
           Bytes(_mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(__m512i(v), 1)))};

@@ -33,19 +33,17 @@ def transpose(
         raise opdock.InputError(f"threads must be at least 1, not {threads}")
     if out is None:
         out = np.empty(shape, source.dtype)
-    elif not isinstance(out, np.ndarray) or (out.shape, out.dtype) != (shape, source.dtype):
+    elif not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != source.dtype:
         raise opdock.InputError(f"out must be an array of {source.dtype}{list(shape)}")
-    elif not out.flags.writeable:
-        raise opdock.InputError("out is read-only")
 
-    if kernel is None:
+    if kernel is not None and _native.run_if_plain(kernel, source, out, threads):
         return out
-    if not source.flags.aligned:
-        source = source.copy()
-    if out.flags.carray and not np.may_share_memory(source, out):
-        kernel.run((source,), out, threads)
-    else:
-        out[...] = transpose(source, order, threads=threads)
+    if not out.flags.writeable:
+        raise opdock.InputError("out is read-only")
+    if kernel is not None:
+        result = np.empty(shape, source.dtype)
+        kernel.run((source if source.flags.aligned else source.copy(),), result, threads)
+        out[...] = result
     return out
 
 

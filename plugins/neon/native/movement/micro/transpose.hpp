@@ -1,99 +1,9 @@
-// Transposes in tiles of registers. Each 16 bytes of the registers hold a square of their own, so
-// that no shuffle crosses them; the squares of a tile lie one below the other in the source.
+// Transposes and copies of blocks of any size.
 #pragma once
 
-#include <utility>
-
-#include "movement/microkernels.hpp"
-#include "simd/bytes.hpp"
+#include "movement/micro/tiles.hpp"
 
 namespace opdock::OPDOCK_ISA {
-
-constexpr int kSquares = kVectorBytes / kSquareBytes;
-
-template <class Element>
-struct TransposeTile {
-  static constexpr int kSide = kSquareBytes / sizeof(Element);
-  static constexpr int kHeight = kSquares * kSide;
-  typedef Element Row __attribute__((vector_size(kVectorBytes)));
-
-  /// Interleaves the halves of each square's row that start at its lane `First`.
-  template <int First, int... Lane>
-  static OPDOCK_INLINE Row zip(Row a, Row b, std::integer_sequence<int, Lane...>) {
-    return __builtin_shufflevector(
-        a, b, (Lane / kSide * kSide + First + Lane % kSide / 2 + Lane % 2 * kHeight)...);
-  }
-
-  /// Calls `store(row)` for each row of the result. Squares start `gap` bytes apart.
-  template <class Store>
-  static OPDOCK_INLINE void transpose(const std::uint8_t* source, Index stride, Index gap,
-                                      Store store) {
-    constexpr auto kEachLane = std::make_integer_sequence<int, kHeight>{};
-    Row rows[kSide], zipped[kSide];
-    OPDOCK_UNROLL
-    for (int row = 0; row < kSide; ++row, source = stepped(source, stride)) {
-      rows[row] = Row(load_parts<kSquareBytes>([&](int square) { return source + square * gap; }));
-    }
-    // log2(side) perfect shuffles of the rows make the transpose.
-    OPDOCK_UNROLL
-    for (int round = 0; round < __builtin_ctz(kSide); ++round) {
-      OPDOCK_UNROLL
-      for (int row = 0; row < kSide / 2; ++row) {
-        zipped[2 * row] = zip<0>(rows[row], rows[row + kSide / 2], kEachLane);
-        zipped[2 * row + 1] = zip<kSide / 2>(rows[row], rows[row + kSide / 2], kEachLane);
-      }
-      OPDOCK_UNROLL
-      for (int row = 0; row < kSide; ++row) rows[row] = zipped[row];
-    }
-    OPDOCK_UNROLL
-    for (int row = 0; row < kSide; ++row) store(Bytes(rows[row]));
-  }
-};
-
-/// Fetches the source of the next block into the cache, a line at a time.
-struct LineFetcher {
-  std::uintptr_t row;
-  Index stride;
-  Index row_bytes;
-  Index at = 0;
-
-  OPDOCK_INLINE void fetch() {
-    __builtin_prefetch(reinterpret_cast<const void*>(row + at), 0, 2);
-    if ((at += kCacheLine) < row_bytes) return;
-    at = 0;
-    row += stride;
-  }
-};
-
-// The last tile of each axis overlaps its neighbour, so edges need no code of their own.
-template <class Element, bool Prefetch>
-OPDOCK_NOINLINE OPDOCK_FLATTEN void transpose_tiles(const TransposeBlock block) {
-  using Tile = TransposeTile<Element>;
-  constexpr Index kSize = sizeof(Element), kSide = Tile::kSide, kHeight = Tile::kHeight;
-  constexpr Index kRowsAhead = 16;
-  const Index row_bytes = block.columns * kSize;
-  LineFetcher upcoming{reinterpret_cast<std::uintptr_t>(block.source) + row_bytes + kCacheLine - 1,
-                       block.source_stride, row_bytes};
-  for (Index next_column = 0; next_column < block.columns; next_column += kSide) {
-    const Index column = lesser(next_column, block.columns - kSide);
-    for (Index next_row = 0; next_row < block.rows; next_row += kHeight) {
-      const Index row = lesser(next_row, block.rows - kHeight);
-      for (int line = 0; Prefetch && line < divide_up(kSide * kVectorBytes, kCacheLine); ++line) {
-        upcoming.fetch();
-      }
-      std::uint8_t* target = block.target + column * block.target_stride + row * kSize;
-      Tile::transpose(block.source + row * block.source_stride + column * kSize,
-                      block.source_stride, kSide * block.source_stride, [&](Bytes bytes) {
-                        const auto ahead = reinterpret_cast<std::uintptr_t>(target) +
-                                           kRowsAhead * block.target_stride;
-                        if (Prefetch)
-                          __builtin_prefetch(reinterpret_cast<void*>(ahead + kCacheLine - 1), 1);
-                        store_as(target, bytes);
-                        target = stepped(target, block.target_stride);
-                      });
-    }
-  }
-}
 
 /// For rows that fill a square but not a tile: its squares overlap.
 template <class Element>
@@ -137,7 +47,16 @@ void transpose_elements(const TransposeBlock& block) {
   using Tile = TransposeTile<Element>;
   if (lesser(block.rows, block.columns) < Tile::kSide) return transpose_one_by_one<Element>(block);
   if (kSquares > 1 && block.rows < Tile::kHeight) return transpose_squares<Element>(block);
-  block.prefetch ? transpose_tiles<Element, true>(block) : transpose_tiles<Element, false>(block);
+  // A processor has few buffers in which to gather the lines of streams.
+  if constexpr (kHasStreams && Tile::kSide <= 4) {
+    const std::uintptr_t edges = reinterpret_cast<std::uintptr_t>(block.target) |
+                                 block.target_stride | bytes_of<Element>(block.rows);
+    if (block.streams && edges % kCacheLine == 0) {
+      return transpose_tiles<Tile, Distance::streamed>(block);
+    }
+  }
+  block.prefetch ? transpose_tiles<Tile, Distance::far>(block)
+                 : transpose_tiles<Tile, Distance::near>(block);
 }
 
 inline void transpose(const TransposeBlock& block, Index element_size) {
