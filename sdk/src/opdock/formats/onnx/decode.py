@@ -147,7 +147,7 @@ class _Decoder:
             case AttributeProto.STRINGS:
                 return tuple(map(text, attribute.strings))
             case AttributeProto.INTS | AttributeProto.FLOATS:
-                return (*attribute.ints, *attribute.floats)
+                return (*attribute.ints[:], *attribute.floats[:])  # a slice is far faster
             case AttributeProto.TYPE_PROTO:
                 return attribute.tp
         return [

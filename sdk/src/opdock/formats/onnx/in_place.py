@@ -11,7 +11,7 @@ follow is handed on as it is.
 """
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, repeat
 
 from opdock.formats.onnx.messages import (
     AttributeProto,
@@ -26,6 +26,8 @@ OWN_FILE = "\0"
 
 _LARGE = 1 << 15
 _MOST_FIELDS = 1 << 21
+_MOST_ATTRIBUTE_FIELDS = 16
+"""An attribute with more is a list, such as a forest's millions of nodes, and holds no tensor."""
 _DEEPEST = 64
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
@@ -63,7 +65,8 @@ class _Skim:
         if kind == "tensor":
             return self._tensor(start, end)
         pieces: list[bytes | memoryview] = []
-        for number, field_start, payload, field_end in self._fields(start, end):
+        most = _MOST_ATTRIBUTE_FIELDS if kind == "attribute" else None
+        for number, field_start, payload, field_end in self._fields(start, end, most):
             inner = field_end - payload >= _LARGE and _TOWARDS_TENSORS.get((kind, number))
             if inner and depth:
                 parts = self.message(inner, payload, field_end, depth - 1)
@@ -84,9 +87,16 @@ class _Skim:
                 return [*rest, reference.SerializeToString()]
         return [self._content[start:end]]
 
-    def _fields(self, at: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-        """Of each field with a length: its number, its start, its payload's start and its end."""
-        while at < end:
+    def _fields(
+        self, at: int, end: int, most: int | None = None
+    ) -> Iterator[tuple[int, int, int, int]]:
+        """Of each field with a length: its number, its start, its payload's start and its end.
+
+        It looks at no more than the first `most` fields.
+        """
+        for _ in repeat(None) if most is None else range(most):
+            if at >= end:
+                return
             start = at
             tag, at = self._read_varint(at)
             wire_type = tag & 7
