@@ -210,3 +210,16 @@ def test_an_empty_quotient_divides_nothing_by_zero():
         shape = Shape(like) p = Expand(a, shape) q = Expand(b, shape) y = Div(p, q)
     }"""
     assert_agrees(model(text), [np.array([4]), np.array([0]), noise(0)])
+
+
+def test_what_a_numbered_rule_covers_does_not_depend_on_earlier_shapes():
+    """The operator becomes a node for each row, so with two rows it has none of that number."""
+    pytest.importorskip("opdock_neon")
+    text = """(float[n, 3] x) => (float[] y) {
+        rows = SplitToSequence(x) y = ConcatFromSequence<axis = 1>(rows)
+    }"""
+    config = {"placement": {"nodes": {"y#4": "cpu"}}}
+    loaded = opdock.load(model(text).SerializeToString(), "neon,cpu", config=config)
+    for rows, ruled in (2, {"y", "y#1", "y#2"}), (6, {"y#4"}):
+        loaded.run(noise(rows, 3))
+        assert {step.name for step in loaded.plan.steps if step.backend == "cpu"} == ruled

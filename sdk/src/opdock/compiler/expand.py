@@ -120,6 +120,7 @@ class _Expander:
                 name=names[part],
                 index=node.index,
                 origin=node.origin,
+                alias=node.alias,
                 outputs=tuple(outputs.get(y.name, y) for y in part.outputs),
             )
 

@@ -85,9 +85,7 @@ class Compiler:
             return lower(source, inputs, replace(self._setup, rewrite=self.rewrite), sizes, example)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
-        rewritten = self._rewritten(graph, builder)
-        self._rules.fit_to(graph, rewritten)
-        return rewritten
+        return self._rules.with_aliases(self._rewritten(graph, builder), graph)
 
     def _rewritten(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:

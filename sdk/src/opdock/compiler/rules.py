@@ -1,11 +1,20 @@
-"""Placement rules, checked against the model that they are for."""
+"""Placement rules, checked against the model that they are for.
+
+One operator of the file may become several nodes, named `conv`, `conv#1` and so on. A stored rule
+may name one of those, and must hold though a later release lowers the operator to fewer. Its number
+then goes wrong in one of two ways, and each has its remedy:
+
+- It would name another of the nodes. The lowering prevents that with `Builder.skip_name`.
+- It names none. The rule then covers the whole operator, through `with_aliases`.
+"""
 
 from typing import Any
 
-from opdock.errors import ConfigError, unknown_name
+from opdock.errors import ConfigError, ModelError, OpdockError, unknown_name
 from opdock.formats.source import SourceModel
 from opdock.ir import Graph, Node, whole_name
 from opdock.ops.catalog import OPERATORS
+from opdock.records import changed
 from opdock.settings import Rule, Settings
 
 
@@ -14,7 +23,6 @@ class Rules:
         self._by_op = settings.op_rules
         self._by_name: dict[str, Rule] = {}
         self._by_index: dict[int, Rule] = {}
-        self._widened: dict[str, Rule] = {}
         if settings.model is not None and settings.model != model.fingerprint():
             raise ConfigError(
                 f"the config is for another model: it has model = {settings.model!r}, "
@@ -23,7 +31,7 @@ class Rules:
         for op, rule in settings.op_rules.items():
             if op not in OPERATORS and op not in model.foreign_ops:
                 known = [*OPERATORS, *model.foreign_ops]
-                raise ConfigError(f"{rule.label}: {unknown_name('operator', op, known)}")
+                raise _wrong(rule, unknown_name("operator", op, known))
         if settings.node_rules:
             self._add_node_rules(settings, model)
 
@@ -38,21 +46,19 @@ class Rules:
                 self._by_name[key] = rule
             elif key.isdecimal():
                 last = max(indices, default=0)
-                raise ConfigError(f"{rule.label}: there is no node {key}; the last is {last}")
+                raise _wrong(rule, f"there is no node {key}; the last is {last}")
             else:
-                raise ConfigError(f"{rule.label}: {unknown_name('node', key, names)}")
+                raise _wrong(rule, unknown_name("node", key, names))
 
-    def fit_to(self, *versions: Graph) -> None:
-        """Let a rule for `conv#6` cover all of `conv`, if no version of a graph has such a node.
-
-        How many nodes an operator becomes may change between releases, and stored rules must hold.
-        """
+    def with_aliases(self, graph: Graph, before_rewriting: Graph) -> Graph:
+        """`graph`, where all of `conv` answers to a rule's `conv#6` if that is no node's name."""
         numbered = {name: stem for name in self._by_name if (stem := _without_suffix(name))}
-        nodes = [node for graph in versions for node in graph.nodes] if numbered else []
-        names, origins = {node.name for node in nodes}, {node.origin for node in nodes}
-        for name, stem in numbered.items():
-            if stem in origins and name not in names:
-                self._widened[stem] = self._by_name[name]
+        if not numbered:
+            return graph
+        names = {node.name for node in (*before_rewriting.nodes, *graph.nodes)}
+        aliases = {stem: name for name, stem in numbered.items() if name not in names}
+        nodes = (changed(node, alias=aliases.get(node.origin, "")) for node in graph.nodes)
+        return changed(graph, nodes=tuple(nodes))
 
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""
@@ -66,10 +72,14 @@ class Rules:
         if not (self._by_name or self._by_index):
             return None
         by_index = None if node.index is None else self._by_index.get(node.index)
-        by_name = self._by_name.get(whole_name(node.name))
-        return _strongest(
-            by_name, self._by_name.get(node.origin), by_index, self._widened.get(node.origin)
-        )
+        named = self._by_name.get
+        by_alias = named(node.alias) if node.alias else None
+        return _strongest(named(whole_name(node.name)), named(node.origin), by_index, by_alias)
+
+
+def _wrong(rule: Rule, problem: str) -> OpdockError:
+    """A package's rule is the fault of the model's file, and not of the user's config."""
+    return (ConfigError if rule.required else ModelError)(f"{rule.label}: {problem}")
 
 
 def _strongest(*rules: Rule | None) -> Rule | None:

@@ -104,9 +104,9 @@ class Builder:
         self._origin, self._index, self._name = origin, index, origin if name is None else name
 
     def skip_name(self) -> None:
-        """For weights that stay packed, where others have a node that widens them.
+        """Leave out a number, where weights that stay packed once had a node that widened them.
 
-        Stored rules name the operator's next node by its number, which must not depend on that.
+        `compiler/rules.py` explains why the operator's next node must keep its own.
         """
         self._node_names.claim(self._name)
 

@@ -30,6 +30,8 @@ class Node(Generic[_Attributes_co]):
     """That operator's name. An operator may become several nodes."""
     of_sizes: bool = False
     """Whether its results follow from open sizes alone, so that fixed shapes would fold it."""
+    alias: str = ""
+    """Another name by which a placement rule finds it."""
 
     @property
     def op(self) -> str:

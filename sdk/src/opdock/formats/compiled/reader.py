@@ -16,7 +16,6 @@ from opdock.formats.compiled.scope import Scope, UnfitError
 from opdock.formats.metadata import Metadata
 from opdock.formats.source import Obstacle, Signature, SourceGraph, SourceModel, SourceNode
 from opdock.ir import Layout, Limits, Operand
-from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import require
 
 
@@ -31,8 +30,6 @@ def read_compiled(content: bytes, limits: Limits) -> SourceModel:
         require(not (initial and (initial.inputs or initial.state)), "the first state has inputs")
         is_known = all(variables.issuperset(signature.state) for signature in signatures)
         require(is_known, "a variable has no first value")
-        if model.package is not None:
-            _check_rules(model.package, model)
         return SourceModel(
             f"compiled from {model.format.removeprefix('compiled from ')}",
             Layout(model.layout),
@@ -156,15 +153,6 @@ def _advice(stored: schema.Signature, given: Sequence[Operand], condition: str) 
         f"it was compiled only for inputs where {condition}; "
         f"for these, compile it again with {remedy}"
     )
-
-
-def _check_rules(package: schema.Package, model: schema.Model) -> None:
-    """A wrong rule is the file's fault here, and not that of the user's config."""
-    listed = [x for signature in model.signatures for x in signature.operators]
-    nodes = {x.name for x in listed} | {str(x.position) for x in listed}
-    unknown = package.op_rules.keys() - {*OPERATORS, *model.foreign_ops}
-    unknown |= package.node_rules.keys() - nodes
-    require(not unknown, f"its package has rules for {sorted(unknown)}, which it does not have")
 
 
 def _package_settings(package: schema.Package, obstacle: Obstacle) -> dict[str, Any]:
