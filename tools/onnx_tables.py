@@ -26,8 +26,8 @@ def schemas_json() -> str:
 
 def contents() -> dict[Path, bytes]:
     return {
-        tables.DESCRIPTOR: onnx.ModelProto.DESCRIPTOR.file.serialized_pb,
-        tables.SCHEMAS: schemas_json().encode(),
+        Path(tables.DESCRIPTOR): onnx.ModelProto.DESCRIPTOR.file.serialized_pb,
+        Path(tables.SCHEMAS): schemas_json().encode(),
     }
 
 

@@ -75,3 +75,19 @@ def test_a_subclass_adds_fields_and_is_checked(dataclass):
 
 def test_an_operator_pickles():
     assert pickle.loads(pickle.dumps(ops.Clip(0, 6))) == ops.Clip(0, 6)
+
+
+@pytest.mark.parametrize(
+    ("positional", "named"),
+    [((), {}), ((1, 2, 3), {}), ((1,), {"x": 1}), ((1,), {"other": 1}), ((), {"y": 1})],
+)
+def test_wrong_arguments_are_refused_however_often_it_was_used(dataclass, positional, named):
+    @dataclass
+    class Point:
+        x: int
+        y: int = 0
+
+    for count in range(50):
+        assert vars(Point(count, y=1)) == {"x": count, "y": 1}
+        with pytest.raises(TypeError, match=r"Point\.__init__"):
+            Point(*positional, **named)

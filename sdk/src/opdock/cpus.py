@@ -4,10 +4,9 @@ import math
 import os
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
-_MEMBERSHIPS = Path("/proc/self/cgroup")
-_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIPS = "/proc/self/cgroup"
+_CGROUPS = "/sys/fs/cgroup"
 
 
 def usable_cpus() -> int:
@@ -18,7 +17,7 @@ def usable_cpus() -> int:
 
 
 @cache
-def _quotas(memberships: Path, cgroups: Path) -> tuple[int, ...]:
+def _quotas(memberships: str, cgroups: str) -> tuple[int, ...]:
     """In CPUs, for each control group that limits this process."""
     quotas = []
     for words in _limits(memberships, cgroups):
@@ -28,7 +27,7 @@ def _quotas(memberships: Path, cgroups: Path) -> tuple[int, ...]:
     return tuple(quotas)
 
 
-def _limits(memberships: Path, cgroups: Path) -> Iterator[list[str]]:
+def _limits(memberships: str, cgroups: str) -> Iterator[list[str]]:
     """The quota and the period of the process's groups, and of every group above them.
 
     A container may be told its group's path on the host, and yet see that group as the root.
@@ -39,16 +38,18 @@ def _limits(memberships: Path, cgroups: Path) -> Iterator[list[str]]:
         if not controllers:
             root, names = cgroups, ["cpu.max"]
         elif "cpu" in controllers.split(","):
-            root, names = cgroups / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            root, names = os.path.join(cgroups, "cpu"), ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
-        own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            yield [word for name in names for word in _text(root / group / name).split()]
+        groups = [*filter(None, path.split("/"))]
+        for depth in range(len(groups) + 1):
+            paths = (os.path.join(root, *groups[:depth], name) for name in names)
+            yield " ".join(map(_text, paths)).split()
 
 
-def _text(path: Path) -> str:
+def _text(path: str) -> str:
     try:
-        return os.fsdecode(path.read_bytes())
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
     except OSError:
         return ""

@@ -1,6 +1,7 @@
 """Keeping Python's collector of cycles out of the way of a load."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,13 +14,19 @@ def rare_collections() -> Iterator[None]:
 
     Searching those again and again takes a tenth of a load. The collector is not switched off, so
     the garbage of other threads stays bounded.
+
+    What an import makes lasts for good, so afterwards it joins the oldest generation unsearched.
     """
     usual = gc.get_threshold()
     if not 0 < usual[0] < _NEW_OBJECTS_PER_COLLECTION:  # as within another use
         yield
         return
+    modules = len(sys.modules)
     gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
     try:
         yield
     finally:
+        if len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(usual[0])

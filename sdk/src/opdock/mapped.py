@@ -11,11 +11,12 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 LEAST_MAPPED_BYTES = 32 << 20
 
@@ -35,16 +36,17 @@ class _Mapping(mmap.mmap):
         return bytes, (self[:],)
 
 
-def read_content(path: Path) -> bytes:
+def read_content(path: str | os.PathLike[str]) -> bytes:
     """A file's bytes, which nothing that happens to the file can change."""
-    if path.stat().st_size >= LEAST_MAPPED_BYTES:
+    if os.path.getsize(path) >= LEAST_MAPPED_BYTES:
         # There may be no room for the copy, or the file may have become empty.
-        with path.open("rb") as file, suppress(OSError, ValueError):
+        with open(path, "rb") as file, suppress(OSError, ValueError):
             return cast(bytes, _mapped_copy(iter(partial(file.read, _PIECE_BYTES), b"")))
-    return path.read_bytes()
+    with open(path, "rb") as file:
+        return file.read()
 
 
-def copy_of(array: NDArray[Any]) -> NDArray[Any]:
+def copy_of(array: "NDArray[Any]") -> "NDArray[Any]":
     """A copy in C order. That of a large mapped table at an odd offset is mapped too."""
 
     def pieces() -> Iterator[memoryview]:
@@ -75,7 +77,7 @@ def _mapped_copy(pieces: Iterable[bytes | memoryview]) -> _Mapping:
         return _Mapping(copy.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def release(array: NDArray[Any]) -> None:
+def release(array: "NDArray[Any]") -> None:
     """If `array` views what `read_content` mapped, give its pages back."""
     if (owner := _mapping_of(array)) is not None and array.size:
         first = address_of(array) - address_of(np.frombuffer(owner, np.uint8))
@@ -97,5 +99,5 @@ def release_contents(contents: Iterable[bytes]) -> None:
         release(np.frombuffer(content, np.uint8))
 
 
-def address_of(array: NDArray[Any]) -> int:
+def address_of(array: "NDArray[Any]") -> int:
     return int(array.__array_interface__["data"][0])

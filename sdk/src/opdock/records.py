@@ -3,12 +3,13 @@
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
 plain load defines over a hundred classes, and that would take a third of its time. Here the
 standard one only collects the fields, so `fields` and `replace` work as usual. `__init__` is
-compiled when it is first wanted, and the other methods need no source.
+compiled only if it is much used, and the other methods need no source.
 """
 
 import dataclasses
 from collections.abc import Callable
 from dataclasses import MISSING, FrozenInstanceError
+from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -39,6 +40,8 @@ else:
 
 __all__ = ["changed", "dataclass"]
 
+_MOST_MADE_SLOWLY = 20
+
 
 class _Unset:
     def __repr__(self) -> str:
@@ -46,14 +49,31 @@ class _Unset:
 
 
 class _LateInit:
-    """Stands for a class's `__init__` until that is first looked up."""
+    """Stands for a class's `__init__`, until enough instances are made to pay for compiling it."""
 
     def __init__(self, owner: Any) -> None:
         self._owner = owner
+        self._uses = 0
 
     def __get__(self, instance: object, kind: type) -> Any:
+        self._uses += 1
+        if instance is not None and self._uses <= _MOST_MADE_SLOWLY:
+            return partial(self._fill, instance)
         init = self._owner.__init__ = _compiled_init(self._owner)
         return init.__get__(instance, kind)
+
+    def _fill(self, instance: Any, /, *positional: object, **named: object) -> None:
+        fields = dataclasses.fields(self._owner)
+        given = dict(zip((x.name for x in fields if not x.kw_only), positional, strict=False))
+        given |= named
+        values = {x.name: given.get(x.name, x.default) for x in fields}
+        is_complete = all(value is not MISSING for value in values.values())
+        if is_complete and len(given.keys() & values) == len(positional) + len(named):
+            vars(instance).update(values)
+            if hasattr(self._owner, "__post_init__"):
+                instance.__post_init__()
+        else:  # a default must be made, or Python must say what is wrong with the arguments
+            self._owner.__init__(instance, *positional, **named)
 
 
 def _compiled_init(cls: Any) -> Any:

@@ -4,7 +4,6 @@ import operator
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import field, fields, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from opdock.cpus import usable_cpus
@@ -84,7 +83,7 @@ def resolve_settings(
     if isinstance(config, Mapping):
         settings = _parse(config, "config")
     elif isinstance(config, str | os.PathLike):
-        settings = _parse(_read_toml(Path(config)), os.fspath(config))
+        settings = _parse(_read_toml(os.fspath(config)), os.fspath(config))
     else:
         raise ConfigError(f"config is a path or a mapping, not {type(config).__name__}")
 
@@ -111,11 +110,12 @@ def _check_variable_names() -> None:
                 raise ConfigError(unknown_name("environment variable", name, near))
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(path: str) -> dict[str, Any]:
     import tomllib  # most loads have no config file
 
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with open(path, encoding="utf-8-sig") as file:
+            return tomllib.loads(file.read())
     except OSError as error:
         raise ConfigError(f"cannot read the config file {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

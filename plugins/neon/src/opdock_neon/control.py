@@ -90,6 +90,9 @@ class While(_Control):
             _limit(node, "tensor_bytes", "the size of its values"),
         )
 
+    def whole_partition(self, inputs: Sequence[opdock.Operand]) -> opdock.Kernel | None:
+        return DecidingLoop(self, inputs) if self.node.attrs.decides else None
+
 
 def _limit(node: Node[ops.While], name: str, what: str) -> tuple[int, str]:
     limits = node.attrs.limits

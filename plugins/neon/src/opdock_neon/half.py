@@ -13,11 +13,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from opdock import Operand
 from opdock_neon import _native
-from opdock_neon.steps import Step, constant, image_shape
+from opdock_neon.steps import Array, Step, constant, image_shape
 
 if TYPE_CHECKING:
     from opdock_neon.kernel import NodeKernel
@@ -26,7 +25,7 @@ HALF = np.dtype(np.float16)
 _LEAST_NORMAL, _LARGEST = 2.0**-14, 65504.0
 
 
-def fits_half(constants: ArrayLike) -> bool:
+def fits_half(constants: Array | Sequence[float] | float) -> bool:
     """Whether the largest finite one keeps its digits in float16."""
     sizes = np.abs(constants)
     largest = sizes.max(initial=0, where=np.isfinite(sizes))

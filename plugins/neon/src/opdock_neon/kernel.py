@@ -59,6 +59,10 @@ class NodeKernel(opdock.Kernel):
         """A kernel that also does `writer`, whose result only this node reads, and only once."""
         return None
 
+    def whole_partition(self, inputs: Sequence[Operand]) -> opdock.Kernel | None:
+        """For a node that is a partition of its own, and cannot be a program."""
+        return None
+
     def fused(self, **node_fields: Any) -> Self:
         """A copy that shares the packed weights, for a node with other fields."""
         kernel = copy.copy(self)

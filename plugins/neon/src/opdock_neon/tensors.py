@@ -7,7 +7,7 @@ unless its memory is already another's, and then it is copied.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,23 +16,28 @@ from opdock_neon import _native
 from opdock_neon.steps import Array, Step
 
 
-@dataclass(eq=False)
 class _Tensor:
-    last_read: float = -1
-    """The last step that reads what it holds now."""
-    number: int | None = None
-    can_be_updated: bool = True
-    data: Array | None = None
+    def __init__(
+        self,
+        last_read: float = -1,
+        number: int | None = None,
+        can_be_updated: bool = True,
+        data: Array | None = None,
+    ) -> None:
+        self.last_read = last_read
+        """The last step that reads what it holds now."""
+        self.number = number
+        self.can_be_updated = can_be_updated
+        self.data = data
 
 
-@dataclass
-class Tensors:
+class Tensors(NamedTuple):
     """Made by `number_tensors`. The caller's buffers are the inputs, and then the outputs."""
 
-    steps: list[tuple[Step, list[int], list[int]]] = field(default_factory=list)
+    steps: list[tuple[Step, list[int], list[int]]]
     """Each step that has work to do, with the numbers of its inputs and of its outputs."""
-    constants: list[Array] = field(default_factory=list)
-    in_place: list[bool] = field(default_factory=list)
+    constants: list[Array]
+    in_place: list[bool]
     """For each carried value, whether its output is its input, updated."""
 
 
@@ -68,14 +73,14 @@ def number_tensors(
             by_name[y.name], target.last_read = target, last_reads.get(y.name, -1)
         working.append((step, read, written))
 
-    tensors = Tensors()
+    in_place = []
     for position, y in enumerate(outputs):
         source, number = tensor(y), len(inputs) + position
         if position < carried:
-            tensors.in_place.append(source.number == position)
+            in_place.append(source.number == position)
         if source.number is None and source.data is None:
             source.number = number
-        elif not (position < carried and tensors.in_place[-1]):
+        elif not (position < carried and in_place[-1]):
             copy = _native.strided_copy(1, y.nbytes, 0, [y.nbytes], [1])
             working.append((Step(copy, (y,), y), [source], [_Tensor(number=number)]))
 
@@ -83,9 +88,11 @@ def number_tensors(
     for one in (*constants, *(y for _, _, written in working for y in written)):
         if one.number is None:
             one.number, count = count, count + 1
-    tensors.constants = [one.data for one in constants if one.data is not None]
-    tensors.steps = [(step, _numbers(read), _numbers(written)) for step, read, written in working]
-    return tensors
+    return Tensors(
+        [(step, _numbers(read), _numbers(written)) for step, read, written in working],
+        [one.data for one in constants if one.data is not None],
+        in_place,
+    )
 
 
 def _last_reads(steps: Sequence[Step], outputs: Sequence[Operand]) -> dict[str, float]:

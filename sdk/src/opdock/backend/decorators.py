@@ -1,6 +1,7 @@
 """The hooks, implemented for the common case."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
 from typing import Any, SupportsIndex, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from opdock.backend.claims import Condition, KernelEntry, RewriteEntry, RewriteFunction
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.hookspecs import hookimpl
-from opdock.backend.importable import importable_name
 from opdock.backend.kernel import Kernel, Partition
 from opdock.errors import BackendError, ConfigError, unknown_name
 from opdock.ir import Array, Layout, Node
@@ -34,6 +34,8 @@ class Backend:
     `context` makes a model's context from its `BackendSettings`, and `options` names the keys
     that the backend's table of the config file may have. A `precision` of "float16" says that
     float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
+    `families` names modules that register kernels. They are imported in their order, and only
+    until a kernel has taken the node at hand.
     """
 
     api_version = API_VERSION
@@ -49,6 +51,7 @@ class Backend:
         precision: str = "float32",
         open_sizes: bool = False,
         version: str = "",
+        families: Sequence[str] = (),
     ) -> None:
         if layout not in list(Layout):
             raise BackendError(unknown_name("layout", str(layout), map(str, Layout)))
@@ -57,11 +60,12 @@ class Backend:
         self.precision = precision
         self.open_sizes = open_sizes
         self.version = version
+        self.families = tuple(families)
         self.host_memory: bool = getattr(getattr(context, "func", context), "host_memory", True)
         self._layout = Layout(layout)
         self._make_context = context
         self._options = options
-        self._entries: list[KernelEntry] = []
+        self._entries: dict[str, list[KernelEntry]] = {}
         self._rewrites: list[RewriteEntry] = []
         self._select: Selector | None = None
         self._shape_rules: dict[str, ShapeRule] = {}
@@ -90,6 +94,16 @@ class Backend:
                 raise ConfigError(f"[backend.{self.id}]: {unknown_name('key', key, self._options)}")
         return self._make_context(settings)
 
+    def kernels_for(self, op: str) -> Iterator[KernelEntry]:
+        """Those of `opdock_kernels` for one operator. A family is imported when it is reached."""
+        given = 0
+        for family in (None, *self.families):
+            if family is not None:
+                import_module(family)
+            for entry in self._entries.get(op, [])[given:]:
+                given += 1
+                yield entry
+
     def kernel(
         self,
         *ops: str,
@@ -104,10 +118,11 @@ class Backend:
 
         def register(implementation: _Implementation) -> _Implementation:
             kernel = _as_kernel(implementation)
-            self._entries += [
-                KernelEntry(op, kernel, names, when, tolerance, tolerance_steps, finite_only)
-                for op in ops
-            ]
+            for op in ops:
+                entry = KernelEntry(
+                    op, kernel, names, when, tolerance, tolerance_steps, finite_only
+                )
+                self._entries.setdefault(op, []).append(entry)
             return implementation
 
         return register
@@ -192,7 +207,9 @@ class Backend:
 
     @hookimpl
     def opdock_kernels(self) -> Iterable[KernelEntry]:
-        return self._entries
+        for family in self.families:
+            import_module(family)
+        return [entry for entries in self._entries.values() for entry in entries]
 
     @hookimpl
     def opdock_rewrites(self) -> Iterable[RewriteEntry]:
@@ -231,6 +248,8 @@ class Backend:
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """One that a module holds pickles by name, as a function does."""
         from pkgutil import resolve_name
+
+        from opdock.backend.importable import importable_name
 
         if found := importable_name(self):
             return resolve_name, (":".join(found),)

@@ -5,15 +5,17 @@ distribution's entry points at each call, and fails as a whole if one file is ma
 opdock's own groups are parsed, and a folder is read again only when it has changed.
 """
 
+import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from importlib import import_module
 from operator import attrgetter
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from opdock.mapped import read_content
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
@@ -27,18 +29,23 @@ class EntryPoint(NamedTuple):
     name: str
     module: str
     attribute: str | None
-    metadata: Any
-    """The path of its distribution's .dist-info folder, which may be in a zip archive."""
+    place: str
+    """The folder or the zip archive on the module path."""
+    metadata: str
+    """The name of its distribution's .dist-info folder there."""
 
     @property
     def distribution(self) -> str:
         """The normalized name."""
-        return _distribution_name(self.metadata.name)
+        return _distribution_name(self.metadata)
 
     def package(self) -> "Distribution":
+        import zipfile
         from importlib.metadata import PathDistribution
+        from pathlib import Path
 
-        return PathDistribution(self.metadata)
+        root = Path(self.place) if os.path.isdir(self.place) else zipfile.Path(self.place)
+        return PathDistribution(root / self.metadata)
 
     def load(self) -> object:
         module = import_module(self.module)
@@ -60,44 +67,55 @@ def entry_points_in(group: str) -> dict[str, list[EntryPoint]]:
 
 def _distributions_in(place: str) -> dict[str, list[EntryPoint]]:
     try:
-        path = Path(place).absolute()
-        status = path.stat()
+        path = os.path.abspath(place)
+        status = os.stat(path)
         return _scan(path, (status.st_ino, status.st_mtime_ns, status.st_nlink))
     except (OSError, TypeError, ValueError):  # Imports pass over such a place too.
         return {}
 
 
 @lru_cache(maxsize=64)
-def _scan(place: Path, version: object) -> dict[str, list[EntryPoint]]:
+def _scan(place: str, version: object) -> dict[str, list[EntryPoint]]:
     """`version` is part of the cache's key, and changes with the folder's content."""
-    root: Any = place
-    if not place.is_dir():
-        import zipfile
+    if os.path.isdir(place):
+        return _distributions(place, os.listdir(place), lambda x: read_content(f"{place}/{x}"))
+    import zipfile
 
-        if not zipfile.is_zipfile(place):
-            return {}
-        root = zipfile.Path(place)
-    folders = [x for x in root.iterdir() if x.name.endswith((".dist-info", ".egg-info"))]
-    return {_distribution_name(folder.name): list(_declared(folder)) for folder in folders}
+    if not zipfile.is_zipfile(place):
+        return {}
+    with zipfile.ZipFile(place) as archive:
+        folders = {name.partition("/")[0] for name in archive.namelist()}
+        return _distributions(place, folders, archive.read)
+
+
+def _distributions(
+    place: str, names: Iterable[str], read: Callable[[str], bytes]
+) -> dict[str, list[EntryPoint]]:
+    declared = {}
+    for name in names:
+        if name.endswith((".dist-info", ".egg-info")):
+            try:
+                content = read(f"{name}/entry_points.txt")
+            except (KeyError, OSError):
+                content = b""
+            declared[_distribution_name(name)] = list(_declared(place, name, content))
+    return declared
 
 
 def _distribution_name(folder_name: str) -> str:
     name = folder_name.rpartition(".")[0].partition("-")[0]
-    return re.sub(r"[_.]+", "-", name).lower()
+    return name.replace("_", "-").replace(".", "-").lower()
 
 
-def _declared(metadata: Any) -> Iterator[EntryPoint]:
-    path = metadata / "entry_points.txt"
-    try:
-        text = path.read_bytes().decode("utf-8-sig", errors="replace")
-    except OSError:
-        return
+def _declared(place: str, metadata: str, content: bytes) -> Iterator[EntryPoint]:
+    text = content.decode("utf-8-sig", errors="replace")
     group = ""
     for line in map(str.strip, text.splitlines()):
         if line.startswith("["):
             group = line.strip("[]")
         elif group.startswith(_GROUP_PREFIX) and line and not line.startswith(("#", ";")):
             if entry := _ENTRY.fullmatch(line):
-                yield EntryPoint(group, entry[1], entry[2], entry[3], metadata)
+                yield EntryPoint(group, entry[1], entry[2], entry[3], place, metadata)
             else:
+                path = os.path.join(place, metadata, "entry_points.txt")
                 warnings.warn(f"ignored the malformed line {line!r} of {path}", stacklevel=1)

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeGuard, TypeVar
 
 import pluggy
 
 from opdock.backend import hookspecs
 from opdock.backend.claims import Claim, KernelEntry, RewriteEntry
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
+from opdock.backend.decorators import Backend
 from opdock.backend.entry_points import EntryPoint
 from opdock.errors import BackendError, ConfigError, describe, unknown_name
 from opdock.ir import HOST, Layout, Node, Operand
@@ -80,8 +81,26 @@ class Plugin:
             name: partial(self._apply_rule, name, rule)
             for name, rule in (self.hooks.opdock_custom_ops() or {}).items()
         }
-        self.entries = _by_operator(self.hooks.opdock_kernels(), KernelEntry)
+        self._families = implementation if _has_families(implementation) else None
+        if self._families is None:
+            self.entries = _by_operator(self.hooks.opdock_kernels(), KernelEntry)
         self.rewrites = _by_operator(self.hooks.opdock_rewrites(), RewriteEntry)
+
+    @cached_property
+    def entries(self) -> dict[str, list[KernelEntry]]:
+        """All its kernels. For a backend with families, that imports them all."""
+        with blaming(self.id, "to load"):
+            return _by_operator(self.hooks.opdock_kernels(), KernelEntry)
+
+    def kernels_for(self, op: str) -> Iterator[KernelEntry]:
+        if self._families is None or "entries" in vars(self):
+            yield from self.entries.get(op, ())
+            return
+        with blaming(self.id, "to load"):
+            yield from self._families.kernels_for(op)
+
+    def has_kernel(self, op: str) -> bool:
+        return any(self.kernels_for(op))
 
     def claims(self, op: str | None = None) -> list[Claim]:
         """Its kernels and then its rewrites, for `op` or for all operators."""
@@ -112,7 +131,8 @@ class Plugin:
     def check_operator_names(self, custom_ops: Mapping[str, Any]) -> None:
         """Raise for a kernel whose name differs from an operator's only by case or underscores."""
         known = {name.replace("_", "").casefold(): name for name in [*OPERATORS, *custom_ops]}
-        for op in {*self.entries, *self.rewrites} - OPERATORS.keys() - custom_ops.keys():
+        listed = self.entries if self._families is None else ()  # `conform` checks the others
+        for op in {*listed, *self.rewrites} - OPERATORS.keys() - custom_ops.keys():
             if meant := known.get(op.replace("_", "").casefold()):
                 problem = unknown_name("operator", op, [meant])
                 kind = self.claims(op)[0].kind
@@ -124,7 +144,7 @@ class Plugin:
             kind = "custom" if isinstance(node.attrs, Custom) else "standard"
             return f"no kernel for the {kind} operator {node.op}"
         reason, unlisted_type = None, None
-        for entry in self.entries.get(node.op, ()):
+        for entry in self.kernels_for(node.op):
             if unlisted := entry.unlisted_type(node):
                 unlisted_type = unlisted_type or unlisted
                 continue
@@ -157,6 +177,11 @@ class Plugin:
         return outputs
 
 
+def _has_families(implementation: object) -> TypeGuard[Backend]:
+    """A subclass may list other kernels than its families have, so it is asked for them all."""
+    return type(implementation) is Backend and bool(implementation.families)
+
+
 def _by_operator(
     given: Iterable[object] | None, entry_type: type[_Claim]
 ) -> dict[str, list[_Claim]]:
@@ -180,8 +205,20 @@ def _register_installed(implementation: object) -> pluggy.PluginManager:
     return _installed[id(implementation)]
 
 
+class _Manager(pluggy.PluginManager):
+    """Passes over the members that `Backend` and the hooks' module have for other purposes."""
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        if type(plugin) is Backend and hasattr(Backend, name) and name not in _HOOK_NAMES:
+            return None
+        return super().parse_hookimpl_opts(plugin, name)
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
+        return super().parse_hookspec_opts(module_or_class, name) if name in _HOOK_NAMES else None
+
+
 def _register(implementation: object) -> pluggy.PluginManager:
-    manager = pluggy.PluginManager(hookspecs.PROJECT)
+    manager = _Manager(hookspecs.PROJECT)
     manager.add_hookspecs(hookspecs)
     for name in dir(implementation):
         if not name.startswith(_HOOK_PREFIX) or not callable(getattr(implementation, name)):

@@ -61,8 +61,9 @@ class ActiveBackend:
 
     def must_be_asked_again(self, node: Node[Any]) -> bool:
         """Whether its answer may be another at another shape, though no guard says so."""
-        may_take = node.op in self.plugin.entries or isinstance(node.attrs, Permute)
-        return not self.plugin.open_sizes and may_take and node.is_open
+        if self.plugin.open_sizes or not node.is_open:
+            return False
+        return isinstance(node.attrs, Permute) or self.plugin.has_kernel(node.op)
 
     def _permute_kernel(self, node: Node[Any]) -> type[Kernel] | str:
         with blaming(self.id, f"to offer a kernel for {node}"):

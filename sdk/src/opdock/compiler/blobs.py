@@ -88,7 +88,7 @@ def _local_key(key: str, backend: ActiveBackend) -> str | None:
     entry_point = backend.plugin.entry_point
     if entry_point is None and not backend.plugin.version:
         return None
-    package = entry_point and (entry_point.metadata.name, _file_stamps(entry_point.module))
+    package = entry_point and (entry_point.metadata, _file_stamps(entry_point.module))
     facts = [key, _file_stamps("opdock"), package, dict(backend.settings.options)]
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=repr).encode()).hexdigest()
 

@@ -96,7 +96,7 @@ class PartWriter:
             if not way.nodes or any(part not in late for part in taken):
                 return way
             if way.rewrites:
-                known = (part for part in way.work if part.op in backend.plugin.entries)
+                known = (part for part in way.work if backend.plugin.has_kernel(part.op))
                 nearest = next(iter(taken), None) or next(known, way.work[0])
                 deeper = self._after_rewriting.get((backend, nearest))
                 reasons.append(deeper or self.refusal(backend, nearest) or late[nearest])
@@ -212,8 +212,9 @@ def is_alike(x: Operand, y: Operand) -> bool:
 def _may_want_definition(backend: ActiveBackend, node: Node[Any]) -> bool:
     """Writing the parts may expand weights, which is wasted on a backend that cannot use them."""
     plain, plugin = node.attrs.stands_for, backend.plugin
-    is_claimed = plain is None or plain in plugin.entries or plain in plugin.rewrites
-    return type(node.attrs) in DEFINITIONS and is_claimed
+    if type(node.attrs) not in DEFINITIONS:
+        return False
+    return plain is None or plain in plugin.rewrites or plugin.has_kernel(plain)
 
 
 def _mismatch(results: Sequence[Any], outputs: Sequence[Operand]) -> str | None:

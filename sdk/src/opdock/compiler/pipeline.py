@@ -1,6 +1,5 @@
 """The passes in order."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,9 +29,8 @@ from opdock.formats.source import SourceGraph, SourceModel
 from opdock.garbage import rare_collections
 from opdock.ir import Constants, Graph, Operand
 from opdock.ir.sizes import Evaluation, Values, recording, size_of
+from opdock.log import log
 from opdock.settings import Settings
-
-_log = logging.getLogger(__name__)
 
 
 class Compiler:
@@ -158,10 +156,8 @@ class Compiler:
             if schedule is None:
                 raise BackendError("a backend gave two answers to whether it takes one node")
             outline.guards, outline.verdicts = decided.guards, selection.verdicts
-            tasks = schedule.tasks
-            _log.debug(
-                "planned %d steps in %d tasks", sum(len(x.placed) for x in tasks), len(tasks)
-            )
+            steps = sum(len(task.placed) for task in schedule.tasks)
+            log(__name__, "debug", "planned %d steps in %d tasks", steps, len(schedule.tasks))
             return outline, schedule
 
     def _select(

@@ -1,6 +1,6 @@
 """Telling a file's format from its content. A reader is imported when a file needs it."""
 
-from importlib.util import find_spec
+import os
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.file import ModelFile
@@ -26,7 +26,7 @@ def read_model(file: ModelFile, limits: Limits) -> SourceModel:
         from opdock.formats.compiled.reader import read_compiled
 
         return read_compiled(content, limits)
-    is_folder = not content and (file.attachments or (file.path and file.path.is_dir()))
+    is_folder = not content and (file.attachments or (file.path and os.path.isdir(file.path)))
     if is_folder or content.startswith(ZIP_START):
         from opdock.formats.nnpackage.reader import read_nnpackage
 
@@ -40,5 +40,7 @@ def read_model(file: ModelFile, limits: Limits) -> SourceModel:
 
 
 def require_protobuf() -> None:
-    if find_spec("google") is None or find_spec("google.protobuf") is None:
-        raise UnsupportedError("ONNX models need protobuf: pip install 'opdock[onnx]'")
+    try:
+        import google.protobuf  # noqa: F401
+    except ImportError:
+        raise UnsupportedError("ONNX models need protobuf: pip install 'opdock[onnx]'") from None

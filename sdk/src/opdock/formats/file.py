@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import field
-from pathlib import Path
 from typing import TypeAlias
 
 from opdock.errors import ModelError
@@ -20,7 +19,8 @@ class ModelFile:
     """What errors call the model."""
     content: bytes
     """Empty for a folder."""
-    path: Path | None = None
+    path: str | None = None
+    """Absolute."""
     attachments: dict[str, bytes] = field(default_factory=dict)
     """Each other file that a reader has opened, by its relative name. Readers look here first."""
 
@@ -32,9 +32,12 @@ class ModelFile:
             return cls("the model's bytes", bytes(source))
         if not isinstance(source, str | os.PathLike):
             raise ModelError(f"a model is a path or bytes, not {type(source).__name__}")
-        path = Path(source)
+        path = os.fspath(source)
         try:
-            return cls(str(path), b"" if path.is_dir() else read_content(path), path.absolute())
+            content = b"" if os.path.isdir(path) else read_content(path)
+            return cls(
+                path, content, path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+            )
         except OSError as error:
             raise ModelError(f"cannot read {path}: {error.strerror}") from error
         except ValueError as error:

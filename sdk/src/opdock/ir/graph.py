@@ -72,7 +72,7 @@ class Node(Generic[_Attributes_co]):
 
     def with_inputs(self, change: Callable[[Operand], Operand]) -> "Node[_Attributes_co]":
         """This node with `change` applied to each input that is present."""
-        inputs = tuple(None if x is None else change(x) for x in self.inputs)
+        inputs = tuple([x and change(x) for x in self.inputs])
         return self if inputs == self.inputs else changed(self, inputs=inputs)
 
     def transposed(self, axes: Axes) -> "Node[_Attributes_co]":

@@ -24,9 +24,13 @@ class Layout(enum.StrEnum):
 
     def axes_to(self, other: "Layout") -> Axes:
         """The transposition that takes an array from this layout to `other`."""
-        if self is other or Layout.UNKNOWN in (self, other):
-            return (0, 1, 2, 3)
-        return tuple(map(self.index, other))
+        return _AXES.get((self, other), (0, 1, 2, 3))
+
+
+_AXES: dict[tuple[str, str], Axes] = {
+    ("NHWC", "NCHW"): (0, 3, 1, 2),
+    ("NCHW", "NHWC"): (0, 2, 3, 1),
+}
 
 
 @dataclass(frozen=True)

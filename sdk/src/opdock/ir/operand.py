@@ -1,6 +1,5 @@
 """Tensors: as a plan holds them, and as a model declares them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import field
 from typing import TypeVar
@@ -11,6 +10,7 @@ from opdock.ir.dtypes import DTYPES, Array, DType, Shape
 from opdock.ir.layout import Axes, permuted
 from opdock.ir.quantization import Quantization
 from opdock.ir.sizes import Evaluation, Size
+from opdock.ir.sizes.size import product
 from opdock.records import dataclass
 
 _Result = TypeVar("_Result", bound="Operand | None")
@@ -33,7 +33,7 @@ class Operand:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return product(self.shape)
 
     @property
     def nbytes(self) -> int:

@@ -1,13 +1,12 @@
 """One signature of a loaded model, as opdock's own tools see it. `Model` is its public face."""
 
 import copy
-import logging
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -22,18 +21,19 @@ from opdock.formats.file import ModelFile
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.garbage import rare_collections
 from opdock.ir import Array, Shape, TensorSpec
+from opdock.log import log
 from opdock.mapped import release_contents
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.locks import ForkSafeLock
 from opdock.runtime.observer import Observer
 from opdock.runtime.open_sizes import default_shapes, is_open, stated_shapes
-from opdock.runtime.plan import Plan, latest_steps
 from opdock.runtime.routine import Planning, Routine
 from opdock.runtime.state import State
 from opdock.settings import Settings
 
-_log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from opdock.runtime.plan import Plan
 
 
 class LoadedModel:
@@ -63,9 +63,8 @@ class LoadedModel:
                 release_contents(loaded.source.contents)
             loaded.planned()
         backends = ", ".join(loaded.compiler.backends.by_id)
-        _log.info(
-            "loaded %r on %s, %d thread(s)", file.name, backends, loaded.settings.thread_count
-        )
+        threads = loaded.settings.thread_count
+        log(__name__, "info", "loaded %r on %s, %d thread(s)", file.name, backends, threads)
         return loaded if signature is None else loaded.with_signature(signature).planned()
 
     def with_signature(self, name: str | None) -> Self:
@@ -94,7 +93,7 @@ class LoadedModel:
                     raise
             plugins = [backend.plugin for backend in self.compiler.backends.by_id.values()]
             for op, reason in self.source.foreign_ops.items():
-                if not any(op in plugin.entries for plugin in plugins):
+                if not any(plugin.has_kernel(op) for plugin in plugins):
                     problems.setdefault(op, [reason])
             if problems:
                 raise UnplacedError(problems)
@@ -179,11 +178,15 @@ class LoadedModel:
         with naming(self.file):
             return self._plan_for(shapes, tensors)
 
-    def latest_plan(self) -> Plan:
+    def latest_plan(self) -> "Plan":
+        from opdock.runtime.plan import Plan
+
         routine = self._latest_routine()
         return Plan.of(routine.latest(), self._dispatcher().pending, self.compiler)
 
     def latest_steps(self) -> list[Step]:
+        from opdock.runtime.plan import latest_steps
+
         return latest_steps(self._latest_routine().latest())
 
     def _latest_routine(self) -> Routine:

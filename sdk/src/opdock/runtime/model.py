@@ -1,14 +1,16 @@
 """A loaded model."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from opdock.formats.file import ModelFile, ModelSource
 from opdock.ir import Array, TensorSpec
 from opdock.runtime.loaded import LoadedModel
-from opdock.runtime.plan import Plan
-from opdock.runtime.stream import Stream
 from opdock.settings import ConfigSource, Settings, resolve_settings
+
+if TYPE_CHECKING:
+    from opdock.runtime.plan import Plan
+    from opdock.runtime.stream import Stream
 
 
 def load(
@@ -53,7 +55,7 @@ class Model:
         return tuple(self._loaded.source.signatures)
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> "Plan":
         """The plan of the latest run. Before any, open sizes take likely values."""
         return self._loaded.latest_plan()
 
@@ -67,11 +69,13 @@ class Model:
         names = [outputs] if isinstance(outputs, str) else list(outputs)
         return dict(zip(names, self._run(inputs, tensors=names), strict=True))
 
-    def stream(self, carry: Mapping[str, str] | None = None) -> Stream:
+    def stream(self, carry: Mapping[str, str] | None = None) -> "Stream":
         """A series of runs with a state of its own.
 
         `carry` maps outputs to the inputs that they become in the next run, with `*` for any text.
         """
+        from opdock.runtime.stream import Stream
+
         self._loaded.require_open()
         return Stream(self._loaded, {} if carry is None else carry)
 

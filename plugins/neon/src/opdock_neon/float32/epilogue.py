@@ -1,10 +1,9 @@
 """What a convolution can do to its sums on their way to memory."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from opdock import Node, Operand, ops
 from opdock.sizes import same
@@ -18,7 +17,7 @@ _LARGEST_MODERATE = 1024
 _LEAST_NORMAL = np.finfo(np.float32).tiny
 
 
-def is_moderate(constants: ArrayLike) -> bool:
+def is_moderate(constants: Array | Sequence[float] | float) -> bool:
     """Whether arithmetic with these may be regrouped, at no more cost than its rounding.
 
     Larger constants could overflow, or round the data away, in one order and not in the other.
@@ -28,8 +27,7 @@ def is_moderate(constants: ArrayLike) -> bool:
     return bool(np.all((sizes == 0) | ((sizes >= _LEAST_NORMAL) & (sizes <= _LARGEST_MODERATE))))
 
 
-@dataclass(frozen=True)
-class Epilogue:
+class Epilogue(NamedTuple):
     """activation(bias + sum + residual). The kernel's node holds the residual."""
 
     bias: Array
@@ -46,7 +44,7 @@ class Epilogue:
         """This linear epilogue with a clamp."""
         if bounds == _UNBOUNDED:
             return self
-        return replace(self, kind=ActivationKind.clamp, parameters=bounds)
+        return self._replace(kind=ActivationKind.clamp, parameters=bounds)
 
     def followed_by(self, node: Node[Any]) -> Self | None:
         """The epilogue that also does `node`, whose one variable input is this one's result."""
@@ -61,7 +59,7 @@ class Epilogue:
             case ops.Clip(low=low, high=high):
                 return self.clamped((low, high))
             case ops.HardSwish():
-                return replace(self, kind=ActivationKind.hard_swish, parameters=(1.0, 0.0))
+                return self._replace(kind=ActivationKind.hard_swish, parameters=(1.0, 0.0))
             case ops.LeakyRelu(alpha=alpha):
                 return self._with_slopes(np.full(self.bias.size, alpha))
             case ops.PRelu() if values is not None and node.inputs[0].data is None:
@@ -71,7 +69,7 @@ class Epilogue:
     def _with_slopes(self, slopes: Array) -> Self | None:
         if not is_moderate(slopes):
             return None
-        return replace(self, kind=ActivationKind.prelu, slopes=slopes)
+        return self._replace(kind=ActivationKind.prelu, slopes=slopes)
 
     def _rescaled(self, node: Node[Any]) -> Self | None:
         values = _per_channel_constant(node, 1)
@@ -85,12 +83,12 @@ class Epilogue:
             parameters = scale, shift + value
         else:
             return None
-        return replace(self, parameters=parameters) if is_moderate(parameters) else None
+        return self._replace(parameters=parameters) if is_moderate(parameters) else None
 
     def repeated(self, pixels: int) -> Self:
         """For sums whose channels are those of so many output pixels."""
         slopes = None if self.slopes is None else np.tile(self.slopes, pixels)
-        return replace(self, bias=np.tile(self.bias, pixels), slopes=slopes)
+        return self._replace(bias=np.tile(self.bias, pixels), slopes=slopes)
 
     def native(self, residual: Operand | None = None) -> _native.Epilogue:
         channels = 0 if residual is None else residual.shape[-1]

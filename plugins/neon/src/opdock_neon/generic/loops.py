@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from opdock import Operand
 from opdock_neon import _native
@@ -26,7 +26,9 @@ def scalar(value: float, like: Operand) -> Operand:
     return constant(np.array(value).astype(like.dtype))
 
 
-def retyped(result: Operand, purpose: str, like: Operand, dtype: DTypeLike) -> Operand:
+def retyped(
+    result: Operand, purpose: str, like: Operand, dtype: np.dtype[Any] | type | str
+) -> Operand:
     """A tensor on the way to `result`, with the shape of `like` and a plain type."""
     values = temporary(result, purpose, like.shape)
     return replace(values, dtype=np.dtype(dtype), quantization=None)

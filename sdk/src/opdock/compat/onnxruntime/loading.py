@@ -30,7 +30,7 @@ def open_file(source: ModelSource, options: SessionOptions) -> tuple[ModelFile, 
         raise errors.NoSuchFile(str(error)) from error
     file.attachments.update(options._files)
     if file.path is None and (folder := options._entries.get(_WEIGHTS_FOLDER)):
-        file = replace(file, path=Path(folder, "model.onnx").absolute())
+        file = replace(file, path=str(Path(folder, "model.onnx").absolute()))
     is_edited = bool(options._initializers) or environment.seed is not None
     proto = _parse(file, with_weights=is_edited)
     if options._initializers:
@@ -64,12 +64,13 @@ def translated(error: BackendError | ModelError, usual: type[ModelError]) -> Opd
 
 def save_copy(file: ModelFile, path: Path) -> None:
     """For `optimized_model_filepath`. A program will load that, and the model itself will do."""
-    is_beside = file.path is not None and file.path.parent.resolve() == path.parent.resolve()
+    own = None if file.path is None else Path(file.path)
+    is_beside = own is not None and own.parent.resolve() == path.parent.resolve()
     if path.suffix == ".ort" or (file.attachments and not is_beside):
         raise errors.NotImplemented(
             f"cannot write {path}: only an .onnx file can be, and beside any external weights"
         )
-    if not (file.path and file.path.resolve() == path.resolve()):
+    if not (own and own.resolve() == path.resolve()):
         try:
             with whole_file(path) as stream:
                 stream.write(file.content)

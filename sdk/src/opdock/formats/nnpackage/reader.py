@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from opdock.errors import ModelError, locating
@@ -27,7 +28,7 @@ def read_nnpackage(file: ModelFile, limits: Limits) -> SourceModel:
     if file.content or file.path is None:
         files = Archive(file.content, limits)
     else:
-        files = Folder(file.path, file.attachments)
+        files = Folder(Path(file.path), file.attachments)
     manifest = _manifest(files)
     names = _names(manifest, "models")
     require(names, f"{MANIFEST} lists no models")

@@ -1,7 +1,7 @@
 """Weights that lie in files beside the model."""
 
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from opdock.errors import ModelError
 from opdock.formats.file import ModelFile
@@ -10,6 +10,9 @@ from opdock.formats.onnx.in_place import OWN_FILE
 from opdock.ir import Limits
 from opdock.mapped import read_content
 from opdock.ops.checks import require
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class ExternalData:
@@ -20,7 +23,7 @@ class ExternalData:
 
     def read(self, place: Mapping[str, str]) -> memoryview:
         """The bytes that a tensor's `location`, `offset` and `length` stand for."""
-        location = str(PurePosixPath(place.get("location", "")))
+        location = place.get("location", "")
         content = memoryview(self._content(location))
         offset = _count(place, "offset", 0)
         length = _count(place, "length", max(len(content) - offset, 0))
@@ -33,6 +36,9 @@ class ExternalData:
     def _content(self, location: str) -> bytes:
         if location == OWN_FILE:
             return self._file.content
+        from pathlib import PurePosixPath  # most models have no other file
+
+        location = str(PurePosixPath(location))
         if location not in self._file.attachments:
             self._file.attachments[location] = self._load(location)
         return self._file.attachments[location]
@@ -50,10 +56,12 @@ class ExternalData:
         require(not is_pointer, f"{location!r} is a Git LFS pointer; fetch it with `git lfs pull`")
         return content
 
-    def _locate(self, location: str) -> Path:
-        model = self._file.path
-        if model is None:
+    def _locate(self, location: str) -> "Path":
+        from pathlib import Path
+
+        if self._file.path is None:
             raise ModelError(f"its data are in the file {location!r}: load the model by its path")
+        model = Path(self._file.path)
         outside = f"its data are in {location!r}, outside the model's folder"
         require(not Path(location).anchor and ".." not in Path(location).parts, outside)
         path = (model.parent / location).resolve()

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from opdock.errors import ModelError
 from opdock.formats.onnx import tables
+from opdock.mapped import read_content
 from opdock.ops.checks import require
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     )
 else:
     _pool = descriptor_pool.DescriptorPool()
-    _pool.AddSerializedFile(tables.DESCRIPTOR.read_bytes())
+    _pool.AddSerializedFile(read_content(tables.DESCRIPTOR))
 
     def _message(name: str) -> type:
         return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"onnx.{name}"))

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 
 from opdock.errors import ModelError, UnsupportedError, located
-from opdock.formats.branch import Branch
-from opdock.formats.loop import Loop
 from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.formats.tflite.binding import Binder
 from opdock.formats.tflite.constants import ConstantReader
@@ -161,7 +159,10 @@ class _Graph:
 
     def _control(
         self, scope: Scope, operation: Operation, inputs: list[str | None], outputs: list[str]
-    ) -> Branch | Loop:
+    ) -> Lowering:
+        from opdock.formats.branch import Branch  # most models have none
+        from opdock.formats.loop import Loop
+
         require(None not in inputs, "an input is absent")
         handles = tuple(map(self._handles.get, inputs))
         if operation.op == "IF":

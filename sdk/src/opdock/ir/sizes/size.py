@@ -1,5 +1,6 @@
 """An open size, which takes the place of an integer."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -164,6 +165,18 @@ def is_positive(size: int) -> int:
     if isinstance(size, Size):
         return from_expression(functions.is_positive(size.expression))
     return int(size > 0)
+
+
+def product(sizes: Sequence[int]) -> int:
+    """`math.prod`, which is quick for a shape that has been multiplied before."""
+    if Size not in map(type, sizes):
+        return math.prod(sizes)
+    return _product(*[size.expression if type(size) is Size else size for size in sizes])
+
+
+@remembered
+def _product(*factors: Polynomial | int) -> int:
+    return math.prod(from_expression(x) if isinstance(x, Polynomial) else x for x in factors)
 
 
 def _applied(function: Function, simplest: _Rule, sizes: Sequence[int]) -> int:

@@ -3,10 +3,10 @@
 `tools/onnx_tables.py` writes both files from that package, which is under the Apache License 2.0.
 """
 
-from pathlib import Path
+import os
 
-DESCRIPTOR = Path(__file__).with_name("onnx.desc")
+DESCRIPTOR = os.path.join(os.path.dirname(__file__), "onnx.desc")
 """The format's protocol buffer messages, as a serialized `FileDescriptorProto`."""
 
-SCHEMAS = Path(__file__).with_name("schemas.json")
+SCHEMAS = os.path.join(os.path.dirname(__file__), "schemas.json")
 """The newest opset, and the fields of a `Schema` for each version of each operator."""
