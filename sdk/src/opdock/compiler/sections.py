@@ -10,6 +10,7 @@ from opdock import ops
 from opdock.ir import Graph, Node, Operand
 from opdock.ir.sizes import Symbol, follows_turn
 from opdock.ops.checks import may_refuse_values
+from opdock.ops.indexing import Overwrite
 from opdock.ops.sizes import Reading
 
 Part: TypeAlias = Graph | Node[Any]
@@ -35,7 +36,7 @@ def cut(graph: Graph, *, at_control: bool) -> list[Part]:
     needed = {x.name for x in parts[0].inputs}
     for nodes in filter(None, reversed(groups)):
         written = (y for node in nodes for y in node.outputs)
-        if isinstance(nodes[0].attrs, Reading) or _counts_turns(nodes[0]):
+        if isinstance(nodes[0].attrs, Reading | Overwrite) or _counts_turns(nodes[0]):
             parts.append(nodes[0])
         else:
             outputs = tuple(y for y in written if nodes[0].attrs.decides or y.name in needed)

@@ -108,6 +108,12 @@ class ScatterNd(Operator):
         return x.result()
 
 
+class Overwrite(ScatterNd):
+    """A scatter into `x` itself. The core does it between two sections, so no backend meets it."""
+
+    decides = True
+
+
 @dataclass(frozen=True)
 class ScatterElements(AlongAxis):
     """A copy of `x`, with each update combined in turn into the element that its index picks."""

@@ -27,6 +27,7 @@ class Dispatcher:
         self.latest: Routine | None = None
         self.pending: str | None = None
         """Where `latest` stops short, if it was made with no values to go by."""
+        self.output_count = len(source.outputs)
         self._source = source
         self._signature = signature
         self._planning = planning
@@ -85,7 +86,7 @@ class Dispatcher:
             routine.plan_ahead(pattern.sizes_of(arrays))
             self.latest, self.pending, self._short_way = routine, lowered.pending, []
             if lowered.pending:
-                return [None] * len(self._source.outputs)
+                return [None] * self.output_count
             return _shapes(routine.graph, pattern.sizes_of(arrays))
 
     def _run_first_fitting(

@@ -13,10 +13,9 @@ from opdock.ops.control import GuardError
 from opdock.runtime.control import ControlFlow
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.inputs import checked_inputs
+from opdock.runtime.overwrites import Carried, run_in_place
 from opdock.runtime.routine import Routine, Run, Sizes
-
-Carried: TypeAlias = tuple[tuple[int, int], ...]
-"""The position of each carried input, and that of the output which it comes from."""
+from opdock.runtime.state import LEAST_OVERWRITTEN_BYTES
 
 Stores: TypeAlias = dict[tuple[int, ...], Array]
 """A stream's memory for its caches, by the positions of the inputs that are views of it."""
@@ -30,6 +29,7 @@ class KvCaches:
     def __init__(self, signature: Signature, sources: Mapping[str, str]) -> None:
         """`sources` has the name of the output that each carried input comes from."""
         specs = list(enumerate(signature.inputs))
+        self._specs = signature.inputs
         self._sources = [(at, sources[spec.name]) for at, spec in specs if spec.name in sources]
         self._free = {at: spec for at, spec in specs if spec.name not in sources}
         self._usual = self._carried([spec.name for spec in signature.outputs])
@@ -57,7 +57,9 @@ class KvCaches:
             with suppress(GuardError):
                 results, self._stores = caching.run(arrays, held, pattern.sizes_of(arrays))
                 return results
-        return None
+        if all(given[position].nbytes < LEAST_OVERWRITTEN_BYTES for position, _ in carried):
+            return None
+        return run_in_place(dispatcher, checked_inputs(self._specs, given), carried)
 
 
 class _CachingRoutine:

@@ -29,7 +29,7 @@ from opdock.runtime.locks import ForkSafeLock
 from opdock.runtime.observer import Observer
 from opdock.runtime.open_sizes import default_shapes, is_open, stated_shapes
 from opdock.runtime.routine import Planning, Routine
-from opdock.runtime.state import State
+from opdock.runtime.state import LEAST_OVERWRITTEN_BYTES, State
 from opdock.settings import Settings
 
 if TYPE_CHECKING:
@@ -129,9 +129,10 @@ class LoadedModel:
             with state.lock.current:
                 variables = state.variables or self._start(state)
                 before = [*map(variables.__getitem__, names)]
-                if observer or not (results := dispatcher.run_again((*given, *before))):
+                is_short = observer is None and not state.has_large_variables
+                if not (is_short and (results := dispatcher.run_again((*given, *before)))):
                     arrays = given if is_checked else checked_inputs(signature.inputs, given)
-                    results = dispatcher.run([*arrays, *before], observer)
+                    results = _run_on(dispatcher, arrays, before, state, observer)
                 for name in reversed(names):
                     variables[name] = results.pop()
             return results
@@ -155,6 +156,8 @@ class LoadedModel:
 
     def _start(self, state: State) -> dict[str, Array]:
         state.variables = self.first_values()
+        sizes = (array.nbytes for array in state.variables.values())
+        state.has_large_variables = max(sizes, default=0) >= LEAST_OVERWRITTEN_BYTES
         return state.variables
 
     def first_values(self) -> dict[str, Array]:
@@ -248,6 +251,25 @@ class LoadedModel:
                     signature.graph, signature, self._planning
                 )
             return self._dispatchers[signature]
+
+
+def _run_on(
+    dispatcher: Dispatcher,
+    inputs: Sequence[Array],
+    variables: Sequence[Array],
+    state: State,
+    observer: Observer | None,
+) -> list[Array]:
+    """The variables come last, among the inputs and among the outputs."""
+    arrays = [*inputs, *variables]
+    if state.has_large_variables and state.may_overwrite and observer is None:
+        from opdock.runtime.overwrites import run_in_place
+
+        first = dispatcher.output_count - len(variables)
+        carried = [(len(inputs) + at, first + at) for at in range(len(variables))]
+        if results := run_in_place(dispatcher, arrays, carried):
+            return results
+    return dispatcher.run(arrays, observer)
 
 
 def _named(file: ModelFile, error: MemoryError | ModelError) -> ModelError:

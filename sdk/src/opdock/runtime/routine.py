@@ -1,7 +1,7 @@
 """A graph as the runtime holds it: its guards, and its sections with their schedules."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from opdock.errors import BackendError
 from opdock.ir import Array, Graph, Node
 from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
 from opdock.ops.control import GuardError
+from opdock.ops.indexing import Overwrite
 from opdock.ops.sizes import Expect, ReadSizes
 from opdock.records import dataclass
 from opdock.runtime.control import ControlFlow
@@ -43,6 +44,8 @@ class Run(NamedTuple):
 
     control: ControlFlow
     observer: Observer | None = None
+    overwrite: Callable[..., Array] | None = None
+    """Does an `Overwrite`, given its attributes and its inputs."""
 
 
 class Routine:
@@ -73,11 +76,11 @@ class Routine:
             self._parts, self._guards_after, self._last_reads, strict=True
         ):
             ports = part.graph if isinstance(part, Section) else part
-            given = [tensors[x.name] for x in ports.inputs]
+            given = [tensors[x.name] if x.data is None else x.data for x in ports.inputs]
             results = (
                 part.run(given, sizes, run)
                 if isinstance(part, Section)
-                else _do(part, given, sizes)
+                else _do(part, given, sizes, run)
             )
             tensors.update(zip((y.name for y in ports.outputs), results, strict=True))
             for name in done:
@@ -254,12 +257,12 @@ def _last_reads(parts: Sequence[Part]) -> list[set[str]]:
     later: set[str] = set()
     by_part = []
     for part in reversed(parts):
-        by_part.append({x.name for x in part.inputs} - later)
+        by_part.append({x.name for x in part.inputs if x.data is None} - later)
         later |= by_part[-1]
     return by_part[::-1]
 
 
-def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes) -> list[Array]:
+def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:
     """A node between sections."""
     match node.attrs:
         case ReadSizes(defines=symbols):
@@ -267,6 +270,9 @@ def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes) -> list[Array]:
         case Expect(values=values):
             if given[0].shape != values.shape or given[0].tobytes() != values.tobytes():
                 raise GuardError
+        case Overwrite() as attrs:
+            assert run.overwrite is not None
+            return [run.overwrite(attrs, *given)]
         case ops.Sizes(values=values, shape=shape, dtype=dtype):
             return [np.array(Evaluation(sizes)(values), dtype).reshape(shape)]
     return []

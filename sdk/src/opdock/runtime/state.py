@@ -8,6 +8,9 @@ from opdock.runtime.locks import ForkSafeLock
 if TYPE_CHECKING:
     from opdock.runtime.kv_cache import KvCaches
 
+LEAST_OVERWRITTEN_BYTES = 2 << 20
+"""Copying less takes no longer than cutting a program in two, as `overwrites.py` does."""
+
 
 class State:
     """The variables of one stream. Runs that use them take turns, and a failed one changes none."""
@@ -16,6 +19,9 @@ class State:
         self.lock = ForkSafeLock()
         self.variables: dict[str, Array] = {}
         """Empty while they are as at load."""
+        self.may_overwrite = True
+        """False if someone needs the arrays that a run started from."""
+        self.has_large_variables = False
         self.caches: KvCaches | None = None
         """Present once the stream carries something."""
 

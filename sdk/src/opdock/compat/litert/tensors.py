@@ -24,6 +24,7 @@ class Tensors:
     def __init__(self, model: LoadedModel, subgraph: Subgraph) -> None:
         """The signature of `model` is any that calls `subgraph`."""
         self._model = model
+        model.state.may_overwrite = False  # `_intermediates` makes a run again
         self._subgraph = subgraph
         self._signature = signature = model.signature
         self._index_of = {name: index for index, name in enumerate(subgraph.names)}

@@ -76,12 +76,14 @@ def tensor_scatter(
 ) -> Operand:
     axis = checked_axis(axis, update.rank)
     require(axis > 0, "the sequence cannot run along the batch axis")
-    places = g.positions(update.shape[axis], axis, update.rank)
+    rows = update.shape[: axis + 1]
+    *outer, places = (g.positions(size, at, len(rows)) for at, size in enumerate(rows))
     if starts is not None:
-        places = g.add(places, g.along(starts, 0, update.rank))
+        places = g.add(places, g.along(starts, 0, len(rows)))
     if mode == "circular":
         places = g.binary(ops.Mod(), places, cache.shape[axis])
-    return g.op(ops.ScatterElements(axis), cache, g.expand(places, update.shape), update)
+    indices = g.stack([g.expand(one, rows) for one in (*outer, places)], -1)
+    return g.op(ops.ScatterNd(), cache, indices, update)
 
 
 @lowers("ReverseSequence")
