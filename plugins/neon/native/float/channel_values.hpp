@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
+#include "core/aligned.hpp"
 #include "float/microkernels.hpp"
 
 namespace opdock {
@@ -13,9 +15,9 @@ template <class T>
 class ChannelValues {
  public:
   ChannelValues() = default;
-  ChannelValues(std::vector<T> values) : size_(length(values)) {
-    values.resize(size_ + kMostFloatLanes);
-    const auto held = std::make_shared<const std::vector<T>>(std::move(values));
+  ChannelValues(const std::vector<T>& values) : size_(length(values)) {
+    const auto held = std::make_shared<AlignedVector<T>>(size_ + kMostFloatLanes);
+    std::copy(values.begin(), values.end(), held->begin());
     data_ = {held, held->data()};
   }
 

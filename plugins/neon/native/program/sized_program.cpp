@@ -46,7 +46,11 @@ void SizedProgram::resize(const std::vector<Index>& symbols) {
   std::swap(table_, previous_table_);
   program_->formulas.evaluate(symbols, table_);
   bool must_arrange = is_first || has_changed(program_->byte_entries);
-  if (must_arrange) {
+  const auto is_emptied_or_filled = [&](Index entry) {
+    return (table_[entry] > 0) != (previous_table_[entry] > 0);
+  };
+  const std::vector<Index>& bytes = program_->byte_entries;
+  if (is_first || std::any_of(bytes.begin(), bytes.end(), is_emptied_or_filled)) {
     find_running_steps();
     for (Index step = 0; step < length(by_step_); ++step) configure(step);
   } else {
