@@ -1,6 +1,8 @@
 """Open sizes compute as integers do, and a decision about them holds wherever its guards do."""
 
 import operator
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -111,3 +113,14 @@ def test_nothing_reads_a_size_without_a_guard(read):
     with recording(at((3, 0))) as decided:
         read(N)
     assert not Evaluation(at((4, 0))).passes(decided.guards)
+
+
+def test_threads_that_make_one_size_get_the_same():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            first, *others = pool.map(lambda _: tuple(N + k for k in range(10_000)), range(3))
+    finally:
+        sys.setswitchinterval(usual)
+    assert all(same(first, other) for other in others)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import opdock
+from opdock.compiler.schedule import Planned
 from support.arrays import noise
 from support.small_models import accumulator, convolution
 from support.toy_backends import only, toy_backend
@@ -86,3 +87,20 @@ def test_the_default_thread_count_respects_affinity(monkeypatch):
     finally:
         os.sched_setaffinity(0, allowed)
     assert counts == [opdock.usable_cpus(), 1]
+
+
+def test_a_thread_that_waits_for_a_schedule_keeps_no_other_from_one():
+    """It may wait for the model's lock, which the other holds."""
+    is_waiting, is_done, outcomes = threading.Event(), threading.Event(), []
+
+    def wait():
+        is_waiting.set()
+        outcomes.append(is_done.wait(10))
+
+    waiting = threading.Thread(target=lambda: Planned(None, {}, wait).schedule)
+    waiting.start()
+    is_waiting.wait()
+    assert Planned(None, {}, lambda: "made").schedule == "made"
+    is_done.set()
+    waiting.join()
+    assert outcomes == [True]

@@ -48,15 +48,19 @@ class Planned:
         self.first_call = first_call
         """Serves the first run, so that only a shape that comes again gets a schedule."""
         self._make_schedule = make_schedule
+        self._schedule: Schedule | None = None
         self._open_graph = graph
 
     @classmethod
     def scheduled(cls, graph: Graph, sizes: Values, schedule: Schedule) -> Self:
         return cls(graph, sizes, lambda: schedule)
 
-    @cached_property
+    @property
     def schedule(self) -> Schedule:
-        return self._make_schedule()
+        """Making it takes the model's lock, so it must not hold that of a `cached_property`."""
+        if self._schedule is None:
+            self._schedule = self._make_schedule()
+        return self._schedule
 
     @cached_property
     def graph(self) -> Graph:

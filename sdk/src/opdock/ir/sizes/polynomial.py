@@ -7,6 +7,8 @@ comparing and hashing them cost nothing however deeply they nest.
 
 import itertools
 import math
+import os
+import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import attrgetter
@@ -108,12 +110,20 @@ class Polynomial:
 
 _polynomials: "WeakValueDictionary[object, Polynomial]" = WeakValueDictionary()
 _applications: "WeakValueDictionary[object, Applied]" = WeakValueDictionary()
+_interning = threading.RLock()
+"""All models share the tables, whose `setdefault` is not atomic."""
+if hasattr(os, "register_at_fork"):
+    _acquire, _release = _interning.acquire, _interning.release
+    os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
 
 
 def polynomial(terms: Mapping[Monomial, int]) -> Polynomial:
     terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
     key = frozenset(terms.items())
-    return _polynomials.get(key) or _polynomials.setdefault(key, Polynomial(terms))
+    if found := _polynomials.get(key):
+        return found
+    with _interning:
+        return _polynomials.setdefault(key, Polynomial(terms))
 
 
 @remembered
@@ -135,7 +145,8 @@ def applied(function: Function, arguments: Iterable[Polynomial], low: int, high:
         atom = Applied(low, high)
         atom.function, atom.arguments = function, ordered
         atom.symbols = atom.symbols.union(*(argument.symbols for argument in ordered))
-        _applications[function, ordered] = atom
+        with _interning:
+            atom = _applications.setdefault((function, ordered), atom)
     return variable(atom)
 
 

@@ -3,11 +3,11 @@
 import dataclasses
 import operator
 from collections.abc import Hashable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Self
 
-from opdock.ir.sizes.guards import Evaluator, current_recording
-from opdock.ir.sizes.polynomial import Symbol
+from opdock.ir.sizes.guards import Evaluator, Values, current_recording
+from opdock.ir.sizes.polynomial import Atom, Polynomial, Symbol
 from opdock.ir.sizes.size import Size, symbol_of
 from opdock.ir.sizes.spans import Span, span
 
@@ -15,16 +15,16 @@ from opdock.ir.sizes.spans import Span, span
 class Evaluation(Evaluator):
     """Puts plain integers in the place of open sizes, for given values of the symbols."""
 
+    def __init__(self, values: Values, known: dict[Atom | Polynomial, int] | None = None) -> None:
+        super().__init__(values, known)
+        self.made: dict[object, Any] = {}
+        """What has been made with these values, so that one operand becomes one other."""
+
     @classmethod
     def of_example(cls) -> Self:
         """What is done with it takes no guard, so it must be done again for each shape."""
         example = current_recording().evaluator
         return cls(example.values, example.known)
-
-    @cached_property
-    def made(self) -> dict[object, Any]:
-        """What has been made with these values, so that one operand becomes one other."""
-        return {}
 
     def size(self, size: int) -> int:
         """One that has a symbol with no value stays as it is."""
