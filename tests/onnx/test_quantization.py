@@ -87,6 +87,7 @@ def test_what_integers_cannot_do_exactly_is_done_in_floats(nodes):
         ("MatMulInteger", (6, 3), "DynamicFullyConnected"),
         ("ConvInteger", (3, 4, 1, 1), "DynamicFullyConnected"),
         ("ConvInteger<pads = [1, 1, 1, 1]>", (3, 4, 3, 3), "Conv2D"),
+        ("ConvInteger<pads = [1, 0, 2, 1], dilations = [1, 2]>", (16, 4, 3, 3), "DynamicConv2D"),
         ("ConvInteger<group = 4>", (4, 1, 3, 3), "DepthwiseConv2D"),
     ],
 )
@@ -104,6 +105,28 @@ def test_dynamic_quantization_is_one_layer(call, shape, op):
     done = work(assert_agrees(model(text, three=3.0, **weights), *feeds))
     assert done[op] == 1
     assert "Cast" not in done
+
+
+@pytest.mark.parametrize(
+    ("call", "shape", "bias"),
+    [("MatMulInteger", (9, 20), (20,)), ("ConvInteger<pads = [2, 2]>", (20, 8, 5), (1, 20, 1))],
+)
+def test_a_bias_that_is_rounded_in_each_run_joins_dynamic_quantization(call, shape, bias):
+    text = f"""(float[n,8,9] x) => (float[] y) {{
+        stored, scale, zero = DynamicQuantizeLinear(x)
+        scales = Mul(scale, w_scale)
+        steps = Div(bias, scales)
+        whole = Floor(steps)
+        rounded = Cast<to = 6>(whole)
+        sums = {call}(stored, w, zero, w_zero)
+        biased = Add(sums, rounded)
+        real = Cast<to = 1>(biased)
+        y = Mul(real, scales)
+    }}"""
+    weights = {"w": integers(*shape, dtype=np.uint8), "w_zero": np.uint8(125), "w_scale": 0.01}
+    unlike = noise(3, 8, 9) * np.float32([1, 9, 0.1])[:, None, None]
+    loaded = assert_agrees(model(text, bias=noise(*bias), **weights), [noise(1, 8, 9)], [unlike])
+    assert not [step for step in loaded.plan.steps if step.type.startswith("float64")]
 
 
 @pytest.mark.parametrize(

@@ -102,3 +102,18 @@ def test_a_quantized_product_broadcasts_its_bias_over_the_scales(shape):
     weights = {"w": random_bytes(5, 4), "ws": [0.001, 0.002, 0.003, 0.004], "wz": random_bytes(4)}
     bias = np.asarray(noise(*shape) * 1000, np.int32)
     assert_agrees(model(text, bias=bias, **weights, **SCALES), [random_bytes(3, 5)])
+
+
+def test_the_phase_of_a_constant_signal_is_a_number():
+    """As a vocoder takes it in a pause. Most bins hold only rounding errors, but none is 0 / 0."""
+    text = """(float[1,60] x) => (float[] y) {
+        spectrum = STFT(x, step, window)
+        real, imaginary = Split<axis = -1, num_outputs = 2>(spectrum)
+        ratio = Div(imaginary, real)
+        y = Atan(ratio)
+    }"""
+    hann = np.hanning(21)[:-1].astype(np.float32)
+    for backends in BACKENDS:
+        loaded = load(model(text, step=5, window=hann), backends)
+        for level in np.linspace(-0.9, 0.8, 30, dtype=np.float32):
+            assert np.isfinite(loaded.run(np.full((1, 60), level))["y"]).all()

@@ -21,7 +21,7 @@ from opdock.ops.conversion import Bitcast, Cast, Dequantize, Quantize
 from opdock.ops.convolution import Conv2D, DepthwiseConv2D, TransposeConv2D
 from opdock.ops.custom import Custom
 from opdock.ops.detection import DetectionPostProcess
-from opdock.ops.dynamic_quantization import DynamicFullyConnected
+from opdock.ops.dynamic_quantization import DynamicConv2D, DynamicFullyConnected
 from opdock.ops.fourier import Fft, Rfft
 from opdock.ops.hybrid import HybridConv2D, HybridLstm, HybridRnn
 from opdock.ops.indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
@@ -123,6 +123,7 @@ __all__ = [
     "Dequantize",
     "DetectionPostProcess",
     "Div",
+    "DynamicConv2D",
     "DynamicFullyConnected",
     "Elu",
     "Equal",

@@ -6,6 +6,7 @@ from opdock.ir import Node
 from opdock.ops.attention import Attention
 from opdock.ops.catalog import LAYERS
 from opdock.ops.convolution import TransposeConv2D
+from opdock.ops.dynamic_quantization import DynamicConv2D
 from opdock.ops.hybrid import HybridConv2D
 from opdock.ops.matrix import BatchMatMul
 from opdock.ops.packed import PackedFullyConnected
@@ -32,7 +33,7 @@ def multiply_adds(node: Node[Any]) -> int:
         return int(node.inputs[0].size + node.outputs[0].size) * length
     if isinstance(attrs, PackedFullyConnected):
         return node.outputs[0].size * attrs.depth
-    if not isinstance(attrs, (*LAYERS, HybridConv2D)):
+    if not isinstance(attrs, (*LAYERS, DynamicConv2D, HybridConv2D)):
         return 0
     x, weights = node.inputs[:2]
     if isinstance(attrs, TransposeConv2D):

@@ -3,6 +3,8 @@
 from opdock.ir import Operand, Operator
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require, require_rank
+from opdock.ops.convolution import Conv2D
+from opdock.ops.window import WindowOperator
 from opdock.records import dataclass
 
 
@@ -19,13 +21,35 @@ class DynamicFullyConnected(Operator):
     activation: Activation = NO_ACTIVATION
 
     def infer(self, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
-        require(x.type_name == "float32", f"the input must be float32, not {x}")
+        _require_types(x, weights)
         require_rank(weights, 2, "weights")
-        require(weights.type_name in ("qint8", "quint8"), f"{weights} are not 8-bit weights")
-        is_by_output = weights.quantization is not None and not weights.quantization.axis
-        require(is_by_output, "the weights' scales must run along the output channels")
         require(x.shape[-1:] == weights.shape[1:], f"the weights {weights} do not fit {x}")
         if bias is not None:
             fits = bias.type_name == "float32" and bias.shape == weights.shape[:1]
             require(fits, f"the bias {bias} does not fit weights {weights}")
         return x.result((*x.shape[:-1], weights.shape[0]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynamicConv2D(WindowOperator):
+    """`Conv2D` in the same way: the whole of `x`, with all its images, gets one scale."""
+
+    stands_for = "Conv2D"
+    auxiliary_inputs = (1, 2)
+
+    groups: int = 1
+
+    @property
+    def plain(self) -> Conv2D:
+        return Conv2D(**vars(self))
+
+    def infer(self, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
+        _require_types(x, weights)
+        return self.plain.infer(x, weights.result(dtype=x.dtype), bias)
+
+
+def _require_types(x: Operand, weights: Operand) -> None:
+    require(x.type_name == "float32", f"the input must be float32, not {x}")
+    require(weights.type_name in ("qint8", "quint8"), f"{weights} are not 8-bit weights")
+    is_by_output = weights.quantization is not None and not weights.quantization.axis
+    require(is_by_output, "the weights' scales must run along the output channels")

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from opdock import Node, Operand
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.float32.reduction import reducing
 from opdock_neon.kernel import NodeKernel
@@ -31,9 +32,12 @@ class _DynamicProduct(NodeKernel):
         self.bias = bias_of(node)
 
     def product(
-        self, shapes: _native.Geometry, images: int, rows: int, row_size: int
+        self, shapes: _native.Geometry, images: int, rows: int, row_size: int, sharers: int = 1
     ) -> list[Step]:
-        """The input, seen as so many images, has its ranges found and is then multiplied."""
+        """The input, seen as so many images, has its ranges found and is then multiplied.
+
+        With `sharers`, the one range serves so many images.
+        """
         x, result = self.node.inputs[0], self.node.outputs[0]
         seen = temporary(result, "images", (images, rows, row_size))
         steps = [Step(None, (x,), seen)]
@@ -41,6 +45,11 @@ class _DynamicProduct(NodeKernel):
         for op in "ReduceMin", "ReduceMax":
             extremes.append(temporary(result, op, (images, 1, 1)))
             steps += reducing(op, seen, (1, 2), extremes[-1])
+            if not same(sharers, 1):
+                each = temporary(result, f"each {op}", (sharers,))
+                repeating = _native.strided_copy(each.dtype.itemsize, 1, 0, [sharers], [0])
+                steps.append(Step(repeating, (extremes.pop(),), each))
+                extremes.append(each)
         bounds = self.node.attrs.activation
         kernel = _native.dynamic_product(self.weights, shapes, self.scales, self.bias, *bounds)
         return [*steps, Step(kernel, (x, *extremes), result)]
@@ -61,8 +70,8 @@ class DynamicFullyConnected(_DynamicProduct):
         return self.product(shapes, 1, rows, depth)
 
 
-@backend.kernel("HybridConv2D", dtypes=["float32"])
-class HybridConv2D(_DynamicProduct):
+@backend.kernel("DynamicConv2D", "HybridConv2D", dtypes=["float32"])
+class DynamicConvolution(_DynamicProduct):
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         outputs, *window = node.inputs[1].shape
@@ -79,4 +88,6 @@ class HybridConv2D(_DynamicProduct):
     def steps(self) -> list[Step]:
         (batch, height, width, channels), weights = self.node.inputs[0].shape, self.node.inputs[1]
         shapes = geometry(self.node, weights.shape[1:3])
+        if self.node.op == "DynamicConv2D":
+            return self.product(shapes, 1, batch * height, width * channels, sharers=batch)
         return self.product(shapes, batch, height, width * channels)

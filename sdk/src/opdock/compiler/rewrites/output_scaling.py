@@ -25,6 +25,7 @@ from opdock.ops.movement import axis_after_reshape
 
 _WEIGHTED = (
     *LAYERS,
+    ops.DynamicConv2D,
     ops.DynamicFullyConnected,
     ops.PackedFullyConnected,
     ops.LayerNorm,

@@ -11,7 +11,7 @@ from opdock.ir import Layout, Node, Operand, permuted
 from opdock.ir.sizes import same
 
 
-@rewriting(ops.Conv2D, ops.DepthwiseConv2D, ops.HybridConv2D)
+@rewriting(ops.Conv2D, ops.DepthwiseConv2D, ops.DynamicConv2D, ops.HybridConv2D)
 def fold_padding(graph: Editor, node: Node[Any]) -> Operand | None:
     padded, weights, bias = node.inputs
     pad = graph.producer(padded, ops.Pad)

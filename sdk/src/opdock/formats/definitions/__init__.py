@@ -15,6 +15,7 @@ DEFINITIONS: dict[type[Operator], Callable[..., Operand | Sequence[Operand]]] = 
     ops.Rope: attention.rope,
     ops.PackedFullyConnected: packed.fully_connected,
     ops.PackedGather: packed.gather,
+    ops.DynamicConv2D: packed.dynamic_convolution,
     ops.HybridConv2D: packed.hybrid_convolution,
     ops.HybridLstm: packed.hybrid_recurrent,
     ops.HybridRnn: packed.hybrid_recurrent,

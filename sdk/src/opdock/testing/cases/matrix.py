@@ -58,15 +58,19 @@ def fully_connected(case: Sketch) -> Sequence[Operand]:
     return case.add(ops.FullyConnected(case.activation()), *operands, quantization=result)
 
 
+def on_its_steps(case: Sketch, shape: Shape) -> Operand:
+    """Values that lie on the steps which dynamic quantization gives them, so no tie is rounded."""
+    low = case.pick("least step", (-128, -40, 0, -255))
+    steps = case.random.integers(low, low + 255, shape, endpoint=True)
+    if steps.size:
+        steps.flat[0], steps.flat[-1] = low, low + 255
+    return case.given("x", (steps * case.pick("step", (0.0078125, 0.03, 0.0))).astype(np.float32))
+
+
 @cases_of("DynamicFullyConnected", types=("float32",), count=32)
 def dynamic_fully_connected(case: Sketch) -> Sequence[Operand]:
     rows, depth, outputs = layer_sizes(case)
-    # Values that lie on the steps which they will get, so that no tie is rounded.
-    low = case.pick("least step", (-128, -40, 0, -255))
-    steps = case.random.integers(low, low + 255, (*rows, depth), endpoint=True)
-    if steps.size:
-        steps.flat[0], steps.flat[-1] = low, low + 255
-    x = case.given("x", (steps * case.pick("step", (0.0078125, 0.03, 0.0))).astype(np.float32))
+    x = on_its_steps(case, (*rows, depth))
     weights = weights_for(case, "weights", (outputs, depth), types=("qint8", "quint8"))
     bias = bias_for(case, "bias", x, weights, None)
     return case.add(ops.DynamicFullyConnected(case.activation()), x, weights, bias)

@@ -5,16 +5,16 @@ from typing import Any, Unpack
 import numpy as np
 
 from opdock import ops
+from opdock.formats.definitions.packed import rounded_to_bytes
 from opdock.formats.onnx.lowering.convolution import conv
 from opdock.formats.onnx.lowering.qoperators import conv_integer, matmul_integer_to_float
 from opdock.formats.onnx.lowering.quantization import (
     Scaling,
     dynamic_quantize_linear,
-    range_with_zero,
 )
 from opdock.formats.onnx.lowering.recurrent import Options, lstm
 from opdock.formats.onnx.lowering.table import lowers
-from opdock.formats.onnx.lowering.window import Geometry, Slide, slides
+from opdock.formats.onnx.lowering.window import Geometry, Slide, as_image, planar, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.ir import Operand
 
@@ -54,21 +54,14 @@ def dynamic_conv(
         sums = conv_integer(g, a, stored, a_zero, zero_point, group=group, **geometry)
         return g.mul(g.cast(sums, np.float32), g.mul(a_scale, scale))
     way = slides(x.shape[2:], geometry, weights.shape[2:])
-    if group != 1 or any(slide != Slide(slide.size) for slide in way):
-        return conv(g, _rounded(g, x), g.op(ops.Dequantize(), weights), group=group, **geometry)
-    matrix = g.reshape(weights, weights.shape[:2])
-    return g.move_axis(g.op(ops.DynamicFullyConnected(), g.move_axis(x, 1, -1), matrix), -1, 1)
-
-
-def _rounded(g: OnnxWriter, x: Operand) -> Operand:
-    """The real values of `x` once it is quantized, by operators that keep to floats."""
-    low, high = range_with_zero(g, x)
-    tiny = float(np.finfo(np.float32).tiny)
-    scale = g.binary(ops.Maximum(), g.div(g.sub(high, low), 255), tiny)
-    zero_point = g.op(ops.Round(), g.div(g.op(ops.Neg(), low), scale))
-    # No step is below the zero point's opposite, since the least value rounds to that.
-    steps = g.op(ops.Minimum(), g.op(ops.Round(), g.div(x, scale)), g.sub(255, zero_point))
-    return g.mul(steps, scale)
+    if group == 1 and all(slide == Slide(slide.size) for slide in way):
+        rows, matrix = g.move_axis(x, 1, -1), g.reshape(weights, weights.shape[:2])
+        return g.move_axis(g.op(ops.DynamicFullyConnected(), rows, matrix), -1, 1)
+    if len(way) > 2 or group == x.shape[1] > 1:
+        return conv(g, rounded_to_bytes(g, x), g.dequantized(weights), group=group, **geometry)
+    attrs = ops.DynamicConv2D(groups=group, **planar(way))
+    y = g.op(attrs, as_image(g, x), as_image(g, weights))
+    return g.squeeze(y, 2) if x.rank == 3 else y
 
 
 @lowers("com.microsoft.DynamicQuantizeLSTM")

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from opdock import ops
+from opdock.formats.definitions.packed import range_with_zero
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand, Quantization, Shape, resized
@@ -135,13 +136,6 @@ def dequantize_linear(
 ) -> Operand:
     real = Scaling(scale, zero_point, axis, block_size).dequantize(g, x)
     return g.cast(real, scale.dtype if output_dtype is None else output_dtype)
-
-
-def range_with_zero(g: Writer, x: Operand) -> tuple[Operand, Operand]:
-    everything = tuple(range(x.rank))
-    low = g.binary(ops.Minimum(), g.reshape(g.op(ops.ReduceMin(everything), x), ()), 0)
-    high = g.binary(ops.Maximum(), g.reshape(g.op(ops.ReduceMax(everything), x), ()), 0)
-    return low, high
 
 
 @lowers("DynamicQuantizeLinear")

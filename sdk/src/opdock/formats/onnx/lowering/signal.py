@@ -11,6 +11,8 @@ from opdock.formats.writer import Writer
 from opdock.ir import DType, Operand
 from opdock.ops.checks import checked_axis, require, require_rank
 
+_LONGEST_BY_MATRIX = 256
+
 
 def _parts(g: Writer, x: Operand) -> list[Operand]:
     has_parts = x.shape[-1:] in ((1,), (2,))
@@ -34,13 +36,28 @@ def _transform(
     is_real = len(parts) == 1 and not inverse
     require(is_real or not onesided, "a complex signal has no one-sided transform")
     if is_real:
-        spectrum = g.op(ops.Rfft((length,)), parts[0])
-    else:
-        pairs = g.pad(g.stack(parts, -1), {parts[0].rank: (0, 2 - len(parts))})
-        signal = g.op(ops.Bitcast(np.result_type(pairs.dtype, np.complex64)), pairs)
-        spectrum = g.op(ops.Fft(length, bool(inverse)), signal)
-    real, imaginary = g.op(ops.Real(), spectrum), g.op(ops.Imag(), spectrum)
-    return _mirrored(g, real, imaginary, length) if is_real and not onesided else [real, imaginary]
+        real, imaginary = _half_spectrum(g, parts[0], length)
+        return [real, imaginary] if onesided else _mirrored(g, real, imaginary, length)
+    pairs = g.pad(g.stack(parts, -1), {parts[0].rank: (0, 2 - len(parts))})
+    signal = g.op(ops.Bitcast(np.result_type(pairs.dtype, np.complex64)), pairs)
+    return _taken_apart(g, g.op(ops.Fft(length, bool(inverse)), signal))
+
+
+def _half_spectrum(g: Writer, x: Operand, length: int) -> list[Operand]:
+    """A short transform is a product with matrices, which most backends take.
+
+    That also rounds as ONNX Runtime does. Vocoders take a phase as atan(imaginary / real), so the
+    exact zeros that a fast transform finds in a constant signal would make their sound NaN.
+    """
+    if not (0 < length <= _LONGEST_BY_MATRIX and x.dtype == np.float32 and x.shape[-1] == length):
+        return _taken_apart(g, g.op(ops.Rfft((length,)), x))
+    angles = np.outer(np.arange(length // 2 + 1), np.arange(length)) * (-2 * np.pi / length)
+    matrices = (g.constant(wave(angles), np.float32) for wave in (np.cos, np.sin))
+    return [g.op(ops.FullyConnected(), x, matrix) for matrix in matrices]
+
+
+def _taken_apart(g: Writer, spectrum: Operand) -> list[Operand]:
+    return [g.op(ops.Real(), spectrum), g.op(ops.Imag(), spectrum)]
 
 
 @lowers("DFT")
