@@ -49,7 +49,7 @@ class Scope:
         return self.op("Less", self.op("ReduceMin<keepdims = 0>", self.matrix()), "level")
 
     def changed(self, x):
-        match self.rng.randrange(7):
+        match self.rng.randrange(9):
             case 0:
                 return self.op("Concat<axis = 0>", x, self.rng.choice(["row", "x"]))
             case 1:
@@ -60,6 +60,13 @@ class Scope:
                 return self.op("Add", x, self.op("ReduceMean", self.matrix(), "rows"))
             case 4:
                 return self.op("Sub", x, self.op("Cast<to = 1>", self.integer()))
+            case 5:
+                start = self.op("Unsqueeze", self.integer(), "rows")
+                window = self.op("Slice", self.matrix(), start, self.op("Add", start, "c2"), "rows")
+                return self.op("Add", x, self.op("ReduceSum", window, "rows"))
+            case 6:
+                index = self.op("Unsqueeze", self.position_in(x), "rows")
+                return self.op("ScatterND", x, index, self.op("ReduceMean", self.matrix(), "rows"))
         return self.op("Neg", x)
 
     def stepped(self, n):

@@ -293,6 +293,7 @@ void AttentionKernel::normalize(const Group& group, const RunningSoftmax& softma
     if (std::isnan(total) && config_.zeroed_rows == ZeroedRows::nan) {
       std::fill_n(output, channels, 0.0f);
       if (group.visible[query].empty()) continue;
+      // Weights of zero still make NaN of a value that is not finite, as the definition's do.
       group.values.for_each_run(group.visible[query], [&](const float* data, Index, Index count) {
         for (Index at = 0; at < count * channels; ++at) output[at % channels] += 0 * data[at];
       });

@@ -29,8 +29,8 @@ ConvKernel::Config RecurrentKernel::product(Index batch, const Layer& layer, Wei
   return {std::move(weights), geometry, {std::move(bias), {}, {}, adds ? channels : 0}};
 }
 
-Status RecurrentKernel::validate_recall(Index batch, const Layer& layer, const AnyWeights& weights,
-                                        Index gates) {
+Status RecurrentKernel::validate_recurrent_product(Index batch, const Layer& layer,
+                                                   const AnyWeights& weights, Index gates) {
   if (const auto* floats = std::get_if<0>(&weights)) {
     return ConvKernel::validate(product(batch, layer, *floats, gates, {}, true));
   }
@@ -40,14 +40,15 @@ Status RecurrentKernel::validate_recall(Index batch, const Layer& layer, const A
   return PackedProductKernel::validate(hybrid_product(batch, codes, codes->channels()));
 }
 
-void RecurrentKernel::configure_recall(const AnyWeights& weights) {
+void RecurrentKernel::configure_recurrent_product(const AnyWeights& weights) {
   if (const auto* floats = std::get_if<0>(&weights)) {
-    recall_ = make_kernel<ConvKernel>(product(batch_, layer_, *floats, gates_, {}, true));
+    recurrent_product_ =
+        make_kernel<ConvKernel>(product(batch_, layer_, *floats, gates_, {}, true));
     return;
   }
-  recall_ = make_kernel<PackedProductKernel>(
+  recurrent_product_ = make_kernel<PackedProductKernel>(
       hybrid_product(batch_, std::get<1>(weights), gates_ * layer_.size));
-  workload_.workspace_bytes += recall_->workload().workspace_bytes;
+  workload_.workspace_bytes += recurrent_product_->workload().workspace_bytes;
 }
 
 void RecurrentKernel::configure_sequence(Index times, Index batch, const Layer& layer, Index gates,
@@ -90,28 +91,28 @@ void RecurrentKernel::run(const Operands& operands, const Window& window,
   for (Index state = 0; state < states_; ++state) {
     copy_rows(operands.input<float>(1 + state), window.rows, states + state * state_size);
   }
-  for (Index step = 0; step < times_; ++step) {
-    const Index time = layer_.reverse ? times_ - 1 - step : step;
-    const float* driven = operands.input<float>() + time * gates_ * state_size;
+  for (Index done = 0; done < times_; ++done) {
+    const Index time = layer_.reverse ? times_ - 1 - done : done;
+    const float* from_input = operands.input<float>() + time * gates_ * state_size;
     float* hidden = operands.output<float>() + time * state_size;
-    // Each turn takes the neighbouring rows that are still running, and then one that has ended.
+    // Neighbouring rows whose sequences are still running advance together. The row after them has
+    // ended, and gives zeros.
     for (Index row = window.rows.begin; row < window.rows.end; ++row) {
       Range rows{row, row};
       while (row < window.rows.end && time < length_of(row)) rows.end = ++row;
       if (row < window.rows.end) std::fill_n(hidden + row * size, size, 0.0f);
       if (rows.empty()) continue;
-      advance({rows, driven, states, hidden, states + state_size, thread.workspace_as<float>(),
+      advance({rows, from_input, states, hidden, states + state_size, thread.workspace_as<float>(),
                thread.workspace + gate_bytes_});
       copy_rows(hidden, rows, states);
     }
   }
 }
 
-void RecurrentKernel::multiply(const Kernel& product, const Moment& moment, const float* input,
+void RecurrentKernel::multiply(const Kernel& product, const TimeStep& step, const float* input,
                                const float* residual, float* output) {
   const void* inputs[] = {input, residual};
-  product.run({inputs, output}, {moment.rows, product.workload().window.columns},
-              {moment.workspace});
+  product.run({inputs, output}, {step.rows, product.workload().window.columns}, {step.workspace});
 }
 
 void RecurrentKernel::apply(UnaryFunction function, float* values, Index count) const {
@@ -125,93 +126,94 @@ void RecurrentKernel::combine(BinaryOp op, const float* a, const float* b, float
 
 Status RnnKernel::validate(const Config& config) {
   OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
-  return validate_recall(config.batch, config.layer, config.weights, 1);
+  return validate_recurrent_product(config.batch, config.layer, config.weights, 1);
 }
 
 void RnnKernel::configure(const Config& config) {
   configure_sequence(config.times, config.batch, config.layer, 1, 1);
-  configure_recall(config.weights);
+  configure_recurrent_product(config.weights);
   nonlinearity_ = config.nonlinearity;
 }
 
-void RnnKernel::advance(const Moment& moment) const {
-  multiply(*recall_, moment, moment.previous, moment.driven, moment.hidden);
-  apply(nonlinearity_, moment.hidden + moment.rows.begin * layer_.size, moment.rows.size());
+void RnnKernel::advance(const TimeStep& step) const {
+  multiply(*recurrent_product_, step, step.previous, step.from_input, step.hidden);
+  apply(nonlinearity_, step.hidden + step.rows.begin * layer_.size, step.rows.size());
 }
 
 Status LstmKernel::validate(const Config& config) {
   OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
-  return validate_recall(config.batch, config.layer, config.weights, 4);
+  return validate_recurrent_product(config.batch, config.layer, config.weights, 4);
 }
 
 void LstmKernel::configure(Config config) {
   configure_sequence(config.times, config.batch, config.layer, 4, 2);
-  configure_recall(config.weights);
+  configure_recurrent_product(config.weights);
   config_ = std::move(config);
 }
 
-void LstmKernel::advance(const Moment& moment) const {
+void LstmKernel::advance(const TimeStep& step) const {
   const Index size = layer_.size;
-  multiply(*recall_, moment, moment.previous, moment.driven, moment.gates);
-  for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
-    float *admit = moment.gates + row * 4 * size, *forget = admit + size;
-    float *candidate = forget + size, *emit = candidate + size, *cell = moment.cell + row * size;
-    apply(config_.gate, admit, 2);
+  multiply(*recurrent_product_, step, step.previous, step.from_input, step.gates);
+  for (Index row = step.rows.begin; row < step.rows.end; ++row) {
+    float *input_gate = step.gates + row * 4 * size, *forget_gate = input_gate + size;
+    float *candidate = forget_gate + size, *output_gate = candidate + size,
+          *cell = step.cell + row * size;
+    apply(config_.gate, input_gate, 2);
     apply(config_.candidate, candidate);
-    apply(config_.gate, emit);
-    combine(BinaryOp::multiply, admit, candidate, admit);
-    combine(BinaryOp::multiply, forget, cell, forget);
-    combine(BinaryOp::add, admit, forget, cell, config_.cell_clip);
+    apply(config_.gate, output_gate);
+    combine(BinaryOp::multiply, input_gate, candidate, input_gate);
+    combine(BinaryOp::multiply, forget_gate, cell, forget_gate);
+    combine(BinaryOp::add, input_gate, forget_gate, cell, config_.cell_clip);
     micro_->unary(config_.squash, cell, size, candidate);
-    combine(BinaryOp::multiply, emit, candidate, moment.hidden + row * size);
+    combine(BinaryOp::multiply, output_gate, candidate, step.hidden + row * size);
   }
 }
 
-ConvKernel::Config GruKernel::gate_recall(const Config& config) {
+ConvKernel::Config GruKernel::gate_product(const Config& config) {
   return product(config.batch, config.layer, config.gate_weights, 2, {}, false);
 }
 
-ConvKernel::Config GruKernel::candidate_recall(const Config& config) {
+ConvKernel::Config GruKernel::candidate_product(const Config& config) {
   return product(config.batch, config.layer, config.candidate_weights, 1, config.candidate_bias,
                  false);
 }
 
 Status GruKernel::validate(const Config& config) {
   OPDOCK_CHECK(validate_sequence(config.times, config.batch, config.layer));
-  OPDOCK_CHECK(ConvKernel::validate(gate_recall(config)));
-  return ConvKernel::validate(candidate_recall(config));
+  OPDOCK_CHECK(ConvKernel::validate(gate_product(config)));
+  return ConvKernel::validate(candidate_product(config));
 }
 
 void GruKernel::configure(Config config) {
   configure_sequence(config.times, config.batch, config.layer, 3, 1);
-  gate_recall_.configure(gate_recall(config));
-  candidate_recall_.configure(candidate_recall(config));
+  gate_product_.configure(gate_product(config));
+  candidate_product_.configure(candidate_product(config));
   config_ = std::move(config);
 }
 
-void GruKernel::advance(const Moment& moment) const {
+void GruKernel::advance(const TimeStep& step) const {
   const Index size = layer_.size;
   const bool reset_after = config_.reset_after;
-  float* candidates = moment.gates + batch_ * 2 * size;
-  multiply(gate_recall_, moment, moment.previous, nullptr, moment.gates);
-  for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
-    float *update = moment.gates + row * 2 * size, *reset = update + size;
-    combine(BinaryOp::add, update, moment.driven + row * 3 * size, update);
-    combine(BinaryOp::add, reset, moment.driven + (row * 3 + 1) * size, reset);
+  float* candidates = step.gates + batch_ * 2 * size;
+  multiply(gate_product_, step, step.previous, nullptr, step.gates);
+  for (Index row = step.rows.begin; row < step.rows.end; ++row) {
+    float *update = step.gates + row * 2 * size, *reset = update + size;
+    combine(BinaryOp::add, update, step.from_input + row * 3 * size, update);
+    combine(BinaryOp::add, reset, step.from_input + (row * 3 + 1) * size, reset);
     apply(config_.gate, update, 2);
     if (reset_after) continue;
-    combine(BinaryOp::multiply, reset, moment.previous + row * size, moment.hidden + row * size);
+    combine(BinaryOp::multiply, reset, step.previous + row * size, step.hidden + row * size);
   }
-  multiply(candidate_recall_, moment, reset_after ? moment.previous : moment.hidden, nullptr,
+  multiply(candidate_product_, step, reset_after ? step.previous : step.hidden, nullptr,
            candidates);
-  for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
-    const float *update = moment.gates + row * 2 * size, *reset = update + size;
-    float *candidate = candidates + row * size, *hidden = moment.hidden + row * size;
+  for (Index row = step.rows.begin; row < step.rows.end; ++row) {
+    const float *update = step.gates + row * 2 * size, *reset = update + size;
+    float *candidate = candidates + row * size, *hidden = step.hidden + row * size;
     if (reset_after) combine(BinaryOp::multiply, reset, candidate, candidate);
-    combine(BinaryOp::add, candidate, moment.driven + (row * 3 + 2) * size, candidate);
+    combine(BinaryOp::add, candidate, step.from_input + (row * 3 + 2) * size, candidate);
     apply(config_.candidate, candidate);
     // hidden = candidate + update * (previous - candidate)
-    combine(BinaryOp::subtract, moment.previous + row * size, candidate, hidden);
+    combine(BinaryOp::subtract, step.previous + row * size, candidate, hidden);
     combine(BinaryOp::multiply, update, hidden, hidden);
     combine(BinaryOp::add, candidate, hidden, hidden);
   }

@@ -28,10 +28,11 @@ class RecurrentKernel : public Kernel {
  protected:
   using Weights = std::shared_ptr<const ConvWeights>;
 
-  /// One time. Every array starts at the first row of the batch.
-  struct Moment {
+  /// The arrays of one time. Each starts at the first row of the batch.
+  struct TimeStep {
     Range rows;
-    const float* driven;
+    /// The input's part of the gates.
+    const float* from_input;
     const float* previous;
     float* hidden;
     float* cell;
@@ -44,25 +45,26 @@ class RecurrentKernel : public Kernel {
   /// hidden @ weights.T + bias, for `gates` gates; plus a residual if `adds`.
   static ConvKernel::Config product(Index batch, const Layer& layer, Weights weights, Index gates,
                                     std::vector<float> bias, bool adds);
-  /// The same for all gates at once, always with a residual and with no bias.
-  static Status validate_recall(Index batch, const Layer&, const AnyWeights&, Index gates);
-  void configure_recall(const AnyWeights& weights);
+  /// The recurrent product is that for all gates at once, added to the input's part of them.
+  static Status validate_recurrent_product(Index batch, const Layer&, const AnyWeights&,
+                                           Index gates);
+  void configure_recurrent_product(const AnyWeights& weights);
   static Status validate_sequence(Index times, Index batch, const Layer& layer);
   void configure_sequence(Index times, Index batch, const Layer& layer, Index gates, Index states);
-  virtual void advance(const Moment& moment) const = 0;
+  virtual void advance(const TimeStep& step) const = 0;
 
-  static void multiply(const Kernel& product, const Moment& moment, const float* input,
+  static void multiply(const Kernel& product, const TimeStep& step, const float* input,
                        const float* residual, float* output);
-  /// On the values of so many neighbouring gates or states, in place.
+  /// Applies `function` in place to `count` neighbouring gates or states of one row.
   void apply(UnaryFunction function, float* values, Index count = 1) const;
-  /// On those of one.
+  /// Combines two gates or states of one row, and clamps the result to `bound` on both sides.
   void combine(BinaryOp op, const float* a, const float* b, float* output,
                float bound = __builtin_inff()) const;
 
   const FloatMicrokernels* micro_ = &float_microkernels();
   Index batch_ = 0;
   Layer layer_{};
-  std::shared_ptr<const Kernel> recall_;
+  std::shared_ptr<const Kernel> recurrent_product_;
 
  private:
   Index times_ = 0;
@@ -87,7 +89,7 @@ class RnnKernel final : public RecurrentKernel {
   const char* name() const override { return "rnn"; }
 
  private:
-  void advance(const Moment& moment) const override;
+  void advance(const TimeStep& step) const override;
 
   UnaryFunction nonlinearity_{};
 };
@@ -112,7 +114,7 @@ class LstmKernel final : public RecurrentKernel {
   const char* name() const override { return "lstm"; }
 
  private:
-  void advance(const Moment& moment) const override;
+  void advance(const TimeStep& step) const override;
 
   Config config_;
 };
@@ -139,13 +141,13 @@ class GruKernel final : public RecurrentKernel {
   const char* name() const override { return "gru"; }
 
  private:
-  static ConvKernel::Config gate_recall(const Config& config);
-  static ConvKernel::Config candidate_recall(const Config& config);
-  void advance(const Moment& moment) const override;
+  static ConvKernel::Config gate_product(const Config& config);
+  static ConvKernel::Config candidate_product(const Config& config);
+  void advance(const TimeStep& step) const override;
 
   Config config_;
-  ConvKernel gate_recall_;
-  ConvKernel candidate_recall_;
+  ConvKernel gate_product_;
+  ConvKernel candidate_product_;
 };
 
 }  // namespace opdock

@@ -40,19 +40,19 @@ void IntegerLstmKernel::configure(const Config& config) {
   cell_tanh_ = tanh_table(15 - scaling_->cell_bits);
 }
 
-void IntegerLstmKernel::advance(const Moment& moment) const {
+void IntegerLstmKernel::advance(const TimeStep& step) const {
   const Index size = layer_.size;
   const Scaling& scaling = *scaling_;
-  multiply(recall_, moment, moment.previous, nullptr, moment.gates);
-  for (Index row = moment.rows.begin; row < moment.rows.end; ++row) {
-    const float *driven = moment.driven + row * 4 * size, *recalled = moment.gates + row * 4 * size;
+  multiply(recall_, step, step.previous, nullptr, step.gates);
+  for (Index row = step.rows.begin; row < step.rows.end; ++row) {
+    const float *driven = step.from_input + row * 4 * size, *recalled = step.gates + row * 4 * size;
     const auto gate = [&](Index at) {
       const GateRow& terms = gate_rows_[at];
       const Wide from_input = terms.input(static_cast<Wide>(driven[at]) + terms.bias);
       const Wide from_hidden = terms.hidden(static_cast<Wide>(recalled[at]));
       return saturated<std::int16_t>(saturated<std::int16_t>(from_input) + from_hidden);
     };
-    float *cells = moment.cell + row * size, *hidden = moment.hidden + row * size;
+    float *cells = step.cell + row * size, *hidden = step.hidden + row * size;
     for (Index at = 0; at < size; ++at) {
       const Wide admit = sigmoid_[gate(at)], forget = sigmoid_[gate(size + at)];
       const Wide candidate = gate_tanh_[gate(2 * size + at)], emit = sigmoid_[gate(3 * size + at)];

@@ -45,7 +45,7 @@ class IntegerLstmKernel final : public RecurrentKernel {
   };
 
   static ConvKernel::Config recall(const Config& config);
-  void advance(const Moment& moment) const override;
+  void advance(const TimeStep& step) const override;
 
   ConvKernel recall_;
   std::shared_ptr<const Scaling> scaling_;

@@ -62,14 +62,16 @@ class While(_Control):
 
     def configure(self, node: Node[ops.While]) -> None:
         (body,), loop = self.bodies, node.attrs
+        # The body's own symbols are the turn, and each size that changes by no fixed step. The
+        # native loop needs the first value of each, and a formula for its value in the next turn.
         own, first, following = [size_of(loop.turn)], [0], []
         carried = zip(node.inputs[: loop.carried], body.inputs, body.outputs, strict=False)
         for given, before, after in carried:
-            for sizes in zip(before.shape, given.shape, after.shape, strict=True):
-                if not same(*sizes[:2]) and not loop.grows(sizes[0]):
-                    own.append(sizes[0])
-                    first.append(sizes[1])
-                    following.append(sizes[2])
+            for start, size, next_size in zip(given.shape, before.shape, after.shape, strict=True):
+                if not same(size, start) and not loop.grows(size):
+                    own.append(size)
+                    first.append(start)
+                    following.append(next_size)
         formulas = Formulas(own)
         next_sizes = [*map(formulas.entry, following)]
         output_bytes = [formulas.entry(y.nbytes) for y in body.outputs]
@@ -124,18 +126,19 @@ class DecidingLoop(opdock.Kernel):
 
         count, turns = node.attrs.carried, final_sizes[0]
 
-        def final(size: int) -> int:
+        def own_size(size: int) -> int:
+            """The native loop has followed those that are symbols of the body."""
             pairs = zip(self._loop.own_sizes, final_sizes, strict=False)
             return next((value for own, value in pairs if same(own, size)), self._value_of(size))
 
-        def last(first: int, before: int, after: int) -> int:
+        def carried_size(given: int, before: int, after: int) -> int:
             if node.attrs.grows(before):
-                return self._value_of(first) + turns * self._value_of(after - before)
-            return final(before)
+                return self._value_of(given) + turns * self._value_of(after - before)
+            return own_size(before)
 
         carried = zip(node.inputs[:count], body.inputs, body.outputs, strict=False)
-        shapes = [tuple(map(last, *(x.shape for x in three))) for three in carried]
-        shapes += [(turns, *map(final, row.shape)) for row in body.outputs[count:]]
+        shapes = [tuple(map(carried_size, x.shape, a.shape, b.shape)) for x, a, b in carried]
+        shapes += [(turns, *map(own_size, row.shape)) for row in body.outputs[count:]]
         triples = zip(contents, node.outputs, shapes, strict=True)
         results = [content.view(y.dtype).reshape(shape) for content, y, shape in triples]
         if not is_finished:

@@ -1,4 +1,14 @@
-"""Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known."""
+"""Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known.
+
+A lowering often needs what a tensor holds, and there are three ways to know it:
+
+- A constant has its data.
+- A *size tensor* is a few integers that follow from shapes. The builder keeps their expressions,
+  and folds arithmetic on them. Its node stays in the graph only if something reads it as data.
+- Any other is computed for the example inputs, and a node is added that reads it in every run.
+  `sizes` makes a symbol of each integer, so one graph serves all values. `value` gives the
+  example's own, and a run with others needs another graph.
+"""
 
 import itertools
 import math

@@ -22,7 +22,7 @@ from opdock import ops
 from opdock.errors import InputError, ModelError
 from opdock.formats.builder import Builder
 from opdock.formats.example_run import ValueNotKnownError
-from opdock.formats.loop_roles import Carried
+from opdock.formats.loop_roles import CarriedValue
 from opdock.formats.lower import lower_graph
 from opdock.formats.source import ControlLowering, SourceGraph
 from opdock.formats.subgraph import (
@@ -38,6 +38,7 @@ from opdock.ir import Array, Graph, Operand, TensorSpec
 from opdock.ir.sizes import (
     Evaluation,
     Symbol,
+    Turn,
     bounds,
     current_recording,
     follows_turn,
@@ -135,6 +136,11 @@ class _Body:
 class _Rolled:
     """The rest of a loop as one node."""
 
+    _turn: Turn
+    _turns: int | None
+    """Their number, if it follows from the sizes. It is found again whenever a role changes."""
+    _runs_in_example: bool
+
     def __init__(
         self, loop: Loop, builder: Builder, values: Sequence[Operand], going: Operand
     ) -> None:
@@ -142,7 +148,7 @@ class _Rolled:
         self._builder = builder
         self._going = going
         self._limits = builder.setup.limits
-        self._carried = [Carried(position, x, builder) for position, x in enumerate(values)]
+        self._carried = [CarriedValue(position, x, builder) for position, x in enumerate(values)]
 
     def outputs(self) -> list[Operand]:
         while True:
@@ -173,7 +179,11 @@ class _Rolled:
             return outputs
 
     def _count_turns(self) -> tuple[int, bool]:
-        """The most turns that the condition allows, and whether nothing can stop it sooner."""
+        """The most turns that the condition allows, and whether nothing can stop it sooner.
+
+        The condition is lowered on its own, for any turn. If that takes a guard on the turn, its
+        expression is not that of every turn, and tells nothing.
+        """
         unbounded = self._limits.loop_iterations + 1
         turn = turn_below(unbounded, unbounded)
         inner = Subgraph(self._builder, has_example=False)
@@ -190,7 +200,11 @@ class _Rolled:
         return least(*known) if known else unbounded, len(known) == len(counts)
 
     def _with_these_roles(self) -> list[Operand] | None:
-        """The outputs, or `None` once a role has been weakened."""
+        """The outputs, or `None` once a role has been weakened.
+
+        A body may have guards on its own sizes. The example then runs the loop, and a turn that
+        no body fits is the example for one more.
+        """
         bodies: list[_Body] = []
         turn, arrays = 0, dict[int, Array]()
         while len(bodies) < _MOST_BODIES:

@@ -1,4 +1,15 @@
-"""What is assumed of a value that a loop carries. `loop.py` tells how that is found."""
+"""What is assumed of a value that a loop carries. `loop.py` tells how that is found.
+
+A value has one of three roles, and only ever moves down this list:
+
+- It is *fixed* if a turn gives it back as it got it. The body sees what the loop was given.
+- It is a *counter* if it is one integer to which each turn adds the same step. The body sees the
+  expression `start + step * turn`.
+- Otherwise it *varies*, and is an input of the body.
+
+Each size of a value that varies has a like list of its own. It stays as it was at the start, or it
+grows by the same step in each turn, or else it is a symbol that gets its value in each turn.
+"""
 
 from typing import NamedTuple
 
@@ -14,12 +25,7 @@ class _Growth(NamedTuple):
     step: int
 
 
-class Carried:
-    """Fixed at first. It may become a counter, and then a value that varies.
-
-    Each size of such a value goes the same way: it is fixed, it grows by a step, or it is open.
-    """
-
+class CarriedValue:
     def __init__(self, position: int, initial: Operand, builder: Builder) -> None:
         self.position = position
         self.initial = initial
@@ -102,6 +108,7 @@ class Carried:
         return any(changed)
 
     def _weaken_size(self, axis: int, now: int, step: int) -> bool:
+        """For a size that is `now` at the start of a turn, and `step` more at its end."""
         growth = self._growths.get(axis, _Growth(now, 0))
         is_regular = is_known_outside(step)
         if axis in self._open_sizes or (is_regular and step == growth.step):
@@ -110,7 +117,8 @@ class Carried:
             self._growths.pop(axis, None)
             self._open_sizes[axis] = Symbol(f"{self.initial.name}.{axis}")
         elif bounds(now)[0] < 1 and now > 0:
-            # So that neither the step nor each turn has to allow for an empty value.
+            # The comparison has guarded that it starts above 0. Its bounds now say so too, and
+            # the body is written again with no allowance for an empty value before a step is set.
             self._growths[axis] = _Growth(greatest(now, 1), 0)
         else:
             self._growths[axis] = _Growth(now, greatest(step, 0))

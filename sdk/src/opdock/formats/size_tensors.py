@@ -25,7 +25,7 @@ def _differs(a: int, b: int) -> int:
 
 
 def _divisor(a: int, b: int) -> int:
-    """`b`, where every way of rounding `a / b` is rounding down."""
+    """`b`, if every way of rounding `a / b` is rounding down. Else the node is not folded."""
     if not (a >= 0 and b > 0):
         raise ArithmeticError
     return b

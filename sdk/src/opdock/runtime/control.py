@@ -1,18 +1,16 @@
 """Branches and loops that no backend takes. The core runs their subgraphs."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from opdock import ops
 from opdock.errors import ModelError, located
+from opdock.formats.example_run import RunGraph
 from opdock.ir import Array, Graph, Limits, Node
 from opdock.ir.sizes import Evaluation, Symbol, learn
 from opdock.ops.control import GuardError, NoBodyFitsError
-
-Call: TypeAlias = Callable[[Graph, Sequence[Array], dict[Symbol, int]], list[Array]]
-"""Runs a subgraph on its arguments, at the given sizes."""
 
 
 class ControlFlow:
@@ -23,7 +21,7 @@ class ControlFlow:
         self._steps = 0
 
     def run(
-        self, node: Node[Any], arguments: Sequence[Array], sizes: dict[Symbol, int], call: Call
+        self, node: Node[Any], arguments: Sequence[Array], sizes: dict[Symbol, int], call: RunGraph
     ) -> list[Array]:
         try:
             if isinstance(node.attrs, ops.While):
@@ -35,7 +33,7 @@ class ControlFlow:
             raise located(f"in {node}", error) from error
 
     def _loop(
-        self, loop: ops.While, arguments: Sequence[Array], sizes: dict[Symbol, int], call: Call
+        self, loop: ops.While, arguments: Sequence[Array], sizes: dict[Symbol, int], call: RunGraph
     ) -> list[Array]:
         carried = [array.copy() for array in arguments[: loop.carried]]
         fixed, bodies = arguments[loop.carried :], list(loop.bodies)
@@ -69,7 +67,7 @@ class ControlFlow:
 
 
 def _one_turn(
-    bodies: list[Graph], arguments: Sequence[Array], sizes: dict[Symbol, int], call: Call
+    bodies: list[Graph], arguments: Sequence[Array], sizes: dict[Symbol, int], call: RunGraph
 ) -> list[Array] | None:
     """The results of the first body that fits, which is then the first to be tried."""
     for position, body in enumerate(bodies):

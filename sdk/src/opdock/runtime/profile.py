@@ -16,8 +16,8 @@ from opdock.runtime.timing import time_calls
 
 
 @dataclass(frozen=True)
-class Span:
-    """One step's turn in a run, in seconds from the start of that run."""
+class Interval:
+    """When one step ran, in seconds from the start of that run."""
 
     step: Step
     start: float
@@ -47,7 +47,7 @@ class StepTime:
 class Profile:
     steps: list[StepTime]
     """In the order in which they first ran, permutes included."""
-    timeline: list[Span]
+    timeline: list[Interval]
     """The last run."""
 
     @property
@@ -59,12 +59,12 @@ class _Stopwatch(Observer):
     fuses = False
 
     def __init__(self) -> None:
-        self.turns: list[tuple[Task, float, float]] = []
+        self.calls: list[tuple[Task, float, float]] = []
 
     def task(self, task: Task, run_to_end: Callable[[], None]) -> None:
         start = time.perf_counter()
         run_to_end()
-        self.turns.append((task, start, time.perf_counter()))
+        self.calls.append((task, start, time.perf_counter()))
 
 
 def profile(
@@ -72,14 +72,14 @@ def profile(
 ) -> Profile:
     """Time each step on its own, unfused and synchronized, after one run that is not counted."""
     stopwatch = _Stopwatch()
-    turns = stopwatch.turns
+    calls = stopwatch.calls
     times: dict[Hashable, StepTime] = {}
 
     def run_once() -> None:
-        turns.clear()
+        calls.clear()
         model.run(inputs, observer=stopwatch)
         by_node: dict[Hashable, list[float]] = {}
-        for task, start, end in turns:
+        for task, start, end in calls:
             node = task.placed[0].node  # one record for all the shapes that it has in a loop
             key: Hashable = node.index, node.name, node.op
             times.setdefault(key, StepTime(task.steps[0]))
@@ -90,5 +90,7 @@ def profile(
 
     model.run(inputs, observer=stopwatch)
     time_calls(run_once, least=least, seconds=seconds)
-    timeline = [Span(task.steps[0], start - turns[0][1], end - start) for task, start, end in turns]
+    timeline = [
+        Interval(task.steps[0], start - calls[0][1], end - start) for task, start, end in calls
+    ]
     return Profile(list(times.values()), timeline)

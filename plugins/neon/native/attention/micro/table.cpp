@@ -3,9 +3,19 @@
 
 namespace opdock::OPDOCK_ISA {
 
-const AttentionMicrokernels kAttentionMicrokernels = {
-    kLanes,     kTileQueries, multiply_query_tile, add_to_tile, weigh_tile,
-    score_keys, weigh_row,    mix_values,          soft_cap,    rotate,
-};
+constexpr AttentionMicrokernels kAttentionMicrokernels = [] {
+  AttentionMicrokernels table{};
+  table.lanes = kLanes;
+  table.tile_queries = kTileQueries;
+  table.multiply_tile = multiply_query_tile;
+  table.add_to_tile = add_to_tile;
+  table.weigh_tile = weigh_tile;
+  table.score_keys = score_keys;
+  table.weigh_row = weigh_row;
+  table.mix_values = mix_values;
+  table.soft_cap = soft_cap;
+  table.rotate = rotate;
+  return table;
+}();
 
 }  // namespace opdock::OPDOCK_ISA

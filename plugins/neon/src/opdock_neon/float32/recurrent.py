@@ -97,16 +97,16 @@ class Recurrent(NodeKernel):
     def steps(self) -> list[Step]:
         x, first = self.node.inputs[0], self.node.outputs[0]
         times, batch, size = first.shape
-        driven = temporary(first, "gates", (times, batch, len(self.bias)))
+        from_input = temporary(first, "gates", (times, batch, len(self.bias)))
         epilogue = _native.Epilogue(self.bias)
         if isinstance(self.weights, _native.PackedWeights):
             product = _native.packed_product(self.weights, times * batch, True, epilogue)
         else:
-            shapes = _native.Geometry(image_shape(x.shape), image_shape(driven.shape))
+            shapes = _native.Geometry(image_shape(x.shape), image_shape(from_input.shape))
             product = _native.conv(self.weights, shapes, epilogue)
-        steps = [Step(product, (x,), driven)]
+        steps = [Step(product, (x,), from_input)]
 
-        inputs = [driven, *(self.node.inputs[position] for position in self.states)]
+        inputs = [from_input, *(self.node.inputs[position] for position in self.states)]
         lengths = optional_input(self.node, self.lengths)
         if lengths is not None:
             inputs.append(retyped(first, "lengths", lengths, np.int64))

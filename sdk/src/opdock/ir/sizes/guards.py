@@ -105,7 +105,10 @@ class Recording:
             self._guards[guard.expression] = guard
 
     def ensure(self, guard: Guard) -> bool:
-        """Record a guard on this example's symbols from which `guard` follows, if one holds."""
+        """Record a guard on this example's symbols from which `guard` follows, if one holds.
+
+        The terms that have other symbols are taken to be as low as they can be.
+        """
         p, known = guard.expression, self.examples.keys()
         own = polynomial({x: n for x, n in p.terms.items() if all(a.symbols <= known for a in x)})
         least = guard.number - lower_bound(plus(p, own, -1))
@@ -159,7 +162,7 @@ def is_not_negative(p: Polynomial) -> bool:
     if lower_bound(p) >= 0 or upper_bound(p) < 0:
         return lower_bound(p) >= 0
     holds = current_recording().example(p) >= 0
-    truth = p if holds else plus(constant(-1), p, -1)
+    truth = p if holds else plus(constant(-1), p, -1)  # p < 0 is -1 - p >= 0
     current_recording().record(
         Guard(_primitive(truth), ">=", -(truth.offset // truth.common_factor))
     )
