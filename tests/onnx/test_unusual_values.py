@@ -117,3 +117,14 @@ def test_the_phase_of_a_constant_signal_is_a_number():
         loaded = load(model(text, step=5, window=hann), backends)
         for level in np.linspace(-0.9, 0.8, 30, dtype=np.float32):
             assert np.isfinite(loaded.run(np.full((1, 60), level))["y"]).all()
+
+
+@pytest.mark.parametrize("backends", BACKENDS, ids=",".join)
+def test_two_random_nodes_with_one_seed_each_draw_the_whole_series(backends):
+    text = """(float[4] x) => (float[] a, float[] b) {
+        a = RandomUniformLike<seed = 1.0>(x)
+        b = RandomUniformLike<seed = 1.0>(x)
+    }"""
+    loaded = load(model(text), backends)
+    for _ in range(2):
+        np.testing.assert_array_equal(*loaded.run(noise(4)).values())

@@ -14,12 +14,13 @@ WEIGHTS = noise(64, 3, 3, 8)
 OPEN_IMAGE = TensorSpec("x", (1, None, None, 8), np.float32)
 
 
-def counting_backend(calls):
+def counting_backend(calls, *, shares=False):
     backend = toy_backend("counting", "NCHW", ["Relu"])
 
     @backend.kernel("Conv2D")
     class Counting(opdock.Kernel):
         prepared_inputs = (1,)
+        shares_weights = shares
 
         def prepare(self, node, context):
             calls["prepare"] += 1
@@ -50,6 +51,19 @@ def test_weights_are_prepared_once_and_each_shape_is_configured_once():
     for size in (4, 5, 4, 6, 5):
         np.testing.assert_allclose(only(model.run(noise(1, size, 3, 8))), WEIGHTS.sum(), rtol=1e-4)
     assert calls == {"prepare": 1, "configure": 3}
+
+
+@pytest.mark.parametrize(("shares", "count"), [(False, 3), (True, 2)])
+def test_layers_with_the_same_weights_may_share_their_preparation(shares, count):
+    def build(graph, x, y):
+        other = graph.add(ops.Conv2D(), y, graph.constant(2 * WEIGHTS))
+        return convolve(graph, x), convolve(graph, y), other
+
+    calls, specs = Counter(), [TensorSpec(name, (1, 4, 3, 8), np.float32) for name in "xy"]
+    model = load_graph(build, specs, [counting_backend(calls, shares=shares)])
+    results = model.run(noise(1, 4, 3, 8), noise(1, 4, 3, 8)).values()
+    assert [y.flat[0] / WEIGHTS.sum() for y in results] == pytest.approx([1, 1, 2], rel=1e-4)
+    assert calls == {"prepare": count, "configure": 3}
 
 
 def test_the_cache_of_plans_is_bounded():

@@ -17,6 +17,7 @@ from opdock_neon.steps import Step
 class NodeKernel(opdock.Kernel):
     """Lowers a node to steps. These join a partition's program, or else make one of their own."""
 
+    shares_weights = True
     threads: int
     is_fused = False
     """Whether the kernel does more than its node says, so that no other may absorb that node."""

@@ -28,6 +28,9 @@ class Kernel:
     prepared_inputs: Collection[int] = ()
     """Positions of constants that `prepare` has packed. They are bound as `None`."""
 
+    shares_weights: bool = False
+    """Whether nodes that differ only in their names and shapes may share one `prepare`."""
+
     bodies: "tuple[Partition, ...]" = ()
     """For an `If` or a `While`, its subgraphs. Set by the core before `configure`."""
 

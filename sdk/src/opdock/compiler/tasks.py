@@ -165,7 +165,8 @@ class TaskMaker:
         return Task((step,), kernel, inputs, node.outputs, (prepared,))
 
     def _prepare(self, step: Step) -> Kernel:
-        key = (step.backend, step.kernel, _preparation_key(step.node))
+        name = None if step.kernel.shares_weights else step.node.name
+        key = (step.backend, step.kernel, name, _preparation_key(step.node))
         prepared = self._prepared.get(key)
         if prepared is None:
             node = step.node.with_inputs(self._constants.in_order)
@@ -234,4 +235,4 @@ def _preparation_key(node: Node[Any]) -> Hashable:
     has_window = isinstance(node.attrs, WindowOperator)
     channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None
     attrs = node.attrs.preparation_key()
-    return node.name, node.layout, structure((attrs, channels)), operands
+    return node.layout, structure((attrs, channels)), operands

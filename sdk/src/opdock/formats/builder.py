@@ -306,7 +306,9 @@ class Builder:
         if x.data is None or attrs.symbols:
             return self.add(attrs, x)
         result = self._named(attrs.infer(x), x.name)
-        return changed(result, data=self.setup.constants.contiguous(x.data).reshape(result.shape))
+        # A view of the file takes no memory, aligned or not.
+        data = x.data if x.data.flags.c_contiguous else self.setup.constants.contiguous(x.data)
+        return changed(result, data=data.reshape(result.shape))
 
     def transpose(self, x: Operand, axes: Iterable[int]) -> Operand:
         """A `Transpose`, unless nothing changes. A constant becomes a view."""

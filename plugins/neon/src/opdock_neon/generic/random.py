@@ -11,6 +11,8 @@ from opdock_neon.steps import Step
 
 @backend.kernel("Random", dtypes=["float32"])
 class Random(NodeKernel):
+    shares_weights = False  # each node draws from a series of its own
+
     def pack(self, node: Node[Any]) -> None:
         seed = node.attrs.seed
         self.series = None if seed is None else _native.RandomSeries(seed % 2**64)
