@@ -108,6 +108,17 @@ def test_one_native_loop_serves_every_length(name):
         assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
 
 
+def test_only_the_turns_up_to_the_first_append_are_written_out():
+    step, reader, _ = LOOPS["under a condition"]
+    proto = looping(step, f"{reader} filled = SequenceInsert(final, row)")
+    first, second = (np.concatenate([np.ones((2, 3), "f"), -abs(x)]) for (x,) in feeds(4, 7))
+    second[4] = 1
+    loaded = assert_agrees(proto, [first], [second])
+    with counted_plans() as counts:
+        loaded.run(np.concatenate([second, first]))
+    assert counts.lowerings == 0
+
+
 def test_a_loop_reads_items_of_several_shapes():
     text = """(float[n, 3] x) => (float[] y) {
         items = SequenceConstruct(x, row)

@@ -14,6 +14,7 @@ Whether a loop runs at all is decided under a guard, unless that changes with th
 around it. A guard would then give the outer loop a second body, so the inner one may have no turns.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -82,16 +83,18 @@ class Loop(ControlLowering):
         gives = len(self.body.outputs) - len(self.scans)
         require(gives == count, f"the body takes {count} tensor(s) and gives {gives}")
         stacks: list[list[Operand]] = [[] for _ in self.scans]
-        is_regular, results = True, None
+        next_attempt: float = 0
+        results = None
         for turn in range(builder.setup.limits.loop_iterations + 1):
             going = self.goes_on(builder, values)
             test = builder.known_sizes(going)
             if test is not None and not follows_turn(test.item()) and not test.item():
                 break
             try:
-                results = _Rolled(self, builder, values, going).outputs() if is_regular else None
+                if turn >= next_attempt:
+                    results = _Rolled(self, builder, values, going).outputs()
             except _IrregularError as error:
-                is_regular = not error.is_for_good
+                next_attempt = turn + error.turns
             if results is not None:
                 values, rows = results[:count], results[count:]
             elif holds(builder, going):
@@ -117,10 +120,10 @@ def _stacked(g: Writer, parts: Sequence[Operand], spec: TensorSpec) -> Operand:
 
 
 class _IrregularError(Exception):
-    """The next turn must be written out. If `is_for_good`, so must all that follow."""
+    """So many of the next turns must be written out."""
 
-    def __init__(self, *, is_for_good: bool = False) -> None:
-        self.is_for_good = is_for_good
+    def __init__(self, turns: float = 1) -> None:
+        self.turns = turns
 
 
 class _NothingCarriedError(Exception):
@@ -217,7 +220,7 @@ class _Rolled:
             except NoBodyFitsError as error:
                 turn = error.turn
                 arrays = dict(zip(self._carried_positions(), error.carried, strict=True))
-        raise _IrregularError(is_for_good=True)
+        raise _IrregularError(math.inf)
 
     def _examples(self, symbol: Symbol, turn: int, arrays: dict[int, Array]) -> dict[Symbol, int]:
         examples = {**current_recording().examples, symbol: turn}
@@ -245,7 +248,7 @@ class _Rolled:
                 if self._turns is None:
                     outputs[_CONDITION] = self._loop.goes_on(inner.builder, results[:count])
             except ModelError as error:
-                raise _IrregularError(is_for_good=turn > 0) from error
+                raise _IrregularError(math.inf if turn else 1) from error
             except (InputError, ValueNotKnownError) as error:
                 # The example may never enter the loop, and then its first turn need not be valid.
                 if turn > 0 or (isinstance(error, ValueNotKnownError) and self._runs_in_example):
@@ -253,7 +256,7 @@ class _Rolled:
                 raise _IrregularError from error
         pairs = list(zip(entered, results, strict=False))
         if any((x.rank, x.dtype) != (y.rank, y.dtype) for x, y in pairs):
-            raise _IrregularError(is_for_good=turn > 0)
+            raise _IrregularError(turn + 1)
         weakened = [
             value.weaken(inner.builder, x, y, symbol)
             for value, (x, y) in zip(self._carried, pairs, strict=True)
