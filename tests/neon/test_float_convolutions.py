@@ -111,6 +111,12 @@ def test_every_block_of_depthwise_windows_of_three(lanes, stride):
         check("depthwise", (1, 2, width, lanes + 1), (lanes + 1, 3, 3, 1), stride, pad=1)
 
 
+@pytest.mark.parametrize(("dilation", "pad"), [(1, 0), (1, 1), (2, 2), (3, 3), (3, 1)])
+def test_depthwise_rows_in_pairs(lanes, dilation, pad):
+    for height in 5, 8, 13:
+        check("depthwise", (2, height, 19, lanes), (lanes, 3, 3, 1), 1, dilation, pad)
+
+
 def test_depthwise_windows_that_miss_the_input_or_leave_it_unread(lanes):
     check("depthwise", (1, 2, 2, lanes), (lanes, 3, 3, 1), pad=11)
     check("depthwise", (1, 6, 20, lanes), (lanes, 3, 3, 1), stride=2)

@@ -20,7 +20,7 @@ BasicConvWeights<T>::BasicConvWeights(const Filters& filters, Index groups, bool
   validate(filters, groups).throw_if_error();
   const Index group_channels = shape_.batch / groups;
   const Index depth = shape_.height * shape_.row_size();
-  micro_ = &microkernels_for<T>(gemm_lanes(group_channels));
+  micro_ = &microkernels_for<T>(gemm_lanes(group_channels, run_length()));
 
   Index size = 0;
   const DepthOrder order(evenly_spaced(depth / run_length(), run_length()), run_length(), *micro_);

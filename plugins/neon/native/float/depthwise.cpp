@@ -59,7 +59,12 @@ void BasicDepthwiseKernel<T>::configure(Config config) {
     row.dilation = x.dilation / period;
     row.output_width = divide_up(output.width - phase, period);
     row.block_stride = config_.weights->block_size();
-    phases_.push_back({row, column});
+    const Index last_start = row.first_column + (row.output_width - 1) * row.stride;
+    row.is_thinly_padded = row.first_column >= -1 && last_start + 1 < row.input_width;
+    const bool pairs_rows = config_.weights->micro().depthwise_two_rows && x.size == 3 &&
+                            y.size == 3 && x.stride == 1 && y.stride == 1 && row.is_thinly_padded &&
+                            row.output_width >= BasicRowPair<T>::kLeastWidth;
+    phases_.push_back({row, column, pairs_rows});
   }
 
   const Index vectors = output.channels / config_.weights->micro().lanes;
@@ -78,27 +83,59 @@ template <class T>
 void BasicDepthwiseKernel<T>::run(const Operands& operands, const Window& window,
                                   const ThreadInfo&) const {
   [[maybe_unused]] const FlushedSubnormals flushed;
-  const auto& [input, output, y, x] = config_.geometry;
-  const Weights& weights = *config_.weights;
-  const Index lanes = weights.micro().lanes;
-  const bool to_the_end = window.columns.end == workload_.window.columns.end;
+  for_each_image(window.rows, config_.geometry.output.height, [&](Index image, Range rows) {
+    for (Index phase = 0; phase < length(phases_); ++phase) {
+      run_phase(operands, phase, image, rows, window.columns);
+    }
+  });
+}
 
-  for (Index phase = 0; phase < length(phases_); ++phase) {
-    BasicDepthwiseRow<T> row = phases_[phase].row;
-    row.first_channel = window.columns.begin * lanes;
-    row.end_channel = to_the_end ? output.channels : window.columns.end * lanes;
-    const T* first_column = operands.input<T>() + phases_[phase].input_column * input.channels;
-    const Index period = row.pixel_stride / input.channels;
+template <class T>
+void BasicDepthwiseKernel<T>::run_phase(const Operands& operands, Index phase, Index image,
+                                        Range rows, Range vectors) const {
+  const ImageShape &input = config_.geometry.input, &output = config_.geometry.output;
+  const Slide& y = config_.geometry.y;
+  const auto& micro = config_.weights->micro();
+  BasicDepthwiseRow<T> row = phases_[phase].row;
+  row.first_channel = vectors.begin * micro.lanes;
+  row.end_channel =
+      vectors.end == workload_.window.columns.end ? output.channels : vectors.end * micro.lanes;
+  const Index period = row.pixel_stride / input.channels;
+  const T* weights = config_.weights->block(vectors.begin);
+  const T* first_column = operands.input<T>() + phases_[phase].input_column * input.channels;
+  const auto input_row = [&](Index at) {
+    return first_column + (image * input.height + at) * input.row_size();
+  };
+  const auto output_row = [&](Index at) {
+    const Index pixel = (image * output.height + at) * output.width + phase;
+    return epilogue_.output_at(operands, output.channels, pixel, period);
+  };
 
-    for (Index at = window.rows.begin; at < window.rows.end; ++at) {
-      const Index image = at / output.height, line = at % output.height;
-      const Range taps = y.taps_inside(line, input.height);
-      const Index top = image * input.height + y.start(line) + taps.begin * y.dilation;
-      row.input = first_column + top * input.row_size();
-      row.rows = taps.size();
-      row.weights = weights.block(window.columns.begin) + taps.begin * x.size * lanes;
-      const Index pixel = at * output.width + phase;
-      weights.micro().depthwise(row, epilogue_.output_at(operands, output.channels, pixel, period));
+  const auto run_one = [&](Index at) {
+    const Range taps = y.taps_inside(at, input.height);
+    row.input = input_row(y.start(at) + taps.begin * y.dilation);
+    row.rows = taps.size();
+    row.weights = weights + taps.begin * row.kernel_width * micro.lanes;
+    micro.depthwise(row, output_row(at));
+  };
+  const auto run_two = [&](Index upper, Index lower) {
+    const Index second = y.start(lower), third = second + y.dilation;
+    if (second < 0 || third >= input.height) {
+      run_one(upper);
+      return run_one(lower);
+    }
+    row.input = input_row(second);
+    row.weights = weights;
+    micro.depthwise_two_rows(row, 0,
+                             {output_row(upper), output_row(lower), second >= y.dilation,
+                              third + y.dilation < input.height});
+  };
+
+  // Windows share input rows with those that lie a dilation lower.
+  const Index gap = phases_[phase].pairs_rows ? lesser(y.dilation, rows.size()) : rows.size();
+  for (Index first = rows.begin; first < rows.end; first += 2 * gap) {
+    for (Index at = first; at < lesser(first + gap, rows.end); ++at) {
+      at + gap < rows.end ? run_two(at, at + gap) : run_one(at);
     }
   }
 }

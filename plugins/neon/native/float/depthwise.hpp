@@ -54,7 +54,13 @@ class BasicDepthwiseKernel final : public Kernel {
   struct Phase {
     BasicDepthwiseRow<T> row;
     Index input_column;
+    /// Whether two output rows can be computed together.
+    bool pairs_rows;
   };
+
+  void run_phase(const Operands& operands, Index phase, Index image, Range rows,
+                 Range vectors) const;
+
   std::vector<Phase> phases_;
 };
 

@@ -28,7 +28,7 @@ void MatMulKernel::configure(Config config) {
   const std::vector<Index> batch = broadcast_shape(a_batch, b_batch);
   a_view_ = merged_axes(batch, broadcast_strides(a_batch), 1);
   b_view_ = merged_axes(batch, broadcast_strides(b_batch), 1);
-  micro_ = &float_microkernels(gemm_lanes(columns));
+  micro_ = &float_microkernels(gemm_lanes(columns, 1));
   panels_ = cut_into_panels(columns, *micro_);
   is_thin_ = rows <= kMostThinRows;
   if (!is_thin_) {

@@ -97,12 +97,27 @@ struct BasicDepthwiseRow {
   Index stride;
   Index dilation;
   Index output_width;
+  /// Whether a window of three columns has at most one of padding, at either end of the row.
+  bool is_thinly_padded;
   /// Blocks of [kernel row][kernel column][lanes], `block_stride` apart, from the first row on.
   const T* weights;
   Index block_stride;
   /// At least a vector of channels. The last block overlaps its neighbour and ends with them.
   Index first_channel;
   Index end_channel;
+};
+
+/// Two output rows of 3x3 windows with a stride of one. The row's `input` is then the second of
+/// their four input rows, and its `weights` are whole.
+template <class T>
+struct BasicRowPair {
+  static constexpr Index kLeastWidth = 4;
+
+  BasicFloatOutput<T> upper;
+  BasicFloatOutput<T> lower;
+  /// Only these two may be padding.
+  bool has_first_row;
+  bool has_last_row;
 };
 
 /// The side of a tile of outputs, and of the inputs that it reads.
@@ -166,6 +181,8 @@ template <class T>
 struct BasicFloatMicrokernels : GemmTiling {
   void (*gemm)(const BasicGemmInput<T>&, const BasicGemmPanel<T>&, const BasicFloatOutput<T>&);
   void (*depthwise)(const BasicDepthwiseRow<T>&, const BasicFloatOutput<T>&);
+  /// For thinly padded rows, from column `x` on. Null where there are too few registers.
+  void (*depthwise_two_rows)(const BasicDepthwiseRow<T>&, Index x, const BasicRowPair<T>&);
   /// A sum or a maximum.
   void (*pool)(Reduction, const PoolRow<T>&, float low, float high, T* output);
   void (*binary)(BinaryOp, const BinaryRuns<T>&, float low, float high, T* output);

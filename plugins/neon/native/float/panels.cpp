@@ -8,9 +8,6 @@
 namespace opdock {
 namespace {
 
-/// With shorter runs, adding up the pairs at the end costs more than pairing saves.
-constexpr Index kShortestPairedRun = 6;
-
 /// Packs channels whose values lie side by side, with the register transposes.
 void transpose_panel(const float* corner, Index channel_stride, Index channels, Index depth,
                      Index width, float* panel) {
@@ -62,8 +59,10 @@ Index PanelCut::size(const DepthOrder& order, Index lanes) const {
 std::vector<PanelCut> cut_with_pairs(Index channels, Index run_length, const GemmTiling& micro) {
   const bool may_pair = micro.has_pairs && run_length >= kShortestPairedRun;
   const Index halves = divide_up(channels, micro.lanes / 2);
+  // A panel of one vector has a load for each multiply-add, and with the widest waits for those.
+  const bool is_lone = halves == 2 && micro.lanes == kMostFloatLanes;
   const Index paired_halves =
-      may_pair && halves % 2 == 1 ? lesser(halves, kWidestPairedVectors) : 0;
+      may_pair && (halves % 2 == 1 || is_lone) ? lesser(halves, kWidestPairedVectors) : 0;
   const Index plain = lesser((halves - paired_halves) * micro.lanes / 2, channels);
 
   std::vector<PanelCut> cuts;

@@ -8,9 +8,14 @@
 
 namespace opdock {
 
-/// The most lanes for a product with so many output channels: half a vector of them runs better
-/// on vectors of half the width.
-inline Index gemm_lanes(Index channels) { return channels <= 8 ? 8 : kMostFloatLanes; }
+/// With shorter runs, adding up the pairs of a paired panel at the end costs more than it saves.
+constexpr Index kShortestPairedRun = 6;
+
+/// The most lanes for a product with so many output channels. Unless they fill it in pairs, half a
+/// vector of them runs better on vectors of half the width.
+inline Index gemm_lanes(Index channels, Index run_length) {
+  return channels <= (run_length < kShortestPairedRun ? 8 : 4) ? 8 : kMostFloatLanes;
+}
 
 /// 0, step, 2 * step and so on.
 std::vector<Index> evenly_spaced(Index count, Index step);
@@ -54,7 +59,8 @@ struct PanelCut {
   Index size(const DepthOrder& order, Index lanes) const;
 };
 
-/// Cuts output channels into panels, and pairs those that would leave half a vector empty.
+/// Cuts output channels into panels, and pairs those that would leave half a vector empty or
+/// be a single one of the widest.
 std::vector<PanelCut> cut_with_pairs(Index channels, Index run_length, const GemmTiling& micro);
 
 /// A matrix whose element (k, channel) is at `data[k * depth_stride + channel * channel_stride]`.

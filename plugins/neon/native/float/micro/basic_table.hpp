@@ -18,6 +18,9 @@ constexpr Table basic_table() {
   table.has_pairs = kHasPairs;
   table.gemm = gemm;
   table.depthwise = depthwise;
+#if defined(OPDOCK_SIMD_AVX512) || defined(OPDOCK_SIMD_NEON)
+  table.depthwise_two_rows = depthwise_two_rows<>;
+#endif
   table.pool = pool;
   table.binary = binary;
   return table;

@@ -7,6 +7,7 @@
 namespace opdock::OPDOCK_ISA {
 
 using DepthwiseRow = BasicDepthwiseRow<Real>;
+using RowPair = BasicRowPair<Real>;
 
 constexpr int kDepthwisePixels = 8;
 
@@ -19,17 +20,16 @@ struct FixedWindows {
   Index pixel_stride;
   unsigned present;
 
-  OPDOCK_INLINE const Real* add_row(const Real* input, const Real* weights, Sums& tile) const {
+  /// A row of the filters.
+  struct Taps {
     Floats taps[Width];
-    OPDOCK_UNROLL
-    for (int tap = 0; tap < Width; ++tap) taps[tap] = load(weights + tap * kLanes);
-    Strider columns(input, pixel_stride);
-    OPDOCK_UNROLL
-    for (int column = 0; column < kColumns; ++column) {
-      const Real* source = columns.at(column);
-      const bool is_marginal = column < Margin || column >= kColumns - Margin;
-      if (is_marginal && (present >> column & 1) == 0) continue;
-      const Floats value = load(source);
+
+    OPDOCK_INLINE explicit Taps(const Real* weights) {
+      OPDOCK_UNROLL
+      for (int tap = 0; tap < Width; ++tap) taps[tap] = load(weights + tap * kLanes);
+    }
+
+    OPDOCK_INLINE void add(int column, Floats value, Sums& tile) const {
       OPDOCK_UNROLL
       for (int tap = 0; tap < Width; ++tap) {
         const int start = column - tap;
@@ -37,6 +37,23 @@ struct FixedWindows {
         add_product(tile.sums[start / Stride][0], value, taps[tap]);
       }
     }
+  };
+
+  /// Calls `visit(column, value)` along a row of the input.
+  template <class Visit>
+  OPDOCK_INLINE void for_each_column(const Real* input, Visit visit) const {
+    Strider columns(input, pixel_stride);
+    OPDOCK_UNROLL
+    for (int column = 0; column < kColumns; ++column) {
+      const Real* source = columns.at(column);
+      const bool is_marginal = column < Margin || column >= kColumns - Margin;
+      if (!is_marginal || (present >> column & 1) != 0) visit(column, load(source));
+    }
+  }
+
+  OPDOCK_INLINE const Real* add_row(const Real* input, const Real* weights, Sums& tile) const {
+    const Taps taps(weights);
+    for_each_column(input, [&](int column, Floats value) { taps.add(column, value, tile); });
     return weights + Width * kLanes;
   }
 };
@@ -118,6 +135,54 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void depthwise_of_three(const DepthwiseRow& row, 
   }
 }
 
+/// Two rows of 3x3 windows, which share two of their four input rows. That spares a third of the
+/// loads, most of which would come from the second-level cache.
+template <int Pixels = kDepthwisePixels>
+OPDOCK_NOINLINE OPDOCK_FLATTEN void depthwise_two_rows(const DepthwiseRow& arguments, Index x,
+                                                       const RowPair& pair) {
+  using Windows = FixedWindows<Pixels, 3, 1, 1>;
+  using Taps = typename Windows::Taps;
+  const DepthwiseRow row = arguments;
+  const bool has_first = pair.has_first_row, has_last = pair.has_last_row;
+  for (const Index end = x + in_tiles_of(Pixels, row.output_width - x); x < end; x += Pixels) {
+    const Windows windows{row.pixel_stride, columns_present(row, x, Windows::kColumns)};
+    const Real* corner = row.input + (row.first_column + x) * row.pixel_stride;
+    const Real* weights = row.weights;
+    for (Index next = row.first_channel; next < row.end_channel; next += kLanes) {
+      const Index channel = lesser(next, row.end_channel - kLanes);
+      typename Windows::Sums upper, lower;
+      upper.start(pair.upper.bias + channel);
+      lower.start(pair.upper.bias + channel);
+      const Real* input = corner + channel;
+      const Taps top(weights), middle(weights + 3 * kLanes), bottom(weights + 6 * kLanes);
+      if (has_first) {
+        windows.for_each_column(input - row.row_stride,
+                                [&](int column, Floats value) { top.add(column, value, upper); });
+      }
+      windows.for_each_column(input, [&](int column, Floats value) {
+        middle.add(column, value, upper);
+        top.add(column, value, lower);
+      });
+      input = stepped(input, row.row_stride);
+      windows.for_each_column(input, [&](int column, Floats value) {
+        bottom.add(column, value, upper);
+        middle.add(column, value, lower);
+      });
+      if (has_last) {
+        windows.for_each_column(stepped(input, row.row_stride), [&](int column, Floats value) {
+          bottom.add(column, value, lower);
+        });
+      }
+      upper.finish(pair.upper, x, Pixels, channel, kLanes);
+      lower.finish(pair.lower, x, Pixels, channel, kLanes);
+      weights += 9 * kLanes;
+    }
+  }
+  if constexpr (Pixels > RowPair::kLeastWidth) {
+    if (x < row.output_width) depthwise_two_rows<Pixels - 1>(arguments, x, pair);
+  }
+}
+
 OPDOCK_NOINLINE OPDOCK_FLATTEN inline void depthwise_any(const DepthwiseRow& row,
                                                          const FloatOutput& output) {
   for (Index x = 0; x < row.output_width; x += kDepthwisePixels) {
@@ -130,8 +195,7 @@ inline void depthwise(const DepthwiseRow& row, const FloatOutput& output) {
   const auto is = [&](Index width, Index stride) {
     return row.kernel_width == width && row.stride == stride && row.dilation == 1;
   };
-  const Index last_start = row.first_column + (row.output_width - 1) * row.stride;
-  if (row.first_column >= -1 && last_start + 1 < row.input_width) {
+  if (row.is_thinly_padded) {
     if (is(3, 1)) return depthwise_of_three<kDepthwisePixels, 1>(row, 0, output);
     if (is(3, 2)) return depthwise_of_three<kDepthwisePixels, 2>(row, 0, output);
   }
