@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from opdock import ops
+from opdock_neon import _native
 from support.arrays import noise
+from support.native import run_kernel
 from support.neon_graphs import SAME
 from support.quantized_graphs import check_quantized, conv, quantized, steps_of, stored
 
@@ -139,3 +141,22 @@ def test_tensors_between_kernels_may_change_their_sign(isa, dtype):
         return conv(g, y, 9), moved, g.add(ops.Dequantize(), y)
 
     check_quantized(build, [stored(dtype, 1, 6, 7, 16)])
+
+
+@pytest.mark.parametrize("op", [_native.BinaryOp.add, _native.BinaryOp.subtract])
+@pytest.mark.parametrize("scale", [0.02, 0.04, 0.1, 0.7, 1.9, 3.9])
+def test_a_sum_is_the_same_whatever_the_signs(float_isa, op, scale):
+    """NEON has a way of its own for signed bytes."""
+    a, b = np.uint8(np.meshgrid(np.arange(256), np.arange(0, 256, 5)))
+
+    def added(least):
+        steps = (scale, 0), (scale * 0.9, 255), (1, 250 if scale < 0.1 else 90)
+        encodings = (
+            _native.Encoding(step, least + zero, least < 0, least + 2, least + 254)
+            for step, zero in steps
+        )
+        kernel = _native.quantized_binary(op, a.shape, b.shape, 1, *encodings)
+        flip = np.uint8(-least)
+        return run_kernel(kernel, [a ^ flip, b ^ flip], a.shape, np.uint8) ^ flip
+
+    np.testing.assert_array_equal(added(-128), added(0))

@@ -67,8 +67,57 @@ inline void quantized_binary(BinaryOp op, const BinaryRuns<std::uint8_t>& runs,
   });
 }
 
+#if defined(OPDOCK_SIMD_NEON)
+/// Signed bytes that are widened to eight times their value leave the sum's bits from the 13th on
+/// in the upper half of a lane, which one instruction takes while it adds the start.
+struct SignedSum {
+  static constexpr int kGain = 3;
+  /// With a greater shift, eight times the start could overflow.
+  static constexpr int kMostShift = 19;
+
+  static bool suits(const WeightedSum& sum, const BinaryEncodings& encodings) {
+    return (encodings.a.flip & encodings.b.flip & encodings.output.flip) != 0 &&
+           sum.shift <= kMostShift;
+  }
+
+  SignedSum(const WeightedSum& sum, const Encoding& output)
+      : weights{sum.a_weight, sum.b_weight},
+        start(Ints{} +
+              (sum.start + 128 * (sum.a_weight + sum.b_weight - (1 << sum.shift))) * (1 << kGain)),
+        shift(vdupq_n_s16(16 - kGain - sum.shift)),
+        low(int8x16_t(splat_word(output.low ^ output.flip))),
+        high(int8x16_t(splat_word(output.high ^ output.flip))) {}
+
+  OPDOCK_INLINE Bytes operator()(Bytes first, Bytes second) const {
+    const auto a = int8x16_t(first), b = int8x16_t(second);
+    const int16x8_t front =
+        steps(vshll_n_s8(vget_low_s8(a), kGain), vshll_n_s8(vget_low_s8(b), kGain));
+    const int16x8_t back = steps(vshll_high_n_s8(a, kGain), vshll_high_n_s8(b, kGain));
+    return Bytes(vminq_s8(vmaxq_s8(vqmovn_high_s16(vqmovn_s16(front), back), low), high));
+  }
+
+  OPDOCK_INLINE int16x8_t steps(int16x8_t a, int16x8_t b) const {
+    const Ints front =
+        vmlal_lane_s16(vmull_lane_s16(vget_low_s16(a), weights, 0), vget_low_s16(b), weights, 1);
+    const Ints back = vmlal_high_lane_s16(vmull_high_lane_s16(a, weights, 0), b, weights, 1);
+    return vshlq_s16(vaddhn_high_s32(vaddhn_s32(front, start), back, start), shift);
+  }
+
+  int16x4_t weights;
+  Ints start;
+  int16x8_t shift;
+  int8x16_t low;
+  int8x16_t high;
+};
+#endif
+
 inline void weighted_sum(const BinaryRuns<std::uint8_t>& runs, const WeightedSum& sum,
                          const BinaryEncodings& encodings, std::uint8_t* output) {
+#if defined(OPDOCK_SIMD_NEON)
+  if (SignedSum::suits(sum, encodings)) {
+    return combine_runs(runs, output, SignedSum(sum, encodings.output));
+  }
+#endif
   const Ints start = Ints{} + sum.start;
   const int shift = sum.shift;
   combine_runs(runs, output, [=](Bytes a, Bytes b) {
