@@ -136,9 +136,8 @@ def test_depthwise_windows(isa, dtype, shape, size, options):
     check_depthwise(dtype, shape, size, **options)
 
 
-def test_common_windows_slide_where_there_are_dot_products(isa):
-    has_dot = isa in ("avx-vnni", "avx512-vnni", "neon-dot", "neon-i8mm")
-    common = "sliding_depthwise" if has_dot else "quantized_depthwise"
+def test_common_windows_slide(isa):
+    common = "quantized_depthwise" if isa in ("portable", "avx512") else "sliding_depthwise"
     assert check_depthwise(np.int8, (1, 4, 4, 8)) == [common]
     assert check_depthwise(np.int8, (1, 4, 4, 8), (2, 3)) == ["quantized_depthwise"]
 

@@ -8,6 +8,7 @@
 #include "quantized_conv/depthwise.hpp"
 #include "quantized_conv/dynamic.hpp"
 #include "quantized_conv/sliding.hpp"
+#include "quantized_conv/winograd.hpp"
 
 namespace opdock {
 namespace {
@@ -34,6 +35,7 @@ Requantization make_requantization(Encoding input, const Array<std::int32_t>& bi
 
 void bind_quantized_products(py::module_& module) {
   using DenseWeights = std::shared_ptr<QuantizedConvWeights>;
+  using PointWeights = std::shared_ptr<QuantizedWinogradWeights>;
   using StripWeights = std::shared_ptr<SlidingWeights>;
   using ChannelWeights = std::shared_ptr<QuantizedDepthwiseWeights>;
 
@@ -51,6 +53,14 @@ void bind_quantized_products(py::module_& module) {
   def_kernel<DynamicProductKernel, DenseWeights, Geometry, ChannelValues<float>,
              ChannelValues<float>, float, float>(module, "dynamic_product", "weights", "geometry",
                                                  "scales", "bias", "low", "high");
+
+  py::class_<QuantizedWinogradWeights, PointWeights>(module, "QuantizedWinogradWeights")
+      .def(py::init(&packed<QuantizedWinogradWeights>), py::arg("weights"), py::arg("zero_points"))
+      .def_static("suit", &QuantizedWinogradWeights::suit, py::arg("direct"));
+  def_kernel<QuantizedWinogradKernel, PointWeights, Geometry, Requantization>(
+      module, "quantized_winograd", "weights", "geometry", "requantization");
+  def_kernel<CheaperQuantizedConvKernel, PointWeights, DenseWeights, Geometry, Requantization>(
+      module, "cheaper_quantized_conv", "weights", "direct_weights", "geometry", "requantization");
 
   py::class_<QuantizedDepthwiseWeights, ChannelWeights>(module, "QuantizedDepthwiseWeights")
       .def(py::init(&packed<QuantizedDepthwiseWeights>), py::arg("weights"),

@@ -83,8 +83,9 @@ struct SumBounds {
 
 /// Where sums go. Each is first scaled: (start + sum) * multiplier.
 struct ProductOutput {
-  /// Only a dense product makes floats.
-  enum class Type { bytes, floats };
+  /// A depthwise product makes only bytes. Sums are left as they are, in whole vectors, and only by
+  /// a product of 16-bit values.
+  enum class Type { bytes, floats, sums };
 
   Type type;
   std::uint8_t* data;
@@ -101,6 +102,28 @@ struct ProductOutput {
   const float* biases;
   float low;
   float high;
+};
+
+/// The 6x6 staged pixels that a tile of Winograd's reads.
+struct WinogradValues {
+  const std::uint8_t* data;
+  Index row_bytes;
+  Index pixel_bytes;
+  /// The distance between the points that they become, in whole vectors.
+  Index point_bytes;
+};
+
+/// The sums of such a tile's 36 points.
+struct WinogradProducts {
+  /// Each point has room for a multiple of so many channels.
+  static constexpr Index kChannelStep = kMostFloatLanes;
+
+  const std::uint8_t* data;
+  Index point_bytes;
+  Index channels;
+  /// The rows above this one are another tile's to write.
+  Index first_row;
+  Index output_row_bytes;
 };
 
 /// Rows of a depthwise convolution whose window slides along them, reading the input in place.
@@ -127,12 +150,12 @@ struct SlidingRows {
   SumBounds bounds;
 };
 
-/// 8, 16, 32 or 64 neighbouring channels, repeated for as many rows as fill a vector of bytes.
+/// 8, 16, 32 or 64 neighbouring channels, repeated for as many rows as fill a vector of values.
 /// Everything that it has for each lane is in the order of `zip`.
 struct SlidingStrip {
   Index first_channel;
   Index channels;
-  /// [pass][column of the window][word of the column][lane][value]
+  /// [pass][column of the window][word of the column], and see `zips_columns`.
   const std::uint8_t* weights;
   Index passes;
   const std::int32_t* starts;
@@ -157,6 +180,10 @@ struct QuantizedConvMicrokernels {
   Index lane_values;
   /// The values that a step of a dense product takes from each pixel.
   Index depth_step;
+  /// About how long a dense product takes, over one of 16-bit values.
+  double product_time;
+  /// Whether `slide` takes a word of weights as [lane][value], and not as [value][lane].
+  bool zips_columns;
 
   /// Turns bytes into staged values. It may write a vector's worth of them past the end.
   void (*stage)(const std::uint8_t* source, Index count, std::uint32_t flip, std::uint8_t* target);
@@ -170,8 +197,11 @@ struct QuantizedConvMicrokernels {
   void (*dense)(const ProductInput&, ProductPanels, const ProductOutput&);
   /// Null if that of `widening_microkernels` is better.
   void (*depthwise)(const ProductInput&, ProductPanels, const ProductOutput&);
-  /// Null without dot-product instructions.
+  /// May be null.
   void (*slide)(const SlidingRows&, const SlidingStrip&);
+  /// Only for 16-bit values.
+  void (*winograd_input)(const WinogradValues&, std::uint8_t* points);
+  void (*winograd_output)(const WinogradProducts&, const ProductOutput&);
 
   Index word_bytes() const { return word_values * value_bytes; }
 };

@@ -29,7 +29,7 @@ SlidingWeights::SlidingWeights(const ByteFilters& filters)
   for (SlidingStrip& strip : strips_) {
     std::vector<std::int16_t> rest(strip_lanes() * taps);
     for (Index lane = 0; lane < strip_lanes(); ++lane) {
-      filters.centre(channel_of(strip, lane, micro_->lanes), &rest[lane * taps]);
+      filters.centre(channel_of(strip, lane), &rest[lane * taps]);
     }
     offsets.push_back(bytes());
     do {
@@ -53,23 +53,28 @@ void SlidingWeights::cut_into_strips() {
   }
 }
 
-Index SlidingWeights::channel_of(const SlidingStrip& strip, Index lane, Index lanes) {
-  // Two rounds of `zip` deal each 16 bytes out to the four vectors, four at a time.
-  const Index vector = lane / lanes, byte = lane % lanes / 4 * 16 + vector * 4 + lane % 4;
-  return strip.first_channel + byte % strip.channels;
+Index SlidingWeights::channel_of(const SlidingStrip& strip, Index lane) const {
+  // `zip` deals the values of each 16 bytes out to the strip's vectors, four at a time.
+  const Index lanes = micro_->lanes, dealt = 16 / micro_->value_bytes;
+  const Index value = lane % lanes / 4 * dealt + lane / lanes * 4 + lane % 4;
+  return strip.first_channel + value % strip.channels;
 }
 
 void SlidingWeights::pack_pass(std::vector<std::int16_t>& rest) {
   const Index size = shape_.width, values = micro_->word_values, words = divide_up(size, values);
-  const Index word_bytes = strip_lanes() * values, start = bytes();
-  packed_.resize(start + size * words * word_bytes);
+  const Index lanes = strip_lanes(), value_bytes = micro_->value_bytes, start = bytes();
+  const int least = micro_->least_weight, greatest = value_bytes == 1 ? INT8_MAX : INT16_MAX;
+  packed_.resize(start + size * words * lanes * values * value_bytes);
   std::int16_t* weight = rest.data();
-  for (Index lane = 0; lane < strip_lanes(); ++lane) {
+  for (Index lane = 0; lane < lanes; ++lane) {
     for (Index y = 0; y < size; ++y) {
-      std::uint8_t* first = &packed_[start + y / values * word_bytes + lane * values + y % values];
+      const Index word = y / values, value = y % values;
+      const Index in_word = micro_->zips_columns ? lane * values + value : value * lanes + lane;
       for (Index x = 0; x < size; ++x, ++weight) {
-        const int part = std::clamp<int>(*weight, INT8_MIN, INT8_MAX);
-        first[x * words * word_bytes] = static_cast<std::uint8_t>(part);
+        const int part = std::clamp<int>(*weight, least, greatest);
+        const Index at = start + ((x * words + word) * lanes * values + in_word) * value_bytes;
+        packed_[at] = static_cast<std::uint8_t>(part);
+        if (value_bytes == 2) packed_[at + 1] = static_cast<std::uint8_t>(part >> 8);
         *weight -= part;
       }
     }
@@ -106,7 +111,7 @@ void SlidingDepthwiseKernel::configure(Config config) {
     strip.starts = starts_.data() + length(starts_);
     strip.multipliers = multipliers_.data() + length(multipliers_);
     for (Index lane = 0; lane < lanes; ++lane) {
-      const Index channel = SlidingWeights::channel_of(strip, lane, weights.micro().lanes);
+      const Index channel = weights.channel_of(strip, lane);
       starts_.push_back(requantization.bias[channel]);
       multipliers_.push_back(requantization.multipliers[channel]);
     }

@@ -15,8 +15,8 @@ class SlidingWeights final : public PackedFilters {
   /// They have no starts and no multipliers yet. The last may overlap its neighbour.
   const std::vector<SlidingStrip>& strips() const { return strips_; }
   /// The sums that a strip has, and the channel of each.
-  Index strip_lanes() const { return 4 * micro_->lanes; }
-  static Index channel_of(const SlidingStrip& strip, Index lane, Index lanes);
+  Index strip_lanes() const { return 4 * micro_->lanes / micro_->value_bytes; }
+  Index channel_of(const SlidingStrip& strip, Index lane) const;
 
  private:
   void cut_into_strips();
@@ -26,8 +26,8 @@ class SlidingWeights final : public PackedFilters {
   std::vector<SlidingStrip> strips_;
 };
 
-/// The common 8-bit depthwise convolutions, where there are dot-product instructions. It needs no
-/// staging, and takes half the time of QuantizedDepthwiseKernel.
+/// The common 8-bit depthwise convolutions. It needs no staging, and takes half the time of
+/// QuantizedDepthwiseKernel.
 ///
 /// Window: output rows.
 class SlidingDepthwiseKernel final : public Kernel {

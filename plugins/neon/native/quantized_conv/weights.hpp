@@ -37,6 +37,8 @@ class PackedFilters {
   Index bytes() const { return length(packed_); }
   const std::vector<ProductPanel>& panels() const { return panels_; }
   Range channels_of(Range panels) const;
+  /// The furthest that a weight is from its zero point.
+  int widest_weight() const { return greatest_ > -least_ ? greatest_ : -least_; }
   /// The sum of each channel's filter.
   const std::vector<std::int64_t>& sums() const { return sums_; }
   /// For each channel, the greatest size that its product with any input can have.

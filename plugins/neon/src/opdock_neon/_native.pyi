@@ -395,6 +395,11 @@ class QuantizedConvWeights:
         dilated: bool = False,
     ) -> None: ...
 
+class QuantizedWinogradWeights:
+    def __init__(self, weights: _Array, zero_points: _Array) -> None: ...
+    @staticmethod
+    def suit(direct: QuantizedConvWeights) -> bool: ...
+
 class QuantizedDepthwiseWeights:
     def __init__(self, weights: _Array, zero_points: _Array) -> None: ...
 
@@ -418,6 +423,15 @@ def integer_lstm(
 ) -> Kernel: ...
 def quantized_conv(
     weights: QuantizedConvWeights, geometry: Geometry, requantization: Requantization
+) -> Kernel: ...
+def quantized_winograd(
+    weights: QuantizedWinogradWeights, geometry: Geometry, requantization: Requantization
+) -> Kernel: ...
+def cheaper_quantized_conv(
+    weights: QuantizedWinogradWeights,
+    direct_weights: QuantizedConvWeights,
+    geometry: Geometry,
+    requantization: Requantization,
 ) -> Kernel: ...
 def paired_conv(
     weights: QuantizedConvWeights,

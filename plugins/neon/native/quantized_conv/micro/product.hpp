@@ -48,8 +48,13 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void product_tiles(PanelWork& work) {
     work.offsets += Pixels;
 
     Depthwise ? add_depthwise(tile, pixels, work) : add_dense(tile, pixels, work);
-    const bool makes_floats = !Depthwise && work.output.type == ProductOutput::Type::floats;
-    makes_floats ? tile.store_floats(work) : tile.store_bytes(work, bounds);
+    if (Depthwise || OPDOCK_LIKELY(work.output.type == ProductOutput::Type::bytes)) {
+      tile.store_bytes(work, bounds);
+    } else if (sizeof(Value) == 2 && work.output.type == ProductOutput::Type::sums) {
+      tile.store_sums(work);
+    } else {
+      tile.store_floats(work);
+    }
     work.target += Pixels * work.output.pixel_stride;
   }
   if constexpr (Pixels > 1) {
@@ -64,7 +69,13 @@ OPDOCK_INLINE void product_panel(PanelWork& work, Index upcoming_bytes) {
       return product_panel<Depthwise, Vectors - 1>(work, upcoming_bytes);
     }
   }
+#if defined(OPDOCK_SIMD_NEON)
+  // A depthwise tile also holds a word for each pixel, and a row of weights.
+  constexpr int kRoom = Depthwise ? (kRegisters - 1) / (Vectors + 1) : kRegisters;
+  constexpr int kPixels = lesser(kIntegerTilePixels[Vectors], kRoom);
+#else
   constexpr int kPixels = kIntegerTilePixels[Vectors];
+#endif
   if (upcoming_bytes > 0 && work.pixels > kPixels) {
     const Index steps = divide_up(work.pixels, kPixels) * (work.steps_end - work.steps);
     work.upcoming_share = lesser(divide_up(upcoming_bytes, steps), kCacheLine);
@@ -77,7 +88,7 @@ void product(const ProductInput& input, ProductPanels panels, const ProductOutpu
   PanelWork work(output);
   work.steps = input.steps;
   work.steps_end = input.steps + input.step_count;
-  const bool makes_floats = output.type == ProductOutput::Type::floats;
+  const Index result_bytes = output.type == ProductOutput::Type::bytes ? 1 : sizeof(float);
   for (const ProductPanel* panel = panels.begin; panel < panels.end; ++panel) {
     const Index first = panel->first_channel;
     work.data = input.data + panel->input_offset;
@@ -85,10 +96,10 @@ void product(const ProductInput& input, ProductPanels panels, const ProductOutpu
     work.pixels = input.pixels;
     work.offsets = input.offsets;
     work.pixel_terms = input.pixel_terms;
-    work.target = output.data + (makes_floats ? bytes_of<float>(first) : first);
+    work.target = output.data + first * result_bytes;
     work.output.starts = output.starts + first;
-    work.output.multipliers = output.multipliers + first;
-    if (makes_floats) work.output.biases = output.biases + first;
+    if (output.multipliers) work.output.multipliers = output.multipliers + first;
+    if (output.biases) work.output.biases = output.biases + first;
     work.channels = panel->channels;
 
     const ProductPanel* next = panel + 1 < panels.end ? panel + 1 : panels.following;

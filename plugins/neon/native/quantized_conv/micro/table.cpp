@@ -3,8 +3,15 @@
 #include "quantized_conv/micro/product.hpp"
 #include "quantized_conv/micro/sliding.hpp"
 #include "quantized_conv/micro/stage.hpp"
+#include "quantized_conv/micro/winograd.hpp"
 
 namespace opdock::OPDOCK_ISA {
+
+#if defined(OPDOCK_ISA_NEON_BYTES)
+constexpr double kProductTime = 0.57;
+#else
+constexpr double kProductTime = sizeof(Value) == 2 ? 1 : 0.3;
+#endif
 
 constexpr QuantizedConvMicrokernels make_table() {
   QuantizedConvMicrokernels table{};
@@ -18,6 +25,8 @@ constexpr QuantizedConvMicrokernels make_table() {
   table.word_values = kWordValues;
   table.lane_values = kLaneValues;
   table.depth_step = kDepthStep;
+  table.product_time = kProductTime;
+  table.zips_columns = kZipsColumns;
 
   table.stage = stage;
   table.stage_words = stage_words;
@@ -28,6 +37,10 @@ constexpr QuantizedConvMicrokernels make_table() {
   table.depthwise = product<true>;
 #endif
   table.slide = kSlide;
+  if constexpr (sizeof(Value) == 2) {
+    table.winograd_input = winograd_input;
+    table.winograd_output = winograd_output;
+  }
   return table;
 }
 

@@ -93,6 +93,15 @@ struct IntegerTile : RegisterTile<Ints, Pixels, Vectors> {
     store_as_floats(spilled, Pixels, work);
   }
 
+  OPDOCK_INLINE void store_sums(const PanelWork& work) {
+    const Index stride = work.output.pixel_stride;
+    std::uint8_t* target = work.target;
+    this->for_each([&](Ints sum, int, int vector) {
+      store_as(target + vector * kVectorBytes, sum);
+      if (vector == Vectors - 1) target = stepped(target, stride);
+    });
+  }
+
  private:
   /// So many pixels are narrowed to one vector of bytes.
   static constexpr int kPixelsTogether = 4 / Vectors;

@@ -90,6 +90,7 @@ class Convolution(_IntegerProduct):
     )
     paired_weights: _native.QuantizedConvWeights | None = None
     """Those of two neighbouring pixels at once, if one pixel would leave half a vector idle."""
+    winograd_weights: _native.QuantizedWinogradWeights | None = None
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
@@ -106,6 +107,9 @@ class Convolution(_IntegerProduct):
             if has_room and groups == dilation == 1 and stride < weights.shape[2]:
                 paired = _paired(weights, zeros, stride)
                 self.paired_weights = _native.QuantizedConvWeights(paired, zeros)
+            is_plain = self.node.attrs.strides == self.node.attrs.dilations == (1, 1)
+            if is_plain and _native.QuantizedWinogradWeights.suit(self.weights):
+                self.winograd_weights = _native.QuantizedWinogradWeights(weights, zeros)
         elif _native.can_slide(weights.shape, stride, dilation):
             self.weights = _native.SlidingWeights(weights, zeros)
         else:
@@ -116,7 +120,9 @@ class Convolution(_IntegerProduct):
         window = constants[0].shape[1:3]
         if isinstance(self.weights, _native.QuantizedConvWeights):
             arguments = geometry(self.node, window), self.requantization()
-            if self.paired_weights is None:
+            if points := self.winograd_weights:
+                kernel = _native.cheaper_quantized_conv(points, self.weights, *arguments)
+            elif self.paired_weights is None:
                 kernel = _native.quantized_conv(self.weights, *arguments)
             else:
                 kernel = _native.paired_conv(self.weights, self.paired_weights, *arguments)
