@@ -13,8 +13,8 @@ from benchmarks.runtimes import LITERT, ONNXRUNTIME, Arrays, Runtime
 from opdock.cli.feeds.arrays import noise
 from opdock.cli.feeds.shapes import narrowed
 from opdock.formats.file import ModelFile
+from opdock.runtime.default_shapes import is_open
 from opdock.runtime.loaded import LoadedModel
-from opdock.runtime.open_sizes import is_open
 from opdock.settings import resolve_settings
 
 _FOLDER = Path(__file__).parent

@@ -204,3 +204,16 @@ def test_spelled_out_attention(parts):
 
 def test_weights_that_something_else_reads_are_still_computed_once():
     assert_whole(assert_agrees(spelled_out(more=", float[] soft")), Attention=0, Softmax=1)
+
+
+def test_a_mask_whose_sizes_have_names_of_their_own():
+    text = """(float[b,2,n,8] x, float[c,1,1,m] mask) => (float[] y) {
+        turned = Transpose<perm = [0, 1, 3, 2]>(x)
+        scores = MatMul(x, turned)
+        masked = Add(scores, mask)
+        weights = Softmax(masked)
+        y = MatMul(weights, x)
+    }"""
+    sizes = [(1, 5, 1, 5), (1, 5, 3, 5), (2, 4, 1, 1), (3, 1, 3, 1), (2, 6, 2, 6)]
+    feeds = [[noise(b, 2, n, 8), noise(c, 1, 1, m)] for b, n, c, m in sizes]
+    assert_whole(assert_agrees(model(text), *feeds), Attention=1)

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opdock.ir.sizes import Evaluation, Symbol, bounds, recording, sliced
+from opdock.ops.checks import broadcast
 from opdock.sizes import Formulas, greatest, is_positive, least, length, same, size_of
 
 SYMBOLS = Symbol("n"), Symbol("m")
@@ -124,3 +125,9 @@ def test_threads_that_make_one_size_get_the_same():
     finally:
         sys.setswitchinterval(usual)
     assert all(same(first, other) for other in others)
+
+
+def test_a_size_broadcasts_with_the_length_of_a_range_over_it():
+    with recording({SYMBOLS[0]: 5}) as decided:
+        assert same(broadcast((greatest(N - 2, 0),), (N - 2,)), (N - 2,))
+    assert not Evaluation({SYMBOLS[0]: 1}).passes(decided.guards)

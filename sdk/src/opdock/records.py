@@ -1,4 +1,4 @@
-"""The standard `dataclass`, made quick to define.
+"""The standard `dataclass`, made quick to define, and a `cached_property` with no lock.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
 plain load defines over a hundred classes, and that would take a third of its time. Here the
@@ -16,7 +16,19 @@ from typing import TYPE_CHECKING, Any, NoReturn
 if TYPE_CHECKING:
     from dataclasses import dataclass
     from dataclasses import replace as changed
+    from functools import cached_property
 else:
+
+    class cached_property:  # noqa: N801
+        """Before Python 3.12 the standard one has a lock, which a forked child may inherit held."""
+
+        def __init__(self, compute):
+            self._compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance, kind):
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
     def changed(record, /, **changes):
         """A quicker `replace`, for a class that keeps nothing but its fields."""
@@ -38,7 +50,7 @@ else:
         return define if cls is None else define(cls)
 
 
-__all__ = ["changed", "dataclass"]
+__all__ = ["cached_property", "changed", "dataclass"]
 
 _MOST_MADE_SLOWLY = 20
 

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import opdock
@@ -19,6 +18,7 @@ class NodeKernel(opdock.Kernel):
 
     shares_weights = True
     threads: int
+    _own_program: Program | None = None
     is_fused = False
     """Whether the kernel does more than its node says, so that no other may absorb that node."""
     takes_either_sign = False
@@ -85,12 +85,14 @@ class NodeKernel(opdock.Kernel):
         self.pack(node)
 
     # Most kernels end up in a partition, and never need a program of their own.
-    @cached_property
+    @property
     def _program(self) -> Program:
-        steps = steps_with_conversions([self], self.node.outputs)
-        return Program(steps, self.node.inputs, self.node.outputs, self.threads)
+        if self._own_program is None:
+            steps = steps_with_conversions([self], self.node.outputs)
+            self._own_program = Program(steps, self.node.inputs, self.node.outputs, self.threads)
+        return self._own_program
 
-    @cached_property
+    @property
     def scratch_bytes(self) -> int:  # type: ignore[override]
         return self._program.scratch_bytes
 

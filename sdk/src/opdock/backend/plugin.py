@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeGuard, TypeVar
 
 import pluggy
@@ -17,6 +17,7 @@ from opdock.errors import BackendError, ConfigError, describe, unknown_name
 from opdock.ir import HOST, Layout, Node, Operand
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.custom import Custom, ShapeRule
+from opdock.records import cached_property
 
 _PRECISIONS = ("float32", "float16")
 _HOOK_PREFIX = f"{hookspecs.PROJECT}_"

@@ -1,10 +1,9 @@
 """Finding plugins. None is imported until it is asked for."""
 
-from functools import cached_property
-
 from opdock.backend.entry_points import EntryPoint, entry_points_in
 from opdock.backend.plugin import Plugin, blaming
 from opdock.errors import BackendError, ConfigError, unknown_name
+from opdock.records import cached_property
 from opdock.settings import DEFAULT_BACKENDS
 
 BACKENDS_GROUP = "opdock.backends"

@@ -13,8 +13,8 @@ from opdock.cli.options import FILE, ModelOptions, with_inputs, with_model
 from opdock.cli.output import plugins_to_stderr, print_line, refuse_to_overwrite
 from opdock.formats.file import ModelFile
 from opdock.runtime.compile import Compilation
+from opdock.runtime.default_shapes import is_open
 from opdock.runtime.loaded import LoadedModel
-from opdock.runtime.open_sizes import is_open
 from opdock.settings import resolve_settings
 
 _EXAMPLES = """\b

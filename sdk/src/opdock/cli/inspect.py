@@ -22,7 +22,7 @@ from opdock.formats.detect import read_model
 from opdock.formats.file import ModelFile
 from opdock.formats.source import Signature
 from opdock.ir import Quantization
-from opdock.runtime.open_sizes import default_shapes
+from opdock.runtime.default_shapes import default_shapes
 from opdock.settings import resolve_settings
 
 _LABELS_SHOWN = 3

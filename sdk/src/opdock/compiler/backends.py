@@ -3,7 +3,6 @@
 import operator
 import weakref
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any
 
 from opdock.backend.contract import HOST_CONTEXT, BackendSettings, Context
@@ -16,6 +15,7 @@ from opdock.ir import HOST, Node, Operand
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute
 from opdock.ops.custom import ShapeRule
+from opdock.records import cached_property
 from opdock.settings import DEFAULT_BACKENDS, Settings
 
 

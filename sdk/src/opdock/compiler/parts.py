@@ -6,7 +6,6 @@ becomes an int8 mean, and that a pool. No rewrite is applied to what came of its
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from opdock import ops
@@ -22,7 +21,7 @@ from opdock.formats.definitions import DEFINITIONS
 from opdock.formats.writer import Writer
 from opdock.ir import Graph, Node, Operand, Quantization, Uses, as_list
 from opdock.ir.sizes import same
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Self
 
 from opdock.compiler.memory import MemoryPlan, plan_memory
@@ -14,7 +13,7 @@ from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.ir import Graph, Limits, Operand
 from opdock.ir.sizes import Evaluation, Guard, Values
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +47,15 @@ class Planned:
         self.first_call = first_call
         """Serves the first run, so that only a shape that comes again gets a schedule."""
         self._make_schedule = make_schedule
-        self._schedule: Schedule | None = None
         self._open_graph = graph
 
     @classmethod
     def scheduled(cls, graph: Graph, sizes: Values, schedule: Schedule) -> Self:
         return cls(graph, sizes, lambda: schedule)
 
-    @property
+    @cached_property
     def schedule(self) -> Schedule:
-        """Making it takes the model's lock, so it must not hold that of a `cached_property`."""
-        if self._schedule is None:
-            self._schedule = self._make_schedule()
-        return self._schedule
+        return self._make_schedule()
 
     @cached_property
     def graph(self) -> Graph:

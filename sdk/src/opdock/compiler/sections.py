@@ -13,12 +13,12 @@ from opdock.ops.checks import may_refuse_values
 from opdock.ops.indexing import Overwrite
 from opdock.ops.sizes import Reading
 
-Part: TypeAlias = Graph | Node[Any]
+Piece: TypeAlias = Graph | Node[Any]
 """A section, or a node that the core does in passing."""
 
 
-def cut(graph: Graph, *, at_control: bool) -> list[Part]:
-    """The last part is the section that gives the graph's outputs.
+def cut(graph: Graph, *, at_control: bool) -> list[Piece]:
+    """The last piece is the section that gives the graph's outputs.
 
     With `at_control`, every branch and loop is a section of its own.
     """
@@ -32,17 +32,17 @@ def cut(graph: Graph, *, at_control: bool) -> list[Part]:
     if len(groups) == 1:
         return [graph]
 
-    parts: list[Part] = [_section(graph, groups.pop(), graph.outputs)]
-    needed = {x.name for x in parts[0].inputs}
+    pieces: list[Piece] = [_section(graph, groups.pop(), graph.outputs)]
+    needed = {x.name for x in pieces[0].inputs}
     for nodes in filter(None, reversed(groups)):
         written = (y for node in nodes for y in node.outputs)
         if isinstance(nodes[0].attrs, Reading | Overwrite) or _counts_turns(nodes[0]):
-            parts.append(nodes[0])
+            pieces.append(nodes[0])
         else:
             outputs = tuple(y for y in written if nodes[0].attrs.decides or y.name in needed)
-            parts.append(_section(graph, nodes, outputs))
-        needed.update(x.name for x in parts[-1].inputs)
-    return parts[::-1]
+            pieces.append(_section(graph, nodes, outputs))
+        needed.update(x.name for x in pieces[-1].inputs)
+    return pieces[::-1]
 
 
 def _decided_before_the_run(graph: Graph) -> set[Node[Any]]:

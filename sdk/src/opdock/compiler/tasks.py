@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -17,7 +16,7 @@ from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
 from opdock.ir.sizes import Evaluation, structure
 from opdock.mapped import release
 from opdock.ops.window import WindowOperator
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 if TYPE_CHECKING:
     from opdock.compiler.blobs import Blobs

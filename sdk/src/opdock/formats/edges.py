@@ -11,13 +11,12 @@ the caller's values differ from those.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from opdock.ir import Array, TensorSpec
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 CODE = np.dtype(np.int64)
 OBJECT = np.dtype(object)

@@ -6,7 +6,6 @@ are known, as numbers or as open sizes.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from opdock.errors import InputError, unknown_name
@@ -14,7 +13,7 @@ from opdock.formats.builder import Builder
 from opdock.formats.metadata import Metadata
 from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
 from opdock.mapped import release_contents
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 if TYPE_CHECKING:
     from opdock.formats.edges import Edges

@@ -3,13 +3,13 @@
 They run several times for each node, so they word their message only when they fail.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
 from opdock.errors import ModelError
 from opdock.ir import Node, Operand, Shape
-from opdock.ir.sizes import broadcast_size, same
+from opdock.ir.sizes import broadcast_size, greatest, same
 
 
 def require(condition: object, problem: str) -> None:
@@ -57,14 +57,25 @@ def broadcast(*shapes: Shape) -> Shape:
     result = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
         long = [size for size in sizes if not same(size, 1)]
-        whole = long[0] if long else 1
+        whole: int | None = long[0] if long else 1
         if not all(size is whole for size in long):
+            whole = _unclamped(long)
+        if whole is None:
             whole = broadcast_size(*sizes)
             if not all(broadcasts_to(size, whole) for size in sizes):
                 listed = " and ".join(str(list(shape)) for shape in shapes)
                 raise ModelError(f"the shapes {listed} do not broadcast")
         result.append(whole)
     return tuple(reversed(result))
+
+
+def _unclamped(sizes: Sequence[int]) -> int | None:
+    """`n`, if each size is that or `max(n, 0)`, as a range's length is, and `n` is not negative."""
+    clamped = greatest(sizes[0], 0)
+    if not all(same(greatest(size, 0), clamped) for size in sizes):
+        return None
+    plain = next((size for size in sizes if not same(size, clamped)), clamped)
+    return plain if plain >= 0 else None
 
 
 def broadcasts_to(size: int, whole: int) -> bool:

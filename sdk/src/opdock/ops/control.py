@@ -5,11 +5,10 @@ A constant that enters a subgraph is a constant inside it, and is not among the 
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import cached_property
 
 from opdock.ir import Array, Graph, Limits, Operand, Operator
 from opdock.ir.sizes import Symbol, from_expression, symbols_in
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 INTERRUPT: ContextVar[Callable[[], None] | None] = ContextVar("interrupt", default=None)
 """What the loops of this thread's run call now and then. It ends the run by raising an error."""

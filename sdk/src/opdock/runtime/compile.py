@@ -26,11 +26,11 @@ from opdock.formats.file import ModelFile, ModelSource
 from opdock.formats.source import Signature, SourceModel
 from opdock.ir import Array, Graph, TensorSpec
 from opdock.ir.sizes import Evaluation, Values
+from opdock.runtime.default_shapes import default_shapes
 from opdock.runtime.dispatch import example_runner
 from opdock.runtime.inputs import checked_inputs, fits
 from opdock.runtime.loaded import LoadedModel, naming
 from opdock.runtime.locks import ForkSafeLock
-from opdock.runtime.open_sizes import default_shapes
 from opdock.runtime.pattern import Pattern, declared_open
 from opdock.runtime.routine import Planning
 from opdock.runtime.variants import Search, filled

@@ -45,9 +45,9 @@ class KvCaches:
         carried = self._usual if tensors is None else self._carried(tensors)
         held, self._stores = self._stores, {}
         for pattern, routine in dispatcher.routines:
-            caching: _CachingRoutine | None = routine.variants.get(carried)
+            caching: _CachingRoutine | None = routine.adapted.get(carried)
             if caching is None:
-                caching = routine.variants.setdefault(carried, _CachingRoutine(routine, carried))
+                caching = routine.adapted.setdefault(carried, _CachingRoutine(routine, carried))
             if not caching.stores:
                 continue
             arrays = list(given)

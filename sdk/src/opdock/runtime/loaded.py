@@ -23,11 +23,11 @@ from opdock.garbage import rare_collections
 from opdock.ir import Array, Shape, TensorSpec
 from opdock.log import log
 from opdock.mapped import release_contents
+from opdock.runtime.default_shapes import default_shapes, is_open, stated_shapes
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.locks import ForkSafeLock
 from opdock.runtime.observer import Observer
-from opdock.runtime.open_sizes import default_shapes, is_open, stated_shapes
 from opdock.runtime.routine import Planning, Routine
 from opdock.runtime.state import LEAST_OVERWRITTEN_BYTES, State
 from opdock.settings import Settings
@@ -53,7 +53,7 @@ class LoadedModel:
         self.state = State()
         self._planning = Planning(self.compiler, ForkSafeLock())
         self._dispatchers: dict[Signature, Dispatcher] = {}
-        self._variants: OrderedDict[Hashable, Dispatcher] = OrderedDict()
+        self._special_dispatchers: OrderedDict[Hashable, Dispatcher] = OrderedDict()
 
     @classmethod
     def open(cls, file: ModelFile, settings: Settings, signature: str | None = None) -> Self:
@@ -139,14 +139,13 @@ class LoadedModel:
         except (MemoryError, ModelError) as error:
             raise _named(self.file, error) from error.__cause__
 
-    def caller(self, observer: Observer | None = None) -> Callable[..., list[Array]]:
+    def caller(self) -> Callable[..., list[Array]]:
         """`run` on the caller's own values, which may be strings and maps."""
-        run = self.run if observer is None else partial(self.run, observer=observer)
         if self.signature.edges is None:
-            return run
+            return self.run
         from opdock.runtime.edges import Host
 
-        return partial(Host(self.signature, self.signature.edges).run, self.file.name, run)
+        return partial(Host(self.signature, self.signature.edges).run, self.file.name, self.run)
 
     def variables(self) -> list[Array]:
         """The model's own, as the next run of this signature starts from them."""
@@ -204,7 +203,7 @@ class LoadedModel:
     def close(self) -> None:
         with self._planning.lock.current:
             self._dispatchers.clear()
-            self._variants.clear()
+            self._special_dispatchers.clear()
             self.state.variables = {}
             self.compiler.backends.close()
 
@@ -235,13 +234,13 @@ class LoadedModel:
         key = (signature, None if tensors is None else tuple(tensors), planning)
         with planning.lock.current:
             self.require_open()
-            if key not in self._variants:
+            if key not in self._special_dispatchers:
                 graph = signature.graph if tensors is None else _exposing(signature, tensors)
-                self._variants[key] = Dispatcher(graph, signature, planning)
-                if len(self._variants) > self.settings.limits.cached_plans:
-                    self._variants.popitem(last=False)
-            self._variants.move_to_end(key)
-            return self._variants[key]
+                self._special_dispatchers[key] = Dispatcher(graph, signature, planning)
+                if len(self._special_dispatchers) > self.settings.limits.cached_plans:
+                    self._special_dispatchers.popitem(last=False)
+            self._special_dispatchers.move_to_end(key)
+            return self._special_dispatchers[key]
 
     def _dispatcher_of(self, signature: Signature) -> Dispatcher:
         with self._planning.lock.current:

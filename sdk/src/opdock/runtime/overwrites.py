@@ -33,12 +33,12 @@ def run_in_place(
     large = tuple(pair for pair in carried if arrays[pair[0]].nbytes >= LEAST_OVERWRITTEN_BYTES)
     key = Overwrite, large
     for pattern, routine in dispatcher.routines if large else ():
-        variant: _Overwriting | None = routine.variants.get(key)
-        if variant is None:
-            variant = routine.variants.setdefault(key, _Overwriting(routine, large))
-        if variant.sources:
+        adapted: _Overwriting | None = routine.adapted.get(key)
+        if adapted is None:
+            adapted = routine.adapted.setdefault(key, _Overwriting(routine, large))
+        if adapted.sources:
             with suppress(GuardError):
-                return variant.run(arrays, pattern.sizes_of(arrays))
+                return adapted.run(arrays, pattern.sizes_of(arrays))
     return None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from opdock import ops
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Outline, Planned, Schedule
-from opdock.compiler.sections import Part, cut
+from opdock.compiler.sections import Piece, cut
 from opdock.compiler.tasks import DeclinedError
 from opdock.errors import BackendError
 from opdock.ir import Array, Graph, Node
@@ -40,7 +40,7 @@ class Planning:
 
 
 class Run(NamedTuple):
-    """What all parts of one run share."""
+    """What all the routines of one run share."""
 
     control: ControlFlow
     observer: Observer | None = None
@@ -52,17 +52,17 @@ class Routine:
     def __init__(self, graph: Graph, planning: Planning) -> None:
         self.graph = graph
         self.planning = planning
-        self.variants: dict[Hashable, Any] = {}
+        self.adapted: dict[Hashable, Any] = {}
         """What streams have made of this routine, which lasts as long as it does."""
-        parts = cut(graph, at_control=not planning.offers_control)
-        self._parts = [Section(x, planning) if isinstance(x, Graph) else x for x in parts]
-        self._first_guards, *self._guards_after = _guards_by_time(graph, parts)
-        self._last_reads = _last_reads(parts)
+        pieces = cut(graph, at_control=not planning.offers_control)
+        self._pieces = [Section(x, planning) if isinstance(x, Graph) else x for x in pieces]
+        self._first_guards, *self._guards_after = _guards_by_time(graph, pieces)
+        self._last_reads = _last_reads(pieces)
 
     @property
     def sole_section(self) -> "Section | None":
-        first = self._parts[0]
-        return first if isinstance(first, Section) and len(self._parts) == 1 else None
+        first = self._pieces[0]
+        return first if isinstance(first, Section) and len(self._pieces) == 1 else None
 
     def run(self, arrays: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:
         """Adds to `sizes` what the run tells. Raises `GuardError` if they are not this graph's."""
@@ -72,15 +72,15 @@ class Routine:
 
         tensors = {x.name: array for x, array in zip(self.graph.inputs, arrays, strict=True)}
         results: list[Array] = []
-        for part, guards, done in zip(
-            self._parts, self._guards_after, self._last_reads, strict=True
+        for piece, guards, done in zip(
+            self._pieces, self._guards_after, self._last_reads, strict=True
         ):
-            ports = part.graph if isinstance(part, Section) else part
+            ports = piece.graph if isinstance(piece, Section) else piece
             given = [tensors[x.name] if x.data is None else x.data for x in ports.inputs]
             results = (
-                part.run(given, sizes, run)
-                if isinstance(part, Section)
-                else _do(part, given, sizes, run)
+                piece.run(given, sizes, run)
+                if isinstance(piece, Section)
+                else _do(piece, given, sizes, run)
             )
             tensors.update(zip((y.name for y in ports.outputs), results, strict=True))
             for name in done:
@@ -91,25 +91,25 @@ class Routine:
     def plan_ahead(self, sizes: Sizes) -> None:
         """Make the schedules that need no value. Raises `GuardError` as `run` does."""
         self._first_guards.check(sizes)
-        for part in self._parts:
-            if not isinstance(part, Section):
+        for piece in self._pieces:
+            if not isinstance(piece, Section):
                 return
-            part.planned_for(sizes)
-            if any(node.attrs.decides for node in part.graph.nodes):
+            piece.planned_for(sizes)
+            if any(node.attrs.decides for node in piece.graph.nodes):
                 return
 
     def latest(self) -> "Iterator[Planned | Node[Any]]":
         """What ran last, in order, and each node past which no run has gone."""
         previous: Node[Any] | None = None
-        for part in self._parts:
-            if not isinstance(part, Section):
-                previous = part
-            elif part.latest is None:
-                yield previous or part.graph.nodes[0]
+        for piece in self._pieces:
+            if not isinstance(piece, Section):
+                previous = piece
+            elif piece.latest is None:
+                yield previous or piece.graph.nodes[0]
                 return
             else:
-                yield from part.latest_with_inner()
-                previous = part.graph.nodes[-1] if part.graph.nodes else previous
+                yield from piece.latest_with_inner()
+                previous = piece.graph.nodes[-1] if piece.graph.nodes else previous
 
 
 class Section:
@@ -241,25 +241,25 @@ class _Guards:
             self._passed = values
 
 
-def _guards_by_time(graph: Graph, parts: Sequence[Part]) -> list[_Guards]:
-    """Those to check at the start, and after each part: each as soon as its symbols have values."""
+def _guards_by_time(graph: Graph, pieces: Sequence[Piece]) -> list[_Guards]:
+    """Those to check at the start, and after each piece: each once its symbols have values."""
     defined_at: dict[Symbol, int] = {}
-    for time, part in enumerate(parts, start=1):
-        for node in part.nodes[:1] if isinstance(part, Graph) else [part]:
+    for time, piece in enumerate(pieces, start=1):
+        for node in piece.nodes[:1] if isinstance(piece, Graph) else [piece]:
             defined_at |= dict.fromkeys(getattr(node.attrs, "defines", ()), time)
-    due: list[list[Guard]] = [[] for _ in range(len(parts) + 1)]
+    due: list[list[Guard]] = [[] for _ in range(len(pieces) + 1)]
     for guard in graph.guards:
         due[max(defined_at.get(symbol, 0) for symbol in guard.expression.symbols)].append(guard)
     return list(map(_Guards, due))
 
 
-def _last_reads(parts: Sequence[Part]) -> list[set[str]]:
+def _last_reads(pieces: Sequence[Piece]) -> list[set[str]]:
     later: set[str] = set()
-    by_part = []
-    for part in reversed(parts):
-        by_part.append({x.name for x in part.inputs if x.data is None} - later)
-        later |= by_part[-1]
-    return by_part[::-1]
+    by_piece = []
+    for piece in reversed(pieces):
+        by_piece.append({x.name for x in piece.inputs if x.data is None} - later)
+        later |= by_piece[-1]
+    return by_piece[::-1]
 
 
 def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:

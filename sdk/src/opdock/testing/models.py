@@ -9,9 +9,9 @@ from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.file import ModelFile
 from opdock.formats.source import Signature, SourceGraph, SourceModel, SourceNode
 from opdock.ir import Array, Layout, Operand, TensorSpec, as_list
+from opdock.runtime.default_shapes import is_open
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.model import Model
-from opdock.runtime.open_sizes import is_open
 from opdock.settings import ConfigSource, resolve_settings
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from opdock.ir import Array, Graph
+from opdock.records import cached_property
 from opdock.testing.allowance import STRICT, Allowance
 from opdock.testing.drift import drift_of
 from opdock.testing.rounding_bias import bias_of

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from opdock.errors import InputError, unknown_name
 from opdock.ir import Shape, TensorSpec
+from opdock.runtime.default_shapes import is_open
 from opdock.runtime.inputs import fits
-from opdock.runtime.open_sizes import is_open
 
 
 def narrowed(specs: Sequence[TensorSpec], texts: Sequence[str]) -> list[TensorSpec]:

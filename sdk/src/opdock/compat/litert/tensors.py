@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.parsed import Subgraph, Tensor
 from opdock.formats.tflite.strings import stored_strings
 from opdock.ir import Array, DType, Shape
+from opdock.records import cached_property
 from opdock.runtime.edges import Strings
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.state import State

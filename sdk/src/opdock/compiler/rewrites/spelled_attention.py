@@ -75,7 +75,8 @@ def _scores(graph: Editor, y: Operand, beta: float) -> _Scores | None:
     if addition is None or beta != 1:
         return _unmasked_scores(graph, y, beta)
     for x, mask in addition.inputs, addition.inputs[::-1]:
-        if same(x.shape, y.shape) and (scores := _unmasked_scores(graph, x, 1.0)):
+        # Worth a guard: exporters often give a mask's sizes names of their own.
+        if (scores := _unmasked_scores(graph, x, 1.0)) and x.shape == y.shape:
             return replace(scores, mask=mask)
     return None
 
@@ -92,7 +93,7 @@ def _unmasked_scores(graph: Editor, y: Operand, factor: float) -> _Scores | None
 
 def _fills(x: Operand, scores: Operand) -> bool:
     """Whether `x` has a matrix for each one of the scores, and is not broadcast."""
-    return same(x.shape[:-2], scores.shape[:-2])
+    return x.shape[:-2] == scores.shape[:-2]
 
 
 def _keys(graph: Editor, product: Node[Any]) -> tuple[Operand, float]:

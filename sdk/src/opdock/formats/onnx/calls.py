@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from opdock.formats.source import Lowering
 from opdock.ir import Operand, TensorSpec, node_label
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 Definition: TypeAlias = Callable[[Sequence[Operand | None]], "Body"]
 """From a call's inputs to the function body by which ONNX defines it for them."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from opdock.formats.tflite.flatbuffer import FlatBuffer, Schema, Table, TableVec
 from opdock.formats.tflite.parsed import SignatureDef, Subgraph
 from opdock.ir import Array, Limits
 from opdock.ops.checks import require
+from opdock.records import cached_property
 
 _IDENTIFIER = b"M001"
 _HIGHEST_RATE = 768_000

@@ -1,7 +1,6 @@
 """What a file holds, as plain values whose indices have been checked."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from opdock.errors import ModelError
 from opdock.formats.tflite.flatbuffer import Table
 from opdock.ir import DTYPES, Array, DType, Operand, Quantization, Shape, TensorSpec, UniqueNames
-from opdock.records import dataclass
+from opdock.records import cached_property, dataclass
 
 STORAGE: dict[str, DType] = {name.upper(): dtype for dtype, name in DTYPES.items()}
 """The element types that the IR has too."""

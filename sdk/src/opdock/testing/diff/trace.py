@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Planned, Schedule
 from opdock.ir import Array, Graph
+from opdock.records import cached_property
 from opdock.runtime.frame import Frame
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.observer import Observer
