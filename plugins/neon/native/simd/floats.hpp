@@ -78,13 +78,18 @@ OPDOCK_INLINE void store_up_to(Real* target, Floats v, Index count) {
   count >= kLanes ? store(target, v) : store_first(target, v, count);
 }
 
-/// sum += a * b, in the register that holds `sum`. Left to choose among x86's three forms of the
-/// instruction, GCC moves the sums of a full tile around, and through the stack.
+/// sum += a * b, in the register that holds `sum`. Left to itself, GCC moves the sums of a full
+/// tile around, and on x86 through the stack.
 OPDOCK_INLINE void add_product(Floats& sum, Floats a, Floats b) {
 #if !defined(__clang__) && !defined(OPDOCK_EMULATE_AVX512) && \
     (defined(OPDOCK_SIMD_AVX2) || defined(OPDOCK_SIMD_AVX512))
   Floats result = sum;
   asm("vfmadd231ps %2, %1, %0" : "+v"(result) : "v"(a), "v"(b));
+  sum = result;
+#elif !defined(__clang__) && defined(OPDOCK_SIMD_NEON)
+  Floats result = sum;
+  if constexpr (kLanes == 4) asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(result) : "w"(a), "w"(b));
+  if constexpr (kLanes == 8) asm("fmla %0.8h, %1.8h, %2.8h" : "+w"(result) : "w"(a), "w"(b));
   sum = result;
 #else
   sum = multiply_add(a, b, sum);

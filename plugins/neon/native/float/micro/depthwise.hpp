@@ -152,7 +152,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void depthwise_two_rows(const DepthwiseRow& argum
       const Index channel = lesser(next, row.end_channel - kLanes);
       typename Windows::Sums upper, lower;
       upper.start(pair.upper.bias + channel);
-      lower.start(pair.upper.bias + channel);
+      lower.start(pair.lower.bias + channel);
       const Real* input = corner + channel;
       const Taps top(weights), middle(weights + 3 * kLanes), bottom(weights + 6 * kLanes);
       if (has_first) {

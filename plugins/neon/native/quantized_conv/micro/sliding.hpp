@@ -88,7 +88,9 @@ class Slider {
     OPDOCK_UNROLL
     for (int tap = Window - Stride; tap < Window; ++tap, input_at_ += column_bytes_) {
       const bool is_inside = static_cast<std::size_t>(input_at_) < input_bytes_;
-      add_words<Turn>(sums, tap, is_inside);
+      add_word<Turn, 0>(sums, tap, is_inside);
+      if constexpr (kWords > 1) add_word<Turn, 1>(sums, tap, is_inside);
+      if constexpr (kWords > 2) add_word<Turn, 2>(sums, tap, is_inside);
     }
     if (OPDOCK_LIKELY(output_at_ >= 0)) store(sums[Turn]);
     if ((output_at_ += column_bytes_) == output_bytes_) return false;
@@ -122,8 +124,8 @@ class Slider {
   }
 
   /// The column is at `tap` of the output whose turn it is, and further left in later ones.
-  template <int Turn, int Word = 0>
-  OPDOCK_INLINE void add_words(StripWords (&sums)[kOpen], int tap, bool is_inside) const {
+  template <int Turn, int Word>
+  OPDOCK_INLINE void add_word(StripWords (&sums)[kOpen], int tap, bool is_inside) const {
     constexpr int kFirst = Word * kWordValues, kCount = lesser(kWordValues, Window - kFirst);
     const StripWords words = OPDOCK_LIKELY(is_inside) ? load_rows<kFirst, kCount>() : padding();
     // Only now, since zipping needed the registers.
@@ -138,19 +140,15 @@ class Slider {
                              [&](int part) { return weights_at(own_tap, part); });
       }
     };
-    const auto add_pass = [&](Index pass) {
-      add([&](int at, int part) { return load_sums(&weights(pass)[at][Word].parts[part]); });
-    };
-    constexpr bool kIsHeld = kHoldsWeights && Word == 0;
-    if constexpr (kIsHeld) add([&](int at, int part) { return held_[at].parts[part]; });
-    if constexpr (sizeof(Value) > 1) {
-      if (!kIsHeld) add_pass(0);
-    } else if (!kIsHeld || !OPDOCK_LIKELY(strip_.passes == 1)) {
-      Index pass = kIsHeld;
-      do add_pass(pass);
-      while (++pass < strip_.passes);
+    // Weights of 16 bits need no second pass.
+    const auto is_done = [&](Index passes) { return sizeof(Value) > 1 || passes == strip_.passes; };
+    Index pass = 0;
+    if constexpr (kHoldsWeights && Word == 0) {
+      add([&](int at, int part) { return held_[at].parts[part]; });
+      if (OPDOCK_LIKELY(is_done(++pass))) return;
     }
-    if constexpr (Word + 1 < kWords) add_words<Turn, Word + 1>(sums, tap, is_inside);
+    do add([&](int at, int part) { return load_sums(&weights(pass)[at][Word].parts[part]); });
+    while (!is_done(++pass));
   }
 
   OPDOCK_INLINE void store(StripWords sums) const {
