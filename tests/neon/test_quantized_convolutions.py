@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import opdock
 from opdock import Quantization, ops
 from support.arrays import noise
 from support.neon_graphs import SAME
@@ -196,3 +197,22 @@ def test_padding_clamps_and_changes_of_sign_join_a_convolution():
         return quantized(g, y, np.uint8, 0.05, 110)
 
     assert check_quantized(build, [stored(np.uint8, 1, 5, 5, 3)]) == ["quantized_conv"]
+
+
+@pytest.mark.parametrize(("weight", "is_taken"), [(3, True), (127, False)])
+def test_a_bias_at_the_limit_of_32_bits(weight, is_taken):
+    """As quantizers leave it in a channel whose weights are nearly zero."""
+
+    def build(g, x):
+        scales = Quantization([1e-7, 1e-7, 1e-3], 0, 0)
+        weights = g.constant(np.full((3, 3000), weight, np.int8), quantization=scales)
+        units = Quantization(scales.scales * x.quantization.scale, 0, 0)
+        bias = g.constant(np.int32([2**31 - 1, -(2**31), 5]), quantization=units)
+        return g.add(ops.FullyConnected(), x, weights, bias, quantization=Quantization(0.05, 0))
+
+    x = np.int8([[127], [-128], [3]]).repeat(3000, 1)
+    if is_taken:
+        check_quantized(build, [x], slack=0)
+    else:
+        with pytest.raises(opdock.UnsupportedError, match="32 bits"):
+            check_quantized(build, [x])

@@ -191,3 +191,14 @@ def test_a_quantized_fill_or_bound_counts_by_its_real_value(call, level):
         b = {call}"""
     proto = between_pairs(nodes, level=np.uint8(level), pads=[0, 0, 1, 1, 0, 0, 1, 1])
     assert_agrees(proto, atol=ONE_STEP)
+
+
+def test_products_that_share_a_dynamically_quantized_input():
+    text = """(float[2,300] x) => (float[] y, float[] z) {
+        stored, scale, zero = DynamicQuantizeLinear(x)
+        y = com.microsoft.MatMulIntegerToFloat(stored, w, scale, w_scale, zero, w_zero, bias)
+        z = com.microsoft.MatMulIntegerToFloat(stored, w, scale, w_scale, zero)
+    }"""
+    weights = {"w": integers(300, 5, dtype=np.uint8), "w_zero": np.uint8(125), "w_scale": 0.001}
+    loaded = assert_agrees(model(text, bias=noise(5), **weights))
+    assert work(loaded) == {"DynamicFullyConnected": 2}

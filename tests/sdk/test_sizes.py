@@ -131,3 +131,10 @@ def test_a_size_broadcasts_with_the_length_of_a_range_over_it():
     with recording({SYMBOLS[0]: 5}) as decided:
         assert same(broadcast((greatest(N - 2, 0),), (N - 2,)), (N - 2,))
     assert not Evaluation({SYMBOLS[0]: 1}).passes(decided.guards)
+
+
+def test_a_comparison_with_a_type_s_limit_does_not_fix_a_size():
+    with recording({SYMBOLS[0]: 5}) as decided:
+        assert (N > 65504.0, N <= 65504.0) == (False, True)
+    passes = [Evaluation({SYMBOLS[0]: n}).passes(decided.guards) for n in (0, 65504, 65505)]
+    assert passes == [True, True, False]

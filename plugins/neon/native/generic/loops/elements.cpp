@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "generic/loops.hpp"
+#include "generic/loops/narrow.hpp"
 #include "generic/loops/scalars.hpp"
 
 namespace opdock {
@@ -8,8 +9,9 @@ namespace {
 
 using namespace scalars;
 
-// The cycles of an element: in a vector, and where it takes a division or a call.
+// The cycles of an element: in a vector, in a conversion, and where it takes a division or a call.
 constexpr double kVectorized = 0.5;
+constexpr double kConversion = 2;
 constexpr double kScalar = 20;
 
 template <auto function, class Result, class... Arguments, std::size_t... Position>
@@ -128,10 +130,16 @@ T choose(Bool condition, T a, T b) {
 }  // namespace
 
 ElementLoop function_loop(const std::string& op, const std::string& type) {
+  if (op == "Quantize" && type == "int16") return loop<quantized<std::int16_t>>(kConversion);
+  if (op == "Quantize" && type == "uint16") return loop<quantized<std::uint16_t>>(kConversion);
+  if (op == "Dequantize" && type == "int16") return loop<dequantized<std::int16_t>>();
+  if (op == "Dequantize" && type == "uint16") return loop<dequantized<std::uint16_t>>();
   return with_type(type, [&](auto zero) { return number_loop<decltype(zero)>(op); });
 }
 
 ElementLoop cast_loop(const std::string& from, const std::string& to) {
+  if (from == "float16" && to == "float32") return loop<from_half>(kConversion);
+  if (from == "float32" && to == "float16") return loop<to_half>(kConversion);
   return with_type(from, [&](auto source) {
     using From = decltype(source);
     return with_type(to, [](auto target) { return loop<cast<decltype(target), From>>(); });

@@ -15,6 +15,7 @@ from opdock_neon.generic.loops import (
     applying,
     casting,
     looping,
+    retyped,
     scalar,
 )
 from opdock_neon.kernel import NodeKernel
@@ -77,6 +78,21 @@ class Clamp(NodeKernel):
 class Cast(NodeKernel):
     def steps(self) -> list[Step]:
         return [casting(self.node.inputs[0], self.node.outputs[0])]
+
+
+def _rounds_once(node: Node[Any]) -> bool:
+    types = [x.type_name for x in (*node.inputs, *node.outputs)]
+    return types.count("float16") == 1 and types[0] != "float64"
+
+
+@backend.kernel("Cast", dtypes=["bool", *NUMBERS, "float16"], when=_rounds_once)
+class HalfCast(NodeKernel):
+    """To or from float16, by way of float32."""
+
+    def steps(self) -> list[Step]:
+        (x,), (result,) = self.node.inputs, self.node.outputs
+        single = retyped(result, "single", x, np.float32)
+        return [casting(x, single), casting(single, result)]
 
 
 @backend.kernel("Select")

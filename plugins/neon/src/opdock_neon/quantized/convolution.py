@@ -16,7 +16,7 @@ from opdock_neon.quantized.encoding import (
     parameters,
     per_tensor_refusal,
 )
-from opdock_neon.quantized.weights import bias_of, multipliers, overflow_refusal, packed_matrix
+from opdock_neon.quantized.weights import OVERFLOW, packed_matrix, requantizing_terms
 from opdock_neon.steps import Array, Step, image_shape, temporary
 from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
@@ -25,7 +25,7 @@ from opdock_neon.windows import geometry, weights_refusal, window_refusal
 def _sums_refusal(node: Node[Any]) -> str | None:
     if refusal := per_tensor_refusal(node):
         return refusal
-    return overflow_refusal(node.inputs[1], bias_of(node), multipliers(node))
+    return None if requantizing_terms(node) else OVERFLOW
 
 
 def _same_quantization(a: Operand, b: Operand) -> bool:
@@ -42,7 +42,9 @@ class _IntegerProduct(ByteKernel):
     prepared_inputs = (1, 2)
 
     def pack(self, node: Node[Any]) -> None:
-        self.bias, self.multipliers = bias_of(node), multipliers(node)
+        terms = requantizing_terms(node)
+        assert terms is not None
+        self.bias, self.multipliers = terms
         self.pack_weights(node.inputs[1].data)
 
     def pack_weights(self, weights: Array) -> None:

@@ -18,6 +18,11 @@ _LARGEST_SUM = 2**31 - 2**8
 _LARGEST_MULTIPLIER = 512
 """From here on, every sum but zero saturates."""
 
+_LARGEST_ERROR = 1 / 16
+"""In steps of the output, for the worst input."""
+
+OVERFLOW = "its sums might not fit 32 bits"
+
 
 def packed_matrix(weights: Operand) -> _native.QuantizedConvWeights:
     """The weights of a fully connected layer."""
@@ -34,20 +39,41 @@ def bias_of(node: Node[Any]) -> Array:
     return np.zeros(weights.shape[0], np.int32) if bias is None else bias.data
 
 
-def multipliers(node: Node[Any]) -> Array:
-    """The steps of the output that one unit of each channel's sum makes."""
+def requantizing_terms(node: Node[Any]) -> tuple[Array, Array] | None:
+    """Each channel's bias, and the steps of the output that one unit of its sum makes.
+
+    `None` if some input would take a sum beyond 32 bits. Quantizers give a channel whose weights
+    are nearly zero a bias at the very limit. That bias is made smaller and its multiplier larger,
+    provided that no input can tell.
+    """
     ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
-    return np.minimum(channel_scales(node.inputs[1]) * np.float64(ratio), _LARGEST_MULTIPLIER)
-
-
-def overflow_refusal(weights: Operand, bias: Any = 0, gains: Any = 1) -> str | None:
-    """Refuse unless any input leaves bias + sum inside 32 bits, also when `gains` scale it."""
-    room = _LARGEST_SUM / np.maximum(gains, 1) - np.abs(np.asarray(bias, np.float64))
-    if weights.size // weights.shape[0] * WIDEST_VALUE**2 <= np.min(room):
+    weights, bias = node.inputs[1], bias_of(node)
+    multipliers = np.minimum(channel_scales(weights) * np.float64(ratio), _LARGEST_MULTIPLIER)
+    limits, sizes = _LARGEST_SUM / np.maximum(multipliers, 1), np.abs(bias.astype(np.float64))
+    if _largest_of_any_sum(weights) <= np.min(limits - sizes):
+        return bias, multipliers
+    sums = _largest_sums(weights)
+    room = np.floor(limits - sums)
+    gains = np.maximum(sizes / np.maximum(room, 1), 1)
+    errors = sums * multipliers * (gains - 1)
+    if np.any((room < 1) | (errors > _LARGEST_ERROR) | ((gains > 1) & (multipliers * gains > 1))):
         return None
+    return np.clip(bias, -room, room).astype(np.int32), multipliers * gains
+
+
+def overflow_refusal(weights: Operand) -> str | None:
+    """For sums that have no bias."""
+    fits = _largest_of_any_sum(weights) <= _LARGEST_SUM
+    return None if fits or _largest_sums(weights).max() <= _LARGEST_SUM else OVERFLOW
+
+
+def _largest_of_any_sum(weights: Operand) -> int:
+    """A bound that needs no look at the weights."""
+    return weights.size // weights.shape[0] * WIDEST_VALUE**2
+
+
+def _largest_sums(weights: Operand) -> Array:
     filters = np.asarray(weights.data).reshape(weights.shape[0], -1)
     centred = filters - parameters(weights).zero_points.astype(np.int16)[:, None]
-    magnitudes = np.abs(centred).sum(1, np.int64)
-    if np.all(magnitudes * WIDEST_VALUE <= room):
-        return None
-    return "its sums might not fit 32 bits"
+    sums: Array = np.abs(centred).sum(1, np.int64) * WIDEST_VALUE
+    return sums

@@ -68,6 +68,12 @@ def _both_ways(rule: _Rule | None, plain: Callable[[Any, Any], Any]) -> tuple[An
     return _method(rule, plain), _method(rule, plain, swap=True)
 
 
+def _comparison(rule: _Rule, plain: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
+    """A float that is a whole number, as a type's limit is, need not fix the size."""
+    method = _method(rule, plain, swap=swap)
+    return lambda self, x: method(self, int(x) if isinstance(x, float) and x.is_integer() else x)
+
+
 def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
     return minus(a, times(b, functions.floor_div(a, b)))
 
@@ -78,6 +84,10 @@ def _equals(a: Polynomial, b: Polynomial) -> bool:
 
 def _at_least(a: Polynomial, b: Polynomial) -> bool:
     return guards.is_not_negative(minus(a, b))
+
+
+def _less(a: Polynomial, b: Polynomial) -> bool:
+    return not _at_least(a, b)
 
 
 class Size(_Integer):
@@ -99,8 +109,10 @@ class Size(_Integer):
 
     __eq__ = _method(_equals, operator.eq)
     __ne__ = _method(lambda a, b: not _equals(a, b), operator.ne)
-    __ge__, __le__ = _both_ways(_at_least, operator.ge)
-    __lt__, __gt__ = _both_ways(lambda a, b: not _at_least(a, b), operator.lt)
+    __ge__ = _comparison(_at_least, operator.ge)
+    __le__ = _comparison(_at_least, operator.ge, swap=True)
+    __lt__ = _comparison(_less, operator.lt)
+    __gt__ = _comparison(_less, operator.lt, swap=True)
 
     def __divmod__(self, other: int) -> tuple[int, int]:
         return self // other, self % other

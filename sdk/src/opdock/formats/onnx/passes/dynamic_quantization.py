@@ -33,6 +33,8 @@ def fuse_dynamic_quantization(body: Body) -> Body:
 
 
 def _fused(body: Body, call: Call) -> Call | None:
+    if _producer(body, call.outputs[0], "com.microsoft.MatMulIntegerToFloat"):
+        return _with_its_quantization(body, call)
     if not _producer(body, call.outputs[0], "Mul"):
         return None
     for sums, scales in permutations(call.inputs):
@@ -53,6 +55,17 @@ def _fused(body: Body, call: Call) -> Call | None:
                 with locating(product):
                     return product.helper(replace(bind(product), lower=lower), inputs, call.outputs)
     return None
+
+
+def _with_its_quantization(body: Body, product: Call) -> Call | None:
+    """ONNX Runtime's optimizer leaves this form where products share a quantized input."""
+    stored, weights, scale, weights_scale, zero_point, *others = (*product.inputs, *[None] * 7)[:7]
+    quantize = _producer(body, stored, "DynamicQuantizeLinear")
+    if not quantize or not zero_point or quantize.outputs != (stored, scale, zero_point):
+        return None
+    inputs = [*quantize.inputs, weights, weights_scale, *others]
+    with locating(product):
+        return product.helper(replace(bind(product), lower=dynamic_matmul), inputs, product.outputs)
 
 
 def _product_and_bias(body: Body, sums: str | None) -> tuple[Call | None, str | None]:
