@@ -4,6 +4,7 @@
 #include "generic/random.hpp"
 #include "generic/scatter.hpp"
 #include "generic/sizes.hpp"
+#include "generic/top_k.hpp"
 #include "python/binding.hpp"
 
 namespace opdock {
@@ -21,6 +22,8 @@ void bind_generic(py::module_& module) {
   def_kernel<AlongAxisKernel, AxisLoop, Index, Index, Index, bool, bool>(
       module, "along_axis", "loop", "outer", "length", "inner", "reverse", "exclusive");
   def_kernel<CoordinatesKernel, Indices>(module, "coordinates", "shape");
+  def_kernel<TopKKernel, Index, Index, Index, Index, bool, bool, bool>(
+      module, "top_k", "outer", "length", "inner", "k", "is_float", "largest", "nan_is_least");
 
   using Combine = std::optional<ElementLoop>;
   def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index, bool>(

@@ -186,6 +186,9 @@ def along_axis(
     loop: AxisLoop, outer: int, length: int, inner: int, reverse: bool, exclusive: bool
 ) -> Kernel: ...
 def coordinates(shape: _Ints) -> Kernel: ...
+def top_k(
+    outer: int, length: int, inner: int, k: int, is_float: bool, largest: bool, nan_is_least: bool
+) -> Kernel: ...
 def scatter(
     combine: ElementLoop | None,
     element_size: int,

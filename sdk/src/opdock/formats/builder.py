@@ -120,6 +120,15 @@ class Builder:
         """
         self._node_names.claim(self._name)
 
+    @contextmanager
+    def unnumbered(self) -> Iterator[None]:
+        """For nodes that a lowering has gained, which must leave the others their numbers."""
+        own, self._name = self._name, f"{self._name}:helper"
+        try:
+            yield
+        finally:
+            self._name = own
+
     def finish(self, inputs: Iterable[Operand], outputs: Iterable[Operand]) -> Graph:
         """The graph of the nodes that `outputs` need, rewritten."""
         graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)

@@ -78,6 +78,23 @@ class ArgExtreme(NodeKernel):
         return [search, casting(positions, result)]
 
 
+@backend.kernel("TopK", dtypes=[*INTEGERS, "float32", "qint8", "quint8", "qint16"])
+class TopK(NodeKernel):
+    def steps(self) -> list[Step]:
+        (x,), (values, positions), attrs = self.node.inputs, self.node.outputs, self.node.attrs
+        is_float, axis = x.dtype.kind == "f", attrs.axis
+        keys = retyped(values, "keys", x, np.float32 if is_float else np.int64)
+        sizes = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]), attrs.k
+        search = _native.top_k(*sizes, is_float, attrs.largest, attrs.nan_is_least)
+        size, index_size = x.dtype.itemsize, positions.dtype.itemsize
+        pick = _native.gather_elements(size, x.shape, values.shape, axis, index_size)
+        return [
+            casting(x, keys),
+            Step(search, (keys,), positions),
+            Step(pick, (x, positions), values),
+        ]
+
+
 @backend.kernel("NonZero", dtypes=["bool", *NUMBERS])
 class NonZero(NodeKernel):
     def steps(self) -> list[Step]:

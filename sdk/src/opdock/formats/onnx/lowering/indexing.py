@@ -77,12 +77,15 @@ def tensor_scatter(
     axis = checked_axis(axis, update.rank)
     require(axis > 0, "the sequence cannot run along the batch axis")
     rows = update.shape[: axis + 1]
-    *outer, places = (g.positions(size, at, len(rows)) for at, size in enumerate(rows))
+    places = g.positions(rows[axis], axis, len(rows))
     if starts is not None:
         places = g.add(places, g.along(starts, 0, len(rows)))
     if mode == "circular":
         places = g.binary(ops.Mod(), places, cache.shape[axis])
-    indices = g.stack([g.expand(one, rows) for one in (*outer, places)], -1)
+    places = g.expand(places, rows)
+    with g.builder.unnumbered():
+        outer = [g.expand(g.positions(rows[at], at, len(rows)), rows) for at in range(axis)]
+        indices = g.stack([*outer, places], -1)
     return g.op(ops.ScatterNd(), cache, indices, update)
 
 

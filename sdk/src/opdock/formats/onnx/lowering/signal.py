@@ -52,6 +52,7 @@ def _half_spectrum(g: Writer, x: Operand, length: int) -> list[Operand]:
     if not (0 < length <= _LONGEST_BY_MATRIX and x.dtype == np.float32 and x.shape[-1] == length):
         return _taken_apart(g, g.op(ops.Rfft((length,)), x))
     angles = np.outer(np.arange(length // 2 + 1), np.arange(length)) * (-2 * np.pi / length)
+    g.builder.skip_name()  # that of the Rfft
     matrices = (g.constant(wave(angles), np.float32) for wave in (np.cos, np.sin))
     return [g.op(ops.FullyConnected(), x, matrix) for matrix in matrices]
 

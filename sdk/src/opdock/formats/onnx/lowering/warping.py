@@ -77,13 +77,17 @@ def _sample(
         stride = math.prod(x.shape[axis + 3 :])
         by_axis.append([(g.scaled(index, stride), weight) for index, weight in taps])
     flat = g.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+    with g.builder.unnumbered():  # a pixel's channels are gathered at once
+        pixels = g.move_axis(flat, 1, 2)
     g.unroll(math.prod(map(len, by_axis)))
     terms = []
     for corner in product(*by_axis):
         indices, weights = zip(*corner, strict=True)
-        values = g.op(ops.Gather(2, batch_axes=1), flat, reduce(g.add, indices))
-        terms.append(g.mul(values, g.unsqueeze(g.cast(reduce(g.mul, weights), x.dtype), 1)))
-    return reduce(g.add, terms)
+        values = g.op(ops.Gather(1, batch_axes=1), pixels, reduce(g.add, indices))
+        terms.append(g.mul(values, g.unsqueeze(g.cast(reduce(g.mul, weights), x.dtype), 2)))
+    sampled = reduce(g.add, terms)
+    with g.builder.unnumbered():
+        return g.move_axis(sampled, 2, 1)
 
 
 @lowers("GridSample")
