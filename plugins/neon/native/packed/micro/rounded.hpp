@@ -13,7 +13,10 @@ constexpr Index kUsualGroup = 32;
 
 /// The greatest of some magnitudes. As integers they keep their order, and NaN is above them all.
 struct GreatestMagnitude {
-  static OPDOCK_INLINE Floats combine(Floats a, Floats b) { return Ints(a) > Ints(b) ? a : b; }
+  static OPDOCK_INLINE Floats combine(Floats a, Floats b) {
+    const Ints first = Ints(a), second = Ints(b);
+    return Floats(first > second ? first : second);
+  }
 };
 
 /// The low nibbles of a word are its even codes, so those values come first in each step.
