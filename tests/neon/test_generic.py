@@ -302,3 +302,14 @@ def test_quantizing_to_16_bits_saturates_and_rounds_ties_to_even(dtype, zero_poi
     model = load_graph(lambda g, x: g.add(ops.Quantize(np.dtype(dtype), steps), x), [x], ["neon"])
     (y,) = model.run(x).values()
     np.testing.assert_array_equal(y, steps.quantize(x, dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "backend"), [(lambda n: n + 1, "neon"), (lambda n: n * n, "cpu")], ids=["+", "*"]
+)
+def test_sizes_that_might_not_fit_a_32_bit_processor_are_left(monkeypatch, formula, backend):
+    monkeypatch.setattr("opdock_neon.generic.sizes._INDEX_BYTES", 4)
+    spec = opdock.TensorSpec("x", (None,), np.dtype(np.float32))
+    model = load_graph(lambda g, x: g.constant(formula(x.shape[0])), [spec], ["neon", "cpu"])
+    assert list(model.run(noise(70_000)).values()) == [formula(70_000)]
+    assert [step.backend for step in model.plan.steps] == [backend]
