@@ -82,7 +82,8 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN inline void finish_rows(const float* sums, Index 
     const Index channel = panel.first_channel + at, count = lesser(panel.channels - at, kLanes);
     const Floats bias = load(output.bias + channel);
     for (Index row = 0; row < rows; ++row) {
-      Tile<1, 1> tile{{{load(sums + row * kPanelChannels + at) + bias}}};
+      Tile<1, 1> tile;
+      tile.sums[0][0] = load(sums + row * kPanelChannels + at) + bias;
       tile.finish(output, first_row + row, 1, channel, count);
     }
   }
