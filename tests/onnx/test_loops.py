@@ -2,6 +2,7 @@
 
 import _thread
 import random
+import signal
 import threading
 
 import numpy as np
@@ -219,7 +220,10 @@ def test_the_first_turn_of_a_loop_that_is_not_entered_may_be_invalid():
     assert_agrees(model(text, two=2, zero=[0]), skipped, entered, skipped)
 
 
-def test_a_long_loop_heeds_an_interrupt():
+def test_a_long_loop_heeds_an_interrupt(request):
+    # A shell's background job starts with the signal ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     text = """(float[n] x, int64 turns) => (float[n] y) {
         y = Loop(turns, yes, x) <body = step (int64 i, bool go, float[n] v)
             => (bool on, float[n] w) { on = Identity(go) w = Tanh(v) }>

@@ -56,6 +56,14 @@ def test_the_hook_lists_every_kernel(site):
     assert [entry.op for entry in opdock_kin.backend.opdock_kernels()] == ["Neg"] * 3
 
 
+def test_the_permute_may_be_in_a_family(site):
+    import opdock_kin
+
+    (site / "kin_b.py").write_text("from opdock_kin import backend\nbackend.permute(print)")
+    assert opdock_kin.backend.opdock_permute(None) is not None
+    assert imported() == "ab"
+
+
 def test_a_family_that_fails_is_its_backend_s_fault(site):
     (site / "kin_b.py").write_text("import absent_driver")
     with pytest.raises(opdock.BackendError, match=r"backend 'kin' failed to load.*absent_driver"):

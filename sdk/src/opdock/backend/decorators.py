@@ -34,7 +34,7 @@ class Backend:
     `context` makes a model's context from its `BackendSettings`, and `options` names the keys
     that the backend's table of the config file may have. A `precision` of "float16" says that
     float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
-    `families` names modules that register kernels. They are imported in their order, and only
+    `families` names modules that register kernels or the permute. They are imported in their order, and only
     until a kernel has taken the node at hand.
     """
 
@@ -243,6 +243,9 @@ class Backend:
 
     @hookimpl
     def opdock_permute(self, node: Node[Permute]) -> type[Kernel] | None:
+        for family in self.families:
+            if self._permute is None:
+                import_module(family)
         return self._permute
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
