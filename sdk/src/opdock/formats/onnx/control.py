@@ -8,9 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opdock import ops
-from opdock.formats.branch import Branch
 from opdock.formats.builder import Builder
-from opdock.formats.loop import Loop
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.formats.writer import Writer
@@ -28,6 +26,8 @@ def source_node(call: Call, lowering: Lowering) -> SourceNode:
 
 
 def _branch(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode]:
+    from opdock.formats.branch import Branch  # most models have none
+
     bodies = call.attributes["then_branch"], call.attributes["else_branch"]
     for body in bodies:
         require(not body.inputs, "a branch cannot have inputs")
@@ -38,6 +38,8 @@ def _branch(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode
 
 def _loop(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode]:
     """The loop carries its count, its limit, its condition, its values and what it captures."""
+    from opdock.formats.loop import Loop
+
     body: Body = call.attributes["body"]
     most, condition, *initial = call.inputs
     count = len(initial)
