@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import opdock
 from support.tflite_oracle import (
     Draw,
     Values,
@@ -152,6 +153,31 @@ def test_an_integer_lstm_with_a_small_cell_follows_the_float_one(cell_bits):
     )
     assert np.abs(expected).max() > 20
     assert_runs_as(content, [fed], [[expected]])
+
+
+def test_an_integer_lstm_whose_norm_has_a_huge_scale_saturates():
+    draw, out = Draw(), Out("int8", (2**-7, 0))
+    x = draw.values((BATCH, TIME, DEPTH), "qint8")
+    weights = [draw.values((CELLS, n), "qint8", quantization=(0.003, 0)) for n in (DEPTH, CELLS)]
+    bias = Values(np.zeros(CELLS, np.int32), (1e-4, 0)).constant
+    states = [
+        state((BATCH, CELLS), "int8", (2**-7, 0)),
+        state((BATCH, CELLS), "int16", (2**-11, 0)),
+    ]
+
+    def result(scale):
+        norms = [Values(np.ones(CELLS, np.int16), (scale, 0)).constant] * 4
+        matrices = [matrix.constant for matrix in weights for _ in range(4)]
+        content, fed = one_operator(
+            "UNIDIRECTIONAL_SEQUENCE_LSTM",
+            [x, *matrices, *[None] * 3, *[bias] * 4, None, None, *states, *norms],
+            out,
+            fusedActivationFunction="TANH",
+            intermediates=[*[Out("int16", (2**-12, 0))] * 4, out],
+        )
+        return list(opdock.load(content).run(*fed).values())
+
+    np.testing.assert_array_equal(result(1e30), result(1e9))
 
 
 @seeds(8)

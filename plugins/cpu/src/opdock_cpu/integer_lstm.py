@@ -107,7 +107,7 @@ class IntegerLstm:
         mean = _toward_zero(sums.sum(1, keepdims=True) * unit, self._size)
         mean_square = np.square(sums).sum(1, keepdims=True) * (unit**2 // self._size)
         variance = (mean_square - np.square(mean)) // unit**2
-        variance = np.where(variance < 1, max(1, int(10000 * scales[0])), variance)
+        variance = np.where(variance < 1, int(np.clip(10000 * scales[0], 1, 2**31 - 1)), variance)
         normalized = Multiplier(1 / np.sqrt(variance))(sums * unit - mean)
         scaled = shifted_down(normalized * weights + self._bias[rows], _NORM_BITS)
         return saturated(Multiplier(scales * 2 ** (15 - _GATE_WHOLE_BITS))(scaled))
