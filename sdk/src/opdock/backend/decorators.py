@@ -34,8 +34,8 @@ class Backend:
     `context` makes a model's context from its `BackendSettings`, and `options` names the keys
     that the backend's table of the config file may have. A `precision` of "float16" says that
     float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
-    `families` names modules that register kernels or the permute. They are imported in their order, and only
-    until a kernel has taken the node at hand.
+    `families` names modules that register kernels or the permute. They are imported in their
+    order, and only until a kernel has taken the node at hand.
     """
 
     api_version = API_VERSION
