@@ -69,7 +69,7 @@ class _LateInit:
 
     def __get__(self, instance: object, kind: type) -> Any:
         self._uses += 1
-        if instance is not None and self._uses <= _MOST_MADE_SLOWLY:
+        if isinstance(instance, self._owner) and self._uses <= _MOST_MADE_SLOWLY:
             return partial(self._fill, instance)
         init = self._owner.__init__ = _compiled_init(self._owner)
         return init.__get__(instance, kind)
