@@ -103,7 +103,7 @@ def test_a_shared_zero_point_need_not_be_whole(isa):
 
 @pytest.mark.parametrize("shares", [False, True])
 @pytest.mark.parametrize(("bits", "block_size"), [(4, 32), (4, 48), (8, 32), (8, 1000)])
-def test_one_row_reads_a_large_matrix_in_streams(isa, bits, block_size, shares):
+def test_one_row_sweeps_over_many_panels(isa, bits, block_size, shares):
     matrix, x = Matrix(357, 1000, bits, block_size, shares_zero_point=shares), whole_steps(1, 1000)
     kernel = _native.packed_product(matrix.packed(), 1, True, _native.Epilogue(np.zeros(357)))
     kernel.run([x], y := np.empty((1, 357), np.float32))

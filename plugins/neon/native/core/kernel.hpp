@@ -43,6 +43,9 @@ struct ThreadInfo {
   bool resumes = false;
   /// Where a kernel says what is wrong with the values of an input. The run goes on, then fails.
   std::atomic<const char*>* fault = nullptr;
+  /// The `first_weights` of the next window that this thread is due to run, for a kernel to
+  /// prefetch as its own run out. Null if that is not known, or if they follow this window's.
+  const void* upcoming_weights = nullptr;
 
   template <class T>
   T* workspace_as() const {
@@ -85,6 +88,9 @@ class Kernel {
 
   /// The rows of an input that the given rows of the output read. Only for row-wise kernels.
   virtual Range input_rows(Index /*input*/, Range output_rows) const { return output_rows; }
+
+  /// Where a sub-window starts to read weights that come from memory in one sweep, if it does.
+  virtual const void* first_weights(const Window&) const { return nullptr; }
 
   /// The part of `workload().cycles` that a sub-window takes.
   virtual double cycles(const Window& window) const {

@@ -28,6 +28,10 @@ namespace {
 /// To look any sooner would slow an owner who is merely busy.
 constexpr Index kRoundsOfPatience = 256;
 
+const void* upcoming_weights(const Task& task, Index member) {
+  return task.upcoming_weights ? task.upcoming_weights[member] : nullptr;
+}
+
 /// The progress of the shares that one member of a team owns, task after task.
 class Progress {
  public:
@@ -105,6 +109,8 @@ class Team final : public Job {
     Index count = 0;
     while (const std::optional<Index> piece =
                progress_[owner].claim(index, length(share), owner == member)) {
+      const bool ends_share = owner == member && *piece + 1 == length(share);
+      thread.upcoming_weights = ends_share ? upcoming_weights(task, member) : nullptr;
       task.kernel->run(task.operands, share[*piece], thread);
       progress_[owner].finish_piece();
       thread.resumes = true;
@@ -122,7 +128,8 @@ class Team final : public Job {
 Status run_alone(const std::vector<Task>& tasks, std::byte* workspace) {
   std::atomic<const char*> fault{nullptr};
   for (const Task& task : tasks) {
-    task.kernel->run(task.operands, task.shares->front().front(), {workspace, false, &fault});
+    const ThreadInfo thread{workspace, false, &fault, upcoming_weights(task, 0)};
+    task.kernel->run(task.operands, task.shares->front().front(), thread);
   }
   return Status(fault);
 }

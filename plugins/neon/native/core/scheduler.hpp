@@ -11,6 +11,8 @@ struct Task {
   const Kernel* kernel;
   Operands operands;
   const std::vector<Share>* shares;
+  /// Null, or `ThreadInfo::upcoming_weights` for the end of each share.
+  const void* const* upcoming_weights = nullptr;
 };
 
 /// Memory for the members of a team: `stride` bytes for each.

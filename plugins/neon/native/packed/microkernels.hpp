@@ -70,12 +70,13 @@ struct PackedPanel {
   Index channels;
 };
 
-/// A product with one row runs as fast as its weights arrive, and a core fetches a third more from
-/// four distant places than from one. So these panels take turns, a group at a time.
-struct PanelStreams {
-  static constexpr Index kMost = 4;
-  PackedPanel panels[kMost];
-  Index count;
+/// Neighbouring panels, which a product with one row reads in one sweep.
+struct PanelSweep {
+  /// It starts at the first panel, and has the channels of all.
+  PackedPanel panels;
+  const std::uint8_t* end;
+  /// What the thread is going to read after `end`.
+  const void* upcoming;
 };
 
 struct PackedMicrokernels {
@@ -89,9 +90,9 @@ struct PackedMicrokernels {
   void (*multiply_rounded)(const RoundedTile&, Index first_row, const PackedPanel&,
                            const FloatOutput&);
   /// The same for a product that has only one row.
-  void (*multiply_rounded_row)(const RoundedTile&, const PanelStreams&, const FloatOutput&);
+  void (*multiply_rounded_row)(const RoundedTile&, const PanelSweep&, const FloatOutput&);
   /// One row of floats, which is padded to the depth of the layout.
-  void (*multiply_row)(const float* input, const PanelStreams&, const FloatOutput&);
+  void (*multiply_row)(const float* input, const PanelSweep&, const FloatOutput&);
   /// Writes some whole vectors of a panel's channels as floats, a row for each padded position.
   void (*expand)(const PackedPanel&, Index first, Index count, float* target, Index stride);
   void (*widen_halves)(const std::uint8_t* halves, Index count, float* output);

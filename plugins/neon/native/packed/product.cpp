@@ -14,9 +14,6 @@ constexpr Index kBlockBytes = 256 * 1024;
 /// time on expanding the weights.
 constexpr Index kExpandedRowStep = 120;
 
-/// A smaller matrix may be in the cache, and its streams would be too short to gain anything.
-constexpr Index kLeastStreamedBytes = 160 * 1024;
-
 /// What one core reads from memory in a cycle.
 constexpr double kBytesPerCycle = 8;
 
@@ -26,17 +23,11 @@ Index groups_of(const PackedWeights& weights) {
 
 Index gemm_channels(const FloatMicrokernels& micro) { return micro.panel_vectors * micro.lanes; }
 
-/// Visits every panel of a range once, as one of up to four that lie far apart.
-template <class Visit>
-void for_each_streams(const PackedWeights& weights, Range panels, Visit visit) {
-  const Index apart = divide_up(panels.size(), PanelStreams::kMost);
-  for (Index first = panels.begin; first < panels.begin + apart; ++first) {
-    PanelStreams streams{};
-    for (Index panel = first; panel < panels.end; panel += apart) {
-      streams.panels[streams.count++] = weights.panel(panel);
-    }
-    visit(streams);
-  }
+PanelSweep sweep_over(const PackedWeights& weights, Range panels, const ThreadInfo& thread) {
+  PackedPanel all = weights.panel(panels.begin);
+  all.channels = lesser(panels.end * kPanelChannels, weights.channels()) - all.first_channel;
+  const std::uint8_t* end = weights.panel(panels.end).data;
+  return {all, end, thread.upcoming_weights ? thread.upcoming_weights : end};
 }
 
 }  // namespace
@@ -103,6 +94,10 @@ void PackedProductKernel::configure_expanded() {
   workload_.cycles = 0.5 * (config_.rows + 4) * weights.channels() * weights.depth() / micro.lanes;
 }
 
+const void* PackedProductKernel::first_weights(const Window& window) const {
+  return config_.weights->panel(window.columns.begin * strip_channels_ / kPanelChannels).data;
+}
+
 void PackedProductKernel::run(const Operands& operands, const Window& window,
                               const ThreadInfo& thread) const {
   [[maybe_unused]] const FlushedSubnormals flushed;
@@ -141,10 +136,9 @@ void PackedProductKernel::run_rounded(const Operands& operands, const Window& wi
       held = rows;
     }
     const FloatOutput output = config_.epilogue.output_at(operands, weights.channels(), 0);
-    if (config_.rows == 1 && weights.bytes() >= kLeastStreamedBytes) {
-      return for_each_streams(weights, window.columns, [&](const PanelStreams& streams) {
-        micro.multiply_rounded_row({values, terms, 1}, streams, output);
-      });
+    if (config_.rows == 1) {
+      const PanelSweep sweep = sweep_over(weights, window.columns, thread);
+      return micro.multiply_rounded_row({values, terms, 1}, sweep, output);
     }
     for (Index panel = window.columns.begin; panel < window.columns.end; ++panel) {
       for_each_tile([&, own = weights.panel(panel)](const RoundedTile& tile, Index first) {
@@ -161,9 +155,7 @@ void PackedProductKernel::run_one_row(const Operands& operands, const Window& wi
   float* end = std::copy_n(operands.input<float>(), weights.depth(), padded);
   std::fill(end, padded + weights.padded_depth(), 0.0f);
   const FloatOutput output = config_.epilogue.output_at(operands, weights.channels(), 0);
-  for_each_streams(weights, window.columns, [&](const PanelStreams& streams) {
-    weights.micro().multiply_row(padded, streams, output);
-  });
+  weights.micro().multiply_row(padded, sweep_over(weights, window.columns, thread), output);
 }
 
 void PackedProductKernel::run_expanded(const Operands& operands, const Window& window,

@@ -27,6 +27,7 @@ class PackedProductKernel final : public Kernel {
   static Status validate(const Config& config);
   void configure(Config config);
   const char* name() const override { return "packed_product"; }
+  const void* first_weights(const Window& window) const override;
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:

@@ -114,11 +114,26 @@ void SizedProgram::arrange() {
   chains_ = form_chains(*program_, table_, launches_);
   find_needs(launches_);
   if (!still_fits()) lay_out(unchained);
+  find_upcoming_weights();
 
   for (Index index = 0; index < length(program_->constants); ++index) {
     const Need& need = needs_[program_->buffer_count + index];
     validate_buffer(program_->constants[index], {1, need.block.bytes, need.alignment})
         .throw_if_error();
+  }
+}
+
+void SizedProgram::find_upcoming_weights() {
+  upcoming_weights_.assign(launches_.size() * threads_, nullptr);
+  for (Index position = length(launches_) - 1; position > 0; --position) {
+    const Launch& next = *launches_[position];
+    for (Index member = 0; member < threads_; ++member) {
+      const bool takes_part = member < length(next.shares);
+      const void* own =
+          takes_part ? next.work.kernel->first_weights(next.shares[member].front()) : nullptr;
+      const Index place = position * threads_ + member;
+      upcoming_weights_[place - threads_] = own ? own : upcoming_weights_[place];
+    }
   }
 }
 
@@ -231,11 +246,14 @@ void SizedProgram::bind(const Buffer& scratch, const std::vector<Buffer>& buffer
   }
   const void** address = binding.addresses_.data();
   Binding::Stretch* stretch = binding.stretches_.data();
-  for (const Launch* launch : launches_) {
+  for (Index position = 0; position < length(launches_); ++position) {
+    const Launch* launch = launches_[position];
     const Step& step = *launch->step;
     if (const Kernel* kernel = launch->work.kernel.get()) {
-      stretch->tasks.push_back(
-          {kernel, {address, buffer_of(step.outputs[0]).data}, &launch->shares});
+      stretch->tasks.push_back({kernel,
+                                {address, buffer_of(step.outputs[0]).data},
+                                &launch->shares,
+                                &upcoming_weights_[position * threads_]});
       stretch->threads = greater(stretch->threads, length(launch->shares));
       for (const Index tensor : step.inputs) *address++ = buffer_of(tensor).data;
     } else {

@@ -63,6 +63,7 @@ class SizedProgram {
   /// Returns whether the step's needs are other than they were.
   bool configure(Index step);
   void arrange();
+  void find_upcoming_weights();
   void find_needs(const Launches& launches);
   std::vector<Block> scratch_blocks() const;
   bool still_fits() const;
@@ -77,6 +78,8 @@ class SizedProgram {
   std::vector<Index> positions_;
   std::vector<std::shared_ptr<const Launch>> chains_;
   Launches launches_;
+  /// By launch and then by thread.
+  std::vector<const void*> upcoming_weights_;
 
   std::vector<Need> needs_;
   /// The room and the place of each tensor in scratch memory.

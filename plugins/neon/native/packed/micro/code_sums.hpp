@@ -269,6 +269,31 @@ struct CodeSums {
   }
 };
 
+#if defined(OPDOCK_SIMD_VNNI)
+
+/// One row does not repay shifting the high nibbles down. They are summed where they are, sixteen
+/// times too large, which also halves the chain of sums that wait for each other.
+template <>
+struct CodeSums<4, 1> {
+  static constexpr int kCodeOffset = 0;
+  Ints lows[kPackedVectors] = {}, highs[kPackedVectors] = {};
+
+  OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values) {
+    const auto front = Words(splat_word(load_as<std::uint32_t>(values)));
+    const auto back = Words(splat_word(load_as<std::uint32_t>(values + 4)));
+    OPDOCK_UNROLL
+    for (int vector = 0; vector < kPackedVectors; ++vector) {
+      const Bytes pairs = in_register(load_as(step + vector * kVectorBytes));
+      lows[vector] = dot(lows[vector], Words(pairs & 0x0f), front);
+      highs[vector] = dot(highs[vector], Words(pairs & 0xf0), back);
+    }
+  }
+
+  OPDOCK_INLINE Ints sum(int, int vector) const { return lows[vector] + (highs[vector] >> 4); }
+};
+
+#endif
+
 #endif
 
 }  // namespace opdock::OPDOCK_ISA

@@ -14,12 +14,17 @@ constexpr int kPackedVectors = kPanelChannels / kLanes;
 template <int Bits>
 constexpr Index kStepBytes = kStepValues * kPanelChannels * Bits / 8;
 
-/// The processor's own prefetcher does not look far enough ahead.
+/// The processor's own prefetcher does not look far enough ahead. This is what memory can deliver
+/// while one request waits, with some to spare: half as much costs a token a tenth of its speed.
+constexpr Index kPrefetchDistance = 8192;
+
 template <Index Size>
-OPDOCK_INLINE void prefetch_ahead(const std::uint8_t* weights) {
-  constexpr Index kAhead = 2048;
+OPDOCK_INLINE void prefetch_ahead(const std::uint8_t* weights, Index distance = kPrefetchDistance) {
+  const auto first = reinterpret_cast<std::uintptr_t>(weights) + distance;
   OPDOCK_UNROLL
-  for (Index at = 0; at < Size; at += kCacheLine) __builtin_prefetch(weights + kAhead + at);
+  for (Index at = 0; at < Size; at += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(first + at));
+  }
 }
 
 /// A vector of float16 values as floats.
@@ -89,33 +94,45 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN inline void finish_rows(const float* sums, Index 
   }
 }
 
-/// Calls `add(header, codes, group, totals)` for each group of each panel. `totals` start as zeros
-/// and have a value for each channel, which then goes through the epilogue as the one row.
+/// Calls `add(header, codes, distance, group, totals)` for each group of each panel. `totals` start
+/// as zeros and have a value for each channel, which then goes through the epilogue as the one row.
+///
+/// Such a product runs as fast as its weights arrive. So that they never stop, the `distance` at
+/// which to prefetch leads from the last of them to the first of the thread's next kernel.
 template <int Bits, class Add>
-OPDOCK_INLINE void multiply_streams(const PanelStreams& streams, const FloatOutput& output,
-                                    Add add) {
-  alignas(kCacheLine) float totals[PanelStreams::kMost][kPanelChannels] = {};
-  const PanelLayout layout = *streams.panels[0].layout;
+OPDOCK_INLINE void sweep_panels(const PanelSweep& sweep, const PanelLayout& layout,
+                                const FloatOutput& output, Add add) {
   const Index groups = layout.block_values / layout.group_values;
   const Index group_bytes = layout.group_values * kPanelChannels * Bits / 8;
   const Index before_codes = Bits < 16 ? header_bytes(layout) : 0;
-  // The biases come from memory too, and waiting for them would stall the weights' streams.
-  for (Index at = 0; at < streams.count; ++at) {
-    __builtin_prefetch(output.bias + streams.panels[at].first_channel);
-  }
-  for (Index block = 0, start = 0; block < layout.blocks; ++block) {
-    for (Index group = 0; group < groups; ++group) {
-      for (Index at = 0; at < streams.count; ++at) {
-        const std::uint8_t* header = streams.panels[at].data + start;
-        prefetch_ahead<kCacheLine>(header);
-        add(BlockHeader{header, layout}, header + before_codes + group * group_bytes,
-            block * groups + group, totals[at]);
-      }
+  const auto end = reinterpret_cast<std::uintptr_t>(sweep.end), turn = end - kPrefetchDistance;
+  const auto leap = static_cast<Index>(reinterpret_cast<std::uintptr_t>(sweep.upcoming) - turn);
+  const std::uint8_t* weights = sweep.panels.data;
+  for (Index done = 0; done < sweep.panels.channels; done += kPanelChannels) {
+    const Index channel = sweep.panels.first_channel + done;
+    // The biases come from memory too, and waiting for them would stall the weights.
+    __builtin_prefetch(output.bias + channel);
+    Floats totals[kPackedVectors] = {};
+    for (Index group = 0; group < layout.blocks * groups;) {
+      const BlockHeader header{weights, layout};
+      const Index distance =
+          reinterpret_cast<std::uintptr_t>(weights) < turn ? kPrefetchDistance : leap;
+      if constexpr (Bits < 16) prefetch_ahead<kCacheLine>(weights, distance);
+      weights += before_codes;
+      const Index block_end = group + groups;
+      do {
+        const bool is_near_end = groups > 1 && reinterpret_cast<std::uintptr_t>(weights) >= turn;
+        add(header, weights, is_near_end ? leap : distance, group, totals);
+        weights += group_bytes;
+      } while (++group < block_end);
     }
-    start += before_codes + groups * group_bytes;
-  }
-  for (Index at = 0; at < streams.count; ++at) {
-    finish_rows(totals[at], 0, 1, streams.panels[at], output);
+    alignas(kCacheLine) float sums[kPanelChannels];
+    OPDOCK_UNROLL
+    for (int vector = 0; vector < kPackedVectors; ++vector) {
+      store(sums + vector * kLanes, totals[vector]);
+    }
+    const Index channels = lesser(sweep.panels.channels - done, kPanelChannels);
+    finish_rows(sums, 0, 1, {nullptr, nullptr, channel, channels}, output);
   }
 }
 

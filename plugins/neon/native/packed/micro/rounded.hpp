@@ -172,15 +172,14 @@ inline void multiply_rounded(const RoundedTile& tile, Index first_row, const Pac
 }
 
 template <int Bits>
-OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_row(const RoundedTile tile, const PanelStreams& streams,
-                                                const FloatOutput& output) {
-  const auto add = [tile](const BlockHeader& header, const std::uint8_t* codes, Index group,
-                          float* totals) {
-    const PanelLayout& layout = header.layout;
+OPDOCK_INLINE void rounded_row(const RoundedTile tile, const PanelSweep& sweep,
+                               const PanelLayout& layout, const FloatOutput& output) {
+  const auto add = [&](const BlockHeader& header, const std::uint8_t* codes, Index distance,
+                       Index group, Floats* totals) {
     const std::int8_t* values = tile.values + group * layout.group_values;
     CodeSums<Bits, 1> sums;
     const auto add_step = [&](Index step) {
-      prefetch_ahead<kStepBytes<Bits>>(codes + step * kStepBytes<Bits>);
+      prefetch_ahead<kStepBytes<Bits>>(codes + step * kStepBytes<Bits>, distance);
       sums.add_step(codes + step * kStepBytes<Bits>, values + step * kStepValues);
     };
     if (layout.group_values == kUsualGroup) {
@@ -189,20 +188,27 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_row(const RoundedTile tile, const Pa
     } else {
       for (Index step = 0; step < layout.group_values / kStepValues; ++step) add_step(step);
     }
-    const GroupTerms terms = tile.terms[group];
+    const GroupTerms& terms = tile.terms[group];
     OPDOCK_UNROLL
-    for (int vector = 0; vector < kPackedVectors; ++vector, totals += kLanes) {
+    for (int vector = 0; vector < kPackedVectors; ++vector) {
       const Floats sum =
           centred(sums.sum(0, vector), terms, layout.shares_zero_point, header.zero_points(vector));
-      store(totals, multiply_add(sum, header.scales(vector) * terms.scale, load(totals)));
+      totals[vector] = multiply_add(sum, header.scales(vector) * terms.scale, totals[vector]);
     }
   };
-  multiply_streams<Bits>(streams, output, add);
+  sweep_panels<Bits>(sweep, layout, output, add);
 }
 
-inline void multiply_rounded_row(const RoundedTile& tile, const PanelStreams& streams,
-                                 const FloatOutput& output) {
-  (streams.panels[0].layout->bits == 4 ? rounded_row<4> : rounded_row<8>)(tile, streams, output);
+OPDOCK_FLATTEN inline void multiply_rounded_row(const RoundedTile& tile, const PanelSweep& sweep,
+                                                const FloatOutput& output) {
+  const PanelLayout layout = *sweep.panels.layout;
+  if (layout.bits == 8) return rounded_row<8>(tile, sweep, layout, output);
+  // Most 4-bit models have this layout. Constants take a third of the instructions out of its loop.
+  if (layout.block_values == kUsualGroup && layout.term_bytes == 2 && layout.shares_zero_point) {
+    return rounded_row<4>(tile, sweep, {4, layout.blocks, kUsualGroup, kUsualGroup, 2, true},
+                          output);
+  }
+  rounded_row<4>(tile, sweep, layout, output);
 }
 
 }  // namespace opdock::OPDOCK_ISA

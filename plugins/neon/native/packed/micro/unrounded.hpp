@@ -39,13 +39,13 @@ OPDOCK_INLINE void with_bits(const PanelLayout& layout, Visit visit) {
 }
 
 template <int Bits, bool IsBfloat>
-OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* row, const PanelStreams& streams,
+OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* row, const PanelSweep& sweep,
                                                   const FloatOutput& output) {
   // Enough sums that none waits for its last multiply-add.
   constexpr int kChains = 4 / kPackedVectors;
   constexpr bool kHasBlocks = Bits < 16;
-  const auto add = [row](const BlockHeader& header, const std::uint8_t* weights, Index group,
-                         float* totals) {
+  const auto add = [row](const BlockHeader& header, const std::uint8_t* weights, Index distance,
+                         Index group, Floats* totals) {
     Floats sums[kPackedVectors][kChains] = {}, zero_points[kPackedVectors] = {};
     OPDOCK_UNROLL
     for (int vector = 0; vector < kPackedVectors; ++vector) {
@@ -54,7 +54,7 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* row, const PanelS
     const float* input = row + group * header.layout.group_values;
     for (const float* end = input + header.layout.group_values; input != end;
          input += kStepValues) {
-      prefetch_ahead<kStepBytes<Bits>>(weights);
+      prefetch_ahead<kStepBytes<Bits>>(weights, distance);
       OPDOCK_UNROLL
       for (int position = 0; position < kStepValues; ++position) {
         const Floats value = splat(input[position]);
@@ -73,16 +73,15 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void unrounded_row(const float* row, const PanelS
       OPDOCK_UNROLL
       for (int chain = 1; chain < kChains; ++chain) sum += sums[vector][chain];
       if constexpr (kHasBlocks) sum *= header.scales(vector);
-      store(totals + vector * kLanes, load(totals + vector * kLanes) + sum);
+      totals[vector] += sum;
     }
   };
-  multiply_streams<Bits>(streams, output, add);
+  sweep_panels<Bits>(sweep, PanelLayout(*sweep.panels.layout), output, add);
 }
 
-inline void multiply_row(const float* row, const PanelStreams& streams, const FloatOutput& output) {
-  with_bits(*streams.panels[0].layout, [&](auto bits, auto is_bfloat) {
-    unrounded_row<bits, is_bfloat>(row, streams, output);
-  });
+inline void multiply_row(const float* row, const PanelSweep& sweep, const FloatOutput& output) {
+  with_bits(*sweep.panels.layout,
+            [&](auto bits, auto is_bfloat) { unrounded_row<bits, is_bfloat>(row, sweep, output); });
 }
 
 template <int Bits, bool IsBfloat>
