@@ -62,6 +62,23 @@ def test_a_terminated_run_fails(ort):
     assert len(session.run(None, {"x": X}, options)) == 1
 
 
+def test_a_run_is_terminated_between_partitions():
+    """The flag is set once the first partition has begun, so the bad index is never met."""
+    text = """pick (float[2] x) => (float[2] y) {
+        at = Cast<to = 7>(x)  size = ArgMax(x)  copies = Tile(x, size)  y = Gather(copies, at)
+    }"""
+    session = stand_in.InferenceSession(proto(text).SerializeToString())
+    feed = {"x": np.float32([0, 1])}
+    assert session.run(None, feed)[0].tolist() == [0, 1]
+    feed["x"], answers = np.float32([0, 9]), iter([False, False])
+
+    class Late:
+        terminate = property(lambda _: next(answers, True))
+
+    assert error_name(session.run, None, feed) == "InvalidArgument"
+    assert error_name(session.run, None, feed, Late()) == "Fail"
+
+
 def test_a_loop_is_terminated_on_its_way(ort):
     text = """repeat (float[n] x, int64 turns) => (float[n] y) {
         y = Loop(turns, "", x) <body = turn (int64 i, bool go, float[n] v) =>

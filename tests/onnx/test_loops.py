@@ -92,6 +92,18 @@ def test_a_value_that_outgrows_the_limit_is_refused(backends, step):
         loaded.run(*large)
 
 
+@pytest.mark.parametrize("backends", BACKENDS)
+def test_a_branch_in_a_loop_meets_the_limit(backends):
+    step = """is_late = Greater(i, none) counts = Concat<axis = 0>(to, one)
+        after = If(is_late) <else_branch = a () => (float[1, 3] p) { p = Neg(before) },
+        then_branch = b () => (float[1, 3] q) { all = Tile(x, counts) q = ReduceMax(all, zero) }>"""
+    loaded = load(recurrence(step), backends, tensor_bytes=1 << 16)
+    small, large = feeds((100, 3), (100, 70))
+    np.testing.assert_array_equal(loaded.run(*small)["y"], small[0].max(0, keepdims=True))
+    with pytest.raises(opdock.ModelError, match=r"limits\.tensor_bytes"):
+        loaded.run(*large)
+
+
 @pytest.mark.parametrize("also", ["Identity(unread)", "Neg(unread)"], ids=["alone", "with another"])
 def test_a_value_that_only_later_turns_change(also):
     """The inner loop has no turn at first, so the outer one seems to leave `h` as it is."""
@@ -145,6 +157,9 @@ CELL = "mixed = Add(before, item) after = Tanh(mixed)"
 INNER = """after = Loop(count, yes, before) <body = inner (int64 j, bool going, float[1, 3] h)
     => (bool again, float[1, 3] next) {
     again = Identity(going) item = Gather(x, j) mixed = Add(h, item) next = Tanh(mixed) }>"""
+PICK = "best = ArgMax<axis = 1, keepdims = 0>(before) past = Add(best, one)"
+APPEND_IF = """after = If(keeps) <else_branch = b () => (float[s, 3] same) { same = Neg(before) },
+    then_branch = a () => (float[r, 3] more) { more = Concat<axis = 0>(before, item) }>"""
 CHANGING_TURNS = {
     "a slice that may be empty": f"item = Slice(x, at, to, zero) {CELL}",
     "a slice that must not be": f"rows = Slice(x, at, to, zero) item = Squeeze(rows, zero) {CELL}",
@@ -152,6 +167,17 @@ CHANGING_TURNS = {
     "a branch on the turn": f"""first = Equal(i, none)
         item = If(first) <then_branch = a () => (float[1, 3] p) {{ p = Neg(row) }},
             else_branch = b () => (float[1, 3] q) {{ q = ReduceMax(x, zero) }}> {CELL}""",
+    "a slice at a place that data picks": f"{PICK} item = Slice(x, best, past, zero) {CELL}",
+    "a prefix whose length data picks": f"""{PICK} rows = Slice(x, zero, past, zero)
+        item = ReduceMax(rows, zero) {CELL}""",
+    "a place that the slice before it picks": f"""{PICK} rows = Slice(x, best, past, zero)
+        second = ArgMin<axis = 1, keepdims = 0>(rows) last = Add(second, one)
+        item = Slice(x, second, last, zero) {CELL}""",
+    "an inner loop whose turns data counts": f"{PICK} count = Squeeze(past, zero) {INNER}",
+    "an append that data decides": f"""item = Slice(x, at, to, zero) top = ArgMax<axis = 1>(item)
+        keeps = Less(top, one) {APPEND_IF}""",
+    "an append in every third turn": f"""item = Slice(x, at, to, zero) rest = Mod(i, three)
+        keeps = Equal(rest, none) {APPEND_IF}""",
     "an inner loop that grows": f"count = Identity(i) {INNER}",
     "an inner loop that shrinks": f"count = Sub(three, i) {INNER}",
 }
@@ -180,6 +206,62 @@ def test_a_native_loop_hands_over_at_a_turn_that_its_body_does_not_fit(order):
     """Past the end of `x` the slice is empty, and so is all that follows."""
     step = f"item = Slice(x, at, to, zero) {CELL}"
     assert_agrees(recurrence(step), *feeds((7, 6), (4, 6), (7, 2), (1, 3))[::order])
+
+
+def walk():
+    """Each turn adds to a row of its table in place, and goes as far as the next step says."""
+    text = """(float[n, 3] x, int64[k] steps) => (float[n, 3] y, float[k, w, 3] windows) {
+        turns = Size(steps)
+        y, end, windows = Loop(turns, yes, x, zero) <body = step (int64 i, bool go,
+            float[n, 3] table, int64[1] at)
+            => (bool on, float[n, 3] updated, int64[1] to, float[w, 3] window) {
+            on = Identity(go)
+            updated = ScatterND<reduction = "add">(table, top, row)
+            stride = Gather(steps, i) to = Add(at, stride) past = Add(to, two)
+            rows = Slice(x, to, past, zero)
+            first = Slice(rows, zero, one, zero)
+            peak = Squeeze(first, zero)
+            window = Add(rows, peak)
+        }>
+    }"""
+    return model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], two=[2], top=[[0]])
+
+
+def test_windows_at_places_that_data_picks_are_stacked_by_one_native_loop():
+    walks = [[noise(n, 3), np.array(x)] for n, x in [(9, [1, 3, -2]), (6, [4, -9, 1, 1]), (3, [0])]]
+    loaded = assert_agrees(walk(), *walks)
+    if "neon" in FASTEST:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+@pytest.mark.parametrize(
+    ("steps", "problem"), [([1, 3], "changes its shape"), ([1, 2**62], "cannot drop")]
+)
+def test_a_place_that_has_no_whole_window_is_an_error(backends, steps, problem):
+    loaded, fitting = load(walk(), backends), [noise(5, 3), np.array([1, 2])]
+    before = loaded.run(*fitting)
+    with pytest.raises(opdock.ModelError, match=problem):
+        loaded.run(noise(5, 3), np.array(steps))
+    np.testing.assert_equal(loaded.run(*fitting), before)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_turn_that_is_given_up_midway_has_updated_nothing(order):
+    """The step is read from data, and only a turn with the same direction fits one body."""
+    text = """(float[n, 3] x, int64[k] steps) => (float[n, 3] y, float[k, 3] firsts) {
+        turns = Size(steps)
+        y, firsts = Loop(turns, yes, x) <body = step (int64 i, bool go, float[n, 3] table)
+            => (bool on, float[n, 3] updated, float[3] first) {
+            on = Identity(go)
+            updated = ScatterND<reduction = "add">(table, top, row)
+            at = Unsqueeze(i, zero) stride = Gather(steps, at)
+            far = Mul(stride, many) rows = Slice(x, one, far, zero, stride)
+            first = ReduceSum<keepdims = 0>(rows, zero)
+        }>
+    }"""
+    proto = model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], many=[99], top=[[0]])
+    assert_agrees(proto, *[[noise(4, 3), np.array(x)] for x in ([1, 1, 1], [1, 1, -1, 1])][::order])
 
 
 @pytest.mark.parametrize("backends", BACKENDS)

@@ -108,15 +108,22 @@ def test_one_native_loop_serves_every_length(name):
         assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
 
 
-def test_only_the_turns_up_to_the_first_append_are_written_out():
+def test_one_native_loop_serves_a_list_whenever_its_first_item_comes():
     step, reader, _ = LOOPS["under a condition"]
     proto = looping(step, f"{reader} filled = SequenceInsert(final, row)")
-    first, second = (np.concatenate([np.ones((2, 3), "f"), -abs(x)]) for (x,) in feeds(4, 7))
-    second[4] = 1
-    loaded = assert_agrees(proto, [first], [second])
+    first, *others = (
+        [np.concatenate([np.ones((skipped, 3), "f"), x])]
+        for skipped, (x,) in zip((2, 0, 5, 3), feeds(4, 7, 0, 6), strict=True)
+    )
+    assert_agrees(proto, first, *others)
+    loaded = load(proto)
+    loaded.run(*first)
     with counted_plans() as counts:
-        loaded.run(np.concatenate([second, first]))
+        for arrays in others:
+            loaded.run(*arrays)
     assert counts.lowerings == 0
+    if "neon" in FASTEST:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
 
 
 def test_a_loop_reads_items_of_several_shapes():

@@ -76,7 +76,10 @@ class Scope:
 
     def fill(self, count):
         for _ in range(count):
-            match self.rng.randrange(8 if self.depth < DEEPEST else 4):
+            match self.rng.randrange(-1, 8 if self.depth < DEEPEST else 4):
+                case -1:
+                    column = self.op("ArgMax<axis = 1, keepdims = 0>", self.matrix())
+                    self.integers.append(self.op("Gather", column, "c0"))
                 case 0 | 1:
                     self.matrices.append(self.changed(self.matrix()))
                 case 2:

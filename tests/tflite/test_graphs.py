@@ -115,6 +115,27 @@ def test_while_with_a_growing_tensor():
     assert_runs_as(model.finish(y), runs, [[np.tile(X[0], 4)], [X[0]]])
 
 
+@pytest.mark.parametrize("op", ["SLICE", "STRIDED_SLICE"])
+def test_a_loop_that_follows_links_is_one_step(op):
+    """Each item holds the position of the next, and -1 ends the list."""
+    model = ModelWriter()
+    test, body = model.subgraph(), model.subgraph()
+    (at, *_), (now, total, links), inputs = (
+        [graph.input(shape, "int32") for shape in ((1,), (1,), (5,))]
+        for graph in (test, body, model)
+    )
+    test.outputs(test.op("GREATER", [at, -1], Out("bool")))
+    extent = [[1]] if op == "SLICE" else [body.op("ADD", [now, 1]), [1]]
+    body.outputs(body.op(op, [links, now, *extent]), body.op("ADD", [total, now]), links)
+    graphs = {"condSubgraphIndex": test.index, "bodySubgraphIndex": body.index}
+    _, y, _ = model.op("WHILE", inputs, [Out("int32")] * 3, **graphs)
+    loaded = opdock.load(model.finish(y))
+    table = np.int32([3, -1, 4, 2, 1])
+    assert [only(loaded.run([start], [0], table)) for start in (0, 4, 2)] == [[10], [5], [7]]
+    if "neon" in {step.backend for step in loaded.plan.steps}:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
+
+
 @pytest.mark.parametrize(("skipped", "rows"), [(1, [0, 2, 1]), (2, [0, 2])])
 def test_slices_at_a_computed_position_need_one_plan_for_all_positions(skipped, rows):
     model = ModelWriter()

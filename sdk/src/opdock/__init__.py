@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     )
     from opdock.backend.decorators import Backend
     from opdock.backend.hookspecs import hookimpl
-    from opdock.backend.kernel import Kernel, Partition
+    from opdock.backend.kernel import Kernel, Partition, Section
     from opdock.compiler.rewrites.editor import Editor
     from opdock.cpus import usable_cpus
     from opdock.errors import (
@@ -43,7 +43,7 @@ else:
         "backend.contract": "API_VERSION BackendSettings Context IBackendConfig IFunction",
         "backend.decorators": "Backend",
         "backend.hookspecs": "hookimpl",
-        "backend.kernel": "Kernel Partition",
+        "backend.kernel": "Kernel Partition Section",
         "compiler.rewrites.editor": "Editor",
         "cpus": "usable_cpus",
         "errors": "BackendError ConfigError InputError ModelError OpdockError UnsupportedError",
@@ -92,6 +92,7 @@ __all__ = [
     "PermuteFactor",
     "Quantization",
     "RewriteEntry",
+    "Section",
     "Stream",
     "TensorSpec",
     "UnsupportedError",

@@ -1,19 +1,55 @@
 #include "program/control.hpp"
 
 #include <algorithm>
+#include <cstdint>
+#include <utility>
 
 namespace opdock {
 namespace {
 
 constexpr double kLikelyTurns = 1000, kCyclesPerTurn = 200, kCyclesBetweenPolls = 1e6;
+constexpr std::int64_t kLargestIn32Bits = 1 << 27;
 
 void require(bool condition, const char* reason) {
   if (!condition) throw std::invalid_argument(reason);
 }
 
+void check(const Limit& limit, Index amount) {
+  if (amount > limit.most) throw LoopError(limit.message);
+}
+
 bool is_true(const Buffer& condition) {
   require(condition.bytes >= 1, "the condition is empty");
   return condition.data[0] != std::byte{0};
+}
+
+/// `table` is room to work in.
+bool fits(const Loop::Section& section, const std::vector<Index>& symbols,
+          std::vector<Index>& table) {
+  if (section.margins.empty()) return true;
+  section.program->formulas.evaluate(symbols, table);
+  const auto holds = [&](Index entry) { return table.at(entry) >= 0; };
+  return std::all_of(section.margins.begin(), section.margins.end(), holds);
+}
+
+template <class Integer>
+std::int64_t integer_at(const Buffer& buffer, Index position) {
+  Integer value;
+  std::memcpy(&value, buffer.data + bytes_of<Integer>(position), sizeof value);
+  return value;
+}
+
+/// Returns whether every integer is one that this processor's sizes can follow.
+bool read_symbols(const Loop::Read& read, const Buffer& buffer, std::vector<Index>& symbols) {
+  require(buffer.bytes >= read.count * read.element_size, "a buffer is too small");
+  for (Index position = 0; position < read.count; ++position) {
+    const std::int64_t value = read.element_size == 8   ? integer_at<std::int64_t>(buffer, position)
+                               : read.element_size == 4 ? integer_at<std::int32_t>(buffer, position)
+                                                        : buffer.data[position] != std::byte{0};
+    if (sizeof(Index) < 8 && (value < -kLargestIn32Bits || value > kLargestIn32Bits)) return false;
+    symbols.at(read.first_symbol + position) = static_cast<Index>(value);
+  }
+  return true;
 }
 
 }  // namespace
@@ -25,37 +61,188 @@ Status Branch::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>&
   std::vector<Buffer> buffers(inputs.begin() + 1, inputs.end());
   buffers.insert(buffers.end(), outputs.begin(), outputs.end());
   Storage scratch;
+  if (state.byte_limit) check(*state.byte_limit, taken.scratch_bytes());
   scratch.reserve(taken.scratch_bytes());
   Binding binding;
   taken.bind(scratch.buffer(), buffers, binding);
   return binding.run(state);
 }
 
+/// The memory of one run of a loop, and its turns.
+class Loop::Run {
+ public:
+  Run(const Loop& loop, const std::vector<Buffer>& inputs, Results& results, RunState& state)
+      : config_(loop.config_),
+        carried_(loop.carried()),
+        input_count_(length(inputs)),
+        results_(results),
+        state_(state),
+        symbols_(config_.symbols),
+        buffers_(inputs),
+        programs_(config_.sections.size()),
+        stores_(config_.sections.size()) {
+    require(input_count_ >= carried_, "wrong number of inputs");
+    programs_[0] = loop.first_turn_;
+    for (Index index = 0; index < length(stores_); ++index) {
+      stores_[index].resize(config_.sections[index].output_bytes.size());
+    }
+    results_ = {};
+    results_.values.resize(stores_.back().size());
+    results_.bytes = config_.first_bytes;
+    results_.bytes.resize(results_.values.size());
+    for (Index index = 0; index < carried_; ++index) {
+      const Index bytes = results_.bytes[index];
+      require(bytes >= 0 && bytes <= inputs[index].bytes, "a buffer is too small");
+      results_.values[index].reserve(bytes);
+      if (bytes > 0) std::memcpy(results_.values[index].buffer().data, inputs[index].data, bytes);
+    }
+  }
+
+  bool goes_on() const {
+    if (!results_.is_finished) return false;
+    if (config_.turns >= 0) return results_.turns < config_.turns;
+    return is_true({results_.values[0].buffer().data, results_.bytes[0]});
+  }
+
+  Status take_turn() {
+    buffers_.resize(input_count_);
+    for (Index index = 0; index < carried_; ++index) {
+      buffers_[index] = results_.values[index].buffer();
+    }
+    double cycles = kCyclesPerTurn;
+    for (Index index = 0; index < length(programs_); ++index) {
+      const SizedProgram* program = sized(index);
+      results_.is_finished = program != nullptr;
+      if (program == nullptr) return {};
+      cycles += program->cycles();
+      if (index + 1 < length(programs_)) {
+        place_intermediates(index);
+      } else {
+        count_turn(cycles);
+        note_shapes(*program);
+        place_results(*program);
+      }
+      reserve(scratch_, program->scratch_bytes());
+      program->bind(scratch_.buffer(), buffers_, binding_);
+      OPDOCK_CHECK(binding_.run(state_));
+    }
+    symbols_[0] = ++results_.turns;
+    for (Index index = 0; index < length(config_.next_sizes); ++index) {
+      symbols_[1 + index] = programs_.back()->size(config_.next_sizes[index]);
+    }
+    return {};
+  }
+
+ private:
+  /// A section at the sizes of this turn, or null if it does not fit them.
+  const SizedProgram* sized(Index index) {
+    const Section& section = config_.sections[index];
+    for (const Read& read : section.reads) {
+      if (!read_symbols(read, buffers_.at(read.input), symbols_)) return nullptr;
+    }
+    if (!fits(section, symbols_, table_)) return nullptr;
+    std::optional<SizedProgram>& program = programs_[index];
+    if (program) {
+      program->resize(symbols_);
+    } else {
+      program.emplace(section.program, symbols_);
+    }
+    return &*program;
+  }
+
+  void count_turn(double cycles) {
+    check(config_.turn_limit, ++state_.turns);
+    state_.cycles_since_poll += cycles;
+    if (state_.cycles_since_poll < kCyclesBetweenPolls) return;
+    state_.cycles_since_poll = 0;
+    state_.poll();
+  }
+
+  void note_shapes(const SizedProgram& last) {
+    results_.carried_sizes.clear();
+    for (const Index entry : config_.carried_sizes) {
+      results_.carried_sizes.push_back(last.size(entry));
+    }
+    for (Index index = 0; index < length(config_.row_sizes); ++index) {
+      const Index size = last.size(config_.row_sizes[index]);
+      if (results_.turns == 0) results_.row_sizes.push_back(size);
+      if (results_.row_sizes[index] != size) throw LoopError(config_.uneven_rows);
+    }
+  }
+
+  Index output_bytes(Index section, Index output) const {
+    return greater(programs_[section]->size(config_.sections[section].output_bytes[output]), 0);
+  }
+
+  void place_intermediates(Index section) {
+    for (Index index = 0; index < length(stores_[section]); ++index) {
+      reserve(stores_[section][index], output_bytes(section, index));
+      buffers_.push_back(stores_[section][index].buffer());
+    }
+  }
+
+  void place_results(const SizedProgram& last) {
+    for (Index index = 0; index < length(results_.values); ++index) {
+      const Index made = output_bytes(length(stores_) - 1, index);
+      Storage& value = results_.values[index];
+      Index& bytes = results_.bytes[index];
+      if (index >= carried_) {
+        reserve(value, bytes + lesser(made, config_.byte_limit.most + 1), bytes);
+        buffers_.push_back({value.buffer().data + bytes, made});
+        bytes += made;
+        continue;
+      }
+      const bool is_in_place = config_.is_in_place[index];
+      reserve(value, last.buffer_bytes(index), bytes);  // the body may append to it
+      Storage& next = is_in_place ? value : stores_.back()[index];
+      reserve(next, made, is_in_place ? bytes : 0);
+      buffers_[index] = value.buffer();
+      buffers_.push_back(next.buffer());
+      bytes = made;
+      if (!is_in_place) std::swap(value, next);
+    }
+  }
+
+  void reserve(Storage& storage, Index bytes, Index kept = 0) const {
+    check(config_.byte_limit, bytes);
+    storage.reserve(bytes, kept);
+  }
+
+  const Config& config_;
+  const Index carried_;
+  const Index input_count_;
+  Results& results_;
+  RunState& state_;
+  std::vector<Index> symbols_, table_;
+  /// The loop's inputs, and the outputs of this turn's sections so far.
+  std::vector<Buffer> buffers_;
+  std::vector<std::optional<SizedProgram>> programs_;
+  /// For each output of each section. Those of the last are the carried values' second stores.
+  std::vector<std::vector<Storage>> stores_;
+  Storage scratch_;
+  Binding binding_;
+};
+
 Loop::Loop(Config config) : config_(std::move(config)) {
-  require(config_.body != nullptr, "there is no body");
+  require(!config_.sections.empty(), "there is no body");
+  for (const Section& section : config_.sections) {
+    require(section.program != nullptr, "there is no body");
+    for (const Read& read : section.reads) {
+      require(read.element_size == 1 || read.element_size == 4 || read.element_size == 8,
+              "sizes must have 1, 4 or 8 bytes");
+      require(read.count >= 0 && read.count <= length(config_.symbols), "too many sizes are read");
+    }
+  }
   require(length(config_.symbols) > length(config_.next_sizes), "the body has too few symbols");
-  require(length(config_.is_in_place) == carried() && carried() <= length(config_.output_bytes) &&
+  require(length(config_.is_in_place) == carried() &&
+              carried() <= length(config_.sections.back().output_bytes) &&
               (config_.turns >= 0 || carried() > 0),
           "wrong number of carried values");
+  const Section& first = config_.sections[0];
   std::vector<Index> table;
-  if (config_.turns != 0 && fits(config_.symbols, table)) {
-    first_turn_.emplace(config_.body, config_.symbols);
+  if (config_.turns != 0 && first.reads.empty() && fits(first, config_.symbols, table)) {
+    first_turn_.emplace(first.program, config_.symbols);
   }
-}
-
-bool Loop::fits(const std::vector<Index>& symbols, std::vector<Index>& table) const {
-  if (config_.margins.empty()) return true;
-  config_.body->formulas.evaluate(symbols, table);
-  const auto holds = [&](Index entry) { return table.at(entry) >= 0; };
-  return std::all_of(config_.margins.begin(), config_.margins.end(), holds);
-}
-
-void Loop::count_turn(double cycles, RunState& state) const {
-  if (++state.turns > config_.turn_limit.most) throw LimitError(config_.turn_limit.message);
-  state.cycles_since_poll += cycles + kCyclesPerTurn;
-  if (state.cycles_since_poll < kCyclesBetweenPolls) return;
-  state.cycles_since_poll = 0;
-  state.poll();
 }
 
 double Loop::cycles() const {
@@ -78,74 +265,12 @@ Status Loop::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& o
 }
 
 Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& state) const {
-  results = start(inputs);
-  std::vector<Storage>& values = results.values;
-  std::vector<Index>& bytes = results.bytes;
-  std::vector<Index>& symbols = results.symbols;
-  std::vector<Storage> spares(carried());
-  std::vector<Buffer> buffers = inputs;
-  buffers.resize(inputs.size() + values.size());
-  Buffer* const outputs = buffers.data() + inputs.size();
-  std::optional<SizedProgram> sized = first_turn_;
-  std::vector<Index> table;
-  Storage scratch;
-  Binding binding;
-
-  Index& turn = symbols[0];
-  const auto goes_on = [&] {
-    return config_.turns < 0 ? is_true({values[0].buffer().data, bytes[0]}) : turn < config_.turns;
-  };
-  for (; goes_on(); ++turn) {
-    results.is_finished = fits(symbols, table);
-    if (!results.is_finished) break;
-    SizedProgram& body = sized.value();
-    count_turn(body.cycles(), state);
-    body.resize(symbols);
-    reserve(scratch, body.scratch_bytes());
-    for (Index index = 0; index < length(values); ++index) {
-      const Index made = greater(body.size(config_.output_bytes[index]), 0);
-      if (index >= carried()) {
-        reserve(values[index], bytes[index] + lesser(made, config_.byte_limit.most + 1),
-                bytes[index]);
-        outputs[index] = {values[index].buffer().data + bytes[index], made};
-        bytes[index] += made;
-        continue;
-      }
-      const bool is_in_place = config_.is_in_place[index];
-      reserve(values[index], body.buffer_bytes(index), bytes[index]);  // the body may append to it
-      Storage& next = is_in_place ? values[index] : spares[index];
-      reserve(next, made, is_in_place ? bytes[index] : 0);
-      buffers[index] = values[index].buffer();
-      outputs[index] = next.buffer();
-      bytes[index] = made;
-      if (!is_in_place) std::swap(values[index], next);
-    }
-    body.bind(scratch.buffer(), buffers, binding);
-    OPDOCK_CHECK(binding.run(state));
-    for (Index index = 0; index < length(config_.next_sizes); ++index) {
-      symbols[1 + index] = body.size(config_.next_sizes[index]);
-    }
-  }
+  Run run(*this, inputs, results, state);
+  // A fault or an exception ends the whole run, and so needs no restoring.
+  const Limit* const outer = std::exchange(state.byte_limit, &config_.byte_limit);
+  while (run.goes_on()) OPDOCK_CHECK(run.take_turn());
+  state.byte_limit = outer;
   return {};
-}
-
-Loop::Results Loop::start(const std::vector<Buffer>& inputs) const {
-  require(length(inputs) >= carried(), "wrong number of inputs");
-  Results results{std::vector<Storage>(config_.output_bytes.size()), config_.first_bytes,
-                  config_.symbols};
-  results.bytes.resize(results.values.size());
-  for (Index index = 0; index < carried(); ++index) {
-    const Index bytes = results.bytes[index];
-    require(bytes >= 0 && bytes <= inputs[index].bytes, "a buffer is too small");
-    results.values[index].reserve(bytes);
-    if (bytes > 0) std::memcpy(results.values[index].buffer().data, inputs[index].data, bytes);
-  }
-  return results;
-}
-
-void Loop::reserve(Storage& storage, Index bytes, Index kept) const {
-  if (bytes > config_.byte_limit.most) throw LimitError(config_.byte_limit.message);
-  storage.reserve(bytes, kept);
 }
 
 }  // namespace opdock

@@ -9,8 +9,8 @@
 
 namespace opdock {
 
-/// A loop has passed one of the limits in the settings.
-struct LimitError : std::runtime_error {
+/// A loop has passed one of the limits in the settings, or stacks rows of different shapes.
+struct LoopError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -38,27 +38,37 @@ class Branch final : public Control {
   SizedProgram if_false_;
 };
 
-/// Runs its body as `opdock.ops.While` says.
+/// Runs its body as `opdock.ops.While` says, in the parts that `opdock.Section` describes.
 ///
 /// Each carried value has two stores, which change places after every turn, or just one if the
 /// body updates it in place. The body is resized for each turn, which costs little unless the
 /// sizes of its tensors change.
 class Loop final : public Control {
  public:
-  struct Limit {
-    Index most;
-    std::string message;
+  /// The `count` integers of an input become the symbols from `first_symbol` on.
+  struct Read {
+    Index input;
+    Index element_size;
+    Index first_symbol;
+    Index count;
+  };
+  struct Section {
+    std::shared_ptr<const Program> program;
+    std::vector<Read> reads;
+    /// Entries in the program's table: sizes of which none is negative in a turn that the body
+    /// fits, and the bytes of each output.
+    std::vector<Index> margins;
+    std::vector<Index> output_bytes;
   };
   struct Config {
-    std::shared_ptr<const Program> body;
+    std::vector<Section> sections;
     /// For the first turn. The turn itself comes first, and then the sizes that change.
     std::vector<Index> symbols;
-    /// Entries in the body's table: the next value of each size that changes,
+    /// Entries in the last section's table: the next value of each size that changes,
     std::vector<Index> next_sizes;
-    /// the bytes of each output,
-    std::vector<Index> output_bytes;
-    /// and sizes of which none is negative in a turn that the body fits.
-    std::vector<Index> margins;
+    /// and the shapes of the carried outputs and of the stacked ones, if the caller needs them.
+    std::vector<Index> carried_sizes;
+    std::vector<Index> row_sizes;
     /// For each carried value, its bytes at the start, and whether it is updated in place.
     std::vector<Index> first_bytes;
     std::vector<bool> is_in_place;
@@ -66,14 +76,18 @@ class Loop final : public Control {
     Index turns;
     Limit turn_limit;
     Limit byte_limit;
+    /// The error for rows whose shapes differ.
+    std::string uneven_rows;
   };
   struct Results {
     /// The carried values, and then the stacked ones.
     std::vector<Storage> values;
     std::vector<Index> bytes;
-    /// As they would be for another turn.
-    std::vector<Index> symbols;
-    /// If not, the loop has stopped before a turn that the body does not fit.
+    Index turns = 0;
+    /// As the last turn has given them.
+    std::vector<Index> carried_sizes;
+    std::vector<Index> row_sizes;
+    /// If not, the loop has stopped at a turn that the body does not fit.
     bool is_finished = true;
   };
 
@@ -87,15 +101,12 @@ class Loop final : public Control {
   Status run(const std::vector<Buffer>& inputs, Results& results, RunState& state) const;
 
  private:
+  class Run;
+
   Index carried() const { return length(config_.first_bytes); }
-  /// `table` is room to work in.
-  bool fits(const std::vector<Index>& symbols, std::vector<Index>& table) const;
-  void count_turn(double cycles, RunState& state) const;
-  Results start(const std::vector<Buffer>& inputs) const;
-  void reserve(Storage& storage, Index bytes, Index kept = 0) const;
 
   Config config_;
-  /// The body's sizes need make no sense for a turn that is not run.
+  /// The first section in the first turn. Sizes need make no sense for a turn that is not run.
   std::optional<SizedProgram> first_turn_;
 };
 

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "core/kernel.hpp"
@@ -23,12 +24,20 @@ struct Buffer {
 /// Refuses memory that is too small for `extent` or not aligned for it.
 Status validate_buffer(const Buffer& buffer, const Extent& extent);
 
+/// One of the limits in the settings, with the error for passing it.
+struct Limit {
+  Index most;
+  std::string message;
+};
+
 /// What all the loops of one run share.
 struct RunState {
   /// Called between turns, after every million cycles or so. It may throw to end the run.
   std::function<void()> poll;
   Index turns = 0;
   double cycles_since_poll = 0;
+  /// Set within a loop, where no sizes have been checked in advance.
+  const Limit* byte_limit = nullptr;
 };
 
 /// A branch or a loop: a step that runs programs of its own.

@@ -131,21 +131,37 @@ OpenRecipe branch(py::handle if_true, py::handle true_symbols, py::handle if_fal
   });
 }
 
-OpenRecipe loop(py::handle body, py::handle symbols, py::handle next_sizes, py::handle output_bytes,
-                py::handle margins, py::handle first_bytes, const std::vector<bool>& is_in_place,
-                py::handle turns, std::pair<Index, std::string> turn_limit,
-                std::pair<Index, std::string> byte_limit) {
+using ReadFields = std::tuple<Index, Index, Index, Index>;
+using SectionFields = std::tuple<ProgramPointer, std::vector<ReadFields>, Indices, Indices>;
+
+std::vector<Loop::Section> as_sections(const std::vector<SectionFields>& fields) {
+  std::vector<Loop::Section> sections;
+  for (const auto& [program, reads, margins, output_bytes] : fields) {
+    sections.push_back({program, {}, margins, output_bytes});
+    for (const auto& [input, element_size, first_symbol, count] : reads) {
+      sections.back().reads.push_back({input, element_size, first_symbol, count});
+    }
+  }
+  return sections;
+}
+
+OpenRecipe loop(const std::vector<SectionFields>& sections, py::handle symbols,
+                py::handle next_sizes, py::handle carried_sizes, py::handle row_sizes,
+                py::handle first_bytes, const std::vector<bool>& is_in_place, py::handle turns,
+                std::pair<Index, std::string> turn_limit, std::pair<Index, std::string> byte_limit,
+                const std::string& uneven_rows) {
   ArgumentReader reader;
-  std::tuple fields{reader.read<ProgramPointer>(body),
+  std::tuple fields{as_sections(sections),
                     reader.read<Indices>(symbols),
                     reader.read<Indices>(next_sizes),
-                    reader.read<Indices>(output_bytes),
-                    reader.read<Indices>(margins),
+                    reader.read<Indices>(carried_sizes),
+                    reader.read<Indices>(row_sizes),
                     reader.read<Indices>(first_bytes),
                     is_in_place,
                     reader.read<Index>(turns),
-                    Loop::Limit{turn_limit.first, turn_limit.second},
-                    Loop::Limit{byte_limit.first, byte_limit.second}};
+                    Limit{turn_limit.first, turn_limit.second},
+                    Limit{byte_limit.first, byte_limit.second},
+                    uneven_rows};
   return reader.recipe(std::move(fields), [](auto... field) {
     return Work{nullptr, std::make_shared<Loop>(Loop::Config{std::move(field)...})};
   });
@@ -158,8 +174,8 @@ std::shared_ptr<Loop> sized_loop(const OpenRecipe& open, const Indices& sizes) {
   return std::const_pointer_cast<Loop>(made);
 }
 
-/// The bytes of each output, the symbols as the last turn has left them, and whether it finished.
-std::tuple<py::list, Indices, bool> run_loop(const Loop& sized, const py::sequence& inputs) {
+/// The bytes of each output, their shapes in the last turn, the turns, and whether it finished.
+std::tuple<py::list, Indices, Index, bool> run_loop(const Loop& sized, const py::sequence& inputs) {
   const py::tuple arrays(inputs);
   const std::vector<Buffer> buffers = borrow_all(arrays);
   Loop::Results results;
@@ -172,14 +188,16 @@ std::tuple<py::list, Indices, bool> run_loop(const Loop& sized, const py::sequen
     const auto* data = reinterpret_cast<const std::uint8_t*>(results.values[index].buffer().data);
     outputs.append(py::array_t<std::uint8_t>(results.bytes[index], data));
   }
-  return {outputs, results.symbols, results.is_finished};
+  Indices sizes = results.carried_sizes;
+  sizes.insert(sizes.end(), results.row_sizes.begin(), results.row_sizes.end());
+  return {outputs, sizes, results.turns, results.is_finished};
 }
 
 }  // namespace
 
 void bind_program(py::module_& module) {
   const py::object model_error = py::module_::import("opdock").attr("ModelError");
-  py::register_local_exception<LimitError>(module, "LimitError", model_error);
+  py::register_local_exception<LoopError>(module, "LoopError", model_error);
 
   py::class_<OpenRecipe>(module, "Recipe").def_readonly("sizes", &OpenRecipe::sizes);
   py::class_<ChainingRules>(module, "ChainingRules")
@@ -218,10 +236,10 @@ void bind_program(py::module_& module) {
 
   module.def("branch", branch, py::arg("if_true"), py::arg("true_symbols"), py::arg("if_false"),
              py::arg("false_symbols"));
-  module.def("loop", loop, py::arg("body"), py::arg("symbols"), py::arg("next_sizes"),
-             py::arg("output_bytes"), py::arg("margins"), py::arg("first_bytes"),
-             py::arg("is_in_place"), py::arg("turns"), py::arg("turn_limit"),
-             py::arg("byte_limit"));
+  module.def("loop", loop, py::arg("sections"), py::arg("symbols"), py::arg("next_sizes"),
+             py::arg("carried_sizes"), py::arg("row_sizes"), py::arg("first_bytes"),
+             py::arg("is_in_place"), py::arg("turns"), py::arg("turn_limit"), py::arg("byte_limit"),
+             py::arg("uneven_rows"));
   py::class_<Loop, std::shared_ptr<Loop>>(module, "SizedLoop")
       .def(py::init(&sized_loop), py::arg("recipe"), py::arg("sizes"))
       .def("run", run_loop, py::arg("inputs"));

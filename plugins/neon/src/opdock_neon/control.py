@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, Self
 
 import opdock
@@ -12,6 +13,7 @@ from opdock_neon.fusion import fused_steps
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.program import native_program, saturated
+from opdock_neon.sizes import is_fixed
 from opdock_neon.steps import Array, Step
 from opdock_neon.tensors import number_tensors
 
@@ -50,50 +52,61 @@ class If(_Control):
 
 @backend.kernel("While")
 class While(_Control):
-    checks_margins = True
-
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        (body,), count = node.attrs.bodies, node.attrs.carried
-        for row, stack in zip(body.outputs[count:], node.outputs[count:], strict=True):
-            if not same(row.shape, stack.shape[1:]):
-                return "what it stacks may change its shape"
-        return None
+    takes_sections = True
+    bodies: tuple[opdock.Section, ...]
 
     def configure(self, node: Node[ops.While]) -> None:
-        (body,), loop = self.bodies, node.attrs
-        # The body's own symbols are the turn, and each size that changes by no fixed step. The
-        # native loop needs the first value of each, and a formula for its value in the next turn.
+        loop, count, last = node.attrs, node.attrs.carried, self.bodies[-1]
+        # The body's own symbols are the turn, each size that changes by no fixed step, and those
+        # that it reads from its values. The native loop needs the first value of each, and for a
+        # size that changes, a formula for its value in the next turn.
         own, first, following = [size_of(loop.turn)], [0], []
-        carried = zip(node.inputs[: loop.carried], body.inputs, body.outputs, strict=False)
+        carried = zip(node.inputs[:count], last.inputs, last.outputs, strict=False)
         for given, before, after in carried:
             for start, size, next_size in zip(given.shape, before.shape, after.shape, strict=True):
                 if not same(size, start) and not loop.grows(size):
                     own.append(size)
                     first.append(start)
                     following.append(next_size)
-        formulas = Formulas(own)
-        next_sizes = [*map(formulas.entry, following)]
-        output_bytes = [formulas.entry(y.nbytes) for y in body.outputs]
-        margins = [*map(formulas.entry, loop.margins)]
-        program, in_place = self.program(body, formulas, loop.carried)
+        reads: list[list[tuple[int, int, int, int]]] = [[] for _ in self.bodies]
+        for section, listed in zip(self.bodies, reads, strict=True):
+            for at, symbols in section.reads:
+                listed.append((at, section.inputs[at].dtype.itemsize, len(own), len(symbols)))
+                own += symbols
+                first += [0] * len(symbols)
 
-        self.own_sizes = own
+        # Each section's formulas begin with the symbols of the one before, so one list serves all.
+        sections, formulas = [], Formulas(own)
+        for section, listed in zip(self.bodies, reads, strict=True):
+            formulas = Formulas(formulas.symbols)
+            margins = [*map(formulas.entry, section.margins)]
+            output_bytes = [formulas.entry(y.nbytes) for y in section.outputs]
+            if section is last:
+                next_sizes = [*map(formulas.entry, following)]
+                shaped = last.outputs if loop.decides else ()
+                shapes = _entries(formulas, shaped[:count]), _entries(formulas, shaped[count:])
+            program, in_place = self.program(section, formulas, count if section is last else 0)
+            sections.append((program, listed, margins, output_bytes))
+
         self.recipe = _native.loop(
-            program,
+            sections,
             [*first, *formulas.symbols[len(own) :]],
             next_sizes,
-            output_bytes,
-            margins,
-            [x.nbytes for x in node.inputs[: loop.carried]],
+            *shapes,
+            [x.nbytes for x in node.inputs[:count]],
             in_place,
             _GOES_BY_ITS_CONDITION if loop.turns is None else loop.turns,
             _limit(node, "loop_iterations", "the number of iterations"),
             _limit(node, "tensor_bytes", "the size of its values"),
+            f"in {node}: a stacked output changes its shape between iterations",
         )
 
     def whole_partition(self, inputs: Sequence[opdock.Operand]) -> opdock.Kernel | None:
         return DecidingLoop(self, inputs) if self.node.attrs.decides else None
+
+
+def _entries(formulas: Formulas, operands: Sequence[opdock.Operand]) -> list[int]:
+    return [formulas.entry(size) for x in operands for size in x.shape]
 
 
 def _limit(node: Node[ops.While], name: str, what: str) -> tuple[int, str]:
@@ -119,26 +132,17 @@ class DecidingLoop(opdock.Kernel):
         return kernel
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Array]:
-        node, (body,) = self._loop.node, self._loop.bodies
+        node, count = self._loop.node, self._loop.node.attrs.carried
         by_name = dict(zip(self._names, inputs, strict=True))
         arrays = [by_name[x.name] if x.data is None else x.data for x in node.inputs]
-        contents, final_sizes, is_finished = self._sized.run(arrays)
-
-        count, turns = node.attrs.carried, final_sizes[0]
-
-        def own_size(size: int) -> int:
-            """The native loop has followed those that are symbols of the body."""
-            pairs = zip(self._loop.own_sizes, final_sizes, strict=False)
-            return next((value for own, value in pairs if same(own, size)), self._value_of(size))
-
-        def carried_size(given: int, before: int, after: int) -> int:
-            if node.attrs.grows(before):
-                return self._value_of(given) + turns * self._value_of(after - before)
-            return own_size(before)
-
-        carried = zip(node.inputs[:count], body.inputs, body.outputs, strict=False)
-        shapes = [tuple(map(carried_size, x.shape, a.shape, b.shape)) for x, a, b in carried]
-        shapes += [(turns, *map(own_size, row.shape)) for row in body.outputs[count:]]
+        contents, sizes, turns, is_finished = self._sized.run(arrays)
+        if turns:
+            rest = iter(sizes)
+            shapes = [tuple(islice(rest, y.rank)) for y in node.outputs[:count]]
+            shapes += [(turns, *islice(rest, y.rank - 1)) for y in node.outputs[count:]]
+        else:
+            shapes = [array.shape for array in arrays[:count]]
+            shapes += [(0, *map(self._known_or_zero, y.shape[1:])) for y in node.outputs[count:]]
         triples = zip(contents, node.outputs, shapes, strict=True)
         results = [content.view(y.dtype).reshape(shape) for content, y, shape in triples]
         if not is_finished:
@@ -147,3 +151,7 @@ class DecidingLoop(opdock.Kernel):
             for output, result in zip(outputs, results, strict=True):
                 output[...] = result
         return results
+
+    def _known_or_zero(self, size: int) -> int:
+        value = self._value_of(size)
+        return value if is_fixed(value) else 0

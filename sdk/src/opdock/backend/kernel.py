@@ -34,8 +34,8 @@ class Kernel:
     bodies: "tuple[Partition, ...]" = ()
     """For an `If` or a `While`, its subgraphs. Set by the core before `configure`."""
 
-    checks_margins: bool = False
-    """For a `While`, whether it checks `attrs.margins` before each turn."""
+    takes_sections: bool = False
+    """For a `While`, whether its body may come as several `Section`s, each with checks to make."""
 
     @staticmethod
     def validate(node: Node[Any]) -> str | None:
@@ -98,6 +98,20 @@ class Partition:
         from opdock.export.tflite.writer import to_tflite
 
         return to_tflite(self.inputs, self.nodes, self.outputs)
+
+
+@dataclass(frozen=True)
+class Section(Partition):
+    """A part of a loop's body. Its inputs are the body's, then the earlier sections' outputs.
+
+    The last section gives the body's outputs. Before a section runs, the kernel gives symbols their
+    values by `reads`, and then checks the `margins`.
+    """
+
+    reads: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """The position of a bool, int32 or int64 input, and the symbol for each of its elements."""
+    margins: tuple[int, ...] = ()
+    """Sizes of which none is negative in a turn that this body fits."""
 
 
 def instantiate(kernel_type: type[Kernel], node: Node[Any], context: Context) -> Kernel:

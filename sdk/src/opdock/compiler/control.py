@@ -7,6 +7,8 @@ about those is a guard on every turn, and is met in one of two ways:
 - The backend checks it in each turn, with the guards from lowering, and stops where one fails. The
   model is then lowered again, the loop gets another body for that turn, and so the core runs it.
   This needs a loop that `decides`, as only such a one is run on the example while it is lowered.
+
+A body in which values become sizes is handed over in sections, which `body_sections.py` cuts.
 """
 
 from collections.abc import Callable
@@ -15,15 +17,17 @@ from functools import partial
 from typing import Any
 
 from opdock import ops
-from opdock.backend.kernel import Partition
+from opdock.backend.kernel import Section
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.place import Placer, UnplacedError, offer
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.errors import ConfigError
+from opdock.formats.size_tensors import can_hold_sizes
 from opdock.formats.subgraph import hand_out
 from opdock.ir import Graph, Node
 from opdock.ir.sizes import Evaluation, Symbol, current_recording, learn, recording
+from opdock.ops.sizes import ReadSizes
 
 _VARIES = "its body is not the same in every turn"
 
@@ -38,14 +42,15 @@ def offer_control(
     subgraphs = node.attrs.subgraphs
     if isinstance(node.attrs, ops.While) and len(subgraphs) > 1:
         return _VARIES
-    for inner in (inner for graph in subgraphs for inner in graph.nodes):
-        if inner.attrs.decides:
-            return f"the sizes after {inner} depend on values"
     step = offer(node, backend)
     if isinstance(step, str):
         return step
+    may_stop = step.kernel.takes_sections and node.attrs.decides
+    for inner in (inner for graph in subgraphs for inner in graph.nodes):
+        is_read = isinstance(inner.attrs, ReadSizes) and can_hold_sizes(inner.inputs[0])
+        if inner.attrs.decides and not (is_read and may_stop):
+            return f"the sizes after {inner} depend on values"
     guards, sizes = subgraphs[0].guards, first_turn(node, Evaluation.of_example())
-    may_stop = step.kernel.checks_margins and node.attrs.decides
     if guards and not (may_stop and Evaluation(sizes).passes(guards)):
         return _VARIES
 
@@ -70,14 +75,20 @@ def first_turn(node: Node[Any], outside: Evaluation) -> dict[Symbol, int]:
         values[node.attrs.turn] = 0
         for own, given in zip(node.attrs.bodies[0].inputs, node.inputs, strict=True):
             learn(values, own.shape, outside(given.shape))
+        for inner in node.attrs.bodies[0].nodes:
+            if isinstance(inner.attrs, ReadSizes):
+                values.update(zip(inner.attrs.defines, inner.attrs.examples, strict=True))
     return values
 
 
 def _with_its_bodies(
     step: Step, route: Callable[[Graph], PlacedGraph], maker: TaskMaker
 ) -> Step | str:
+    from opdock.compiler.body_sections import sections_of  # few models have a branch or a loop
+
+    parts = [part for graph in step.node.attrs.subgraphs for part in sections_of(graph)]
     try:
-        bodies = [route(graph) for graph in step.node.attrs.subgraphs]
+        bodies = [route(part.graph) for part in parts]
     except (ConfigError, UnplacedError) as error:  # to be raised if a run gets there
         return str(error).splitlines()[0]
     for one in (one for body in bodies for one in body.steps):
@@ -86,11 +97,13 @@ def _with_its_bodies(
 
     partitions = []
     inner: list[Task] = []
-    for body in bodies:
+    for body, part in zip(bodies, parts, strict=True):
         tasks = [maker.node_task(one) for one in body.steps]
         kernels = tuple(task.kernel for task in tasks)
         nodes = tuple(kernel.node for kernel in kernels)
-        partitions.append(Partition(nodes, kernels, body.inputs, body.outputs))
+        partitions.append(
+            Section(nodes, kernels, body.inputs, body.outputs, part.reads, part.margins)
+        )
         inner += tasks
     task = maker.node_task(step, tuple(partitions))
     return replace(step, task=replace(task, inner=tuple(inner)))

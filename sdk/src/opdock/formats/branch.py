@@ -1,4 +1,9 @@
-"""A branch becomes an `If`, or else the nodes of the side that the example takes."""
+"""A branch becomes an `If`, or else the nodes of the side that the example takes.
+
+Where the sides' results differ in a size, that is a new symbol which the node defines. Inside a
+loop it is instead an expression of the condition, read as 1 or 0, so that the node can be sized
+before it runs and the loop can stay with one backend.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +17,15 @@ from opdock.formats.example_run import ValueNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.size_tensors import can_hold_sizes
 from opdock.formats.source import ControlLowering, SourceGraph
-from opdock.formats.subgraph import Subgraph, as_condition, hand_out, holds, positions_read
+from opdock.formats.subgraph import (
+    Subgraph,
+    as_condition,
+    hand_out,
+    holds,
+    is_empty_list,
+    positions_read,
+    without_items,
+)
 from opdock.ir import Graph, Operand
 from opdock.ir.sizes import (
     Guard,
@@ -48,7 +61,7 @@ class Branch(ControlLowering):
         test = builder.known_sizes(condition)
         is_known = test is not None
         # A guard on a loop's turn would give that loop a body for each side.
-        wants_node = not is_switch if test is None else follows_turn(test.item())
+        wants_node = not is_switch if test is None else builder.changes_by_turn(test.item())
         if wants_node and (sides := self._both_sides(builder, arguments, is_known=is_known)):
             return _as_if(builder, condition, arguments, sides)
         if not is_known:
@@ -66,7 +79,7 @@ class Branch(ControlLowering):
         """
         with suppress(InputError, ModelError, ValueNotKnownError):
             with recording(current_recording().examples) as inner:
-                sides = [_Side.of(source, builder, arguments) for source in self.subgraphs]
+                sides = _lowered_sides(self.subgraphs, builder, arguments)
             first, second = ([(y.rank, y.dtype) for y in side.graph.outputs] for side in sides)
             decide = any(node.attrs.decides for side in sides for node in side.graph.nodes)
             if is_known and not _are_interchangeable(sides, inner.guards):
@@ -84,19 +97,30 @@ class _Side:
     passed_on: list[int | None]
     """For each output, the position of the argument that it is."""
 
-    @classmethod
-    def of(cls, source: SourceGraph, builder: Builder, arguments: Sequence[Operand]) -> "_Side":
-        inner = Subgraph(builder, has_example=False)
-        entered = [inner.captured(position, x) for position, x in enumerate(arguments)]
-        outputs = lower_graph(source, inner.builder, entered)
-        positions = {x.name: position for position, x in enumerate(entered)}
+
+def _lowered_sides(
+    sources: Sequence[SourceGraph], builder: Builder, arguments: Sequence[Operand]
+) -> list[_Side]:
+    inners = [Subgraph(builder, has_example=False) for _ in sources]
+    entered = [[inner.captured(at, x) for at, x in enumerate(arguments)] for inner in inners]
+    results = [
+        lower_graph(source, inner.builder, own)
+        for source, inner, own in zip(sources, inners, entered, strict=True)
+    ]
+    sides = []
+    for inner, own, outputs, others in zip(inners, entered, results, results[::-1], strict=True):
+        for at, other in enumerate(others[: len(outputs)]):
+            # A loop that appends under a condition would else be written out until it first does.
+            if is_empty_list(outputs[at]) and other.rank and not builder.is_outermost:
+                outputs[at] = without_items(inner.builder, other)
+        positions = {x.name: position for position, x in enumerate(own)}
         graph = inner.builder.finish(inner.inputs.values(), outputs)
-        return cls(graph, inner.inputs, [positions.get(y.name) for y in outputs])
+        sides.append(_Side(graph, inner.inputs, [positions.get(y.name) for y in outputs]))
+    return sides
 
 
 def _are_interchangeable(sides: Sequence[_Side], guards: Sequence[Guard]) -> bool:
-    """Whether the sides give tensors of one shape that are not sizes, in any turn of a loop."""
-    first, second = (tuple(y.shape for y in side.graph.outputs) for side in sides)
+    """Whether the sides give tensors that are not sizes, in any turn of a loop."""
     computed = (
         y
         for side in sides
@@ -104,9 +128,7 @@ def _are_interchangeable(sides: Sequence[_Side], guards: Sequence[Guard]) -> boo
         if position is None
     )
     tests = (from_expression(guard.expression) for guard in guards)
-    return (
-        same(first, second) and not any(map(can_hold_sizes, computed)) and not follows_turn(*tests)
-    )
+    return not any(map(can_hold_sizes, computed)) and not follows_turn(*tests)
 
 
 def _as_if(
@@ -132,6 +154,9 @@ def _as_if(
     def either(first: int, second: int) -> int:
         if same(first, second):
             return first
+        if not builder.is_outermost:
+            is_taken: int = builder.sizes(condition).item()
+            return second + is_taken * (first - second)
         defines.append(Symbol(f"{builder.place[0]}.{len(defines)}"))
         return size_of(defines[-1])
 

@@ -82,6 +82,7 @@ class Builder:
         self.nodes: list[Node[Any]] = []
         self.example = ExampleRun(self.nodes, setup.layout, setup.run_graph, input_value)
         self._outer_symbols: frozenset[Symbol] | None = None
+        """For a subgraph, those of the outermost graph."""
         self._operand_names = UniqueNames()
         self._node_names = UniqueNames()
         self._node_count = itertools.count(1)
@@ -94,7 +95,9 @@ class Builder:
     def nested(self, input_value: Callable[[Operand], Array] | None = None) -> "Builder":
         """A builder for a subgraph. Its nodes count towards this one's limit."""
         inner = Builder(self.setup, input_value)
-        inner._outer_symbols = frozenset(current_recording().examples)
+        inner._outer_symbols = self._outer_symbols
+        if self.is_outermost:
+            inner._outer_symbols = frozenset(current_recording().examples)
         inner._node_count = self._node_count
         self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
         inner.begin(self._origin)
@@ -103,6 +106,10 @@ class Builder:
     @property
     def is_outermost(self) -> bool:
         return self._outer_symbols is None
+
+    def changes_by_turn(self, size: int) -> bool:
+        """Whether a size has a symbol of a loop around the graph that is being written."""
+        return self._outer_symbols is not None and not symbols_in(size) <= self._outer_symbols
 
     @property
     def place(self) -> tuple[str, int | None]:
@@ -173,8 +180,7 @@ class Builder:
         # Without its empty axes, since kernels multiply the others together all the same.
         nbytes = math.prod(greatest(size, 1) for size in operand.shape) * operand.dtype.itemsize
         # A loop checks in each turn what its turns change. A guard would keep it from backends.
-        outer = self._outer_symbols
-        with nullcontext() if outer is None or symbols_in(nbytes) <= outer else unrecorded():
+        with unrecorded() if self.changes_by_turn(nbytes) else nullcontext():
             self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
         self._checked.add(kind)
 
@@ -228,15 +234,19 @@ class Builder:
         return self._sizes[x.name]
 
     def _read_sizes(self, x: Operand) -> Array:
-        if x.is_open or not can_hold_sizes(x.result(dtype=np.int64)):
+        fixed = x.result(tuple(map(int, x.shape)), np.int64)
+        if not can_hold_sizes(fixed):
             values = self.value(x)
             return size_array(values.flat, values.shape)
+        if x.is_open:
+            x = self.add_bookkeeping(ops.Reshape(fixed.shape), x)
         (values,) = self.example.values([x])
         limits = None if x.dtype == np.bool_ else np.iinfo(x.dtype)
         low, high = (0, 1) if limits is None else (int(limits.min), int(limits.max))
         symbols = tuple(Symbol(f"{x.name}[{at}]", low, high) for at in range(x.size))
-        current_recording().define(dict(zip(symbols, map(int, values.flat), strict=True)))
-        self._read(ReadSizes(symbols), x)
+        examples = tuple(map(int, values.flat))
+        current_recording().define(dict(zip(symbols, examples, strict=True)))
+        self._read(ReadSizes(symbols, examples), x)
         return size_array(map(size_of, symbols), x.shape)
 
     def value(self, x: Operand) -> Array:

@@ -31,8 +31,10 @@ from opdock.formats.subgraph import (
     as_condition,
     hand_out,
     holds,
+    is_empty_list,
     is_known_outside,
     positions_read,
+    without_items,
 )
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Graph, Operand, TensorSpec
@@ -255,6 +257,10 @@ class _Rolled:
                     raise
                 raise _IrregularError from error
         pairs = list(zip(entered, results, strict=False))
+        for at, (x, y) in enumerate(pairs):
+            if is_empty_list(x) and _may_stay_empty(y):
+                self._carried[at] = CarriedValue(at, without_items(self._builder, y), self._builder)
+                return None
         if any((x.rank, x.dtype) != (y.rank, y.dtype) for x, y in pairs):
             raise _IrregularError(turn + 1)
         weakened = [
@@ -329,6 +335,13 @@ class _Rolled:
             shape = map(outside, *(row.shape for row in rows))
             results.append(rows[0].result((turns, *shape), rows[0].dtype))
         return tuple(results), tuple(defines)
+
+
+def _may_stay_empty(items: Operand) -> bool:
+    """Whether a turn may add nothing to a list, whose items' shape is known before the loop."""
+    if not items.rank or bounds(items.shape[0])[0] > 0:
+        return False
+    return all(map(is_known_outside, items.shape[1:]))
 
 
 def _conjuncts(builder: Builder, condition: Operand) -> list[int | None]:

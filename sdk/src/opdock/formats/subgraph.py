@@ -11,6 +11,8 @@ from opdock.ir import Array, Graph, Operand
 from opdock.ir.sizes import Guard, Size, current_recording, symbols_in
 from opdock.ops.checks import require
 
+_NO_ITEMS = np.broadcast_to(np.float32(0), ())
+
 
 class Subgraph:
     """A nested builder, and the operands that have entered it from the outer one."""
@@ -76,3 +78,18 @@ def holds(builder: Builder, condition: Operand) -> bool:
     """Decide a condition now, under a guard."""
     sizes = builder.known_sizes(condition)
     return bool(builder.value(condition).item() if sizes is None else sizes.item())
+
+
+def empty_list(builder: Builder) -> Operand:
+    """Stands for a list's tensor until an item has told its type and shape. It is a scalar."""
+    return builder.operand(Operand("empty", (), _NO_ITEMS.dtype, data=_NO_ITEMS))
+
+
+def is_empty_list(x: Operand) -> bool:
+    return x.data is _NO_ITEMS
+
+
+def without_items(builder: Builder, items: Operand) -> Operand:
+    """An empty tensor to which `items` can be joined along the first axis."""
+    empty = Writer(builder).full_view((0, *items.shape[1:]), 0, items.dtype)
+    return Writer(builder).relabelled(empty, items.quantization)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
 from opdock.ir import Array, Graph, Limits, Operand, Operator
-from opdock.ir.sizes import Symbol, from_expression, symbols_in
+from opdock.ir.sizes import Symbol, symbols_in
 from opdock.records import cached_property, dataclass
 
 INTERRUPT: ContextVar[Callable[[], None] | None] = ContextVar("interrupt", default=None)
-"""What the loops of this thread's run call now and then. It ends the run by raising an error."""
+"""What this thread's run calls between tasks and in loops. It ends the run by raising an error."""
 
 
 class GuardError(BaseException):
@@ -86,16 +86,6 @@ class While(Control):
         """
         inner = (node.attrs.decides for body in self.bodies for node in body.nodes)
         return bool(self.defines) or any(body.guards for body in self.bodies) or any(inner)
-
-    @property
-    def margins(self) -> list[int]:
-        """The first body's guards as sizes. It fits a turn in which none of them is negative."""
-        margins = []
-        for guard in self.bodies[0].guards:
-            excess = from_expression(guard.expression) - guard.number
-            by_relation = {">=": [excess], "==": [excess, -excess], "!=": [abs(excess) - 1]}
-            margins += by_relation[guard.relation]
-        return margins
 
     @staticmethod
     def check_interrupt() -> None:

@@ -1,6 +1,6 @@
 """The memory of one run in progress, and a schedule's functions bound to it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from opdock.compiler.sole_task import SoleCall
 from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, describe
 from opdock.ir import HOST, Array, Node, Operand
+from opdock.ops.control import INTERRUPT
 from opdock.runtime.observer import Observer
 from opdock.runtime.short_way import Edge, ShortWay, no_short_way, short_way, short_way_in_place
 
@@ -33,16 +34,13 @@ class Frame:
         if schedule is not None:
             self.bind(schedule)
 
-    @property
-    def schedule(self) -> Schedule:
-        assert self.bound_to is not None
-        return self.bound_to
-
     def _unbind(self) -> None:
-        self.bound_to: Schedule | None = None
+        self.schedule: Schedule | None = None
+        self._scratch: Mapping[Task, Operand] = {}
         self._buffers: dict[Operand, Any] = {}
-        self._input_buffers: list[Any] = []
-        self._output_buffers: list[Any] = []
+        self._inputs: list[tuple[Operand, Any]] = []
+        self._outputs: list[tuple[Operand, Any]] = []
+        """Each with its buffer, or `None` if it is used in place."""
         self._work: list[tuple[Task, _Function, Collection[Task]]] = []
         self.run_again: ShortWay = no_short_way
 
@@ -55,7 +53,7 @@ class Frame:
 
     def bind(self, schedule: Schedule) -> None:
         self._unbind()
-        self.bound_to = schedule
+        self.schedule, self._scratch = schedule, schedule.memory.scratch
         for memory, layout in schedule.memory.arenas.items():
             arena = self._arena(memory, layout.context, layout.nbytes)
             with blaming(memory, f"to allocate {layout.nbytes:,} bytes"):
@@ -63,9 +61,9 @@ class Frame:
                     self._buffers[operand] = layout.context.view(arena, offset, operand)
 
         in_place = schedule.memory.in_place
-        self._input_buffers = [self._buffers.get(x) for x in schedule.inputs]
-        self._output_buffers = [
-            self._buffers.get(y) if y.data is None else np.asarray(y.data, order="C")
+        self._inputs = [(x, self._buffers.get(x)) for x in schedule.inputs]
+        self._outputs = [
+            (y, self._buffers.get(y) if y.data is None else np.asarray(y.data, order="C"))
             for y in schedule.outputs
         ]
         self._fresh_outputs = in_place.difference(schedule.inputs)
@@ -74,15 +72,16 @@ class Frame:
             is_fixed = in_place.isdisjoint((*task.inputs, *task.outputs)) and not task.is_in_core
             self._work.append((task, self._bind(task, {}) if is_fixed else None, awaited))
         if len(self._work) == 1:
-            self.run_again = self._short_way(*self._work[0])
+            self.run_again = self._short_way(schedule, *self._work[0])
 
-    def _short_way(self, task: Task, function: _Function, awaited: Collection[Task]) -> ShortWay:
-        inputs, outputs = self.schedule.inputs, self.schedule.outputs
-        in_place = self.schedule.memory.in_place
+    def _short_way(
+        self, schedule: Schedule, task: Task, function: _Function, awaited: Collection[Task]
+    ) -> ShortWay:
+        inputs, outputs, in_place = schedule.inputs, schedule.outputs, schedule.memory.in_place
         if awaited or task.gives_new_arrays:
             return no_short_way
         if function and not in_place:
-            return short_way(function, self._input_buffers, self._output_buffers)
+            return short_way(function, [x for _, x in self._inputs], [y for _, y in self._outputs])
         if len(in_place) < len(inputs) + len(outputs):  # an output is a copy of another array
             return no_short_way
         edges = {x: Edge(position) for position, x in enumerate((*inputs, *outputs))}
@@ -103,13 +102,16 @@ class Frame:
         for operand in self._fresh_outputs:
             if not operand.is_open:
                 borrowed[operand] = np.empty(operand.shape, operand.dtype)
-        for position, buffer in enumerate(self._input_buffers):
+        for position, (operand, buffer) in enumerate(self._inputs):
             if buffer is None:
-                borrowed[self.schedule.inputs[position]] = arrays[position]
+                borrowed[operand] = arrays[position]
             else:
                 buffer[...] = arrays[position]
+        check_interrupt = INTERRUPT.get()
         try:
             for task, function, awaited in self._work:
+                if check_interrupt:
+                    check_interrupt()
                 if function is None and task.is_in_core:
                     assert run_control is not None
                     inputs, _ = self._buffers_of(task, borrowed)
@@ -148,7 +150,7 @@ class Frame:
     def _results(self, borrowed: dict[Operand, Array]) -> list[Array]:
         """An output is copied unless it is new and has not been given already."""
         results, unseen = [], set(self._fresh_outputs)
-        for operand, buffer in zip(self.schedule.outputs, self._output_buffers, strict=True):
+        for operand, buffer in self._outputs:
             if operand in unseen:
                 unseen.remove(operand)
                 results.append(borrowed[operand])
@@ -164,7 +166,7 @@ class Frame:
         for position, constant in task.constants.items():
             inputs[position] = constant.buffer
         outputs = find(task.outputs)
-        if scratch := self.schedule.memory.scratch.get(task):
+        if scratch := self._scratch.get(task):
             outputs.append(self._buffers[scratch])
         return inputs, outputs
 
@@ -175,7 +177,7 @@ class Frame:
             raise _failure(task, error) from error
 
     def _drain(self) -> None:
-        for backend in {task.backend for task in self.schedule.tasks if task.backend.queues_work}:
+        for backend in {task.backend for task, _, _ in self._work if task.backend.queues_work}:
             with suppress(Exception):  # the first failure is the one to report
                 backend.context.sync()
 

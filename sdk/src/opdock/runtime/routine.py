@@ -195,7 +195,7 @@ class Section:
         self, schedule: Schedule, sizes: Sizes, run: Run, arrays: Sequence[Array]
     ) -> list[Array]:
         frame = self._idle_frame()
-        if frame.bound_to is not schedule:
+        if frame.schedule is not schedule:
             frame.bind(schedule)
         run_control = partial(self._run_control, sizes, run) if self._controls else None
         results = frame.run(arrays, run.observer, run_control)

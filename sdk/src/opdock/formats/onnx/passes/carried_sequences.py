@@ -9,7 +9,8 @@ subgraph, are a *family*, and all of a family have one form:
 
 Either way an append is a Concat along the first axis, which a backend can do in place. An empty
 sequence is a scalar, since nothing tells its items' shape. A loop that starts with one changes its
-rank in the first turn, so that turn is written out on its own.
+rank in the first turn, so that turn is written out on its own. If it may append nothing, the loop
+starts with a tensor of no items instead.
 """
 
 from collections import ChainMap, defaultdict
@@ -25,6 +26,7 @@ from opdock.errors import UnsupportedError
 from opdock.formats.builder import Builder
 from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.passes.sequences import CHANGES, READS, STARTS, position_in, split_of
+from opdock.formats.subgraph import empty_list
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ir.sizes import same, span
@@ -156,7 +158,7 @@ def _joined(g: Writer, blocks: Sequence[Operand]) -> Operand:
             "the items of a sequence that a Loop carries or an If gives must have one shape, "
             "unless it is only appended to and concatenated"
         )
-    return g.concat(blocks, 0) if blocks else g.constant(0, np.float32)
+    return g.concat(blocks, 0) if blocks else empty_list(g.builder)
 
 
 def _concatenated(
