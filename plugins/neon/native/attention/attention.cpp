@@ -10,17 +10,16 @@
 namespace opdock {
 namespace {
 
-constexpr Index kScoreRows = kBlockKeys + kMostProductRows;
-
 Range overlap(Range a, Range b) { return {greater(a.begin, b.begin), lesser(a.end, b.end)}; }
 
 /// Blocks start at fixed positions, so that a query's result does not depend on its group.
+Range first_block(Range keys) {
+  return overlap({keys.begin, (keys.begin / kBlockKeys + 1) * kBlockKeys}, keys);
+}
+
 template <class Visit>
 void for_each_block(Range keys, Visit visit) {
-  if (keys.empty()) return;
-  for (Index first = keys.begin / kBlockKeys * kBlockKeys; first < keys.end; first += kBlockKeys) {
-    visit(overlap({first, first + kBlockKeys}, keys));
-  }
+  for (; !keys.empty(); keys.begin = first_block(keys).end) visit(first_block(keys));
 }
 
 Status validate_cache(const CachedPositions& cache, const ImageShape& whole) {
@@ -54,6 +53,11 @@ struct AttentionKernel::Rows {
       visit(fresh + (split - cached_length) * channels, split - positions.begin,
             positions.end - split);
     }
+  }
+
+  const float* at(Index position) const {
+    return position < cached_length ? cached + position * channels
+                                    : fresh + (position - cached_length) * channels;
   }
 };
 
@@ -143,7 +147,11 @@ void AttentionKernel::run(const Operands& operands, const Window& window,
       if (uses_tiles_) {
         attend_as_tile(group, softmax, thread.workspace_as<float>());
       } else {
-        attend_by_rows(group, softmax, thread.workspace_as<float>());
+        const bool is_last = (key_head + 1) * shared_rows_ >= window.rows.end;
+        const void* upcoming = is_last ? thread.upcoming_weights
+                                       : rows_of(operands, 0, key_head + 1).at(group.seen.begin);
+        attend_by_rows(group, softmax, thread.workspace_as<float>(),
+                       upcoming ? upcoming : thread.workspace);
       }
       normalize(group, softmax);
     }
@@ -246,37 +254,51 @@ void AttentionKernel::mask_tile(const Group& group, Range keys, float* scores) c
   }
 }
 
-void AttentionKernel::attend_by_rows(const Group& group, RunningSoftmax& softmax,
-                                     float* workspace) const {
+void AttentionKernel::attend_by_rows(const Group& group, RunningSoftmax& softmax, float* workspace,
+                                     const void* upcoming) const {
   const Index depth = config_.queries.channels, channels = config_.values.channels;
   float *queries = workspace, *all_scores = queries + group.size * depth;
   for (Index at = 0; at < group.size * depth; ++at) queries[at] = group.queries[at] * config_.scale;
   std::fill_n(group.output, group.size * channels, 0.0f);
+  const Index passes = divide_up(group.size, micro_->row_queries);
+  const Index most_sharers = divide_up(group.size, passes);
   for_each_block(group.seen, [&](Range block) {
-    const auto for_each_query = [&](auto visit) {
-      for (Index query = 0; query < group.size; ++query) {
-        const Range keys = overlap(block, group.visible[query]);
-        if (!keys.empty()) visit(query, keys, all_scores + query * kScoreRows);
+    // Visits neighbouring queries that see the same keys of the block.
+    const auto for_each_sharers = [&](auto visit) {
+      for (Range sharers{0, 1}; sharers.begin < group.size; sharers.begin = sharers.end++) {
+        const Range keys = overlap(block, group.visible[sharers.begin]);
+        for (; sharers.end < lesser(sharers.begin + most_sharers, group.size); ++sharers.end) {
+          const Range other = overlap(block, group.visible[sharers.end]);
+          if (other.begin != keys.begin || other.end != keys.end) break;
+        }
+        if (!keys.empty()) visit(sharers, keys, all_scores + sharers.begin * kScoreRows);
       }
     };
-    // All queries read the block's keys while those are in the cache, and then its values.
-    for_each_query([&](Index query, Range keys, float* scores) {
+    // The first queries bring a block from memory, and the others find it in the cache.
+    const void* next = group.values.at(block.begin);
+    for_each_sharers([&](Range sharers, Range keys, float* scores) {
       group.keys.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
-        micro_->score_keys(queries + query * depth, data, count, depth, scores + skipped);
+        micro_->score_keys({data, count, depth, sharers.size(), std::exchange(next, nullptr)},
+                           queries + sharers.begin * depth, scores + skipped);
       });
-      if (config_.soft_cap > 0) micro_->soft_cap(scores, keys.size(), config_.soft_cap);
-      if (const float* mask = group.masks[query]) {
-        for (Index at = 0; at < keys.size(); ++at) {
-          scores[at] += mask[(keys.begin + at) * mask_strides_[3]];
+      for (Index query = sharers.begin; query < sharers.end; ++query, scores += kScoreRows) {
+        if (config_.soft_cap > 0) micro_->soft_cap(scores, keys.size(), config_.soft_cap);
+        if (const float* mask = group.masks[query]) {
+          for (Index at = 0; at < keys.size(); ++at) {
+            scores[at] += mask[(keys.begin + at) * mask_strides_[3]];
+          }
         }
+        micro_->weigh_row(scores, keys.size(), softmax, query);
       }
-      micro_->weigh_row(scores, keys.size(), softmax, query);
     });
-    for_each_query([&](Index query, Range keys, const float* weights) {
+
+    next = block.end < group.seen.end ? group.keys.at(block.end) : upcoming;
+    for_each_sharers([&](Range sharers, Range keys, const float* weights) {
+      float* rescales = softmax.rescales + sharers.begin;
       group.values.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
-        micro_->mix_values(weights + skipped, data, count, channels,
-                           std::exchange(softmax.rescales[query], 1.0f),
-                           group.output + query * channels);
+        micro_->mix_values({data, count, channels, sharers.size(), std::exchange(next, nullptr)},
+                           weights + skipped, rescales, group.output + sharers.begin * channels);
+        std::fill_n(rescales, sharers.size(), 1.0f);
       });
     });
   });

@@ -6,7 +6,8 @@
 // group are skipped. Keys and values are read where they are, so a long cache costs no copy.
 //
 // With many queries, a group is a tile with one query in each lane, and both steps are matrix
-// products. With few, as when a model decodes one token, lanes run along the channels instead.
+// products. With few, as when a model decodes one token, lanes run along the channels instead,
+// and the time is that of reading the cache once.
 #pragma once
 
 #include "attention/microkernels.hpp"
@@ -63,7 +64,9 @@ class AttentionKernel final : public Kernel {
   Group group_of(const Operands& operands, Index key_head, Range rows) const;
   void attend_as_tile(const Group& group, RunningSoftmax& softmax, float* workspace) const;
   void mask_tile(const Group& group, Range keys, float* scores) const;
-  void attend_by_rows(const Group& group, RunningSoftmax& softmax, float* workspace) const;
+  /// `upcoming` is what the thread will read after this group's keys and values.
+  void attend_by_rows(const Group& group, RunningSoftmax& softmax, float* workspace,
+                      const void* upcoming) const;
   void normalize(const Group& group, const RunningSoftmax& softmax) const;
 
   const AttentionMicrokernels* micro_ = nullptr;

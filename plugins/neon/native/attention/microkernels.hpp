@@ -12,6 +12,9 @@ constexpr Index kMostProductRows = 8;
 /// A multiple of the rows of every product, whose scores stay in the first-level cache.
 constexpr Index kBlockKeys = 96;
 
+/// The room for a query's scores of one block, some of which may be written needlessly.
+constexpr Index kScoreRows = kBlockKeys + kMostProductRows;
+
 /// A matrix whose element (row, k) is at `data[row * row_stride + k * depth_stride]`.
 struct StridedMatrix {
   const float* data;
@@ -29,10 +32,22 @@ struct RunningSoftmax {
   float rescales[kMostTileQueries];
 };
 
+/// Neighbouring keys or values, and the number of queries that all meet them.
+struct QueryRows {
+  const float* data;
+  Index count;
+  Index channels;
+  Index queries;
+  /// What will be read after these rows, or null if they are at hand and need no prefetching.
+  const void* upcoming;
+};
+
 struct AttentionMicrokernels {
   Index lanes;
   /// A tile has a row of so many floats for each key or channel: one for each query.
   Index tile_queries;
+  /// The most that `QueryRows` may have.
+  Index row_queries;
 
   /// sums = sums * rescales + matrix * tile, or with no `rescales` just the product. It writes
   /// up to kMostProductRows further rows.
@@ -43,12 +58,11 @@ struct AttentionMicrokernels {
   /// Turns a tile of scores into weights.
   void (*weigh_tile)(float* scores, Index keys, RunningSoftmax&);
 
-  /// The same three steps for a single query. `scores` has room for three more.
-  void (*score_keys)(const float* query, const float* keys, Index count, Index depth,
-                     float* scores);
+  /// The same three steps for a few queries, whose scores lie kScoreRows apart.
+  void (*score_keys)(const QueryRows& keys, const float* queries, float* scores);
   void (*weigh_row)(float* scores, Index count, RunningSoftmax&, Index query);
-  void (*mix_values)(const float* weights, const float* values, Index count, Index depth,
-                     float rescale, float* sums);
+  void (*mix_values)(const QueryRows& values, const float* weights, const float* rescales,
+                     float* sums);
 
   /// cap * tanh(score / cap)
   void (*soft_cap)(float* scores, Index count, float cap);

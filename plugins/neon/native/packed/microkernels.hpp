@@ -74,8 +74,8 @@ struct PackedPanel {
 struct PanelSweep {
   /// It starts at the first panel, and has the channels of all.
   PackedPanel panels;
-  const std::uint8_t* end;
-  /// What the thread is going to read after `end`.
+  Index bytes;
+  /// What the thread is going to read after them.
   const void* upcoming;
 };
 

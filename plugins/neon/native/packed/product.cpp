@@ -27,7 +27,7 @@ PanelSweep sweep_over(const PackedWeights& weights, Range panels, const ThreadIn
   PackedPanel all = weights.panel(panels.begin);
   all.channels = lesser(panels.end * kPanelChannels, weights.channels()) - all.first_channel;
   const std::uint8_t* end = weights.panel(panels.end).data;
-  return {all, end, thread.upcoming_weights ? thread.upcoming_weights : end};
+  return {all, end - all.data, thread.upcoming_weights ? thread.upcoming_weights : end};
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 """Running a decoder on the KV caches of a stream. `compiler/kv_cache.py` explains the scheme."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from opdock.backend.contract import HOST_CONTEXT
 from opdock.compiler.kv_cache import POSITIONS, CacheStore, with_cache_stores
 from opdock.formats.source import Signature
 from opdock.ir import Array
@@ -110,7 +112,10 @@ def _with_room(
         return memory
     # Growing by half each time keeps the copying linear in the final length.
     capacity = past + more + max(past // 2, _LEAST_SPARE_POSITIONS)
-    memory = np.empty((len(store.inputs) * batch, heads, capacity, channels), first.dtype)
+    shape = len(store.inputs) * batch, heads, capacity, channels
+    memory = np.ndarray(
+        shape, first.dtype, HOST_CONTEXT.allocate(math.prod(shape) * first.itemsize)
+    )
     for slot, position in enumerate(store.inputs):
         memory[slot * batch : (slot + 1) * batch, :, :past] = arrays[position]
     return memory

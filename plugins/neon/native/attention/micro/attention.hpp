@@ -1,9 +1,12 @@
-// The steps of attention: for a tile of queries, a lane each, and for a single query.
+// The steps of attention: for a tile of queries, a lane each, and for a few queries.
 #pragma once
+
+#include <type_traits>
 
 #include "attention/microkernels.hpp"
 #include "float/micro/epilogue.hpp"
 #include "float/micro/normalize.hpp"
+#include "simd/prefetch.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -85,32 +88,68 @@ OPDOCK_FLATTEN inline void weigh_tile(float* scores, Index keys, RunningSoftmax&
   }
 }
 
-/// A long cache comes from memory, so the next block is fetched while this one is worked on.
-OPDOCK_INLINE Floats load_and_prefetch(const float* source, Index lanes, Index depth) {
-  __builtin_prefetch(source + kBlockKeys * depth, 0, 2);
-  return load_up_to(source, lanes);
+/// The queries that share each load of a key or a value, with four sums for each.
+constexpr int kRowQueries = kRegisters > 16 ? 4 : 3;
+
+/// Calls `visit` with `count` as a constant.
+template <int Most = kRowQueries, class Visit>
+OPDOCK_INLINE void with_query_count(Index count, Visit visit) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_query_count<Most - 1>(count, visit);
+  }
+  visit(std::integral_constant<int, Most>{});
 }
 
-OPDOCK_FLATTEN inline void score_keys(const float* query, const float* keys, Index count,
-                                      Index depth, float* scores) {
+OPDOCK_INLINE Lookahead lookahead_of(const QueryRows& rows) {
+  return {rows.data, rows.count * rows.channels * Index{sizeof(float)}, rows.upcoming};
+}
+
+OPDOCK_INLINE void prefetch_for(const float* data, Index count, const Lookahead& ahead) {
+  const Index distance = ahead.from(data);
+  for (Index at = 0; at < count * Index{sizeof(float)}; at += kCacheLine)
+    prefetch_at(data, distance + at);
+}
+
+template <int Queries>
+OPDOCK_INLINE void score_keys_for(const QueryRows rows, const float* queries, float* scores) {
   constexpr int kKeys = 4;
+  const float* keys = rows.data;
+  const Index count = rows.count, depth = rows.channels;
+  const Lookahead ahead = lookahead_of(rows);
   for (Index first = 0; first < count; first += kKeys) {
-    Floats sums[kKeys] = {};
+    if (rows.upcoming) prefetch_for(keys + first * depth, kKeys * depth, ahead);
+    Tile<Queries, kKeys> tile{};
     const auto add = [&](Index at, Index lanes) {
-      const Floats part = load_up_to(query + at, lanes);
+      Floats parts[Queries];
+      OPDOCK_UNROLL
+      for (int query = 0; query < Queries; ++query) {
+        parts[query] = load_up_to(queries + query * depth + at, lanes);
+      }
       OPDOCK_UNROLL
       for (int key = 0; key < kKeys; ++key) {
-        const float* own = keys + lesser(first + key, count - 1) * depth;
-        sums[key] = multiply_add(load_and_prefetch(own + at, lanes, depth), part, sums[key]);
+        const Floats own = load_up_to(keys + lesser(first + key, count - 1) * depth + at, lanes);
+        OPDOCK_UNROLL
+        for (int query = 0; query < Queries; ++query) {
+          add_product(tile.sums[query][key], own, parts[query]);
+        }
       }
     };
     Index at = 0;
     for (; at + kLanes <= depth; at += kLanes) add(at, kLanes);
     if (at < depth) add(at, depth - at);
-    Floats packed = add_pairs(add_pairs(sums[0], sums[1]), add_pairs(sums[2], sums[3]));
-    for (Index lanes = kLanes; lanes > kKeys; lanes /= 2) packed = add_pairs(packed, packed);
-    store_up_to(scores + first, packed, kKeys);
+    OPDOCK_UNROLL
+    for (int query = 0; query < Queries; ++query) {
+      const auto& [a, b, c, d] = tile.sums[query];
+      Floats packed = add_pairs(add_pairs(a, b), add_pairs(c, d));
+      OPDOCK_UNROLL
+      for (Index lanes = kLanes; lanes > kKeys; lanes /= 2) packed = add_pairs(packed, packed);
+      store_up_to(scores + query * kScoreRows + first, packed, kKeys);
+    }
   }
+}
+
+OPDOCK_FLATTEN inline void score_keys(const QueryRows& rows, const float* queries, float* scores) {
+  with_query_count(rows.queries, [&](auto count) { score_keys_for<count>(rows, queries, scores); });
 }
 
 OPDOCK_FLATTEN inline void weigh_row(float* scores, Index count, RunningSoftmax& softmax,
@@ -126,34 +165,45 @@ OPDOCK_FLATTEN inline void weigh_row(float* scores, Index count, RunningSoftmax&
   softmax.rescales[query] = rescale;
 }
 
-/// Mixes `Vectors` of channels, of which a single one may be partial.
-template <int Vectors>
-OPDOCK_INLINE void mix_channels(const float* weights, const float* values, Index count, Index depth,
-                                Index lanes, float rescale, float* sums) {
-  Tile<1, Vectors> mixed;
-  mixed.for_each(
-      [&](Floats& sum, int, int at) { sum = load_up_to(sums + at * kLanes, lanes) * rescale; });
-  for (Index key = 0; key < count; ++key, values += depth) {
-    const Floats weight = splat(weights[key]);
-    mixed.for_each([&](Floats& sum, int, int at) {
-      sum = multiply_add(load_and_prefetch(values + at * kLanes, lanes, depth), weight, sum);
-    });
+/// Mixes `Vectors` of channels from `first` on, of which a single one may be partial.
+template <int Queries, int Vectors>
+OPDOCK_INLINE void mix_channels(const QueryRows rows, Index first, Index lanes,
+                                const float* weights, const float* rescales, float* sums) {
+  const auto place = [&](int query, int vector) {
+    return sums + query * rows.channels + first + vector * kLanes;
+  };
+  Tile<Queries, Vectors> mixed;
+  mixed.for_each([&](Floats& sum, int query, int vector) {
+    sum = load_up_to(place(query, vector), lanes) * rescales[query];
+  });
+  const float* values = rows.data + first;
+  const Lookahead ahead = lookahead_of(rows);
+  for (Index key = 0; key < rows.count; ++key, values += rows.channels) {
+    if (rows.upcoming && first == 0) prefetch_for(values, rows.channels, ahead);
+    OPDOCK_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const Floats value = load_up_to(values + vector * kLanes, lanes);
+      OPDOCK_UNROLL
+      for (int query = 0; query < Queries; ++query) {
+        add_product(mixed.sums[query][vector], value, splat(weights[query * kScoreRows + key]));
+      }
+    }
   }
-  mixed.for_each([&](Floats& sum, int, int at) { store_up_to(sums + at * kLanes, sum, lanes); });
+  mixed.for_each(
+      [&](Floats& sum, int query, int vector) { store_up_to(place(query, vector), sum, lanes); });
 }
 
-OPDOCK_FLATTEN inline void mix_values(const float* weights, const float* values, Index count,
-                                      Index depth, float rescale, float* sums) {
-  Index at = 0;
-  for (; at + 8 * kLanes <= depth; at += 8 * kLanes) {
-    mix_channels<8>(weights, values + at, count, depth, kLanes, rescale, sums + at);
-  }
-  for (; at + 4 * kLanes <= depth; at += 4 * kLanes) {
-    mix_channels<4>(weights, values + at, count, depth, kLanes, rescale, sums + at);
-  }
-  for (; at < depth; at += kLanes) {
-    mix_channels<1>(weights, values + at, count, depth, depth - at, rescale, sums + at);
-  }
+OPDOCK_FLATTEN inline void mix_values(const QueryRows& rows, const float* weights,
+                                      const float* rescales, float* sums) {
+  with_query_count(rows.queries, [&](auto count) {
+    Index at = 0;
+    for (; at + 4 * kLanes <= rows.channels; at += 4 * kLanes) {
+      mix_channels<count, 4>(rows, at, kLanes, weights, rescales, sums);
+    }
+    for (; at < rows.channels; at += kLanes) {
+      mix_channels<count, 1>(rows, at, rows.channels - at, weights, rescales, sums);
+    }
+  });
 }
 
 OPDOCK_FLATTEN inline void soft_cap(float* scores, Index count, float cap) {

@@ -7,6 +7,7 @@ constexpr AttentionMicrokernels kAttentionMicrokernels = [] {
   AttentionMicrokernels table{};
   table.lanes = kLanes;
   table.tile_queries = kTileQueries;
+  table.row_queries = kRowQueries;
   table.multiply_tile = multiply_query_tile;
   table.add_to_tile = add_to_tile;
   table.weigh_tile = weigh_tile;

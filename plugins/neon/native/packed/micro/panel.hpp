@@ -5,6 +5,7 @@
 #include "float/micro/math.hpp"
 #include "packed/microkernels.hpp"
 #include "simd/bytes.hpp"
+#include "simd/prefetch.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -13,19 +14,6 @@ constexpr int kPackedVectors = kPanelChannels / kLanes;
 /// The bytes of a panel that one step takes.
 template <int Bits>
 constexpr Index kStepBytes = kStepValues * kPanelChannels * Bits / 8;
-
-/// The processor's own prefetcher does not look far enough ahead. This is what memory can deliver
-/// while one request waits, with some to spare: half as much costs a token a tenth of its speed.
-constexpr Index kPrefetchDistance = 8192;
-
-template <Index Size>
-OPDOCK_INLINE void prefetch_ahead(const std::uint8_t* weights, Index distance = kPrefetchDistance) {
-  const auto first = reinterpret_cast<std::uintptr_t>(weights) + distance;
-  OPDOCK_UNROLL
-  for (Index at = 0; at < Size; at += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(first + at));
-  }
-}
 
 /// A vector of float16 values as floats.
 OPDOCK_INLINE Floats load_halves(const std::uint8_t* source) {
@@ -96,17 +84,14 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN inline void finish_rows(const float* sums, Index 
 
 /// Calls `add(header, codes, distance, group, totals)` for each group of each panel. `totals` start
 /// as zeros and have a value for each channel, which then goes through the epilogue as the one row.
-///
-/// Such a product runs as fast as its weights arrive. So that they never stop, the `distance` at
-/// which to prefetch leads from the last of them to the first of the thread's next kernel.
+/// `distance` is that at which to prefetch.
 template <int Bits, class Add>
 OPDOCK_INLINE void sweep_panels(const PanelSweep& sweep, const PanelLayout& layout,
                                 const FloatOutput& output, Add add) {
   const Index groups = layout.block_values / layout.group_values;
   const Index group_bytes = layout.group_values * kPanelChannels * Bits / 8;
   const Index before_codes = Bits < 16 ? header_bytes(layout) : 0;
-  const auto end = reinterpret_cast<std::uintptr_t>(sweep.end), turn = end - kPrefetchDistance;
-  const auto leap = static_cast<Index>(reinterpret_cast<std::uintptr_t>(sweep.upcoming) - turn);
+  const Lookahead ahead(sweep.panels.data, sweep.bytes, sweep.upcoming);
   const std::uint8_t* weights = sweep.panels.data;
   for (Index done = 0; done < sweep.panels.channels; done += kPanelChannels) {
     const Index channel = sweep.panels.first_channel + done;
@@ -115,14 +100,12 @@ OPDOCK_INLINE void sweep_panels(const PanelSweep& sweep, const PanelLayout& layo
     Floats totals[kPackedVectors] = {};
     for (Index group = 0; group < layout.blocks * groups;) {
       const BlockHeader header{weights, layout};
-      const Index distance =
-          reinterpret_cast<std::uintptr_t>(weights) < turn ? kPrefetchDistance : leap;
+      const Index distance = ahead.from(weights);
       if constexpr (Bits < 16) prefetch_ahead<kCacheLine>(weights, distance);
       weights += before_codes;
       const Index block_end = group + groups;
       do {
-        const bool is_near_end = groups > 1 && reinterpret_cast<std::uintptr_t>(weights) >= turn;
-        add(header, weights, is_near_end ? leap : distance, group, totals);
+        add(header, weights, groups > 1 ? ahead.from(weights) : distance, group, totals);
         weights += group_bytes;
       } while (++group < block_end);
     }
