@@ -1,7 +1,6 @@
 """The errors that opdock raises on purpose."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 
 class OpdockError(Exception):
@@ -59,9 +58,17 @@ def located(place: object, error: ModelError) -> ModelError:
     return kind(f"{place}: {error}")
 
 
-@contextmanager
-def locating(place: object) -> Iterator[None]:
-    try:
-        yield
-    except ModelError as error:
-        raise located(place, error) from error.__cause__
+class locating:  # noqa: N801
+    """Within this, a `ModelError` gets `place` in front. It is entered for each node."""
+
+    __slots__ = ("_place",)
+
+    def __init__(self, place: object) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ModelError):
+            raise located(self._place, error) from error.__cause__

@@ -31,8 +31,10 @@ else:
             return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
     def changed(record, /, **changes):
-        """A quicker `replace`, for a class that keeps nothing but its fields."""
-        return type(record)(**{**vars(record), **changes})
+        """A quicker `replace`, for a class that keeps nothing but its fields, and checks none."""
+        other = object.__new__(type(record))
+        other.__dict__.update(record.__dict__, **changes)
+        return other
 
     def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):

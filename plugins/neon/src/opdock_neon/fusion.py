@@ -4,18 +4,25 @@ from collections.abc import Sequence
 from typing import cast
 
 import opdock
-from opdock_neon.float32.resize_sinking import convolve_before_enlarging
 from opdock_neon.half import steps_with_conversions
 from opdock_neon.kernel import NodeKernel
-from opdock_neon.quantized.signs import with_native_signs
 from opdock_neon.steps import Step
 
 
 def fused_steps(partition: opdock.Partition) -> list[Step]:
     kernels = cast(Sequence[NodeKernel], partition.kernels)
-    kernels = convolve_before_enlarging(kernels, _uses(kernels, partition))
+    # A model that needs neither of these passes starts sooner without their imports.
+    if any(
+        node.op == "Resize" and node.outputs[0].type_name == "float32" for node in partition.nodes
+    ):
+        from opdock_neon.float32.resize_sinking import convolve_before_enlarging
+
+        kernels = convolve_before_enlarging(kernels, _uses(kernels, partition))
     kernels = _fuse(kernels, _uses(kernels, partition))
-    kernels = with_native_signs(kernels, partition.outputs)
+    if any(kernel.takes_either_sign for kernel in kernels):
+        from opdock_neon.quantized.signs import with_native_signs
+
+        kernels = with_native_signs(kernels, partition.outputs)
     return steps_with_conversions(kernels, partition.outputs)
 
 

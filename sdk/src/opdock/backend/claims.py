@@ -44,8 +44,10 @@ class Claim:
         """A type among `node`'s data operands that it does not list."""
         if self.dtypes is None:
             return None
-        names = (operand.type_name for operand in node.data_operands())
-        return next((name for name in names if name not in self.dtypes), None)
+        for operand in node.data_operands():
+            if operand.type_name not in self.dtypes:
+                return operand.type_name
+        return None
 
 
 @dataclass(frozen=True)

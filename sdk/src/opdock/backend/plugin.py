@@ -1,7 +1,6 @@
 """One plugin, checked against the contract."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeGuard, TypeVar
@@ -22,20 +21,31 @@ from opdock.records import cached_property
 _PRECISIONS = ("float32", "float16")
 _HOOK_PREFIX = f"{hookspecs.PROJECT}_"
 _HOOK_NAMES = [name for name in vars(hookspecs) if name.startswith(_HOOK_PREFIX)]
+_NO_FAULT_OF_PLUGINS = (ConfigError, GeneratorExit, KeyboardInterrupt)
 
 _Claim = TypeVar("_Claim", bound=Claim)
 
 
-@contextmanager
-def blaming(backend_id: str, activity: str) -> Iterator[None]:
-    """Report whatever a plugin's code raises as that backend's failure."""
-    try:
-        yield
-    except (ConfigError, GeneratorExit, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # such as sys.exit() on import, or a Rust module's panic
-        message = f"backend {backend_id!r} failed {activity}: {describe(error)}"
-        raise BackendError(message) from error
+class blaming:  # noqa: N801
+    """Report whatever a plugin's code raises as that backend's failure.
+
+    The words of `activity` are put together only then, since this is entered for each node.
+    """
+
+    __slots__ = ("_activity", "_backend_id")
+
+    def __init__(self, backend_id: str, *activity: object) -> None:
+        self._backend_id, self._activity = backend_id, activity
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # The rest includes sys.exit() on import, and a Rust module's panic.
+        if error is not None and not isinstance(error, _NO_FAULT_OF_PLUGINS):
+            activity = " ".join(map(str, self._activity))
+            message = f"backend {self._backend_id!r} failed {activity}: {describe(error)}"
+            raise BackendError(message) from error
 
 
 class _Adopted(Context):
@@ -131,9 +141,13 @@ class Plugin:
 
     def check_operator_names(self, custom_ops: Mapping[str, Any]) -> None:
         """Raise for a kernel whose name differs from an operator's only by case or underscores."""
-        known = {name.replace("_", "").casefold(): name for name in [*OPERATORS, *custom_ops]}
         listed = self.entries if self._families is None else ()  # `conform` checks the others
-        for op in {*listed, *self.rewrites} - OPERATORS.keys() - custom_ops.keys():
+        unknown = [
+            x for x in (*listed, *self.rewrites) if x not in OPERATORS and x not in custom_ops
+        ]
+        names = (*OPERATORS, *custom_ops) if unknown else ()
+        known = {name.replace("_", "").casefold(): name for name in names}
+        for op in unknown:
             if meant := known.get(op.replace("_", "").casefold()):
                 problem = unknown_name("operator", op, [meant])
                 kind = self.claims(op)[0].kind
@@ -149,7 +163,7 @@ class Plugin:
             if unlisted := entry.unlisted_type(node):
                 unlisted_type = unlisted_type or unlisted
                 continue
-            with blaming(self.id, f"to validate {node}"):
+            with blaming(self.id, "to validate", node):
                 refusal = entry.refusal(node)
             if refusal is None:
                 return entry
@@ -163,7 +177,7 @@ class Plugin:
     def _means_another(self, node: Node[Any]) -> bool:
         """A file's custom operator may have the name of one of ours, and mean something else."""
         is_custom = isinstance(node.attrs, Custom)
-        return node.op in OPERATORS and is_custom != (node.op in self.custom_ops)
+        return is_custom != (node.op in self.custom_ops) and node.op in OPERATORS
 
     def _apply_rule(
         self, op: str, rule: ShapeRule, inputs: Sequence[Any], options: Mapping[str, Any]

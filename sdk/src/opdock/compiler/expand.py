@@ -18,7 +18,7 @@ from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.parts import Parts, PartWriter, changes_sign, is_alike
 from opdock.compiler.place import History, Placer
 from opdock.formats.builder import BuildSetup
-from opdock.formats.definitions import DEFINITIONS
+from opdock.formats.definitions import has_definition
 from opdock.ir import Graph, Node, Operand, part_name
 
 
@@ -27,7 +27,7 @@ def expand(graph: Graph, placer: Placer, setup: BuildSetup) -> tuple[Graph, dict
     rewritten = {op for one in placer.backends.by_id.values() for op in one.plugin.rewrites}
 
     def may_expand(node: Node[Any]) -> bool:
-        return type(node.attrs) in DEFINITIONS or node.op in rewritten
+        return has_definition(node) or node.op in rewritten
 
     if not any(map(may_expand, graph.nodes)):
         return graph, {}

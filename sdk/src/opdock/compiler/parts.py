@@ -17,9 +17,8 @@ from opdock.compiler.rewrites.editor import Editor
 from opdock.compiler.step import Doubt
 from opdock.errors import BackendError, ModelError, UnsupportedError
 from opdock.formats.builder import Builder, BuildSetup
-from opdock.formats.definitions import DEFINITIONS
-from opdock.formats.writer import Writer
-from opdock.ir import Graph, Node, Operand, Quantization, Uses, as_list
+from opdock.formats.definitions import by_definition, has_definition
+from opdock.ir import Graph, Node, Operand, Quantization, Uses
 from opdock.ir.sizes import same
 from opdock.records import cached_property, dataclass
 
@@ -154,10 +153,8 @@ class PartWriter:
             nodes: list[Node[Any]] = []
             self._builder.begin(node.name, node.index)
             with self._builder.collecting(nodes):
-                given = DEFINITIONS[type(node.attrs)](
-                    Writer(self._builder), node.attrs, *node.inputs
-                )
-            self._defined = node, self._parts(nodes, as_list(given), ())
+                given = by_definition(self._builder, node)
+            self._defined = node, self._parts(nodes, given, ())
         return self._defined[1]
 
     def _parts(
@@ -184,9 +181,9 @@ class PartWriter:
 
 def can_run(backend: ActiveBackend, node: Node[Any], setup: BuildSetup) -> bool:
     """Whether `backend` takes `node`, all of its definition, or some of a rewrite of it."""
-    writer = PartWriter.around(node, setup)
-    if writer.refusal(backend, node) is None:
+    if not isinstance(backend.kernel_for(as_seen_by(backend, node)), str):
         return True
+    writer = PartWriter.around(node, setup)
     parts = writer.first_wanted(backend, node)
     if not isinstance(parts, Parts):
         return False
@@ -211,7 +208,7 @@ def is_alike(x: Operand, y: Operand) -> bool:
 def _may_want_definition(backend: ActiveBackend, node: Node[Any]) -> bool:
     """Writing the parts may expand weights, which is wasted on a backend that cannot use them."""
     plain, plugin = node.attrs.stands_for, backend.plugin
-    if type(node.attrs) not in DEFINITIONS:
+    if not has_definition(node):
         return False
     return plain is None or plain in plugin.rewrites or plugin.has_kernel(plain)
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from opdock.backend.registry import Registry
-from opdock.compiler.backends import Backends
+from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.compose import compose_moves
-from opdock.compiler.control import offer_control
 from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
 from opdock.compiler.lower import Example, Lowered, lower
@@ -27,7 +27,7 @@ from opdock.errors import BackendError
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.source import SourceGraph, SourceModel
 from opdock.garbage import rare_collections
-from opdock.ir import Constants, Graph, Operand
+from opdock.ir import Constants, Graph, Node, Operand
 from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.log import log
 from opdock.settings import Settings
@@ -122,7 +122,7 @@ class Compiler:
         self, graph: Graph, sizes: Values, *, fuse: bool = True, offers_control: bool = False
     ) -> tuple[Outline, Schedule]:
         """Place a graph as these sizes call for, and give its schedule for them too."""
-        offer = partial(offer_control, self._route, self._task_maker) if offers_control else None
+        offer = self._offer_control if offers_control else None
         placer = Placer(self.backends, self._rules, {}, offer)
         with rare_collections():
             return self._first_fitting(placer, graph, sizes, fuse, self._is_ruled)
@@ -167,6 +167,11 @@ class Compiler:
             return self._route(replace(placer, declined={**placer.declined, **dropped}), graph)
 
         return selection.settle(route, fuse=fuse)
+
+    def _offer_control(self, placer: Placer, node: Node[Any], backend: ActiveBackend) -> Step | str:
+        from opdock.compiler.control import offer_control  # most models have none
+
+        return offer_control(self._route, self._task_maker, placer, node, backend)
 
     def _is_ruled(self, step: Step) -> bool:
         """Whether the user has asked for this step's backend."""

@@ -16,7 +16,7 @@ from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
 from opdock.ir.sizes import Evaluation, structure
 from opdock.mapped import release
 from opdock.ops.window import WindowOperator
-from opdock.records import cached_property, dataclass
+from opdock.records import cached_property, changed, dataclass
 
 if TYPE_CHECKING:
     from opdock.compiler.blobs import Blobs
@@ -71,7 +71,7 @@ class Task:
         return tuple(step.at(self.evaluation) for step in self.placed)
 
     def resized(self, evaluation: Evaluation) -> Kernel:
-        with blaming(self.backend.id, f"to resize {self}"):
+        with blaming(self.backend.id, "to resize", self):
             return self.kernel.resized(evaluation.size)
 
     def at(self, evaluation: Evaluation) -> "Task":
@@ -152,7 +152,7 @@ class TaskMaker:
             kernel, prepared = copy.copy(step.task.kernel), step.task.prepared[0]
             node = kernel.node = self._node_for(kernel, step.node)
         else:
-            with blaming(step.backend.id, f"to prepare {step.node}"):
+            with blaming(step.backend.id, "to prepare", step.node):
                 prepared = self._prepare(step)
                 kernel = copy.copy(prepared)
                 node = kernel.node = self._node_for(kernel, step.node)
@@ -182,7 +182,7 @@ class TaskMaker:
             x if x is None or position in kernel.prepared_inputs else self._constants.in_order(x)
             for position, x in enumerate(node.inputs)
         )
-        return node if inputs == node.inputs else replace(node, inputs=inputs)
+        return node if inputs == node.inputs else changed(node, inputs=inputs)
 
     def _residents(self, task: Task) -> dict[int, _Resident]:
         return {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opdock import ops
-from opdock.formats.definitions import DEFINITIONS
+from opdock.formats.definitions import DEFINITIONS, by_definition
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Node, Operand
 
@@ -17,7 +17,7 @@ _COMBINATIONS = {
 
 
 def _by_definition(g: Writer, node: Node[Any]) -> Any:
-    return DEFINITIONS[type(node.attrs)](g, node.attrs, *node.inputs)
+    return by_definition(g.builder, node)
 
 
 def _sizes(g: Writer, node: Node[ops.Sizes]) -> Operand:
@@ -66,7 +66,7 @@ def _depth(links: Array) -> int:
 
 
 DECOMPOSITIONS = (
-    (tuple(DEFINITIONS), _by_definition),
+    (tuple(getattr(ops, name) for name in DEFINITIONS), _by_definition),
     (ops.Sizes, _sizes),
     (ops.Range, lambda g, node: g.positions(node.attrs.count, dtype=node.attrs.dtype)),
     (ops.TreeEnsemble, _trees),

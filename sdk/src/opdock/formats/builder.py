@@ -11,7 +11,6 @@ A lowering often needs what a tensor holds, and there are three ways to know it:
 """
 
 import itertools
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import field
@@ -50,6 +49,7 @@ from opdock.ir.sizes import (
     symbols_in,
     unrecorded,
 )
+from opdock.ir.sizes.size import product
 from opdock.ops.checks import none_negative
 from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
@@ -171,18 +171,20 @@ class Builder:
             raise UnsupportedError(f"tensors of type {name} are not supported")
         if operand.quantization is not None:
             operand.quantization.check(operand.shape, operand.dtype)
-        kind = structure(operand.shape) if operand.is_open else operand.shape, operand.dtype
-        if kind in self._checked:
-            return
+        kind = structure(operand.shape), operand.dtype
+        if kind not in self._checked:
+            self._check_size(operand)
+            self._checked.add(kind)
+
+    def _check_size(self, operand: Operand) -> None:
         if not none_negative(operand.shape):
             raise ModelError(f"{operand} has a negative size")
         self.setup.limits.check("rank", operand.rank, "a tensor's rank")
         # Without its empty axes, since kernels multiply the others together all the same.
-        nbytes = math.prod(greatest(size, 1) for size in operand.shape) * operand.dtype.itemsize
+        nbytes = product([*[greatest(size, 1) for size in operand.shape], operand.dtype.itemsize])
         # A loop checks in each turn what its turns change. A guard would keep it from backends.
         with unrecorded() if self.changes_by_turn(nbytes) else nullcontext():
             self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
-        self._checked.add(kind)
 
     def constant(
         self, values: Any, dtype: Any = None, quantization: Quantization | None = None
@@ -288,20 +290,17 @@ class Builder:
 
         name = self._node_names.claim(self._name)
         outputs = tuple([self._named(result, name) for result in results])
-        node = Node(name, attrs, inputs, outputs, Layout.UNKNOWN, self._index, self._origin)
-        if node.follows_layout:
-            node = changed(node, layout=self.setup.layout)
+        layout = self._layout_of(attrs, outputs[0])
+        node = Node(name, attrs, inputs, outputs, layout, self._index, self._origin)
         return self._fold(node) or self._append(node).outputs
 
     def add_bookkeeping(self, attrs: Operator, *inputs: Operand) -> Operand:
         """Add a node that only open sizes call for. It leaves the numbering of the others alone."""
         name = f"{self._origin}:sizes"
         (result,) = self._infer(attrs.normalized(*inputs) if inputs else attrs, inputs)
-        outputs = (self._named(result, name),)
-        node = Node(outputs[0].name, attrs, inputs, outputs, index=self._index)
-        if node.follows_layout:
-            node = changed(node, layout=self.setup.layout)
-        return self._append(node).outputs[0]
+        y = self._named(result, name)
+        self._append(Node(y.name, attrs, inputs, (y,), self._layout_of(attrs, y), self._index))
+        return y
 
     def add_control(self, attrs: Control, *inputs: Operand) -> tuple[Operand, ...]:
         """Add a branch or a loop. If it decides anything, the example runs it first."""
@@ -344,6 +343,9 @@ class Builder:
         assert quantization is not None
         return self.add(ops.Quantize(x.dtype, quantization), x)
 
+    def _layout_of(self, attrs: Operator, result: Operand) -> Layout:
+        return self.setup.layout if attrs.follows_layout(result) else Layout.UNKNOWN
+
     def _of_rank_4(self, x: Operand) -> Operand:
         return x if x.rank == 4 else self.reshape(x, (1,) * (4 - x.rank) + x.shape)
 
@@ -362,8 +364,8 @@ class Builder:
 
     def _fold(self, node: Node[Any]) -> tuple[Operand, ...]:
         if node.variable_inputs:
-            return self._fold_sizes(node)
-        if isinstance(node.attrs, ops.Custom | ops.Random) or node.is_open:
+            return self._fold_sizes(node) if self._sizes else ()
+        if not node.attrs.is_repeatable or node.is_open:
             return ()
         self.reserve(sum(output.nbytes for output in node.outputs))
         arrays = self.setup.fold(node) or ()
@@ -376,15 +378,20 @@ class Builder:
         return () if result is None else (self.size_tensor(result, node.outputs[0].dtype),)
 
     def _append(self, node: Node[Any]) -> Node[Any]:
-        is_repeatable = not isinstance(node.attrs, ops.Custom | ops.Random | Control)
-        writers = [self._writers.get(x.name) for x in node.variable_inputs]
-        has_sizes = bool(writers) or node.is_open
-        if is_repeatable and has_sizes and all(writer and writer.of_sizes for writer in writers):
+        if node.attrs.is_repeatable and self._follows_from_sizes(node):
             node = changed(node, of_sizes=True)
         self.nodes.append(node)
-        self._writers |= {y.name: node for y in node.outputs}
+        for y in node.outputs:
+            self._writers[y.name] = node
         self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
         return node
+
+    def _follows_from_sizes(self, node: Node[Any]) -> bool:
+        variables = node.variable_inputs
+        for x in variables:
+            if (writer := self._writers.get(x.name)) is None or not writer.of_sizes:
+                return False
+        return bool(variables) or node.is_open
 
     def _read(self, attrs: Reading, x: Operand) -> None:
         self.nodes.append(Node(self._origin, attrs, (x,), (), index=self._index))

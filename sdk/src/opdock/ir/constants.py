@@ -1,7 +1,6 @@
 """Constants derived from other constants, computed once however many plans use them."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import partial
 from weakref import WeakValueDictionary, ref
 
@@ -10,6 +9,7 @@ import numpy as np
 from opdock.ir.dtypes import Array
 from opdock.ir.operand import Operand
 from opdock.mapped import address_of, copy_of, owns_mapping, release
+from opdock.records import changed
 
 _LARGEST_COMPARED_BY_VALUE = 4096
 
@@ -89,4 +89,4 @@ class Constants:
         """`operand`, with contiguous data if it is a constant."""
         if operand.data is None or (data := self.contiguous(operand.data)) is operand.data:
             return operand
-        return replace(operand, data=data)
+        return changed(operand, data=data)

@@ -1,6 +1,7 @@
 """Nodes, and the graphs that passes hand to each other."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from opdock.ir.layout import Axes, Layout
@@ -11,6 +12,7 @@ from opdock.ir.sizes import Evaluation, Guard, Symbol, symbols_in
 from opdock.records import changed, dataclass
 
 _Attributes_co = TypeVar("_Attributes_co", bound=Operator, covariant=True)
+_name_of = attrgetter("name")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +47,14 @@ class Node(Generic[_Attributes_co]):
     @property
     def follows_layout(self) -> bool:
         """Whether this node's rank-4 operands take the layout of its backend."""
-        is_aware = self.attrs.layout_rule is not LayoutRule.ORDER_DEPENDENT
-        return is_aware and self.outputs[0].rank == 4
+        return bool(self.outputs) and self.attrs.follows_layout(self.outputs[0])
 
     @property
     def is_open(self) -> bool:
-        operands = (*self.variable_inputs, *self.outputs)
-        return any(x.is_open for x in operands) or bool(self.attrs.symbols)
+        for x in (*self.outputs, *self.inputs):
+            if x is not None and x.is_open:
+                return True
+        return bool(self.attrs.symbols)
 
     def at(self, evaluation: Evaluation) -> "Node[_Attributes_co]":
         """This node with plain integers for its open sizes."""
@@ -78,11 +81,11 @@ class Node(Generic[_Attributes_co]):
     def transposed(self, axes: Axes) -> "Node[_Attributes_co]":
         """The same computation on operands transposed by `axes`."""
 
-        def turn(operand: Operand) -> Operand:
-            return operand.transposed(axes) if operand.rank == len(axes) else operand
+        def turn(x: Any) -> Any:
+            return x.transposed(axes) if x and len(x.shape) == len(axes) else x
 
-        outputs = tuple(map(turn, self.outputs))
-        return changed(self.with_inputs(turn), attrs=self.attrs.transposed(axes), outputs=outputs)
+        inputs, outputs = tuple(map(turn, self.inputs)), tuple(map(turn, self.outputs))
+        return changed(self, attrs=self.attrs.transposed(axes), inputs=inputs, outputs=outputs)
 
     def in_layout(self, layout: Layout) -> "Node[_Attributes_co]":
         """This node as a backend of that layout sees it."""
@@ -138,7 +141,7 @@ class Graph:
         needed = {operand.name for operand in outputs}
         kept = []
         for node in reversed(list(nodes)):
-            if node.attrs.decides or any(output.name in needed for output in node.outputs):
-                kept.append(node.with_inputs(substitute))
-                needed.update(operand.name for operand in kept[-1].variable_inputs)
+            if not needed.isdisjoint(map(_name_of, node.outputs)) or node.attrs.decides:
+                kept.append(node.with_inputs(substitute) if substitutes else node)
+                needed.update(map(_name_of, kept[-1].variable_inputs))
         return changed(self, nodes=tuple(reversed(kept)), outputs=outputs)

@@ -34,6 +34,9 @@ class Operator:
     moves_data: ClassVar[bool] = False
     """Results are copies of input elements: exact, and quantized as the input is."""
 
+    is_repeatable: ClassVar[bool] = True
+    """The same inputs are known to give the same results, so a node may be folded or shared."""
+
     stands_for: ClassVar[str | None] = None
     """The plain operator that this one becomes once its weights are expanded."""
 
@@ -82,6 +85,10 @@ class Operator:
         named = code.co_argcount - 1
         required = named - len(cls.infer.__defaults__ or ())
         return required, None if code.co_flags & inspect.CO_VARARGS else named
+
+    def follows_layout(self, result: Operand) -> bool:
+        """Whether a node with this first result has the layout of its backend."""
+        return self.layout_rule is not LayoutRule.ORDER_DEPENDENT and len(result.shape) == 4
 
     def normalized(self, first: Operand) -> Self:
         """These attributes in the one form that kernels see: no negative axis, no default."""

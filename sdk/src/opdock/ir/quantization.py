@@ -1,12 +1,14 @@
 """Affine quantization: real = scale * (stored - zero_point)."""
 
-import copy
+import math
 from typing import Any
 
 import numpy as np
 
 from opdock.errors import ModelError
 from opdock.ir.dtypes import Array, DType, Shape, integer_range
+
+_SCALE, _ZERO_POINT = np.dtype(np.float32), np.dtype(np.int64)
 
 
 class Quantization:
@@ -18,24 +20,22 @@ class Quantization:
     __slots__ = ("_key", "_zero_point_range", "axis", "scales", "zero_points")
 
     def __init__(self, scales: Any, zero_points: Any = 0, axis: int | None = None) -> None:
-        self.scales: Array = np.array(scales, np.float32).reshape(-1)
-        offsets = np.array(zero_points, np.int64).reshape(-1)
-        if offsets.size not in (1, self.scales.size) or not self.scales.size:
-            raise ModelError(f"{self.scales.size} scales come with {offsets.size} zero points")
-        if self.scales.size > 1 and axis is None:
-            raise ModelError(f"{self.scales.size} scales come with no axis")
+        # Arrays that view `bytes` are read-only, and the same bytes serve as the key.
+        scale_bytes = np.asarray(scales, _SCALE).tobytes()
+        self.scales: Array = np.frombuffer(scale_bytes, _SCALE)
+        offsets, count = np.asarray(zero_points, _ZERO_POINT), self.scales.size
+        if offsets.size not in (1, count) or not count:
+            raise ModelError(f"{count} scales come with {offsets.size} zero points")
+        if count > 1 and axis is None:
+            raise ModelError(f"{count} scales come with no axis")
         least, greatest = _extremes(self.scales)
-        if not 0 < least <= greatest < np.inf:
+        if not 0 < least <= greatest < math.inf:
             raise ModelError("a quantization scale is not a positive, finite number")
-        self.zero_points: Array = offsets.repeat(self.scales.size // offsets.size)
-        self.scales.flags.writeable = self.zero_points.flags.writeable = False
-        self.axis = axis if self.scales.size > 1 else None
-        self._zero_point_range = _extremes(offsets)
-        self._key: tuple[object, ...] = (
-            self.scales.tobytes(),
-            self.zero_points.tobytes(),
-            self.axis,
-        )
+        offset_bytes = offsets.tobytes() * (count // offsets.size)
+        self.zero_points: Array = np.frombuffer(offset_bytes, _ZERO_POINT)
+        self.axis = axis if count > 1 else None
+        self._zero_point_range = _extremes(offsets) if np.count_nonzero(offsets) else (0, 0)
+        self._key: tuple[object, ...] = scale_bytes, offset_bytes, self.axis
 
     @property
     def scale(self) -> float:
@@ -66,7 +66,9 @@ class Quantization:
         """The same parameters on another axis."""
         if self.axis in (None, axis):
             return self
-        other = copy.copy(self)
+        other = object.__new__(Quantization)
+        other.scales, other.zero_points = self.scales, self.zero_points
+        other._zero_point_range = self._zero_point_range
         other.axis, other._key = axis, (*self._key[:2], axis)
         return other
 
@@ -97,7 +99,5 @@ class Quantization:
 
 
 def _extremes(values: Array) -> tuple[float, float]:
-    """Most have one value, and NumPy's reductions are slow to start."""
-    if values.size == 1:
-        return values.item(), values.item()
-    return values.min().item(), values.max().item()
+    """Of a few values, `min` and `max` take several times as long. NaN counts as both."""
+    return values.item(values.argmin()), values.item(values.argmax())

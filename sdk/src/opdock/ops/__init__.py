@@ -1,221 +1,60 @@
-"""The operator set. Each class is the type of `node.attrs` for the operator of its name."""
+"""The operator set. Each class is the type of `node.attrs` for the operator of its name.
 
-from opdock.ops.activation import Activation
-from opdock.ops.attention import Attention, Rope
-from opdock.ops.binary import (
-    Add,
-    Div,
-    FloorDiv,
-    Maximum,
-    Minimum,
-    Mod,
-    Mul,
-    Pow,
-    PRelu,
-    SquaredDifference,
-    Sub,
-)
-from opdock.ops.complex import Imag, Real
-from opdock.ops.control import If, While
-from opdock.ops.conversion import Bitcast, Cast, Dequantize, Quantize
-from opdock.ops.convolution import Conv2D, DepthwiseConv2D, TransposeConv2D
-from opdock.ops.custom import Custom
-from opdock.ops.detection import DetectionPostProcess
-from opdock.ops.dynamic_quantization import DynamicConv2D, DynamicFullyConnected
-from opdock.ops.fourier import Fft, Rfft
-from opdock.ops.hybrid import HybridConv2D, HybridLstm, HybridRnn
-from opdock.ops.indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
-from opdock.ops.logic import (
-    And,
-    Equal,
-    Greater,
-    GreaterEqual,
-    Less,
-    LessEqual,
-    Not,
-    NotEqual,
-    Or,
-    Select,
-    ShiftLeft,
-    ShiftRight,
-    Xor,
-)
-from opdock.ops.matrix import BatchMatMul, FullyConnected
-from opdock.ops.movement import Concat, Pad, Reshape, Slice, Tile, Transpose
-from opdock.ops.normalization import LayerNorm, LogSoftmax, RmsNorm, Softmax
-from opdock.ops.packed import PackedFullyConnected, PackedGather, pack_codes, unpack_codes
-from opdock.ops.permute import Permute
-from opdock.ops.pooling import AveragePool2D, MaxPool2D
-from opdock.ops.random import Random
-from opdock.ops.recurrent import Gru, Lstm, Nonlinearity, Rnn
-from opdock.ops.reduction import CumProd, CumSum, Mean, ReduceMax, ReduceMin, ReduceProd, Sum
-from opdock.ops.regions import RoiAlign
-from opdock.ops.resize import Resize
-from opdock.ops.search import ArgMax, ArgMin, NonMaxSuppression, NonZero, TopK, Unique
-from opdock.ops.sizes import Range, Sizes
-from opdock.ops.trees import TreeEnsemble
-from opdock.ops.trigonometry import (
-    Acos,
-    Acosh,
-    Asin,
-    Asinh,
-    Atan,
-    Atan2,
-    Atanh,
-    Cos,
-    Cosh,
-    Sin,
-    Sinh,
-    Tan,
-)
-from opdock.ops.unary import (
-    Abs,
-    Ceil,
-    Clip,
-    Elu,
-    Erf,
-    Exp,
-    Floor,
-    Gelu,
-    HardSwish,
-    LeakyRelu,
-    Log,
-    Neg,
-    Relu,
-    Round,
-    Rsqrt,
-    Sigmoid,
-    Sign,
-    Softplus,
-    Sqrt,
-    Tanh,
-)
+A family is imported when one of its names is first used, since a model needs few of them. So code
+that runs in every load should not mention a rare operator. Type checkers read `__init__.pyi`.
+"""
 
-__all__ = [
-    "Abs",
-    "Acos",
-    "Acosh",
-    "Activation",
-    "Add",
-    "And",
-    "ArgMax",
-    "ArgMin",
-    "Asin",
-    "Asinh",
-    "Atan",
-    "Atan2",
-    "Atanh",
-    "Attention",
-    "AveragePool2D",
-    "BatchMatMul",
-    "Bitcast",
-    "Cast",
-    "Ceil",
-    "Clip",
-    "Concat",
-    "Conv2D",
-    "Cos",
-    "Cosh",
-    "CumProd",
-    "CumSum",
-    "Custom",
-    "DepthwiseConv2D",
-    "Dequantize",
-    "DetectionPostProcess",
-    "Div",
-    "DynamicConv2D",
-    "DynamicFullyConnected",
-    "Elu",
-    "Equal",
-    "Erf",
-    "Exp",
-    "Fft",
-    "Floor",
-    "FloorDiv",
-    "FullyConnected",
-    "Gather",
-    "GatherElements",
-    "GatherNd",
-    "Gelu",
-    "Greater",
-    "GreaterEqual",
-    "Gru",
-    "HardSwish",
-    "HybridConv2D",
-    "HybridLstm",
-    "HybridRnn",
-    "If",
-    "Imag",
-    "LayerNorm",
-    "LeakyRelu",
-    "Less",
-    "LessEqual",
-    "Log",
-    "LogSoftmax",
-    "Lstm",
-    "MaxPool2D",
-    "Maximum",
-    "Mean",
-    "Minimum",
-    "Mod",
-    "Mul",
-    "Neg",
-    "NonMaxSuppression",
-    "NonZero",
-    "Nonlinearity",
-    "Not",
-    "NotEqual",
-    "Or",
-    "PRelu",
-    "PackedFullyConnected",
-    "PackedGather",
-    "Pad",
-    "Permute",
-    "Pow",
-    "Quantize",
-    "Random",
-    "Range",
-    "Real",
-    "ReduceMax",
-    "ReduceMin",
-    "ReduceProd",
-    "Relu",
-    "Reshape",
-    "Resize",
-    "Rfft",
-    "RmsNorm",
-    "Rnn",
-    "RoiAlign",
-    "Rope",
-    "Round",
-    "Rsqrt",
-    "ScatterElements",
-    "ScatterNd",
-    "Select",
-    "ShiftLeft",
-    "ShiftRight",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Sinh",
-    "Sizes",
-    "Slice",
-    "Softmax",
-    "Softplus",
-    "Sqrt",
-    "SquaredDifference",
-    "Sub",
-    "Sum",
-    "Tan",
-    "Tanh",
-    "Tile",
-    "TopK",
-    "Transpose",
-    "TransposeConv2D",
-    "TreeEnsemble",
-    "Unique",
-    "While",
-    "Xor",
-    "pack_codes",
-    "unpack_codes",
-]
+from importlib import import_module
+
+_NAMES_BY_FAMILY = {
+    "activation": "Activation",
+    "attention": "Attention Rope",
+    "binary": "Add Div FloorDiv Maximum Minimum Mod Mul Pow PRelu SquaredDifference Sub",
+    "complex": "Imag Real",
+    "control": "If While",
+    "conversion": "Bitcast Cast Dequantize Quantize",
+    "convolution": "Conv2D DepthwiseConv2D TransposeConv2D",
+    "custom": "Custom",
+    "detection": "DetectionPostProcess",
+    "dynamic_quantization": "DynamicConv2D DynamicFullyConnected",
+    "fourier": "Fft Rfft",
+    "hybrid": "HybridConv2D HybridLstm HybridRnn",
+    "indexing": "Gather GatherElements GatherNd ScatterElements ScatterNd",
+    "logic": (
+        "And Equal Greater GreaterEqual Less LessEqual Not NotEqual Or Select ShiftLeft "
+        "ShiftRight Xor"
+    ),
+    "matrix": "BatchMatMul FullyConnected",
+    "movement": "Concat Pad Reshape Slice Tile Transpose",
+    "normalization": "LayerNorm LogSoftmax RmsNorm Softmax",
+    "packed": "PackedFullyConnected PackedGather pack_codes unpack_codes",
+    "permute": "Permute",
+    "pooling": "AveragePool2D MaxPool2D",
+    "random": "Random",
+    "recurrent": "Gru Lstm Nonlinearity Rnn",
+    "reduction": "CumProd CumSum Mean ReduceMax ReduceMin ReduceProd Sum",
+    "regions": "RoiAlign",
+    "resize": "Resize",
+    "search": "ArgMax ArgMin NonMaxSuppression NonZero TopK Unique",
+    "sizes": "Range Sizes",
+    "trees": "TreeEnsemble",
+    "trigonometry": "Acos Acosh Asin Asinh Atan Atan2 Atanh Cos Cosh Sin Sinh Tan",
+    "unary": (
+        "Abs Ceil Clip Elu Erf Exp Floor Gelu HardSwish LeakyRelu Log Neg Relu Round Rsqrt "
+        "Sigmoid Sign Softplus Sqrt Tanh"
+    ),
+}
+_FAMILIES = {name: family for family, names in _NAMES_BY_FAMILY.items() for name in names.split()}
+
+__all__ = sorted(_FAMILIES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _FAMILIES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_FAMILIES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -31,6 +31,8 @@ class NoBodyFitsError(GuardError):
 
 @dataclass(frozen=True, kw_only=True)
 class Control(Operator):
+    is_repeatable = False
+
     results: tuple[Operand, ...]
     """The types of the outputs."""
     defines: tuple[Symbol, ...] = ()

@@ -1,5 +1,6 @@
 """Convolutions. Weights are OHWI under NHWC and OIHW under NCHW, for every kind."""
 
+from opdock.errors import ModelError
 from opdock.ir import Operand
 from opdock.ops.checks import none_negative, require, require_rank, require_weights
 from opdock.ops.window import WindowOperator, extent
@@ -12,11 +13,11 @@ def _check(x: Operand, weights: Operand, bias: Operand | None, groups: int) -> N
     require_weights(x, weights, bias)
     outputs, _, _, depth = weights.shape
     fits = groups > 0 and outputs % groups == 0 and x.shape[3] == depth * groups
-    require(
-        fits and outputs and depth,
-        f"weights with {depth} inputs and {outputs} outputs in {groups} group(s) "
-        f"do not fit an input with {x.shape[3]} channels",
-    )
+    if not (fits and outputs and depth):
+        raise ModelError(
+            f"weights with {depth} inputs and {outputs} outputs in {groups} group(s) "
+            f"do not fit an input with {x.shape[3]} channels"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,8 @@ ShapeRule: TypeAlias = Callable[[Sequence[Any], Mapping[str, Any]], Operand | Se
 class Custom(Operator):
     """A plugin's operator, or one that nothing here knows. It sees the model's own axis order."""
 
+    is_repeatable = False
+
     custom_name: str
     options: Mapping[str, Any] = field(compare=False)
     """The file's options, if they are a map."""

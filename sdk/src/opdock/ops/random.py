@@ -14,6 +14,8 @@ class Random(Operator):
     A seed makes one backend's series of draws repeatable. Backends need not agree on them.
     """
 
+    is_repeatable = False
+
     shape: Shape
     dtype: DType
     distribution: Literal["normal", "uniform"] = "uniform"

@@ -1,15 +1,14 @@
 """The geometry of a window that slides over an image."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import TypeAlias
 
 from opdock.errors import ModelError
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
-from opdock.ops.checks import require, require_rank
-from opdock.records import dataclass
+from opdock.ops.checks import require_rank
+from opdock.records import changed, dataclass
 
 Pair: TypeAlias = tuple[int, int]
 
@@ -24,7 +23,8 @@ def extent(taps: int, dilation: int) -> int:
 
 def same_pads(size: int, taps: int, stride: int, dilation: int) -> Pair:
     """Padding that gives ceil(size / stride) results. An odd element goes after."""
-    require(stride > 0, f"a stride must be positive, not {stride}")
+    if stride <= 0:
+        raise ModelError(f"a stride must be positive, not {stride}")
     total = greatest((-(-size // stride) - 1) * stride + extent(taps, dilation) - size, 0)
     return total // 2, total - total // 2
 
@@ -41,7 +41,7 @@ class WindowOperator(Operator):
     activation: Activation = NO_ACTIVATION
 
     def preparation_key(self) -> Hashable:
-        return replace(self, pads=NO_PADS)
+        return changed(self, pads=NO_PADS)
 
     def _check_geometry(self, x: Operand, taps: tuple[int, ...]) -> None:
         require_rank(x, 4, "input")
@@ -50,8 +50,9 @@ class WindowOperator(Operator):
             ("dilations", self.dilations),
             ("window", taps),
         ):
-            is_sound = len(pair) == 2 and all(0 < value <= _LARGEST_STEP for value in pair)
-            if not is_sound:
+            if len(pair) != 2 or not (
+                0 < pair[0] <= _LARGEST_STEP and 0 < pair[1] <= _LARGEST_STEP
+            ):
                 problem = f"the {label} {list(pair)} must be two sizes from 1 to {_LARGEST_STEP}"
                 raise ModelError(problem)
 

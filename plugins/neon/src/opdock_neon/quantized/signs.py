@@ -6,6 +6,7 @@ leaves the partition changes its type, and a pointwise convolution then reads it
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -28,11 +29,14 @@ def with_native_signs(
         if not kernel.takes_either_sign:
             free -= {x.name for x in kernel.node.variable_inputs}
 
+    @cache
+    def shifted(steps: Quantization) -> Quantization:
+        return Quantization(steps.scale, steps.zero_point + shift)
+
     def changed(x: Operand | None) -> Operand | None:
         if x is None or x.data is not None or x.name not in free:
             return x
-        steps = Quantization(parameters(x).scale, parameters(x).zero_point + shift)
-        return Operand(x.name, x.shape, np.dtype(native), steps)
+        return Operand(x.name, x.shape, np.dtype(native), shifted(parameters(x)))
 
     def rewritten(kernel: NodeKernel) -> NodeKernel:
         if not free or not kernel.takes_either_sign:

@@ -31,7 +31,8 @@ def packed_matrix(weights: Operand) -> _native.QuantizedConvWeights:
 
 
 def channel_scales(weights: Operand) -> Array:
-    return np.broadcast_to(parameters(weights).scales, weights.shape[0])
+    scales = parameters(weights).scales
+    return scales if scales.size > 1 else scales.repeat(weights.shape[0])
 
 
 def bias_of(node: Node[Any]) -> Array:
@@ -49,9 +50,9 @@ def requantizing_terms(node: Node[Any]) -> tuple[Array, Array] | None:
     ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
     weights, bias = node.inputs[1], bias_of(node)
     multipliers = np.minimum(channel_scales(weights) * np.float64(ratio), _LARGEST_MULTIPLIER)
-    limits, sizes = _LARGEST_SUM / np.maximum(multipliers, 1), np.abs(bias.astype(np.float64))
-    if _largest_of_any_sum(weights) <= np.min(limits - sizes):
+    if plainly_fits(node):
         return bias, multipliers
+    limits, sizes = _LARGEST_SUM / np.maximum(multipliers, 1), np.abs(bias.astype(np.float64))
     sums = _largest_sums(weights)
     room = np.floor(limits - sums)
     gains = np.maximum(sizes / np.maximum(room, 1), 1)
@@ -59,6 +60,15 @@ def requantizing_terms(node: Node[Any]) -> tuple[Array, Array] | None:
     if np.any((room < 1) | (errors > _LARGEST_ERROR) | ((gains > 1) & (multipliers * gains > 1))):
         return None
     return np.clip(bias, -room, room).astype(np.int32), multipliers * gains
+
+
+def plainly_fits(node: Node[Any]) -> bool:
+    """Whether the largest bias and the largest multiplier leave room for any sum, as is usual."""
+    ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
+    scales, bias = parameters(node.inputs[1]).scales, bias_of(node)
+    size = max(bias.item(bias.argmax()), -bias.item(bias.argmin()))
+    multiplier = max(scales.item(scales.argmax()) * ratio, 1)
+    return bool((_largest_of_any_sum(node.inputs[1]) + size) * multiplier <= _LARGEST_SUM)
 
 
 def overflow_refusal(weights: Operand) -> str | None:

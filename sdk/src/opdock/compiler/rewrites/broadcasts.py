@@ -4,17 +4,16 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
-from opdock.ir import LayoutRule, Node, Operand
+from opdock.ir import LayoutRule, Node, Operand, Operator
 from opdock.ir.sizes import same
-from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import may_refuse_values
 from opdock.ops.movement import repeats_to
 
-_ELEMENTWISE = [op for op in OPERATORS.values() if op.layout_rule is LayoutRule.ELEMENTWISE]
 
-
-@rewriting(*_ELEMENTWISE)
+@rewriting(Operator)
 def delay_broadcast(graph: Editor, node: Node[Any]) -> Operand | None:
+    if node.attrs.layout_rule is not LayoutRule.ELEMENTWISE:
+        return None
     y = node.outputs[0]
     inputs = tuple(x and _before_broadcast(graph, x) for x in node.inputs)
     if inputs == node.inputs or y.quantization:

@@ -18,8 +18,6 @@ from opdock.ops.catalog import LAYERS
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
-_BOUND_TO_THEIR_TYPES = (ops.Bitcast, ops.Custom)
-
 
 def widening_half_precision(graph: Graph) -> list[Rewrite]:
     """The rewrite for this graph, if it needs one."""
@@ -30,7 +28,8 @@ def widening_half_precision(graph: Graph) -> list[Rewrite]:
 
     @rewriting(Operator)
     def widen(graph: Editor, node: Node[Any]) -> Replacement:
-        if network.isdisjoint(_halves(node)) or isinstance(node.attrs, _BOUND_TO_THEIR_TYPES):
+        is_bound_to_its_types = isinstance(node.attrs, ops.Bitcast | ops.Custom)
+        if is_bound_to_its_types or network.isdisjoint(_halves(node)):
             return None
         if isinstance(node.attrs, ops.Cast | ops.Dequantize):
             return _converted(graph, node)

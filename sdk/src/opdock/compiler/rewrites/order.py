@@ -1,48 +1,44 @@
-"""The core's rewrites, in the order in which they are tried."""
+"""The core's rewrites, in the order in which they are tried.
+
+Beside each stand some operators, one of which its pattern always has. In a graph that has none of
+them, the rewrite is not tried, and its file is not imported.
+"""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 
 from opdock import ops
-from opdock.compiler.rewrites.attention import absorb_transposition, fold_temperature
-from opdock.compiler.rewrites.broadcasts import delay_broadcast
-from opdock.compiler.rewrites.editor import Veto
-from opdock.compiler.rewrites.gated_activations import recognise_gated_activation
+from opdock.compiler.rewrites.editor import Rewrite, Veto
 from opdock.compiler.rewrites.half_precision import widening_half_precision
-from opdock.compiler.rewrites.input_scaling import fold_input_scaling
-from opdock.compiler.rewrites.layer_norm import recognise_layer_norm, recognise_rms_norm
 from opdock.compiler.rewrites.one_dimensional import raising_1d_work
-from opdock.compiler.rewrites.output_scaling import fold_output_scaling
-from opdock.compiler.rewrites.padding import fold_padding
-from opdock.compiler.rewrites.repeats import drop_neutral_arithmetic, sharing_repeated_work
-from opdock.compiler.rewrites.requantization import skip_dequantization
+from opdock.compiler.rewrites.repeats import sharing_repeated_work
 from opdock.compiler.rewrites.reshapes import merge_reshapes
-from opdock.compiler.rewrites.softmax import recognise_log_softmax, recognise_softmax
-from opdock.compiler.rewrites.spelled_attention import recognise_attention, recognise_rope
 from opdock.compiler.rewrites.sweep import sweep
-from opdock.compiler.rewrites.turns import gather_at_turn, recognise_update
 from opdock.formats.builder import Builder
 from opdock.ir import Graph, Operator
 
-_SIMPLIFICATIONS = (
-    merge_reshapes,
-    recognise_update,
-    gather_at_turn,
-    drop_neutral_arithmetic,
-    skip_dequantization,
-    delay_broadcast,
-    recognise_layer_norm,
-    recognise_rms_norm,
-    recognise_softmax,
-    recognise_log_softmax,
-    recognise_gated_activation,
-)
-_FOLDS = (
-    fold_padding,
-    fold_output_scaling,
-    fold_input_scaling,
-    fold_temperature,
-    recognise_attention,
-    recognise_rope,
-    absorb_transposition,
-)
+_ARITHMETIC = "Add Sub Mul Div"
+_SIMPLIFICATIONS = {
+    "turns.recognise_update": "Slice",
+    "turns.gather_at_turn": "Slice",
+    "repeats.drop_neutral_arithmetic": _ARITHMETIC,
+    "requantization.skip_dequantization": "Dequantize Bitcast",
+    "broadcasts.delay_broadcast": "Tile",
+    "layer_norm.recognise_layer_norm": "Sqrt Rsqrt",
+    "layer_norm.recognise_rms_norm": "Sqrt Rsqrt",
+    "softmax.recognise_softmax": "Exp",
+    "softmax.recognise_log_softmax": "Exp",
+    "gated_activations.recognise_gated_activation": "Mul Div",
+}
+_FOLDS = {
+    "padding.fold_padding": "Pad",
+    "output_scaling.fold_output_scaling": _ARITHMETIC,
+    "input_scaling.fold_input_scaling": _ARITHMETIC,
+    "attention.fold_temperature": "Softmax",
+    "spelled_attention.recognise_attention": "BatchMatMul",
+    "spelled_attention.recognise_rope": "Neg",
+    "attention.absorb_transposition": "BatchMatMul",
+}
 
 
 def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
@@ -51,7 +47,15 @@ def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
     There are two sweeps, because a fold asks whether a tensor has one reader, and that is settled
     only once all the repeated work has been shared.
     """
-    first = (*widening_half_precision(graph), *_SIMPLIFICATIONS, sharing_repeated_work(Operator))
-    graph = sweep(graph, builder, first, veto)
-    second = (merge_reshapes, *raising_1d_work(graph), *_FOLDS, sharing_repeated_work(ops.Reshape))
-    return sweep(graph, builder, second, veto)
+    first = (*widening_half_precision(graph), merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
+    graph = sweep(graph, builder, (*first, sharing_repeated_work(Operator)), veto)
+    second = (merge_reshapes, *raising_1d_work(graph), *_possible(_FOLDS, graph))
+    return sweep(graph, builder, (*second, sharing_repeated_work(ops.Reshape)), veto)
+
+
+def _possible(rewrites: Mapping[str, str], graph: Graph) -> Iterator[Rewrite]:
+    present = {node.op for node in graph.nodes}
+    for path, operators in rewrites.items():
+        if not present.isdisjoint(operators.split()):
+            module, name = path.split(".")
+            yield getattr(import_module(f"{__package__}.{module}"), name)

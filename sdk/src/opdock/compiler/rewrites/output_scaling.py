@@ -18,19 +18,15 @@ from opdock.compiler.rewrites.patterns import (
     is_wide_float,
 )
 from opdock.compiler.rewrites.weights import has_constant_parameters, scaled_rows
-from opdock.ir import Array, LayoutRule, Node, Operand
+from opdock.ir import Array, LayoutRule, Node, Operand, Operator
 from opdock.ir.sizes import same
 from opdock.ops.catalog import LAYERS
 from opdock.ops.movement import axis_after_reshape
 
-_WEIGHTED = (
-    *LAYERS,
-    ops.DynamicConv2D,
-    ops.DynamicFullyConnected,
-    ops.PackedFullyConnected,
-    ops.LayerNorm,
-    ops.RmsNorm,
-)
+_WEIGHTED = {
+    *(layer.__name__ for layer in LAYERS),
+    *("DynamicConv2D", "DynamicFullyConnected", "PackedFullyConnected", "LayerNorm", "RmsNorm"),
+}
 
 
 @rewriting(ops.Add, ops.Sub, ops.Mul, ops.Div)
@@ -71,7 +67,8 @@ def _way_from_layer(
     if min(axes, default=0) < 0:
         return []
     for _ in range(LONGEST_CHAIN):
-        if layer := graph.private_producer(y, *_WEIGHTED):
+        layer = graph.private_producer(y, Operator)
+        if layer and layer.op in _WEIGHTED and not isinstance(layer.attrs, ops.Custom):
             is_by_channel = axes in ([], [_channel_axis(graph, layer)])
             return [layer, *reversed(between)] if is_by_channel else []
         node = graph.private_producer(y, ops.Transpose, ops.Reshape, ops.BatchMatMul)
@@ -103,7 +100,7 @@ def _folded(
         return None
     _, weights, bias, *packing = layer.inputs
     channels = layer.outputs[0].shape[_channel_axis(graph, layer)]
-    values = np.broadcast_to(values, channels)
+    values = values if values.size == channels else values.repeat(channels)
     if not channels or not is_modest(values) or (bias and not is_modest(bias.data)):
         return None
     if isinstance(node.attrs, ops.Add | ops.Sub):

@@ -22,13 +22,24 @@ def drop_neutral_arithmetic(graph: Editor, node: Node[Any]) -> Operand | None:
 
 
 def sharing_repeated_work(kind: type[Operator]) -> Rewrite:
-    """A rewrite for one sweep. It remembers the nodes that it sees, so it comes last."""
+    """A rewrite for one sweep. It remembers the nodes that it sees, so it comes last.
+
+    To describe a computation in full is costly. So that is done only once a second node of the same
+    operator reads the same variables.
+    """
+    undescribed: dict[Hashable, Node[Any] | None] = {}
     firsts: dict[Hashable, Node[Any]] = {}
 
     @rewriting(kind)
     def share(graph: Editor, node: Node[Any]) -> Replacement:
-        if isinstance(node.attrs, ops.Custom | ops.Random):
+        if not node.attrs.is_repeatable:
             return None
+        sketch = type(node.attrs), *[x.name for x in node.variable_inputs]
+        earlier = undescribed.setdefault(sketch, node)
+        if earlier is node:
+            return None
+        if earlier is not None:
+            firsts[_computation(earlier)], undescribed[sketch] = earlier, None
         key = _computation(node)
         first = firsts.get(key)
         if first and graph.uses.writer(first.outputs[0]) is first:

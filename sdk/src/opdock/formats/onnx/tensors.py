@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opdock import ops
 from opdock.errors import ModelError, UnsupportedError, located
 from opdock.formats.onnx.external import ExternalData
 from opdock.formats.onnx.in_place import OWN_FILE
@@ -12,7 +13,6 @@ from opdock.formats.onnx.messages import SparseTensorProto, TensorProto, ValueIn
 from opdock.formats.onnx.package import narrow_floats
 from opdock.ir import DTYPES, Array, DType, Limits, Shape, TensorSpec
 from opdock.ops.checks import require
-from opdock.ops.packed import unpack_codes
 
 _PLAIN_TYPES: dict[int, DType] = {
     TensorProto.DataType.Value(
@@ -135,7 +135,7 @@ class TensorReader:
         if tensor.data_type in _PACKED_INTEGERS:
             bits, packed = _PACKED_INTEGERS[tensor.data_type]
             stored = self._values(tensor, np.dtype(packed), -(-count * bits // 8))
-            values = unpack_codes(stored, bits)[:count]
+            values = ops.unpack_codes(stored, bits)[:count]
         elif dtype.names:
             values = narrow_floats(self._with_raw_data(tensor, count))
         else:

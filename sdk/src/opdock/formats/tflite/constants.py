@@ -1,7 +1,6 @@
 """The values of constant tensors: a view of the file where they are stored plainly."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from opdock.formats.tflite.sparse import densify
 from opdock.formats.tflite.strings import stored_strings
 from opdock.ir import Array, Limits, Operand
 from opdock.ops.checks import require
+from opdock.records import changed
 
 PACKED_BITS = {"INT2": 2, "INT4": 4, "UINT4": 4}
 
@@ -40,7 +40,7 @@ class ConstantReader:
             except ModelError as error:
                 raise ModelError(f"tensor {tensor.name!r}: {error}") from None
             data.flags.writeable = False
-            self._operands[tensor] = replace(declared, data=data)
+            self._operands[tensor] = changed(declared, data=data)
         return self._operands[tensor]
 
     def _values(self, tensor: Tensor) -> Array:
@@ -54,7 +54,8 @@ class ConstantReader:
         if tensor.sparsity is not None:
             return densify(elements, tensor.shape, tensor.sparsity)
         size = math.prod(tensor.shape)
-        require(elements.size >= size, f"{elements.size} values do not fill {list(tensor.shape)}")
+        if elements.size < size:
+            raise ModelError(f"{elements.size} values do not fill {list(tensor.shape)}")
         return elements[:size].reshape(tensor.shape)
 
     def _codes(self, tensor: Tensor) -> Array:

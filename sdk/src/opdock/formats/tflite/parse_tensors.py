@@ -43,9 +43,10 @@ class TensorParser:
         shape = tuple(fully_known(tensor).shape.tolist())
         self._limits.check("rank", len(shape), "the rank")
         signature = tuple(tensor.shape_signature.tolist())
-        if len(signature) != len(shape) or min(shape, default=0) < 0:
+        if len(signature) != len(shape) or (shape and min(shape) < 0):
             signature = shape
-        require(min(signature, default=0) >= -1, f"{list(signature)} has a negative size")
+        if signature and min(signature) < -1:
+            raise ModelError(f"{list(signature)} has a negative size")
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
         if quantization := tensor.quantization:

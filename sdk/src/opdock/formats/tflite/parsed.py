@@ -24,6 +24,7 @@ WIDENED: dict[str, DType] = {
 }
 """The element types that only constants may have, and what they are decoded to."""
 
+_DTYPES = STORAGE | WIDENED
 _CODE_TYPE = np.dtype(np.int64)
 
 
@@ -72,7 +73,7 @@ class Tensor:
     @property
     def dtype(self) -> DType:
         """The type in the IR. Strings, handles and types that it lacks are integers there."""
-        return STORAGE.get(self.type, WIDENED.get(self.type, _CODE_TYPE))
+        return _DTYPES.get(self.type, _CODE_TYPE)
 
     @property
     def is_supported(self) -> bool:
@@ -81,10 +82,10 @@ class Tensor:
 
     @cached_property
     def quantization(self) -> Quantization | None:
-        if self.dtype.kind not in "iu" or self.type == "STRING" or not self.scales.any():
+        scales, live = self.scales, np.count_nonzero(self.scales)
+        if not live or self.dtype.kind not in "iu" or self.type == "STRING":
             return None
-        scales = self.scales
-        if not scales.all():  # converters give a dead channel the scale zero
+        if live < scales.size:  # converters give a dead channel the scale zero
             scales = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
         # Old converters gave a bias the axis of its weights.
         axis = 0 if len(self.shape) == 1 else self.quantized_dimension

@@ -11,6 +11,7 @@ from opdock.ir.sizes.polynomial import (
     Atom,
     Monomial,
     Polynomial,
+    Symbol,
     Turn,
     constant,
     plus,
@@ -25,28 +26,33 @@ _MOST_TERMS = 6
 
 @remembered
 def lower_bound(p: Polynomial) -> int:
+    if _has_only_intervals(p):
+        return sum([_term_bounds(*term)[0] for term in p.terms.items()])
     return -upper_bound(times(p, constant(-1)))
 
 
 @remembered
 def upper_bound(p: Polynomial, replacements: int = _MOST_REPLACEMENTS) -> int:
-    best = sum(_term_bound(*term) for term in p.terms.items())
+    best = sum([_term_bounds(*term)[1] for term in p.terms.items()])
     if not replacements or len(p.terms) > _MOST_TERMS:
         return best
     for monomial, coefficient in p.terms.items():
-        if len(monomial) == 1:
+        for ceiling in _ceilings(monomial[0], coefficient) if len(monomial) == 1 else ():
             rest = plus(p, variable(monomial[0]), -coefficient)
-            for ceiling in _ceilings(monomial[0], coefficient):
-                best = min(best, upper_bound(plus(rest, ceiling), replacements - 1))
+            best = min(best, upper_bound(plus(rest, ceiling), replacements - 1))
     return best
 
 
-def _term_bound(monomial: Monomial, coefficient: int) -> int:
+def _has_only_intervals(p: Polynomial) -> bool:
+    return all(len(term) != 1 or type(term[0]) is Symbol for term in p.terms)
+
+
+def _term_bounds(monomial: Monomial, coefficient: int) -> tuple[int, int]:
     low = high = coefficient
     for atom in monomial:
-        ends = [a * b for a in (low, high) for b in (atom.low, atom.high)]
+        ends = low * atom.low, low * atom.high, high * atom.low, high * atom.high
         low, high = min(ends), max(ends)
-    return high
+    return low, high
 
 
 def _ceilings(atom: Atom, coefficient: int) -> Iterator[Polynomial]:

@@ -151,6 +151,7 @@ class Size(_Integer):
 
 
 _INTEGERS: tuple[Any, ...] = (Size, int, np.integer)
+_lesser, _greater = partial(functions.extreme, "min"), partial(functions.extreme, "max")
 
 
 def size_of(symbol: Symbol) -> int:
@@ -159,12 +160,12 @@ def size_of(symbol: Symbol) -> int:
 
 def least(*sizes: int) -> int:
     """`min`, with no guard."""
-    return _applied("min", partial(functions.extreme, "min"), sizes)
+    return _applied("min", _lesser, sizes)
 
 
 def greatest(*sizes: int) -> int:
     """`max`, with no guard."""
-    return _applied("max", partial(functions.extreme, "max"), sizes)
+    return _applied("max", _greater, sizes)
 
 
 def broadcast_size(*sizes: int) -> int:
@@ -188,7 +189,9 @@ def product(sizes: Sequence[int]) -> int:
 
 @remembered
 def _product(*factors: Polynomial | int) -> int:
-    return math.prod(from_expression(x) if isinstance(x, Polynomial) else x for x in factors)
+    number = math.prod([x for x in factors if not isinstance(x, Polynomial)])
+    expressions = [x for x in factors if isinstance(x, Polynomial)]
+    return from_expression(times(reduce(times, expressions), constant(operator.index(number))))
 
 
 def _applied(function: Function, simplest: _Rule, sizes: Sequence[int]) -> int:
@@ -212,6 +215,8 @@ def bounds(size: int) -> tuple[int, int]:
 
 def same(a: object, b: object) -> bool:
     """Whether two sizes, or tuples of them, are known to be equal at every shape. No guard."""
+    if type(a) is int is type(b):
+        return a == b
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, Size) or isinstance(b, Size):

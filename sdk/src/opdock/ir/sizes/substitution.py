@@ -11,6 +11,8 @@ from opdock.ir.sizes.polynomial import Atom, Polynomial, Symbol
 from opdock.ir.sizes.size import Size, symbol_of
 from opdock.ir.sizes.spans import Span, span
 
+_NUMBERS = frozenset([int, float, bool])
+
 
 class Evaluation(Evaluator):
     """Puts plain integers in the place of open sizes, for given values of the symbols."""
@@ -58,11 +60,11 @@ def symbols_in(*values: object) -> frozenset[Symbol]:
     """Those of sizes, spans, and tuples of them."""
     found: frozenset[Symbol] = frozenset()
     for value in values:
-        if isinstance(value, Size):
+        if type(value) is Size:
             found |= value.expression.symbols
-        elif isinstance(value, Span):
+        elif type(value) is Span:
             found |= symbols_in(value.start, value.count)
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple) and not _NUMBERS.issuperset(map(type, value)):
             found |= symbols_in(*value)
     return found
 
@@ -71,14 +73,15 @@ def structure(value: Any) -> Hashable:
     """A dictionary key for a value that may hold open sizes. Hashing it records no guard."""
     kind: Any = type(value)
     key: Hashable = value
-    if kind is int:  # most are
+    if kind in _NUMBERS:  # most are
         return key
     if kind is Size:
         key = value.expression
     elif kind is Span:
         key = Span, structure((value.start, value.count, value.step))
     elif isinstance(value, tuple):
-        key = tuple(map(structure, value))
+        if not _NUMBERS.issuperset(map(type, value)):
+            key = tuple([item if type(item) is int else structure(item) for item in value])
     elif hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
         key = kind, *[structure(getattr(value, name)) for name in _compared_fields(kind)]
     return key
