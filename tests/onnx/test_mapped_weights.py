@@ -47,6 +47,17 @@ def assert_works(loaded):
         np.testing.assert_allclose(loaded.run(np.int64(ids))["y"], TABLE[ids] @ WEIGHTS, atol=1e-4)
 
 
+@pytest.mark.parametrize("form", ["whole", "unaligned", "external", "compiled"])
+def test_a_file_too_small_to_be_mapped_keeps_its_weights_too(monkeypatch, tmp_path, form):
+    """It is read onto huge pages, which unlike a mapping's must never be given back."""
+    monkeypatch.setattr(mapped, "LEAST_MAPPED_BYTES", 1 << 30)
+    path, weights = saved(tmp_path, form)
+    loaded = opdock.load(path)
+    weights.write_bytes(b"")
+    assert_works(loaded)
+    assert_works(pickle.loads(pickle.dumps(loaded)))
+
+
 def resident_bytes(folder):
     """For each mapping of a file in `folder`."""
     listing = Path("/proc/self/smaps").read_text()

@@ -50,6 +50,15 @@ def test_importing_stops_at_the_kernel_that_takes_the_node(site):
         negated(4)
 
 
+def test_an_operator_s_own_families_come_first_and_the_others_still_follow(site):
+    families = {"kin_a": [], "kin_b": ["Neg"], "kin_c": ["Abs"]}
+    write_plugin(
+        site, "kin", f"import opdock\nbackend = opdock.Backend('kin', families={families})"
+    )
+    assert (negated(1), imported()) == ([-1], "b")
+    assert (negated(3), imported()) == ([-1] * 3, "abc")
+
+
 def test_the_hook_lists_every_kernel(site):
     import opdock_kin
 

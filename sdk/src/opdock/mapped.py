@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 LEAST_MAPPED_BYTES = 32 << 20
+_LEAST_ON_HUGE_PAGES = 3 << 20
 
 _FOLDER_ON_DISK = "/var/tmp"
 """Many systems keep /tmp in memory, where a copy would save nothing."""
@@ -26,7 +27,7 @@ _FOLDER_ON_DISK = "/var/tmp"
 _PIECE_BYTES = 1 << 18
 
 
-class _Mapping(mmap.mmap):
+class _Pages(mmap.mmap):
     """As much like `bytes` as readers need: a slice of it is `bytes`, and so is a pickled one."""
 
     def startswith(self, start: bytes) -> bool:
@@ -36,14 +37,25 @@ class _Mapping(mmap.mmap):
         return bytes, (self[:],)
 
 
+class _Mapping(_Pages):
+    """Of a file, so that its pages can be given back."""
+
+
 def read_content(path: str | os.PathLike[str]) -> bytes:
     """A file's bytes, which nothing that happens to the file can change."""
-    if os.path.getsize(path) >= LEAST_MAPPED_BYTES:
+    if (size := os.path.getsize(path)) >= LEAST_MAPPED_BYTES:
         # There may be no room for the copy, or the file may have become empty.
         with open(path, "rb") as file, suppress(OSError, ValueError):
             return cast(bytes, _mapped_copy(iter(partial(file.read, _PIECE_BYTES), b"")))
-    with open(path, "rb") as file:
-        return file.read()
+    elif size >= _LEAST_ON_HUGE_PAGES and hasattr(mmap, "MADV_HUGEPAGE"):
+        # To fault in small pages takes three times as long as to read the file.
+        with open(path, "rb") as file, suppress(OSError):
+            pages = _Pages(-1, size, mmap.MAP_PRIVATE)
+            pages.madvise(mmap.MADV_HUGEPAGE)
+            if file.readinto(pages) == size and not file.read(1):
+                return cast(bytes, pages)
+    with open(path, "rb", buffering=0) as whole:
+        return whole.readall()
 
 
 def copy_of(array: "NDArray[Any]") -> "NDArray[Any]":

@@ -3,14 +3,35 @@
 import opdock
 from opdock_neon.context import NeonContext
 
-# Those that most models need come first.
-_FAMILIES = """
-    float32.convolution float32.elementwise float32.reduction
-    quantized.convolution quantized.reduction quantized.elementwise quantized.tables
-    float32.matrix generic.elementwise generic.indexing generic.reduction generic.sizes
-    float32.attention packed quantized.dynamic control float32.recurrent quantized.lstm
-    generic.random generic.trees
-"""
+_PRODUCTS = "Conv2D DepthwiseConv2D FullyConnected"
+_REDUCTIONS = "AveragePool2D MaxPool2D Mean ReduceMax ReduceMin Sum Softmax"
+
+# With the operators for which each is imported first. For others, they are imported in this order.
+_FAMILIES = {
+    "float32.elementwise": "",
+    "quantized.elementwise": "",
+    "quantized.tables": "",
+    "generic.elementwise": "Cast Select",
+    "float32.convolution": _PRODUCTS,
+    "quantized.convolution": _PRODUCTS,
+    "float32.transposed": "TransposeConv2D",
+    "quantized.transposed": "TransposeConv2D",
+    "float32.reduction": f"{_REDUCTIONS} LogSoftmax LayerNorm RmsNorm",
+    "float32.matrix": "BatchMatMul",
+    "quantized.reduction": f"{_REDUCTIONS} BatchMatMul",
+    "arg_extreme": "ArgMax ArgMin",
+    "generic.indexing": "Gather GatherElements GatherNd ScatterElements ScatterNd",
+    "generic.reduction": "CumSum NonZero TopK",
+    "generic.sizes": "Range Sizes",
+    "float32.attention": "Attention Rope",
+    "packed": "PackedFullyConnected PackedGather",
+    "quantized.dynamic": "DynamicConv2D DynamicFullyConnected HybridConv2D",
+    "control": "If While",
+    "float32.recurrent": "Gru HybridLstm HybridRnn Lstm Rnn",
+    "quantized.lstm": "Lstm",
+    "generic.random": "Random",
+    "generic.trees": "TreeEnsemble",
+}
 
 backend = opdock.Backend(
     "neon",
@@ -19,5 +40,5 @@ backend = opdock.Backend(
     options=["precision"],
     flexible_layout=True,
     open_sizes=True,
-    families=[f"opdock_neon.{family}" for family in _FAMILIES.split()],
+    families={f"opdock_neon.{family}": ops.split() for family, ops in _FAMILIES.items()},
 )

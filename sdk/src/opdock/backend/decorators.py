@@ -35,7 +35,8 @@ class Backend:
     that the backend's table of the config file may have. A `precision` of "float16" says that
     float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
     `families` names modules that register kernels or the permute. They are imported in their
-    order, and only until a kernel has taken the node at hand.
+    order, and only until a kernel has taken the node at hand. As a mapping, it gives each module
+    some operators, for whose nodes that module comes before the others.
     """
 
     api_version = API_VERSION
@@ -51,7 +52,7 @@ class Backend:
         precision: str = "float32",
         open_sizes: bool = False,
         version: str = "",
-        families: Sequence[str] = (),
+        families: Sequence[str] | Mapping[str, Collection[str]] = (),
     ) -> None:
         if layout not in list(Layout):
             raise BackendError(unknown_name("layout", str(layout), map(str, Layout)))
@@ -61,6 +62,7 @@ class Backend:
         self.open_sizes = open_sizes
         self.version = version
         self.families = tuple(families)
+        self._first_for = families if isinstance(families, Mapping) else {}
         self.host_memory: bool = getattr(getattr(context, "func", context), "host_memory", True)
         self._layout = Layout(layout)
         self._make_context = context
@@ -96,13 +98,18 @@ class Backend:
 
     def kernels_for(self, op: str) -> Iterator[KernelEntry]:
         """Those of `opdock_kernels` for one operator. A family is imported when it is reached."""
-        given = 0
-        for family in (None, *self.families):
-            if family is not None:
-                import_module(family)
+        given, families = 0, self._families_for(op)
+        while True:
             for entry in self._entries.get(op, [])[given:]:
                 given += 1
                 yield entry
+            if (family := next(families, None)) is None:
+                return
+            import_module(family)
+
+    def _families_for(self, op: str) -> Iterator[str]:
+        yield from (family for family, ops in self._first_for.items() if op in ops)
+        yield from self.families
 
     def kernel(
         self,

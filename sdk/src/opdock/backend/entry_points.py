@@ -98,7 +98,10 @@ def _distributions(
                 content = read(f"{name}/entry_points.txt")
             except (KeyError, OSError):
                 content = b""
-            declared[_distribution_name(name)] = list(_declared(place, name, content))
+            is_ours = _GROUP_PREFIX.encode() in content
+            declared[_distribution_name(name)] = (
+                [*_declared(place, name, content)] if is_ours else []
+            )
     return declared
 
 

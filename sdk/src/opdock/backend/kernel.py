@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, Self
 
 from opdock.backend.contract import Context, IFunction
@@ -87,6 +86,8 @@ class Partition:
 
     def to_onnx(self) -> bytes:
         """An ONNX file with these inputs and outputs. Quantized nodes are in the QDQ form."""
+        from importlib.util import find_spec
+
         if find_spec("onnx") is None:
             raise UnsupportedError("to_onnx needs the onnx package: pip install 'opdock[onnx]'")
         from opdock.export.onnx.writer import to_onnx

@@ -7,7 +7,6 @@ together from then on, and it is not asked about that again.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
 from opdock.backend.kernel import Partition
@@ -127,6 +126,8 @@ def kept_of(answer: Kept | str) -> Kept:
 
 
 def _checked(answer: Any, steps: Sequence[Step]) -> Kept:
+    from graphlib import CycleError, TopologicalSorter  # few backends select
+
     positions = {id(step.node): at for at, step in enumerate(steps)}
     lists = list(answer) if isinstance(answer, Iterable) else [answer]
     if not all(isinstance(nodes, Iterable) for nodes in lists):

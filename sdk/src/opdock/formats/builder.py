@@ -343,6 +343,14 @@ class Builder:
         assert quantization is not None
         return self.add(ops.Quantize(x.dtype, quantization), x)
 
+    def relabelled(self, x: Operand, quantization: Quantization | None) -> Operand:
+        """The same stored values under another quantization."""
+        if x.quantization == quantization:
+            return x
+        if x.data is not None:
+            return self.operand(changed(x, quantization=quantization))
+        return self.add_multiple(ops.Cast(x.dtype), x, quantizations=[quantization])[0]
+
     def _layout_of(self, attrs: Operator, result: Operand) -> Layout:
         return self.setup.layout if attrs.follows_layout(result) else Layout.UNKNOWN
 

@@ -6,7 +6,6 @@ from opdock.errors import BackendError, ModelError, located
 from opdock.formats.builder import Builder
 from opdock.formats.example_run import ValueNotKnownError
 from opdock.formats.source import SourceGraph, SourceNode
-from opdock.formats.writer import Writer
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
 
@@ -60,7 +59,7 @@ class _Tensors:
         """What crosses the border of a subgraph is quantized as the far side says."""
         if self._is_function:
             return x
-        return Writer(self._builder).relabelled(x, self._source.quantization.get(name))
+        return self._builder.relabelled(x, self._source.quantization.get(name))
 
     def lower(self, node: SourceNode) -> None:
         try:

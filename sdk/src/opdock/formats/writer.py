@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder
-from opdock.ir import Array, Operand, Operator, Quantization, resized
+from opdock.ir import Array, Operand, Operator, resized
 from opdock.ir.sizes import Size, greatest, is_whole, same, sliced, span, symbols_in
 from opdock.ops.checks import broadcasts_to, checked_axis, none_negative, require
 from opdock.ops.movement import repeats_to
@@ -32,6 +31,7 @@ class Writer:
         self.reshape = builder.reshape
         self.transpose = builder.transpose
         self.requantize = builder.requantize
+        self.relabelled = builder.relabelled
 
     def op(self, attrs: Operator, *inputs: Operand | None) -> Operand:
         """A node with one output, which is quantized as the first input is."""
@@ -116,14 +116,6 @@ class Writer:
     def plain(self, x: Operand) -> Operand:
         """The stored values with no quantization."""
         return self.relabelled(x, None)
-
-    def relabelled(self, x: Operand, quantization: Quantization | None) -> Operand:
-        """The same stored values under another quantization."""
-        if x.quantization == quantization:
-            return x
-        if x.data is not None:
-            return self.builder.operand(replace(x, quantization=quantization))
-        return self.builder.add_multiple(ops.Cast(x.dtype), x, quantizations=[quantization])[0]
 
     def dequantized(self, x: Operand) -> Operand:
         """`x` as float32 if it is quantized or float16."""

@@ -10,12 +10,11 @@ import numpy as np
 from opdock import Context, Node
 from opdock_neon import _native
 from opdock_neon.float32.epilogue import Epilogue, is_moderate
-from opdock_neon.float32.weighted_sum import WeightedSum, infinity_refusal
+from opdock_neon.float32.weighted_sum import WeightedSum
 from opdock_neon.half import fits_half
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import is_unpadded
 from opdock_neon.steps import Array, Shape, Step, image_shape
-from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal
 
 _MOST_WINOGRAD_FILTERS = 256 * 256
@@ -157,26 +156,3 @@ class FullyConnected(FloatLayer):
             return [self.step(_native.packed_product(self.weights, rows, False, epilogue))]
         shapes = _native.Geometry(image_shape(x.shape), image_shape(result.shape))
         return [self.step(_convolving(self.weights, shapes, epilogue))]
-
-
-class _HalfConvolution(Convolution):
-    is_half = True
-
-
-@backend.kernel("TransposeConv2D", dtypes=["float32"])
-class TransposeConvolution(FloatLayer):
-    takes_residual = False
-
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        return transposed_refusal(node) or infinity_refusal(node)
-
-    def pack_weights(self, weights: Array) -> None:
-        plain: type[Convolution] = _HalfConvolution if self.is_half else Convolution
-        self.phases = PhaseConvolutions(self.node, weights, plain)
-
-    def steps(self) -> list[Step]:
-        return self.phases.steps(self.node, self._finish)
-
-    def _finish(self, kernel: Convolution, pixels: int) -> None:
-        kernel.epilogue = self.epilogue.repeated(pixels)

@@ -9,7 +9,6 @@ from opdock import Operand, ops
 from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import Reduction
-from opdock_neon.generic import reduction as generic
 from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
@@ -51,17 +50,6 @@ class Reduce(NodeKernel):
     def steps(self) -> list[Step]:
         node = self.node
         return reducing(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])
-
-
-@backend.kernel("ArgMax", "ArgMin", dtypes=["float32"])
-class ArgExtreme(generic.ArgExtreme):
-    def steps(self) -> list[Step]:
-        if not self.is_first_of_channels:
-            return super().steps()
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        reduction = Reduction.max if self.node.op == "ArgMax" else Reduction.min
-        kernel = _native.arg_extreme(reduction, image_shape(x.shape), result.dtype.itemsize)
-        return [Step(kernel, (x,), result)]
 
 
 @backend.kernel("AveragePool2D", "MaxPool2D", dtypes=["float32"])

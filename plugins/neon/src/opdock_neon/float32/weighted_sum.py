@@ -19,6 +19,10 @@ def infinity_refusal(node: Node[Any]) -> str | None:
     return None if np.isfinite(node.inputs[1].data).all() else "a weight is not finite"
 
 
+def _reads_no_padding(node: Node[Any]) -> bool:
+    return node.inputs[1].shape[1:3] == (1, 1) and is_unpadded(node.attrs.pads)
+
+
 class WeightedSum(NodeKernel):
     """A kernel with packed weights and an epilogue.
 
@@ -31,7 +35,9 @@ class WeightedSum(NodeKernel):
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        return weights_refusal(node) or window_refusal(node) or infinity_refusal(node)
+        if refusal := weights_refusal(node) or window_refusal(node):
+            return refusal
+        return None if _reads_no_padding(node) else infinity_refusal(node)
 
     def pack(self, node: Node[Any]) -> None:
         _, weights, bias, *_ = *node.inputs, None

@@ -18,11 +18,10 @@ from opdock_neon.quantized.encoding import (
 )
 from opdock_neon.quantized.weights import OVERFLOW, packed_matrix, plainly_fits, requantizing_terms
 from opdock_neon.steps import Array, Step, image_shape, temporary
-from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
 
-def _sums_refusal(node: Node[Any]) -> str | None:
+def sums_refusal(node: Node[Any]) -> str | None:
     if refusal := per_tensor_refusal(node):
         return refusal
     return None if plainly_fits(node) or requantizing_terms(node) else OVERFLOW
@@ -36,7 +35,7 @@ def _same_quantization(a: Operand, b: Operand) -> bool:
     return parameters(a).scale == parameters(b).scale and zeros[0] == zeros[1]
 
 
-class _IntegerProduct(ByteKernel):
+class IntegerProduct(ByteKernel):
     """A kernel with packed weights, whose sums are requantized."""
 
     prepared_inputs = (1, 2)
@@ -86,7 +85,7 @@ class _IntegerProduct(ByteKernel):
 
 
 @backend.kernel("Conv2D", "DepthwiseConv2D", dtypes=BYTE_TYPES)
-class Convolution(_IntegerProduct):
+class Convolution(IntegerProduct):
     weights: (
         _native.QuantizedConvWeights | _native.QuantizedDepthwiseWeights | _native.SlidingWeights
     )
@@ -96,7 +95,7 @@ class Convolution(_IntegerProduct):
 
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        return weights_refusal(node) or window_refusal(node) or _sums_refusal(node)
+        return weights_refusal(node) or window_refusal(node) or sums_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
         channels = self.node.inputs[0].shape[3]
@@ -154,10 +153,10 @@ def _repeating_channels(x: Operand, result: Operand) -> Step:
 
 
 @backend.kernel("FullyConnected", dtypes=BYTE_TYPES)
-class FullyConnected(_IntegerProduct):
+class FullyConnected(IntegerProduct):
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        return weights_refusal(node) or _sums_refusal(node)
+        return weights_refusal(node) or sums_refusal(node)
 
     def pack_weights(self, weights: Array) -> None:
         self.weights = packed_matrix(self.node.inputs[1])
@@ -167,20 +166,3 @@ class FullyConnected(_IntegerProduct):
         shapes = _native.Geometry(image_shape(x.shape), image_shape(result.shape))
         kernel = _native.quantized_conv(self.weights, shapes, self.requantization())
         return [Step(kernel, (x,), result)]
-
-
-@backend.kernel("TransposeConv2D", dtypes=BYTE_TYPES)
-class TransposeConvolution(_IntegerProduct):
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        return transposed_refusal(node) or _sums_refusal(node)
-
-    def pack_weights(self, weights: Array) -> None:
-        self.phases = PhaseConvolutions(self.node, weights, Convolution)
-
-    def steps(self) -> list[Step]:
-        return self.phases.steps(self.node, self._finish)
-
-    def _finish(self, kernel: Convolution, pixels: int) -> None:
-        kernel.bias = np.tile(self.bias, pixels)
-        kernel.multipliers = np.tile(self.multipliers, pixels)

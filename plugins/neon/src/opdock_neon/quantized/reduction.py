@@ -7,7 +7,6 @@ from opdock import Node, ops
 from opdock_neon import _native
 from opdock_neon.float32 import reduction as floats
 from opdock_neon.float32.matrix import BatchMatMul as FloatBatchMatMul
-from opdock_neon.generic import reduction as generic
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
     BYTE_TYPES,
@@ -18,7 +17,7 @@ from opdock_neon.quantized.encoding import (
     through_floats,
 )
 from opdock_neon.sizes import is_fixed
-from opdock_neon.steps import Step, image_shape
+from opdock_neon.steps import Step
 from opdock_neon.windows import geometry, window_refusal
 
 _FEWEST_POOLED_CHANNELS = 8
@@ -60,25 +59,6 @@ class Reduce(ByteKernel):
                 shapes = _native.Geometry(*images, x=_native.Slide(length))
                 return _pooling(self.node, shapes, is_average=self.node.op == "Mean")
         return through_floats(floats.Reduce, self.node)
-
-
-@backend.kernel("ArgMax", "ArgMin", dtypes=BYTE_TYPES)
-class ArgExtreme(ByteKernel, generic.ArgExtreme):
-    @staticmethod
-    def refusal(node: Node[Any]) -> str | None:
-        return generic.ArgExtreme.refusal(node)
-
-    def steps(self) -> list[Step]:
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        length = x.shape[self.node.attrs.axis]
-        is_short = is_fixed(length) and length <= _native.MOST_COMPARED_BYTES
-        if not self.is_first_of_channels or not is_short:
-            return super().steps()
-        is_signed, is_max = x.dtype.kind == "i", self.node.op == "ArgMax"
-        kernel = _native.byte_arg_extreme(
-            image_shape(x.shape), is_signed, is_max, result.dtype.itemsize
-        )
-        return [Step(kernel, (x,), result)]
 
 
 @backend.kernel("Softmax", dtypes=BYTE_TYPES)

@@ -9,10 +9,15 @@ from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
 from opdock.ir import Layout, Node, Operand, permuted
 from opdock.ir.sizes import same
+from opdock.ops.window import WindowOperator
+
+_CONVOLUTIONS = ("Conv2D", "DepthwiseConv2D", "DynamicConv2D", "HybridConv2D")
 
 
-@rewriting(ops.Conv2D, ops.DepthwiseConv2D, ops.DynamicConv2D, ops.HybridConv2D)
+@rewriting(WindowOperator)
 def fold_padding(graph: Editor, node: Node[Any]) -> Operand | None:
+    if node.op not in _CONVOLUTIONS:
+        return None
     padded, weights, bias = node.inputs
     pad = graph.producer(padded, ops.Pad)
     if pad is None or not pad.attrs.fills_with_zeros(padded):

@@ -1,13 +1,18 @@
-"""From JSON to values, each checked against the annotation of its field."""
+"""From JSON to values, each checked against the annotation of its field.
+
+Each annotation is turned into a function once, since a file has thousands of values of a few kinds.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from types import NoneType, UnionType
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
 from opdock.formats.compiled.container import TYPES
-from opdock.formats.compiled.kinds import fields_of, item_kinds, taken_apart
+from opdock.formats.compiled.kinds import fields_of, taken_apart
 from opdock.ir import Array, Quantization
 from opdock.ir.sizes import span
 
@@ -19,31 +24,14 @@ class Decoder:
 
     def __init__(self, arrays: Sequence[Array], size: Callable[[int], int] | None = None) -> None:
         """`size` gives the size of an entry. Without it, every integer must be plain."""
-        self._arrays = arrays
-        self._size = size
+        self.arrays = arrays
+        self.size = size
 
     def with_sizes(self, size: Callable[[int], int]) -> "Decoder":
-        return Decoder(self._arrays, size)
+        return Decoder(self.arrays, size)
 
     def __call__(self, kind: Any, value: Any) -> Any:
-        if type(value) is kind or kind is Any:
-            return value
-        origin, arguments = taken_apart(kind)
-        if origin is UnionType:
-            return self._any_of(arguments, value)
-        if origin is Literal and value in arguments:
-            return arguments[arguments.index(value)]
-        if origin is float and type(value) is int and value.bit_length() <= _LARGEST_INTEGER_BITS:
-            return value  # as a float, a large integer to pad with would lose digits
-        if origin is np.dtype:
-            return TYPES[value]
-        if origin in (np.ndarray, bytes) and type(value) is int and value >= 0:
-            return self._arrays[value].tobytes() if origin is bytes else self._arrays[value]
-        if type(value) is list:
-            return self._from_list(origin, arguments, value)
-        if type(value) is dict:
-            return self._from_object(origin, value)
-        raise TypeError(f"{value!r:.40} is no {getattr(origin, '__name__', origin)}")
+        return _reader(kind)(self, value)
 
     def untyped(self, value: Any) -> Any:
         """A custom operator's options, which say what they are."""
@@ -60,37 +48,116 @@ class Decoder:
                 return tuple(map(self.untyped, value))
         return self(bool | int | float | str | None, value)
 
-    def _any_of(self, kinds: Sequence[Any], value: Any) -> Any:
-        if type(value) in kinds:
-            return value
-        *others, last = (kind for kind in kinds if kind is not NoneType)
-        for kind in others:
-            try:
-                return self(kind, value)
-            except TypeError:
-                continue
-        return self(last, value)
 
-    def _from_list(self, origin: Any, arguments: tuple[Any, ...], items: list[Any]) -> Any:
-        if origin is tuple:
-            kinds = item_kinds(arguments, len(items))
-            if len(kinds) == len(items):
-                return tuple(map(self, kinds, items))
-        elif origin is Mapping:
-            return {self(arguments[0], key): self(arguments[1], item) for key, item in items}
-        elif origin is range:
-            start, count, step = self(tuple[int, int, int], items)
-            if step and count >= 0:
-                return span(start, count, step)
-        raise TypeError(f"a list of {len(items)} is no such {getattr(origin, '__name__', origin)}")
+_Read: TypeAlias = Callable[[Decoder, Any], Any]
 
-    def _from_object(self, origin: Any, fields: dict[str, Any]) -> Any:
-        if origin is int and self._size and fields.keys() == {"size"}:
-            return self._size(fields["size"])
-        if origin is Quantization:
-            scales, zero_points = (self(Array, fields[name]) for name in ("scales", "zero_points"))
-            return Quantization(scales, zero_points, self(int | None, fields["axis"]))
-        if not (hasattr(origin, "_fields") or hasattr(origin, "__dataclass_fields__")):
-            raise TypeError(f"an object is no {getattr(origin, '__name__', origin)}")
-        kinds = fields_of(origin)
-        return origin(**{name: self(kinds[name], item) for name, item in fields.items()})
+
+@cache
+def _reader(kind: Any) -> _Read:
+    origin, arguments = taken_apart(kind)
+    if origin in _READERS:
+        return _READERS[origin]
+    if origin is UnionType:
+        # A value that has one of the kinds already is taken as it is, and needs no reader.
+        others = [one for one in arguments if one not in (NoneType, bool, str)]
+        return partial(_any_of, arguments, [*map(_reader, others or arguments[:1])])
+    if origin is Literal:
+        return partial(_choice, arguments)
+    if origin is tuple and arguments[-1] is ...:
+        return partial(_any_number, _reader(arguments[0]))
+    if origin is tuple:
+        return partial(_fixed_number, [*map(_reader, arguments)])
+    if origin is Mapping:
+        return partial(_mapping, *map(_reader, arguments))
+    is_record = hasattr(origin, "_fields") or hasattr(origin, "__dataclass_fields__")
+    return partial(_record if is_record else _plain, origin)
+
+
+def _refuse(value: Any, kind: Any) -> NoReturn:
+    raise TypeError(f"{value!r:.40} is no {getattr(kind, '__name__', kind)}")
+
+
+def _plain(kind: type, decoder: Decoder, value: Any) -> Any:
+    return value if type(value) is kind else _refuse(value, kind)
+
+
+def _integer(decoder: Decoder, value: Any) -> Any:
+    if type(value) is dict and decoder.size and value.keys() == {"size"}:
+        return decoder.size(value["size"])
+    return value if type(value) is int else _refuse(value, int)
+
+
+def _real(decoder: Decoder, value: Any) -> Any:
+    """An integer stays one. As a float, a large one to pad with would lose digits."""
+    is_integer = type(value) is int and value.bit_length() <= _LARGEST_INTEGER_BITS
+    return value if is_integer or type(value) is float else _refuse(value, float)
+
+
+def _array(decoder: Decoder, value: Any) -> Array:
+    return decoder.arrays[value] if type(value) is int and value >= 0 else _refuse(value, "array")
+
+
+def _range(decoder: Decoder, value: Any) -> range:
+    start, count, step = _fixed_number([_integer] * 3, decoder, value)
+    return span(start, count, step) if step and count >= 0 else _refuse(value, range)
+
+
+def _quantization(decoder: Decoder, value: Any) -> Quantization:
+    fields = _plain(dict, decoder, value)
+    axis = fields["axis"] if fields["axis"] is None else _integer(decoder, fields["axis"])
+    scales, zero_points = _array(decoder, fields["scales"]), _array(decoder, fields["zero_points"])
+    return Quantization(scales, zero_points, axis)
+
+
+def _choice(choices: Sequence[Any], decoder: Decoder, value: Any) -> Any:
+    return choices[choices.index(value)] if value in choices else _refuse(value, "choice")
+
+
+def _any_of(kinds: Sequence[Any], readers: Sequence[_Read], decoder: Decoder, value: Any) -> Any:
+    if type(value) in kinds:
+        return value
+    for read in readers[:-1]:
+        if read is not _integer or decoder.size:  # or it would fail for each constant
+            with suppress(TypeError):
+                return read(decoder, value)
+    return readers[-1](decoder, value)
+
+
+def _any_number(read: _Read, decoder: Decoder, value: Any) -> tuple[Any, ...]:
+    return tuple([read(decoder, item) for item in _plain(list, decoder, value)])
+
+
+def _fixed_number(readers: Sequence[_Read], decoder: Decoder, value: Any) -> tuple[Any, ...]:
+    if type(value) is not list or len(value) != len(readers):
+        _refuse(value, f"list of {len(readers)}")
+    return tuple([read(decoder, item) for read, item in zip(readers, value, strict=True)])
+
+
+def _mapping(read_key: _Read, read: _Read, decoder: Decoder, value: Any) -> dict[Any, Any]:
+    pairs = _plain(list, decoder, value)
+    return {read_key(decoder, key): read(decoder, item) for key, item in pairs}
+
+
+def _record(record: type, decoder: Decoder, value: Any) -> Any:
+    if type(value) is not dict:
+        _refuse(value, record)
+    readers = _field_readers(record)
+    return record(**{name: readers[name](decoder, item) for name, item in value.items()})
+
+
+@cache
+def _field_readers(record: type) -> dict[str, _Read]:
+    """Made when the first such record is met, since a graph's nodes have graphs."""
+    return {name: _reader(kind) for name, kind in fields_of(record).items()}
+
+
+_READERS: Mapping[Any, _Read] = {
+    Any: lambda decoder, value: value,
+    int: _integer,
+    float: _real,
+    range: _range,
+    bytes: lambda decoder, value: _array(decoder, value).tobytes(),
+    np.dtype: lambda decoder, value: TYPES[value],
+    np.ndarray: _array,
+    Quantization: _quantization,
+}

@@ -17,7 +17,6 @@ from opdock.formats.compiled.decoder import Decoder
 from opdock.formats.compiled.scope import Scope, UnfitError
 from opdock.formats.example_run import ValueNotKnownError
 from opdock.formats.size_tensors import size_array
-from opdock.formats.subgraph import Subgraph
 from opdock.ir import Operand, node_label
 from opdock.ir.sizes import current_recording, recording, unrecorded
 from opdock.ops.catalog import OPERATORS
@@ -80,6 +79,8 @@ class Replay:
         if not late:
             with unrecorded():
                 return self._enter(graph, inputs)
+        from opdock.formats.subgraph import Subgraph  # few graphs have late guards
+
         trial = Subgraph(self.builder, has_example=True)
         with recording(current_recording().examples):
             own = [trial.captured(position, x) for position, x in enumerate(inputs)]

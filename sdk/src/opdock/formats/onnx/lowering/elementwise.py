@@ -29,8 +29,8 @@ _OTHER_NAME = {
 }
 
 
-def _directly(attrs: Operator) -> Lower:
-    return lambda g, *inputs: g.op(attrs, *inputs)
+def _directly(op: str) -> Lower:
+    return lambda g, *inputs: g.op(OPERATORS[op](), *inputs)
 
 
 def _folding(attrs: Operator) -> Lower:
@@ -38,7 +38,7 @@ def _folding(attrs: Operator) -> Lower:
 
 
 for _name in (*_SAME_NAME, *_OTHER_NAME):
-    lowers(_name)(_directly(OPERATORS[_OTHER_NAME.get(_name, _name)]()))
+    lowers(_name)(_directly(_OTHER_NAME.get(_name, _name)))
 lowers("Max")(_folding(ops.Maximum()))
 lowers("Min")(_folding(ops.Minimum()))
 lowers("Sum")(_folding(ops.Add()))

@@ -16,7 +16,6 @@ from opdock.formats.onnx.calls import Body, Call
 from opdock.formats.onnx.lowering import bind, is_lowered
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.onnx.messages import TensorProto
-from opdock.formats.packed import is_large_matrix
 from opdock.ir import Operand
 
 _WEIGHTS_POSITION = {"MatMul": 1, "Gather": 0}
@@ -47,6 +46,8 @@ def _fused(body: Body, call: Call) -> Call | None:
 
 
 def _is_worth_keeping(widening: Call, weights: Operand | None) -> bool:
+    from opdock.formats.packed import is_large_matrix  # most models widen no weights
+
     is_large = weights is not None and is_large_matrix(weights)
     if widening.op == "Cast":
         is_half = weights is not None and weights.dtype == np.float16

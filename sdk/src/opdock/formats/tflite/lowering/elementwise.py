@@ -9,54 +9,54 @@ from opdock.errors import UnsupportedError
 from opdock.formats.tflite.lowering.curves import curve
 from opdock.formats.tflite.lowering.table import BUILTINS, Lower, builtin
 from opdock.formats.tflite.lowering.writer import TfliteWriter
-from opdock.ir import Operand, Operator
+from opdock.ir import Operand
 from opdock.ops.binary import Arithmetic
+from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import require
 
-_UNARY: dict[str, Operator] = {
-    "ABS": ops.Abs(),
-    "CEIL": ops.Ceil(),
-    "COMPLEX_ABS": ops.Abs(),
-    "COS": ops.Cos(),
-    "ELU": ops.Elu(),
-    "EXP": ops.Exp(),
-    "FLOOR": ops.Floor(),
-    "HARD_SWISH": ops.HardSwish(),
-    "IMAG": ops.Imag(),
-    "LOGICAL_NOT": ops.Not(),
-    "LOGISTIC": ops.Sigmoid(),
-    "NEG": ops.Neg(),
-    "REAL": ops.Real(),
-    "RELU": ops.Relu(),
-    "RELU6": ops.Clip(0, 6),
-    "RELU_0_TO_1": ops.Clip(0, 1),
-    "RELU_N1_TO_1": ops.Clip(-1, 1),
-    "ROUND": ops.Round(),
-    "RSQRT": ops.Rsqrt(),
-    "SIGN": ops.Sign(),
-    "SIN": ops.Sin(),
-    "SQRT": ops.Sqrt(),
-    "TANH": ops.Tanh(),
+_UNARY = {
+    "ABS": "Abs",
+    "CEIL": "Ceil",
+    "COMPLEX_ABS": "Abs",
+    "COS": "Cos",
+    "ELU": "Elu",
+    "EXP": "Exp",
+    "FLOOR": "Floor",
+    "HARD_SWISH": "HardSwish",
+    "IMAG": "Imag",
+    "LOGICAL_NOT": "Not",
+    "LOGISTIC": "Sigmoid",
+    "NEG": "Neg",
+    "REAL": "Real",
+    "RELU": "Relu",
+    "ROUND": "Round",
+    "RSQRT": "Rsqrt",
+    "SIGN": "Sign",
+    "SIN": "Sin",
+    "SQRT": "Sqrt",
+    "TANH": "Tanh",
 }
 
-_BINARY: dict[str, Operator] = {
-    "ATAN2": ops.Atan2(),
-    "BITWISE_XOR": ops.Xor(),
-    "FLOOR_DIV": ops.FloorDiv(),
-    "FLOOR_MOD": ops.Mod(),
-    "LOGICAL_AND": ops.And(),
-    "LOGICAL_OR": ops.Or(),
-    "POW": ops.Pow(),
-    "SQUARED_DIFFERENCE": ops.SquaredDifference(),
+_CLAMPS = {"RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
+
+_BINARY = {
+    "ATAN2": "Atan2",
+    "BITWISE_XOR": "Xor",
+    "FLOOR_DIV": "FloorDiv",
+    "FLOOR_MOD": "Mod",
+    "LOGICAL_AND": "And",
+    "LOGICAL_OR": "Or",
+    "POW": "Pow",
+    "SQUARED_DIFFERENCE": "SquaredDifference",
 }
 
-_COMPARISONS: dict[str, Operator] = {
-    "EQUAL": ops.Equal(),
-    "GREATER": ops.Greater(),
-    "GREATER_EQUAL": ops.GreaterEqual(),
-    "LESS": ops.Less(),
-    "LESS_EQUAL": ops.LessEqual(),
-    "NOT_EQUAL": ops.NotEqual(),
+_COMPARISONS = {
+    "EQUAL": "Equal",
+    "GREATER": "Greater",
+    "GREATER_EQUAL": "GreaterEqual",
+    "LESS": "Less",
+    "LESS_EQUAL": "LessEqual",
+    "NOT_EQUAL": "NotEqual",
 }
 
 # By the ends of the names of StableHLO's directions.
@@ -92,30 +92,32 @@ _STABLEHLO = {
 }
 
 
-def _unary(attrs: Operator) -> Lower:
-    return lambda g, x: curve(g, attrs, x)
+def _unary(op: str, *attributes: object) -> Lower:
+    return lambda g, x: curve(g, OPERATORS[op](*attributes), x)
 
 
-def _binary(attrs: Operator) -> Lower:
-    return lambda g, a, b: g.emit(attrs, a, b)
+def _binary(op: str, **attributes: object) -> Lower:
+    return lambda g, a, b: g.emit(OPERATORS[op](**attributes), a, b)
 
 
-def _comparison(attrs: Operator) -> Lower:
-    return lambda g, a, b: g.op(attrs, a, b)
+def _comparison(op: str) -> Lower:
+    return lambda g, a, b: g.op(OPERATORS[op](), a, b)
 
 
 def _arithmetic(kind: type[Arithmetic]) -> Lower:
     return lambda g, a, b: g.activated(lambda clamp: g.emit(kind(clamp), a, b))
 
 
-for _name, _attrs in _UNARY.items():
-    builtin(_name)(_unary(_attrs))
-for _name, _attrs in _BINARY.items():
-    builtin(_name)(_binary(_attrs))
-for _name, _attrs in _COMPARISONS.items():
-    builtin(_name)(_comparison(_attrs))
-builtin("STABLEHLO_REMAINDER")(_binary(ops.Mod(truncated=True)))
-builtin("STABLEHLO_SHIFT_LEFT")(_binary(ops.ShiftLeft()))
+for _name, _op in _UNARY.items():
+    builtin(_name)(_unary(_op))
+for _name, _bounds in _CLAMPS.items():
+    builtin(_name)(_unary("Clip", *_bounds))
+for _name, _op in _BINARY.items():
+    builtin(_name)(_binary(_op))
+for _name, _op in _COMPARISONS.items():
+    builtin(_name)(_comparison(_op))
+builtin("STABLEHLO_REMAINDER")(_binary("Mod", truncated=True))
+builtin("STABLEHLO_SHIFT_LEFT")(_binary("ShiftLeft"))
 for _kind in (ops.Add, ops.Sub, ops.Mul, ops.Div):
     builtin(_kind.__name__.upper(), f"{_kind.__name__}Options")(_arithmetic(_kind))
 
@@ -203,7 +205,7 @@ def stablehlo_multiply(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
 def compare(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
     if g.options.compare_type.endswith("TOTAL_ORDER"):
         raise UnsupportedError("a comparison by the total order of floats is not supported")
-    return g.op(_COMPARISONS[_DIRECTIONS[g.options.comparison_direction[-2:]]], a, b)
+    return g.op(OPERATORS[_COMPARISONS[_DIRECTIONS[g.options.comparison_direction[-2:]]]](), a, b)
 
 
 @builtin("STABLEHLO_CLAMP")

@@ -43,7 +43,7 @@ def _size(g: TfliteWriter, size: Operand) -> Pair:
     return height, width
 
 
-def resize_in_fixed_point(x: Operand, size: Pair, aligns: bool, centres: bool) -> ops.Resize:
+def resize_in_fixed_point(x: Operand, size: Pair, aligns: bool, centres: bool) -> "ops.Resize":
     """For signed integers the format steps in 1024ths, and the error adds up along the image."""
     require_rank(x, 4, "input")
 
