@@ -210,6 +210,18 @@ def test_softmax_of_what_is_not_finite(channels, special):
     check(ops.LogSoftmax(1), x)
 
 
+@pytest.mark.parametrize(("depth", "groups"), [(3, 1), (17, 1), (33, 1), (1, 24), (5, 2)])
+@pytest.mark.parametrize("strides", [(1, 1), (2, 2)])
+def test_an_infinite_weight_that_meets_no_padding(depth, groups, strides):
+    weights = noise(24, 1, 1, depth)
+    weights[0, 0, 0, -1], weights[-1, 0, 0, 0] = np.inf, -np.inf
+
+    def build(g, x):
+        return [g.add(ops.Conv2D(groups=groups, strides=strides), x, g.constant(weights))]
+
+    check_against_cpu(build, [noise(1, 5, 7, depth * groups)])
+
+
 @pytest.mark.parametrize("shape", [(7,), (6, 1), (1,)])
 def test_a_short_constant_on_either_side(shape):
     def build(g, x):

@@ -52,9 +52,8 @@ def test_importing_stops_at_the_kernel_that_takes_the_node(site):
 
 def test_an_operator_s_own_families_come_first_and_the_others_still_follow(site):
     families = {"kin_a": [], "kin_b": ["Neg"], "kin_c": ["Abs"]}
-    write_plugin(
-        site, "kin", f"import opdock\nbackend = opdock.Backend('kin', families={families})"
-    )
+    code = f"import opdock\nbackend = opdock.Backend('kin', families={families})"
+    (site / "opdock_kin.py").write_text(code)
     assert (negated(1), imported()) == ([-1], "b")
     assert (negated(3), imported()) == ([-1] * 3, "abc")
 

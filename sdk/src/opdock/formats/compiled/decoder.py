@@ -68,7 +68,7 @@ def _reader(kind: Any) -> _Read:
     if origin is tuple:
         return partial(_fixed_number, [*map(_reader, arguments)])
     if origin is Mapping:
-        return partial(_mapping, *map(_reader, arguments))
+        return partial(_mapping, _reader(arguments[0]), _reader(arguments[1]))
     is_record = hasattr(origin, "_fields") or hasattr(origin, "__dataclass_fields__")
     return partial(_record if is_record else _plain, origin)
 

@@ -47,7 +47,7 @@ def _manifest(files: Files) -> Mapping[str, Any]:
     if content is None:
         raise ModelError(f"this folder is not an nnpackage: it has no {MANIFEST}")
     try:
-        manifest = json.loads(content)
+        manifest = json.loads(bytes(content))
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{MANIFEST} is not valid JSON: {error}") from error
     require(isinstance(manifest, dict), f"{MANIFEST} must hold a JSON object")
@@ -85,7 +85,7 @@ def _config(files: Files, names: list[str]) -> dict[str, str]:
     for name in dict.fromkeys(names or [_USUAL_CONFIG]):
         content = files.read(f"metadata/{name}")
         if content is not None:
-            entries |= parse_config(content, name)
+            entries |= parse_config(bytes(content), name)
         elif names:
             warnings.warn(f"{MANIFEST} lists {name!r}, which is not in metadata/", stacklevel=1)
     return entries
