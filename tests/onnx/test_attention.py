@@ -202,6 +202,22 @@ def test_spelled_out_attention(parts):
     assert "neon" not in FASTEST or work(loaded) == {"Attention": 1}
 
 
+def test_a_position_bias_and_a_mask_are_summed_once_for_all_layers():
+    layer = """turned{0} = Transpose<perm = [0, 1, 3, 2]>(x{0})
+        scores{0} = MatMul(x{0}, turned{0})
+        biased{0} = Add(bias, scores{0})
+        masked{0} = Add(biased{0}, mask)
+        weights{0} = Softmax(masked{0})
+        x{1} = MatMul(weights{0}, x{0})"""
+    text = f"""(float[2,4,40,8] x0, float[4,40,40] bias, float[2,1,1,40] mask) => (float[] x2) {{
+        {layer.format(0, 1)} {layer.format(1, 2)}
+    }}"""
+    bias, mask = noise(4, 40, 40), np.zeros((2, 1, 1, 40), np.float32)
+    bias[1, 2, :30], mask[0, ..., 35:], mask[1] = -np.inf, -np.inf, np.finfo(np.float32).min
+    loaded = assert_agrees(model(text), [noise(2, 4, 40, 8), bias, mask])
+    assert "neon" not in FASTEST or work(loaded) == {"Attention": 2, "Add": 1}
+
+
 def test_weights_that_something_else_reads_are_still_computed_once():
     assert_whole(assert_agrees(spelled_out(more=", float[] soft")), Attention=0, Softmax=1)
 

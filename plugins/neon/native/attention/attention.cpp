@@ -101,6 +101,7 @@ Status AttentionKernel::validate(const Config& config) {
 void AttentionKernel::configure(Config config) {
   config_ = std::move(config);
   micro_ = &attention_microkernels();
+  movement_ = &movement_microkernels();
   const ImageShape &queries = config_.queries, &values = config_.values;
   const CachedPositions caches[] = {config_.cached_keys, config_.cached_values};
   const auto extent = [&](Index side, Index batch, Index positions) {
@@ -233,18 +234,36 @@ void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax
   }
 }
 
+/// A tile has a row for each key and a mask one for each query, so the mask is transposed first.
+void AttentionKernel::add_own_masks(const Group& group, Range keys, float* scores) const {
+  const Index width = micro_->tile_queries, stride = mask_strides_[2];
+  alignas(kCacheLine) float turned[kBlockKeys * kMostTileQueries];
+  if (group.size < width) std::fill_n(turned, keys.size() * width, 0.0f);
+  for (Index first = 0, end; first < group.size; first = end) {
+    end = first + 1;
+    while (end < group.size && group.masks[end] - group.masks[end - 1] == stride) ++end;
+    const auto* source = reinterpret_cast<const std::uint8_t*>(group.masks[first] + keys.begin);
+    auto* target = reinterpret_cast<std::uint8_t*>(turned + first);
+    movement_->transpose({source, bytes_of<float>(stride), target, bytes_of<float>(width),
+                          end - first, keys.size(), true},
+                         sizeof(float));
+  }
+  micro_->add_tiles(turned, keys.size(), scores);
+}
+
 void AttentionKernel::mask_tile(const Group& group, Range keys, float* scores) const {
   const Index width = micro_->tile_queries, key_stride = mask_strides_[3];
   const auto is_first_row = [&](const float* row) { return row == group.masks[0]; };
   const bool is_shared =
       key_stride == 1 && std::all_of(group.masks, group.masks + group.size, is_first_row);
   if (is_shared) micro_->add_to_tile(group.masks[0] + keys.begin, keys.size(), scores);
+  if (key_stride == 1 && !is_shared) add_own_masks(group, keys, scores);
   for (Index query = 0; query < group.size; ++query) {
     const auto score = [&](Index key) -> float& {
       return scores[(key - keys.begin) * width + query];
     };
-    if (const float* mask = group.masks[query]; mask != nullptr && !is_shared) {
-      for (Index key = keys.begin; key < keys.end; ++key) score(key) += mask[key * key_stride];
+    if (const float* mask = group.masks[query]; mask != nullptr && key_stride == 0) {
+      for (Index key = keys.begin; key < keys.end; ++key) score(key) += *mask;
     }
     const Range visible = group.visible[query];
     for (Index key = keys.begin; key < lesser(visible.begin, keys.end); ++key)

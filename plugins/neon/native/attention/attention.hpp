@@ -12,6 +12,7 @@
 
 #include "attention/microkernels.hpp"
 #include "core/shape.hpp"
+#include "movement/microkernels.hpp"
 
 namespace opdock {
 
@@ -63,6 +64,7 @@ class AttentionKernel final : public Kernel {
   Rows rows_of(const Operands& operands, Index side, Index key_head) const;
   Group group_of(const Operands& operands, Index key_head, Range rows) const;
   void attend_as_tile(const Group& group, RunningSoftmax& softmax, float* workspace) const;
+  void add_own_masks(const Group& group, Range keys, float* scores) const;
   void mask_tile(const Group& group, Range keys, float* scores) const;
   /// `upcoming` is what the thread will read after this group's keys and values.
   void attend_by_rows(const Group& group, RunningSoftmax& softmax, float* workspace,
@@ -70,6 +72,7 @@ class AttentionKernel final : public Kernel {
   void normalize(const Group& group, const RunningSoftmax& softmax) const;
 
   const AttentionMicrokernels* micro_ = nullptr;
+  const MovementMicrokernels* movement_ = nullptr;
   Config config_;
   /// The queries of one head of keys.
   Index shared_rows_ = 0;

@@ -66,6 +66,12 @@ inline void add_to_tile(const float* values, Index rows, float* tile) {
   }
 }
 
+inline void add_tiles(const float* other, Index rows, float* tile) {
+  for (Index at = 0; at < rows * kTileQueries; at += kLanes) {
+    store(tile + at, load(tile + at) + load(other + at));
+  }
+}
+
 /// What to take from scores. While all are -inf their weights must be zero, and not NaN.
 OPDOCK_INLINE Floats shift_for(Floats peak) { return peak == -kInfinity ? splat(0) : peak; }
 

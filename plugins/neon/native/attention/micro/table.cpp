@@ -10,6 +10,7 @@ constexpr AttentionMicrokernels kAttentionMicrokernels = [] {
   table.row_queries = kRowQueries;
   table.multiply_tile = multiply_query_tile;
   table.add_to_tile = add_to_tile;
+  table.add_tiles = add_tiles;
   table.weigh_tile = weigh_tile;
   table.score_keys = score_keys;
   table.weigh_row = weigh_row;

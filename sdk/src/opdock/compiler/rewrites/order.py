@@ -50,7 +50,8 @@ def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
     first = (*widening_half_precision(graph), merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
     graph = sweep(graph, builder, (*first, sharing_repeated_work(Operator)), veto)
     second = (merge_reshapes, *raising_1d_work(graph), *_possible(_FOLDS, graph))
-    return sweep(graph, builder, (*second, sharing_repeated_work(ops.Reshape)), veto)
+    sharing = sharing_repeated_work(ops.Reshape, ops.Add)  # each layer's attention sums its masks
+    return sweep(graph, builder, (*second, sharing), veto)
 
 
 def _possible(rewrites: Mapping[str, str], graph: Graph) -> Iterator[Rewrite]:

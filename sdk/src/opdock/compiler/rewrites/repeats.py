@@ -21,7 +21,7 @@ def drop_neutral_arithmetic(graph: Editor, node: Node[Any]) -> Operand | None:
     return None if is_shift and math.copysign(1, line.intercept) > 0 else line.x
 
 
-def sharing_repeated_work(kind: type[Operator]) -> Rewrite:
+def sharing_repeated_work(*kinds: type[Operator]) -> Rewrite:
     """A rewrite for one sweep. It remembers the nodes that it sees, so it comes last.
 
     To describe a computation in full is costly. So that is done only once a second node of the same
@@ -30,7 +30,7 @@ def sharing_repeated_work(kind: type[Operator]) -> Rewrite:
     undescribed: dict[Hashable, Node[Any] | None] = {}
     firsts: dict[Hashable, Node[Any]] = {}
 
-    @rewriting(kind)
+    @rewriting(*kinds)
     def share(graph: Editor, node: Node[Any]) -> Replacement:
         if not node.attrs.is_repeatable:
             return None

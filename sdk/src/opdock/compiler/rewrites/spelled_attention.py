@@ -1,6 +1,7 @@
 """Attention and rotary positions, as exporters spell them out, become single operators."""
 
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 from opdock import ops
@@ -16,6 +17,8 @@ from opdock.ir import Node, Operand, Shape
 from opdock.ir.sizes import same
 from opdock.records import dataclass
 
+_MOST_MASKS = 3
+
 
 @dataclass(frozen=True)
 class _Scores:
@@ -24,7 +27,8 @@ class _Scores:
     product: Node[Any]
     scale: float
     soft_cap: float = 0.0
-    mask: Operand | None = None
+    masks: tuple[Operand, ...] = ()
+    """Whatever is added to them, such as a bias for relative positions."""
 
 
 @rewriting(ops.BatchMatMul)
@@ -50,7 +54,8 @@ def recognise_attention(graph: Editor, node: Node[Any]) -> Operand | None:
         keys, values = shared
     zeroed_rows: Any = "nan" if is_guarded else "none"
     attrs = ops.Attention(scale=scale, soft_cap=scores.soft_cap, zeroed_rows=zeroed_rows)
-    inputs = (x and _at_rank(graph, x, 4) for x in (queries, keys, values, scores.mask))
+    mask = reduce(partial(graph.add, ops.Add()), scores.masks) if scores.masks else None
+    inputs = (x and _at_rank(graph, x, 4) for x in (queries, keys, values, mask))
     return graph.reshape(graph.copy(node, *inputs, attrs=attrs), node.outputs[0].shape)
 
 
@@ -70,14 +75,14 @@ def _softmax_before(graph: Editor, weights: Operand) -> tuple[Node[Any] | None, 
     return graph.producer(raw, ops.Softmax) if graph.uses.count(raw) == 3 else None, True
 
 
-def _scores(graph: Editor, y: Operand, beta: float) -> _Scores | None:
+def _scores(graph: Editor, y: Operand, beta: float, masks: int = _MOST_MASKS) -> _Scores | None:
     addition = graph.private_producer(y, ops.Add)
-    if addition is None or beta != 1:
+    if addition is None or beta != 1 or not masks:
         return _unmasked_scores(graph, y, beta)
     for x, mask in addition.inputs, addition.inputs[::-1]:
         # Worth a guard: exporters often give a mask's sizes names of their own.
-        if (scores := _unmasked_scores(graph, x, 1.0)) and x.shape == y.shape:
-            return replace(scores, mask=mask)
+        if (scores := _scores(graph, x, 1.0, masks - 1)) and x.shape == y.shape:
+            return replace(scores, masks=(*scores.masks, mask))
     return None
 
 
