@@ -26,13 +26,14 @@ constexpr Index kBottleneck = 4;
 /// thinnest band.
 struct Link {
   Index position;
-  const Launch* launch;
+  const Step* step;
+  const Work* work;
   Range thread_rows;
   Range band_rows;
 
-  const Kernel& kernel() const { return *launch->work.kernel; }
-  const std::vector<Index>& inputs() const { return launch->step->inputs; }
-  Index output() const { return launch->step->outputs[0]; }
+  const Kernel& kernel() const { return *work->kernel; }
+  const std::vector<Index>& inputs() const { return step->inputs; }
+  Index output() const { return step->outputs[0]; }
   Index rows() const { return kernel().workload().window.rows.end; }
   Index held_bytes() const {
     return kernel().output().bytes() / rows() * band_rows.size() + kernel().workload().weight_bytes;
@@ -50,15 +51,17 @@ Index held_bytes(const Links& links) {
 
 class ChainFinder {
  public:
-  ChainFinder(const Program& program, const std::vector<Index>& table, const Launches& launches)
+  ChainFinder(const Program& program, const std::vector<Index>& table,
+              const std::vector<const Step*>& steps, const Works& works)
       : program_(program),
         rules_(program.chaining),
         table_(table),
-        launches_(launches),
+        steps_(steps),
+        works_(works),
         writers_(program.tensor_count, -1),
         reads_(program.tensor_count) {
-    for (Index position = 0; position < length(launches); ++position) {
-      const Step& step = *launches[position]->step;
+    for (Index position = 0; position < length(steps); ++position) {
+      const Step& step = *steps[position];
       for (const Index tensor : step.inputs) ++reads_[tensor];
       for (const Index tensor : step.outputs) {
         if (tensor >= program.first_scratch_tensor()) writers_[tensor] = position;
@@ -67,8 +70,8 @@ class ChainFinder {
   }
 
   Links ending_at(Index last) const {
-    if (!can_chain(*launches_[last])) return {};
-    Link first{last, launches_[last], {}, {}};
+    Link first = link_at(last);
+    if (!can_chain(first)) return {};
     const Index parts = lesser(program_.threads, first.rows());
     first.thread_rows = Range{0, first.rows()}.piece(parts / 2, parts);
     first.band_rows = thinnest_band(first);
@@ -95,13 +98,17 @@ class ChainFinder {
   }
 
  private:
+  Link link_at(Index position) const {
+    return {position, steps_[position], works_[steps_[position]->work].get(), {}, {}};
+  }
+
   /// A chain runs where its last step did, so it must not be moved past an update in place.
-  bool can_chain(const Launch& launch) const {
-    const Step& step = *launch.step;
+  bool can_chain(const Link& link) const {
+    const Step& step = *link.step;
     const auto is_updated = [&](Index tensor) {
       return program_.writer_counts[tensor] > (tensor >= program_.first_scratch_tensor());
     };
-    return launch.work.kernel && launch.work.kernel->workload().row_wise &&
+    return link.work->kernel && link.kernel().workload().row_wise &&
            length(step.inputs) <= ChainKernel::kMostStageInputs &&
            program_.writer_counts[step.outputs[0]] == 1 &&
            std::none_of(step.inputs.begin(), step.inputs.end(), is_updated);
@@ -117,20 +124,19 @@ class ChainFinder {
 
   /// The fewest rows that are worth a call, from the middle of the first image.
   Range thinnest_band(const Link& link) const {
-    const Index height = table_[link.launch->step->height];
-    const Index width = greater(table_[link.launch->step->width], 1);
+    const Index height = table_[link.step->height];
+    const Index width = greater(table_[link.step->width], 1);
     const Index count =
         round_up(divide_up(rules_.fewest_band_pixels, width), link.kernel().workload().row_step);
     const Index first = clamped(height, 0, link.rows()) / 2 / count * count;
     return {first, lesser(first + count, link.rows())};
   }
 
-  /// The launch at `position` as a link that makes just the rows that `later` ones read.
+  /// The step at `position` as a link that makes just the rows that `later` ones read.
   std::optional<Link> feeding(Index position, const Links& later) const {
-    Link link{position, launches_[position], {}, {}};
-    if (!can_chain(*link.launch)) return std::nullopt;
+    Link link = link_at(position);
+    if (!can_chain(link) || !could_feed_a_chain(program_, link.kernel())) return std::nullopt;
     const Extent& made = link.kernel().output();
-    if (made.bytes() <= rules_.large_bytes * program_.threads) return std::nullopt;
     Index reads = 0;
     for (const Link& reader : later) {
       for (Index input = 0; input < length(reader.inputs()); ++input) {
@@ -182,17 +188,18 @@ class ChainFinder {
   const Program& program_;
   const ChainingRules& rules_;
   const std::vector<Index>& table_;
-  const Launches& launches_;
+  const std::vector<const Step*>& steps_;
+  const Works& works_;
   /// By tensor. Only those in scratch memory have a writer here.
   std::vector<Index> writers_;
   std::vector<Index> reads_;
 };
 
-std::shared_ptr<const Launch> as_chain(const Links& links, const Program& program) {
+std::unique_ptr<Step> as_chain(const Links& links, const Program& program, Works& works) {
   const Link& last = links.front();
-  auto step = std::make_shared<Step>();
-  step->outputs = last.launch->step->outputs;
-  step->output_bytes = last.launch->step->output_bytes;
+  auto step = std::make_unique<Step>();
+  step->outputs = last.step->outputs;
+  step->output_bytes = last.step->output_bytes;
 
   ChainKernel::Config config;
   std::vector<Index> made;
@@ -204,7 +211,7 @@ std::shared_ptr<const Launch> as_chain(const Links& links, const Program& progra
       sources.push_back(source == made.end() ? -1 : source - made.begin());
       if (source == made.end()) step->inputs.push_back(tensor);
     }
-    config.stages.push_back({link->launch->work.kernel, std::move(sources)});
+    config.stages.push_back({link->work->kernel, std::move(sources)});
     made.push_back(link->output());
     if (&*link != &last) inner_bytes += link->kernel().output().bytes();
   }
@@ -216,32 +223,38 @@ std::shared_ptr<const Launch> as_chain(const Links& links, const Program& progra
   config.band_rows = clamped(band - band % last.kernel().workload().row_step, 1, last.rows());
   const std::shared_ptr<const Kernel> kernel = make_kernel<ChainKernel>(std::move(config));
   std::vector<Share> shares = share_out(*kernel, kernel->workload().window, program.threads);
-  return std::make_shared<Launch>(Launch{{kernel, nullptr}, std::move(shares), step});
+  step->work = length(works);
+  works.push_back(std::make_shared<Work>(Work{kernel, nullptr, std::move(shares)}));
+  return step;
 }
 
 }  // namespace
 
-std::vector<std::shared_ptr<const Launch>> form_chains(const Program& program,
-                                                       const std::vector<Index>& table,
-                                                       Launches& launches) {
-  const auto is_large = [&](const Launch* launch) {
-    const auto& kernel = launch->work.kernel;
-    return kernel && kernel->output().bytes() > program.chaining.large_bytes * program.threads;
-  };
-  std::vector<std::shared_ptr<const Launch>> chains;
-  if (std::none_of(launches.begin(), launches.end(), is_large)) return chains;
+bool could_feed_a_chain(const Program& program, const Kernel& kernel) {
+  return kernel.workload().row_wise &&
+         kernel.output().bytes() > program.chaining.large_bytes * program.threads;
+}
 
-  const ChainFinder finder(program, table, launches);
-  Launches result = launches;
-  for (Index last = length(launches) - 1; last >= 0; --last) {
+std::vector<std::unique_ptr<Step>> form_chains(const Program& program,
+                                               const std::vector<Index>& table,
+                                               std::vector<const Step*>& steps, Works& works) {
+  const auto could_feed = [&](const std::shared_ptr<const Work>& work) {
+    return work && work->kernel && could_feed_a_chain(program, *work->kernel);
+  };
+  std::vector<std::unique_ptr<Step>> chains;
+  if (std::none_of(works.begin(), works.end(), could_feed)) return chains;
+
+  const ChainFinder finder(program, table, steps, works);
+  std::vector<const Step*> result = steps;
+  for (Index last = length(steps) - 1; last >= 0; --last) {
     if (result[last] == nullptr) continue;
     const Links links = finder.ending_at(last);
     if (length(links) < 2) continue;
     for (const Link& link : links) result[link.position] = nullptr;
-    result[last] = chains.emplace_back(as_chain(links, program)).get();
+    result[last] = chains.emplace_back(as_chain(links, program, works)).get();
   }
   result.erase(std::remove(result.begin(), result.end(), nullptr), result.end());
-  launches = std::move(result);
+  steps = std::move(result);
   return chains;
 }
 

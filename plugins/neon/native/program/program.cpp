@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
+#include <string_view>
+#include <tuple>
 
 #include "core/chain.hpp"
 #include "core/cores.hpp"
@@ -34,6 +37,25 @@ Status validate_step(const Step& step, const Program& program) {
   return {};
 }
 
+void number_works(Program& program) {
+  using Likeness = std::tuple<std::string_view, const std::vector<Index>&, Index, Index>;
+  std::map<Likeness, Index> numbers;
+  for (Index index = 0; index < length(program.steps); ++index) {
+    Step& step = program.steps[index];
+    step.work = length(program.first_steps);
+    if (!step.recipe.key.empty()) {
+      const Likeness likeness{step.recipe.key, step.sizes, length(step.inputs),
+                              length(step.outputs)};
+      step.work = numbers.emplace(likeness, step.work).first->second;
+    }
+    if (step.work < length(program.first_steps)) continue;
+    program.first_steps.push_back(index);
+    for (const Index entry : step.sizes) program.dependences.emplace_back(step.work, entry);
+    // Only these tell how large the outputs of a control are.
+    for (const Index entry : step.output_bytes) program.dependences.emplace_back(step.work, entry);
+  }
+}
+
 }  // namespace
 
 Status validate_buffer(const Buffer& buffer, const Extent& extent) {
@@ -53,19 +75,18 @@ void Program::complete() {
   if (buffer_count < 0 || buffer_count > kMostTensors)
     throw std::invalid_argument("no such tensor");
   tensor_count = first_scratch_tensor();
-  for (Index index = 0; index < length(steps); ++index) {
-    const Step& step = steps[index];
+  for (const Step& step : steps) {
     validate_step(step, *this).throw_if_error();
     for (const Index tensor : step.inputs) tensor_count = greater(tensor_count, tensor + 1);
     for (const Index tensor : step.outputs) tensor_count = greater(tensor_count, tensor + 1);
     writer_counts.resize(tensor_count);
     for (const Index tensor : step.outputs) ++writer_counts[tensor];
-    if (!step.sizes.empty()) open_steps.push_back(index);
     byte_entries.insert(byte_entries.end(), step.output_bytes.begin(), step.output_bytes.end());
   }
   writer_counts.resize(tensor_count);
   std::sort(byte_entries.begin(), byte_entries.end());
   byte_entries.erase(std::unique(byte_entries.begin(), byte_entries.end()), byte_entries.end());
+  number_works(*this);
 }
 
 }  // namespace opdock

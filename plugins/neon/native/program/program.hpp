@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/kernel.hpp"
+#include "core/shares.hpp"
 #include "program/formulas.hpp"
 
 namespace opdock {
@@ -52,16 +52,19 @@ class Control {
                      RunState& state) const = 0;
 };
 
-/// One of the two is set.
+/// What a step does at one shape. It has a kernel with its shares, or else a control.
 struct Work {
   std::shared_ptr<const Kernel> kernel;
   std::shared_ptr<const Control> control;
+  std::vector<Share> shares = {};
 };
 
 struct Recipe {
   Index size_count = 0;
   /// From so many sizes. Throws std::invalid_argument if they make no sense.
   std::function<Work(const Index*)> make;
+  /// Recipes with the same key make the same kernel of the same sizes, unless that key is empty.
+  std::string key = {};
 };
 
 /// Operands are numbers of tensors, and sizes are entries in the table.
@@ -75,6 +78,9 @@ struct Step {
   /// The first output, seen as an image.
   Index height = 0;
   Index width = 0;
+  /// The number of its work. The layers of a deep model mostly repeat the same few, so steps with
+  /// the same recipe and sizes share one.
+  Index work = 0;
 };
 
 /// When steps are worth running together, band by band. See chaining.cpp.
@@ -111,8 +117,10 @@ struct Program {
   Index tensor_count = 0;
   /// How many steps write each tensor.
   std::vector<Index> writer_counts;
-  /// The steps whose recipes take sizes.
-  std::vector<Index> open_steps;
+  /// By work, the first step that has it.
+  std::vector<Index> first_steps;
+  /// Each work with each entry that it depends on, in the order of the works.
+  std::vector<std::pair<Index, Index>> dependences;
   /// The distinct entries among the steps' `output_bytes`.
   std::vector<Index> byte_entries;
 };

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "core/scheduler.hpp"
-#include "program/launch.hpp"
-#include "program/scratch.hpp"
+#include "program/arrangement.hpp"
 
 namespace opdock {
 
@@ -35,60 +33,34 @@ class SizedProgram {
  public:
   /// Both throw std::invalid_argument if the sizes make no sense to a kernel.
   SizedProgram(std::shared_ptr<const Program> program, const std::vector<Index>& symbols);
-  /// Configures only the kernels whose sizes change, and moves tensors only if one outgrows its
-  /// room.
+  /// Configures only the kernels whose sizes change, and keeps the arrangement if that admits them.
   void resize(const std::vector<Index>& symbols);
 
   /// The value of an entry of the formulas.
   Index size(Index entry) const { return table_.at(entry); }
-  Index scratch_bytes() const;
-  Index buffer_bytes(Index buffer) const { return needs_.at(buffer).block.bytes; }
+  Index scratch_bytes() const { return arrangement_->scratch_bytes(); }
+  Index buffer_bytes(Index buffer) const { return buffer_needs_.at(buffer).bytes; }
   /// The kernels' rough cost on one core.
   double cycles() const { return cycles_; }
-  const Launches& launches() const { return launches_; }
+  /// In the order in which they run.
+  std::vector<const Work*> launches() const;
 
   /// Throws std::invalid_argument for buffers that the program cannot safely run on.
   void bind(const Buffer& scratch, const std::vector<Buffer>& buffers, Binding& binding) const;
 
  private:
-  /// What the launches ask of one tensor.
-  struct Need {
-    Block block;
-    Index alignment = 1;
-    bool is_written = false;
-  };
-
-  bool has_changed(const std::vector<Index>& entries) const;
-  void find_running_steps();
-  /// Returns whether the step's needs are other than they were.
-  bool configure(Index step);
+  bool has_changed(Index entry) const { return table_[entry] != previous_table_[entry]; }
+  std::vector<const Step*> running_steps() const;
+  std::shared_ptr<const Work> configured(Index number);
   void arrange();
-  void find_upcoming_weights();
-  void find_needs(const Launches& launches);
-  std::vector<Block> scratch_blocks() const;
-  bool still_fits() const;
-  void lay_out(const Launches& unchained);
 
   std::shared_ptr<const Program> program_;
   std::vector<Index> table_, previous_table_, arguments_;
-  /// By step. One that does not run has no launch.
-  std::vector<char> is_running_;
-  std::vector<std::shared_ptr<const Launch>> by_step_;
-  /// By step, where in `launches_` it is, as long as there are no chains.
-  std::vector<Index> positions_;
-  std::vector<std::shared_ptr<const Launch>> chains_;
-  Launches launches_;
-  /// By launch and then by thread.
-  std::vector<const void*> upcoming_weights_;
-
-  std::vector<Need> needs_;
-  /// The room and the place of each tensor in scratch memory.
-  std::vector<Block> rooms_;
-  Packing packing_;
-  Index threads_ = 1;
-  Index workspace_stride_ = 0;
-  Index input_count_ = 0;
-  Index control_count_ = 0;
+  Works works_;
+  /// By work, so that their sum does not have to visit every kernel.
+  std::vector<double> work_cycles_;
+  std::shared_ptr<const Arrangement> arrangement_;
+  std::vector<Need> buffer_needs_;
   double cycles_ = 0;
 };
 

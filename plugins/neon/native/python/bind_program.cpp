@@ -107,11 +107,11 @@ ProgramPointer make_program(const std::vector<Instruction>& formulas,
 
 py::list launches(const SizedProgram& program) {
   py::list described;
-  for (const Launch* launch : program.launches()) {
-    const auto& [kernel, control] = launch->work;
+  for (const Work* work : program.launches()) {
+    const auto& [kernel, control, shares] = *work;
     std::vector<double> cycles;
     if (control) cycles.push_back(control->cycles());
-    for (const Share& share : launch->shares) {
+    for (const Share& share : shares) {
       const Window &first = share.front(), &last = share.back();
       cycles.push_back(
           kernel->cycles({first.rows.hull(last.rows), first.columns.hull(last.columns)}));

@@ -3,6 +3,8 @@
 // The sizes in an argument are its `Index` values: itself, the items of a vector, or the fields of
 // a struct for which `fields_of` is defined. They are numbered in the order in which they come.
 // An open one is read as 0 and its number is noted, so that the recipe can fill it in later.
+//
+// The arguments are also written down as the recipe's key, unless one of them is more than numbers.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -53,6 +55,7 @@ class ArgumentReader {
     } else if constexpr (std::is_same_v<T, std::vector<Index>>) {
       T sizes;
       for (const py::handle size : items_of(argument)) sizes.push_back(read_size(size));
+      key_ += ']';
       return sizes;
     } else if constexpr (kHasFields<T>) {
       T value{};
@@ -65,15 +68,21 @@ class ArgumentReader {
       return value;
     } else {
       static_assert(!std::is_base_of_v<py::handle, T>, "a recipe is followed without the GIL");
-      return converted<T>(argument);
+      T value = converted<T>(argument);
+      if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+        write_down(&value, sizeof value);
+      } else {
+        is_plain_ = false;
+      }
+      return value;
     }
   }
 
   bool has_open_sizes() const { return !open_.empty(); }
 
-  /// `make` takes the fields, and gives the Work.
+  /// `make` takes the fields, and gives the Work. Only a recipe with a `name` can have a key.
   template <class Fields, class Make>
-  OpenRecipe recipe(Fields fields, Make make) const {
+  OpenRecipe recipe(Fields fields, Make make, const std::string& name = {}) const {
     auto filling = [fields = std::move(fields), open = open_, make](const Index* sizes) {
       Fields filled = fields;
       Index number = 0, next = 0;
@@ -84,7 +93,8 @@ class ArgumentReader {
       std::apply([&](auto&... field) { (for_each_size(field, fill), ...); }, filled);
       return std::apply(make, std::move(filled));
     };
-    return {{length(open_), std::move(filling)}, sizes_};
+    return {{length(open_), std::move(filling), is_plain_ && !name.empty() ? name + key_ : ""},
+            sizes_};
   }
 
  private:
@@ -100,10 +110,13 @@ class ArgumentReader {
   /// Throws a TypeError unless it is a sequence, and has `count` items if that is given.
   static py::tuple items_of(py::handle argument, std::size_t count = 0);
   Index read_size(py::handle argument);
+  void write_down(const void* value, std::size_t bytes);
 
   Index count_ = 0;
   std::vector<Index> open_;
   py::list sizes_;
+  std::string key_ = "(";
+  bool is_plain_ = true;
 };
 
 template <class T>
@@ -120,13 +133,13 @@ void def_record(py::module_& module, const char* name, Names... field_names) {
 /// the kernel, or a recipe for it if a size is open.
 template <class ConcreteKernel, class... Fields, class... Names>
 void def_kernel(py::module_& module, const char* name, Names... field_names) {
-  const auto define = [](Argument<Fields>... arguments) -> py::object {
+  const auto define = [own_name = std::string(name)](Argument<Fields>... arguments) -> py::object {
     const auto make = [](Fields... fields) {
       return Work{make_kernel<ConcreteKernel>({std::move(fields)...}), nullptr};
     };
     ArgumentReader reader;
     std::tuple<Fields...> fields{reader.read<Fields>(arguments)...};
-    if (reader.has_open_sizes()) return py::cast(reader.recipe(std::move(fields), make));
+    if (reader.has_open_sizes()) return py::cast(reader.recipe(std::move(fields), make, own_name));
     return py::cast(std::const_pointer_cast<Kernel>(std::apply(make, std::move(fields)).kernel));
   };
   module.def(name, define, py::arg(field_names)...);
