@@ -117,3 +117,23 @@ def test_streams_keep_their_caches_apart_and_start_afresh():
         for stream, own in zip(streams, steps[::-1], strict=True):
             stream.reset()
             stream.run({"tokens": own[0], **empty_state(1)})
+
+
+def test_the_plan_is_that_of_the_latest_token():
+    loaded, steps = decoder(), prompts(1, [3, 1, 5])
+    stream = started(loaded, steps[0])
+    for tokens in steps[1:]:
+        stream.run(tokens)
+        assert loaded.plan.steps[0].type == f"float32[1, {tokens.size}, 2, 8]"
+
+
+def test_a_cache_that_is_also_carried_to_a_plain_input():
+    text = """(float[1,1,1,8] x, float[1,1,P,8] past_k, float[1,1,P,8] past_v, float[1,1,P,8] keys)
+        => (float[1,1,1,8] y, float[1,1,L,8] present_k, float[1,1,L,8] present_v, float sum) {
+        y, present_k, present_v = Attention(x, x, x, "", past_k, past_v)
+        sum = ReduceSum<keepdims = 0>(keys)
+    }"""
+    loaded = opdock.load(model(text, 23).SerializeToString(), FASTEST)
+    stream, x = loaded.stream(CARRY | {"present_k": "keys"}), np.ones((1, 1, 1, 8), np.float32)
+    stream.run(x, x, x, x)
+    assert [stream.run(x)["sum"] for _ in range(3)] == [16, 24, 32]

@@ -78,6 +78,13 @@ def test_rows_are_kept_and_the_table_is_not_copied(runner):
     assert not EMPTY.any()
 
 
+def test_the_plan_is_that_of_the_latest_run():
+    model = opdock.load(with_variable())
+    assert "ScatterNd" in {x.op for x in model.plan.steps}
+    step(model, 1, 5, 5)
+    assert "ScatterNd" not in {x.op for x in model.plan.steps}
+
+
 def test_a_failed_run_puts_the_rows_back(runner):
     step(runner, 1, 5, 5)
     with pytest.raises(opdock.InputError, match="index"):

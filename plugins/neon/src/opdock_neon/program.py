@@ -1,6 +1,5 @@
 """From steps to one native call, which is described once and resized for each shape."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -71,7 +70,8 @@ class Program(opdock.Kernel):
 
     def resized(self, value_of: Callable[[int], int]) -> Self:
         values = [saturated(value_of(symbol)) for symbol in self._symbols]
-        kernel, latest = copy.copy(self), self.sized
+        kernel, latest = object.__new__(type(self)), self.sized
+        vars(kernel).update(vars(self))  # copy.copy is slow, and this is done for every token
         sized = latest.resized(values) if latest else _native.SizedProgram(self._native, values)
         self.sized = kernel.sized = sized
         kernel.scratch_bytes = sized.scratch_bytes

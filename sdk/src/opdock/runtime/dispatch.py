@@ -40,6 +40,10 @@ class Dispatcher:
     def routines(self) -> Sequence[Entry]:
         return self._routines
 
+    def note_latest(self, routine: Routine, pending: str | None = None) -> None:
+        """For a routine that has been planned or run some other way than by `run`."""
+        self.latest, self.pending, self._short_way = routine, pending, []
+
     def run_again(self, given: Sequence[Any]) -> list[Array] | None:
         """The results, if the latest run's frame can take these arguments just as they are."""
         frames = self._short_way
@@ -80,11 +84,11 @@ class Dispatcher:
             for pattern, routine in self._routines:
                 with suppress(GuardError):
                     routine.plan_ahead(pattern.sizes_of(arrays))
-                    self.latest, self.pending, self._short_way = routine, None, []
+                    self.note_latest(routine)
                     return _shapes(routine.graph, pattern.sizes_of(arrays))
             lowered, (pattern, routine) = self._lower(arrays, has_values=False)
             routine.plan_ahead(pattern.sizes_of(arrays))
-            self.latest, self.pending, self._short_way = routine, lowered.pending, []
+            self.note_latest(routine, lowered.pending)
             if lowered.pending:
                 return [None] * self.output_count
             return _shapes(routine.graph, pattern.sizes_of(arrays))

@@ -29,7 +29,7 @@ from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.locks import ForkSafeLock
 from opdock.runtime.observer import Observer
 from opdock.runtime.routine import Planning, Routine
-from opdock.runtime.state import LEAST_OVERWRITTEN_BYTES, State
+from opdock.runtime.state import State, is_worth_overwriting
 from opdock.settings import Settings
 
 if TYPE_CHECKING:
@@ -118,9 +118,8 @@ class LoadedModel:
         dispatcher = dispatcher or self._dispatcher(tensors, observer)
         try:
             if not signature.state:
-                caches = state and state.caches
-                if caches and (results := caches.run(dispatcher, given, tensors)):
-                    return results
+                if state and state.caches:
+                    return state.caches.run(dispatcher, given, tensors)
                 if observer is None and (results := dispatcher.run_again(given)):
                     return results
                 arrays = given if is_checked else checked_inputs(signature.inputs, given)
@@ -129,10 +128,10 @@ class LoadedModel:
             with state.lock.current:
                 variables = state.variables or self._start(state)
                 before = [*map(variables.__getitem__, names)]
-                is_short = observer is None and not state.has_large_variables
+                is_short = observer is None and not state.large_variables
                 if not (is_short and (results := dispatcher.run_again((*given, *before)))):
                     arrays = given if is_checked else checked_inputs(signature.inputs, given)
-                    results = _run_on(dispatcher, arrays, before, state, observer)
+                    results = _run_on(dispatcher, arrays, names, state, observer)
                 for name in reversed(names):
                     variables[name] = results.pop()
             return results
@@ -155,8 +154,7 @@ class LoadedModel:
 
     def _start(self, state: State) -> dict[str, Array]:
         state.variables = self.first_values()
-        sizes = (array.nbytes for array in state.variables.values())
-        state.has_large_variables = max(sizes, default=0) >= LEAST_OVERWRITTEN_BYTES
+        state.large_variables = {k for k, x in state.variables.items() if is_worth_overwriting(x)}
         return state.variables
 
     def first_values(self) -> dict[str, Array]:
@@ -255,18 +253,19 @@ class LoadedModel:
 def _run_on(
     dispatcher: Dispatcher,
     inputs: Sequence[Array],
-    variables: Sequence[Array],
+    variables: Sequence[str],
     state: State,
     observer: Observer | None,
 ) -> list[Array]:
     """The variables come last, among the inputs and among the outputs."""
-    arrays = [*inputs, *variables]
-    if state.has_large_variables and state.may_overwrite and observer is None:
+    arrays = [*inputs, *map(state.variables.__getitem__, variables)]
+    if state.large_variables and state.may_overwrite and observer is None:
         from opdock.runtime.overwrites import run_in_place
 
         first = dispatcher.output_count - len(variables)
-        carried = [(len(inputs) + at, first + at) for at in range(len(variables))]
-        if results := run_in_place(dispatcher, arrays, carried):
+        positions = [at for at, name in enumerate(variables) if name in state.large_variables]
+        large = tuple((len(inputs) + at, first + at) for at in positions)
+        if large and (results := run_in_place(dispatcher, arrays, large)):
             return results
     return dispatcher.run(arrays, observer)
 

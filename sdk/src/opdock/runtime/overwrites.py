@@ -6,7 +6,7 @@ to its stream, however, so if nothing else reads the old value, the core writes 
 between two sections. It keeps the rows that were there, and puts them back if the run fails.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -20,25 +20,25 @@ from opdock.ops.indexing import Overwrite
 from opdock.runtime.control import ControlFlow
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.routine import Routine, Run, Sizes
-from opdock.runtime.state import LEAST_OVERWRITTEN_BYTES
 
 Carried: TypeAlias = tuple[tuple[int, int], ...]
 """The position of each input that is state, and that of the output which it comes from."""
 
 
 def run_in_place(
-    dispatcher: Dispatcher, arrays: Sequence[Array], carried: Iterable[tuple[int, int]]
+    dispatcher: Dispatcher, arrays: Sequence[Array], large: Carried
 ) -> list[Array] | None:
-    """The outputs, or `None` if no graph that scatters into large state serves these inputs."""
-    large = tuple(pair for pair in carried if arrays[pair[0]].nbytes >= LEAST_OVERWRITTEN_BYTES)
+    """The outputs, or `None` if no graph that scatters into `large` serves these inputs."""
     key = Overwrite, large
-    for pattern, routine in dispatcher.routines if large else ():
+    for pattern, routine in dispatcher.routines:
         adapted: _Overwriting | None = routine.adapted.get(key)
         if adapted is None:
             adapted = routine.adapted.setdefault(key, _Overwriting(routine, large))
         if adapted.sources:
             with suppress(GuardError):
-                return adapted.run(arrays, pattern.sizes_of(arrays))
+                results = adapted.run(arrays, pattern.sizes_of(arrays))
+                dispatcher.note_latest(adapted.routine)
+                return results
     return None
 
 
@@ -62,7 +62,7 @@ class _Overwriting:
         )
         outputs = tuple(y for at, y in enumerate(graph.outputs) if at not in self.sources)
         self._output_count = len(graph.outputs)
-        self._routine = Routine(replace(graph, nodes=nodes, outputs=outputs), routine.planning)
+        self.routine = Routine(replace(graph, nodes=nodes, outputs=outputs), routine.planning)
 
     def run(self, arrays: Sequence[Array], sizes: Sizes) -> list[Array]:
         replaced: list[tuple[Array, tuple[Array, ...], Array]] = []
@@ -76,9 +76,9 @@ class _Overwriting:
             x[index] = updates
             return x
 
-        run = Run(ControlFlow(self._routine.planning.compiler.limits), overwrite=overwrite)
+        run = Run(ControlFlow(self.routine.planning.compiler.limits), overwrite=overwrite)
         try:
-            results = iter(self._routine.run(arrays, sizes, run))
+            results = iter(self.routine.run(arrays, sizes, run))
         except BaseException:
             for x, index, rows in reversed(replaced):
                 x[index] = rows

@@ -1,6 +1,8 @@
 """The inputs that a graph is made for: their types, their fixed sizes and their symbols."""
 
-from collections.abc import Container, Sequence
+import copy
+from collections.abc import Container, Iterable, Sequence
+from typing import Self
 
 from opdock.formats.source import Signature, SourceGraph
 from opdock.ir import Array, Operand
@@ -42,10 +44,23 @@ class Pattern:
             self.inputs.append(
                 Operand(name, tuple(shape), array.dtype, source.quantization.get(name))
             )
+        self._index()
+
+    def _index(self) -> None:
         self._types = [(x.dtype, x.rank) for x in self.inputs]
         self._places = [(at, axis) for at, x in enumerate(self.inputs) for axis in range(x.rank)]
         self._sizes = [symbol_of(size) or size for x in self.inputs for size in x.shape]
-        self._first_places = {symbol: self._sizes.index(symbol) for symbol in symbols.values()}
+        self._first_places: dict[Symbol, int] = {}
+        for place, size in enumerate(self._sizes):
+            if isinstance(size, Symbol):
+                self._first_places.setdefault(size, place)
+
+    def part(self, positions: Iterable[int]) -> Self:
+        """The pattern of only these inputs."""
+        part = copy.copy(self)
+        part.inputs = [self.inputs[position] for position in positions]
+        part._index()
+        return part
 
     def sizes_of(self, arrays: Sequence[Array]) -> dict[Symbol, int]:
         """The symbols' values. Raises `GuardError` for arrays that do not fit."""

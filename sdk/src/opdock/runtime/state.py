@@ -8,8 +8,10 @@ from opdock.runtime.locks import ForkSafeLock
 if TYPE_CHECKING:
     from opdock.runtime.kv_cache import KvCaches
 
-LEAST_OVERWRITTEN_BYTES = 2 << 20
-"""Copying less takes no longer than cutting a program in two, as `overwrites.py` does."""
+
+def is_worth_overwriting(state: Array) -> bool:
+    """Copying less takes no longer than cutting a program in two, as `overwrites.py` does."""
+    return state.nbytes >= 2 << 20
 
 
 class State:
@@ -21,7 +23,8 @@ class State:
         """Empty while they are as at load."""
         self.may_overwrite = True
         """False if someone needs the arrays that a run started from."""
-        self.has_large_variables = False
+        self.large_variables: set[str] = set()
+        """Those that are worth overwriting."""
         self.caches: KvCaches | None = None
         """Present once the stream carries something."""
 
