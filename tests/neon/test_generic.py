@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opdock
-from opdock import Quantization, ops
+from opdock import ops
 from opdock.testing import load_graph
 from opdock_neon import _native
 from support.arrays import noise
@@ -293,15 +293,6 @@ def test_every_float16_and_every_tie_between_two():
         model = load_graph(lambda g, x, to=dtype: g.add(ops.Cast(np.dtype(to)), x), [x], ["neon"])
         (y,) = model.run(x).values()
         np.testing.assert_array_equal(y, x.astype(dtype), strict=True)
-
-
-@pytest.mark.parametrize(("dtype", "zero_point"), [(np.int16, -5), (np.uint16, 40000)])
-def test_quantizing_to_16_bits_saturates_and_rounds_ties_to_even(dtype, zero_point):
-    sizes = np.float32([0, 0.125, 0.375, 8191.9, 2**20, 2**22, 3e6, 2**31, 1e38, np.inf, np.nan])
-    x, steps = np.append(sizes, -sizes), Quantization(0.25, zero_point)
-    model = load_graph(lambda g, x: g.add(ops.Quantize(np.dtype(dtype), steps), x), [x], ["neon"])
-    (y,) = model.run(x).values()
-    np.testing.assert_array_equal(y, steps.quantize(x, dtype), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def check_quantized(build, inputs, threads=1, slack=1, steps=None):
         TensorSpec(
             f"x{at}", x.shape, x.dtype, steps or steps_of(x.dtype, 0.02 + at / 100, 120 - 20 * at)
         )
-        if x.itemsize == 1
+        if x.itemsize <= 2
         else x
         for at, x in enumerate(inputs)
     ]

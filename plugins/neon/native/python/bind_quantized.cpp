@@ -96,6 +96,9 @@ void bind_quantized(py::module_& module) {
   py::class_<Encoding>(module, "Encoding")
       .def(py::init(&make_encoding), py::arg("scale"), py::arg("zero_point"), py::arg("is_signed"),
            py::arg("low"), py::arg("high"));
+  py::class_<WideEncoding>(module, "WideEncoding")
+      .def(py::init(&make_wide_encoding), py::arg("scale"), py::arg("zero_point"),
+           py::arg("is_signed"));
   module.def("integer_lanes", [] { return quantized_conv_microkernels().lanes; });
   module.def("multiplies_signed_values",
              [] { return quantized_conv_microkernels().signed_values; });
@@ -104,6 +107,10 @@ void bind_quantized(py::module_& module) {
 
   def_kernel<QuantizeKernel, ImageShape, Encoding>(module, "quantize", "shape", "output");
   def_kernel<DequantizeKernel, ImageShape, Encoding>(module, "dequantize", "shape", "input");
+  def_kernel<WideQuantizeKernel, ImageShape, WideEncoding>(module, "quantize_wide", "shape",
+                                                           "output");
+  def_kernel<WideDequantizeKernel, ImageShape, WideEncoding>(module, "dequantize_wide", "shape",
+                                                             "input");
   def_kernel<LookUpKernel, ImageShape, std::string>(module, "look_up", "shape", "table");
   def_kernel<QuantizedBinaryKernel, BinaryOp, Indices, Indices, Index, Encoding, Encoding,
              Encoding>(module, "quantized_binary", "op", "a_shape", "b_shape", "rows", "a", "b",

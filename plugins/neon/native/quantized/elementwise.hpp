@@ -62,6 +62,23 @@ class DequantizeKernel final : public MapKernel<std::uint8_t, float, Encoding> {
   }
 };
 
+/// The same two for 16 bits.
+class WideQuantizeKernel final : public MapKernel<float, std::uint16_t, WideEncoding> {
+  const char* name() const override { return "quantize_wide"; }
+  void map(const WideEncoding& to, const float* input, Index count,
+           std::uint16_t* output) const override {
+    micro_->quantize_wide(input, count, to, output);
+  }
+};
+
+class WideDequantizeKernel final : public MapKernel<std::uint16_t, float, WideEncoding> {
+  const char* name() const override { return "dequantize_wide"; }
+  void map(const WideEncoding& from, const std::uint16_t* input, Index count,
+           float* output) const override {
+    micro_->dequantize_wide(input, count, from, output);
+  }
+};
+
 /// Any function of one byte, given as its 256 results.
 class LookUpKernel final : public MapKernel<std::uint8_t, std::uint8_t, std::string> {
  public:

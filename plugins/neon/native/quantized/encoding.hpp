@@ -18,6 +18,14 @@ inline Encoding make_encoding(float scale, int zero_point, bool is_signed, int l
           repeated(high - least)};
 }
 
+inline WideEncoding make_wide_encoding(float scale, int zero_point, bool is_signed) {
+  const int least = is_signed ? INT16_MIN : 0;
+  if (zero_point < least || zero_point > least + UINT16_MAX) {
+    throw std::invalid_argument("the zero point does not fit 16 bits");
+  }
+  return {scale, zero_point - least, -least};
+}
+
 /// The stored byte that stands for zero.
 inline std::uint8_t stored_zero(const Encoding& encoding) {
   return static_cast<std::uint8_t>(encoding.zero_point) ^ encoding.flip;

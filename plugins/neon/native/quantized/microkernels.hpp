@@ -1,4 +1,4 @@
-// The micro-kernels for 8-bit tensors, other than convolutions: one table for each instruction set.
+// The micro-kernels for quantized tensors, other than convolutions: a table for each set.
 // No micro-kernel touches memory outside a caller's operands.
 #pragma once
 
@@ -18,6 +18,13 @@ struct Encoding {
   /// What results are clamped to.
   std::uint32_t low;
   std::uint32_t high;
+};
+
+/// The same for 16 bits, whose unsigned values are counted from -32768 if the tensor is int16.
+struct WideEncoding {
+  float scale;
+  std::int32_t zero_point;
+  std::int32_t flip;
 };
 
 struct BinaryEncodings {
@@ -40,6 +47,10 @@ struct QuantizedMicrokernels {
 
   void (*quantize)(const float* input, Index count, const Encoding&, std::uint8_t* output);
   void (*dequantize)(const std::uint8_t* input, Index count, const Encoding&, float* output);
+  void (*quantize_wide)(const float* input, Index count, const WideEncoding&,
+                        std::uint16_t* output);
+  void (*dequantize_wide)(const std::uint16_t* input, Index count, const WideEncoding&,
+                          float* output);
   void (*look_up)(const std::uint8_t* table, const std::uint8_t* input, Index count,
                   std::uint8_t* output);
   void (*binary)(BinaryOp, const BinaryRuns<std::uint8_t>&, const BinaryEncodings&,

@@ -29,6 +29,8 @@ _FAMILIES = {
     "control": "If While",
     "float32.recurrent": "Gru HybridLstm HybridRnn Lstm Rnn",
     "quantized.lstm": "Lstm",
+    "quantized.wide": "",
+    "quantized.wide_layers": "",
     "generic.random": "Random",
     "generic.trees": "TreeEnsemble",
 }

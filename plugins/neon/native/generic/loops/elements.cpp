@@ -130,10 +130,6 @@ T choose(Bool condition, T a, T b) {
 }  // namespace
 
 ElementLoop function_loop(const std::string& op, const std::string& type) {
-  if (op == "Quantize" && type == "int16") return loop<quantized<std::int16_t>>(kConversion);
-  if (op == "Quantize" && type == "uint16") return loop<quantized<std::uint16_t>>(kConversion);
-  if (op == "Dequantize" && type == "int16") return loop<dequantized<std::int16_t>>();
-  if (op == "Dequantize" && type == "uint16") return loop<dequantized<std::uint16_t>>();
   return with_type(type, [&](auto zero) { return number_loop<decltype(zero)>(op); });
 }
 

@@ -1,9 +1,8 @@
-// Conversions between float32 and the 16-bit types, with no branch, so that they vectorize.
+// Conversions between float32 and float16, with no branch, so that they vectorize.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
-#include <limits>
 
 namespace opdock::scalars {
 
@@ -32,24 +31,6 @@ inline std::uint16_t to_half(float x) {
   const std::uint32_t is_subnormal = 0U - (size < 0x38800000U);
   return static_cast<std::uint16_t>((bits >> 16 & 0x8000U) | (subnormal & is_subnormal) |
                                     (large & ~is_subnormal));
-}
-
-template <class T>
-float dequantized(T stored, float scale, std::int32_t zero_point) {
-  return static_cast<float>(stored - zero_point) * scale;
-}
-
-/// As `Quantization.quantize`.
-template <class T>
-T quantized(float x, float scale, std::int32_t zero_point) {
-  // A sum with this has a whole number as its last bits. Those of larger sums still saturate.
-  constexpr float kRounder = 0x1.8p23f;
-  constexpr std::int32_t kLeast = std::numeric_limits<T>::min();
-  constexpr std::int32_t kMost = std::numeric_limits<T>::max();
-  const auto sum = same_bits<std::int32_t>(x / scale + kRounder);
-  const std::int32_t steps = (sum < 0 ? 0 : sum) - same_bits<std::int32_t>(kRounder);
-  const std::int32_t stored = ((sum & 0x7fffffff) > 0x7f800000 ? 0 : steps) + zero_point;
-  return static_cast<T>(stored < kLeast ? kLeast : stored > kMost ? kMost : stored);
 }
 
 }  // namespace opdock::scalars

@@ -1,5 +1,6 @@
 #include "quantized/micro/elementwise.hpp"
 #include "quantized/micro/pool.hpp"
+#include "quantized/micro/wide.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -8,6 +9,8 @@ constexpr QuantizedMicrokernels make_table() {
   table.lanes = kLanes;
   table.quantize = quantize;
   table.dequantize = dequantize;
+  table.quantize_wide = quantize_wide;
+  table.dequantize_wide = dequantize_wide;
   table.look_up = look_up_all;
   table.binary = quantized_binary;
   table.weighted_sum = weighted_sum;

@@ -44,6 +44,7 @@ _BINARY = {
     "SquaredDifference": BinaryOp.squared_difference,
     "Sub": BinaryOp.subtract,
 }
+BINARY_OPS = tuple(_BINARY)
 
 
 @backend.kernel(*UNARY_OPS, dtypes=["float32"])

@@ -8,7 +8,7 @@ from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.float32 import elementwise as floats
 from opdock_neon.generic.elementwise import COMPARISONS
-from opdock_neon.generic.loops import applying, casting, looping, retyped, scalar
+from opdock_neon.generic.loops import applying, casting, retyped, scalar
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
@@ -24,7 +24,7 @@ from opdock_neon.quantized.encoding import (
     through_floats,
     with_real_inputs,
 )
-from opdock_neon.steps import Step, constant
+from opdock_neon.steps import Step
 
 
 def _from_floats(node: Node[Any]) -> bool:
@@ -41,24 +41,6 @@ class Quantize(ByteKernel):
 class Dequantize(ByteKernel):
     def steps(self) -> list[Step]:
         return [dequantizing(self.node.inputs[0], self.node.outputs[0])]
-
-
-def _has_floats(node: Node[Any]) -> bool:
-    return "float32" in (node.inputs[0].type_name, node.outputs[0].type_name)
-
-
-@backend.kernel("Dequantize", "Quantize", dtypes=["float32", "qint16", "quint16"], when=_has_floats)
-class WideConversion(NodeKernel):
-    """Between float32 and 16 bits, as around each layer of a model that is quantized for an NPU."""
-
-    refusal = staticmethod(per_tensor_refusal)
-
-    def steps(self) -> list[Step]:
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        stored = result if self.node.op == "Quantize" else x
-        scale, zero_point = parameters(stored).scale, parameters(stored).zero_point
-        terms = constant(np.array(scale, np.float32)), constant(np.array(zero_point, np.int32))
-        return [looping(_native.ElementLoop(self.node.op, stored.dtype.name), (x, *terms), result)]
 
 
 def _from_sums(node: Node[Any]) -> bool:

@@ -12,6 +12,7 @@ from opdock_neon.kernel import NodeKernel
 from opdock_neon.steps import Step, constant, image_shape
 
 BYTE_TYPES = ("qint8", "quint8")
+WIDE_TYPES = ("qint16", "quint16")
 _UNBOUNDED = ops.Activation()
 
 
@@ -33,6 +34,10 @@ def output_encoding(node: Node[Any]) -> _native.Encoding:
     return encoding(node.outputs[0], getattr(node.attrs, "activation", _UNBOUNDED))
 
 
+def has_wide_activations(node: Node[Any]) -> bool:
+    return any(x.type_name in WIDE_TYPES for x in (*node.variable_inputs, *node.outputs))
+
+
 def per_tensor_refusal(node: Node[Any]) -> str | None:
     for operand in (*node.variable_inputs, *node.outputs):
         if operand.quantization is not None and operand.quantization.axis is not None:
@@ -47,12 +52,23 @@ class ByteKernel(NodeKernel):
     refusal = staticmethod(per_tensor_refusal)
 
 
+def _wide_encoding(operand: Operand) -> _native.WideEncoding:
+    steps = parameters(operand)
+    return _native.WideEncoding(steps.scale, steps.zero_point, operand.dtype.kind == "i")
+
+
 def quantizing(x: Operand, result: Operand) -> Step:
-    return Step(_native.quantize(image_shape(x.shape), encoding(result)), (x,), result)
+    shape = image_shape(x.shape)
+    if result.dtype.itemsize == 2:
+        return Step(_native.quantize_wide(shape, _wide_encoding(result)), (x,), result)
+    return Step(_native.quantize(shape, encoding(result)), (x,), result)
 
 
 def dequantizing(x: Operand, result: Operand) -> Step:
-    return Step(_native.dequantize(image_shape(x.shape), encoding(x)), (x,), result)
+    shape = image_shape(x.shape)
+    if x.dtype.itemsize == 2:
+        return Step(_native.dequantize_wide(shape, _wide_encoding(x)), (x,), result)
+    return Step(_native.dequantize(shape, encoding(x)), (x,), result)
 
 
 def with_real_inputs(node: Node[Any]) -> tuple[list[Step], Node[Any]]:
