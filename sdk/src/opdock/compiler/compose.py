@@ -18,7 +18,7 @@ from opdock.compiler.place import offer
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.ir import Axes, Layout, Operand, Shape, UniqueNames, inverse, moves_elements, permuted
 from opdock.ir.sizes import quotient, same
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 
 class _Axis(NamedTuple):
@@ -73,8 +73,9 @@ def compose_moves(graph: PlacedGraph) -> PlacedGraph:
         return substitutes.get(operand.name, operand)
 
     for step in graph.steps:
-        if (node := step.node.with_inputs(substitute)) is not step.node:
-            step = replace(step, node=node)
+        node = step.node.with_inputs(substitute) if substitutes else step.node
+        if node is not step.node:
+            step = changed(step, node=node)
         shortcut = None
         if _only_rearranges(step):
             (x,), (y,) = node.inputs, node.outputs
@@ -92,7 +93,7 @@ def compose_moves(graph: PlacedGraph) -> PlacedGraph:
 
 
 def _only_rearranges(step: Step) -> bool:
-    is_move = isinstance(step.node.attrs, ops.Reshape | ops.Transpose | ops.Permute)
+    is_move = isinstance(step.node.attrs, (ops.Reshape, ops.Transpose, ops.Permute))
     return is_move and step.node.inputs[0].data is None and not step.crosses_memory
 
 

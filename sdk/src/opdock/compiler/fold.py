@@ -1,7 +1,7 @@
 """Constant folding, on the reference backend."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,15 @@ def fold(backends: Backends, constants: Constants, node: Node[Any]) -> Sequence[
     if isinstance(entry, str):
         return None
 
-    @cache
-    def evaluate() -> list[Array]:
-        back = local.layout.axes_to(node.layout)
-        outputs = _run(entry.kernel, local.with_inputs(constants.in_order), reference.context)
-        return [y.transpose(back) if y.ndim == 4 else y for y in outputs]
+    results: list[Array] = []
 
     def output(position: int, *sources: Array) -> Array:
-        return evaluate()[position]
+        if not results:
+            results.extend(
+                _run(entry.kernel, local.with_inputs(constants.in_order), reference.context)
+            )
+        y = results[position]
+        return y.transpose(local.layout.axes_to(node.layout)) if y.ndim == 4 else y
 
     sources = [x.data for x in node.inputs if x is not None]
     recipe = (node.attrs, *(x and x.quantization for x in (*node.inputs, *node.outputs)))

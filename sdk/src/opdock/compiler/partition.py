@@ -51,8 +51,9 @@ def partition(
     inputs: list[dict[str, Operand]] = [{} for _ in stretches]
     for number, steps in enumerate(stretches):
         for step in steps:
-            outside = [x for x in step.node.variable_inputs if stretch_of.get(x.name) != number]
-            inputs[number] |= {x.name: x for x in outside}
+            for x in step.node.variable_inputs:
+                if stretch_of.get(x.name) != number:
+                    inputs[number][x.name] = x
     exposed = {y.name for y in graph.outputs}.union(*inputs)
     return [
         PlacedPartition(
@@ -72,6 +73,9 @@ def sources_of(steps: Sequence[Step]) -> list[set[int]]:
 
 def _stretches(steps: Sequence[Step], groups: Mapping[Step, Hashable]) -> list[list[Step]]:
     """Stay with an owner while it has a step that is ready, and then go to the most urgent."""
+    backends = {step.backend for step in steps}
+    if len(backends) == 1 and not groups and not steps[0].backend.is_apart:
+        return [list(steps)]
     waiting_for = sources_of(steps)
     times = _times(steps, waiting_for)
     owners = [

@@ -20,6 +20,7 @@ from opdock.ir import (
     PermuteFactor,
     moves_elements,
 )
+from opdock.records import changed
 
 _factor = cache(PermuteFactor)
 
@@ -64,7 +65,7 @@ class _Router:
     def append(self, step: Step) -> None:
         backend, layout = step.backend.id, step.node.layout
         node = step.node.with_inputs(lambda operand: self.use(operand, backend, layout))
-        self.steps.append(step if node is step.node else replace(step, node=node))
+        self.steps.append(step if node is step.node else changed(step, node=node))
         for operand in node.outputs:
             self.define(operand, backend, layout)
 

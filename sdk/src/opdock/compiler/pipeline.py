@@ -144,7 +144,7 @@ class Compiler:
                     for symbol in sizes if placer.declined else ():
                         int(size_of(symbol))  # at other sizes, a compiler may not decline
                 outline.declined = {**placer.declined, **selection.dropped}
-                schedule = outline.at(Evaluation(sizes))
+                schedule = outline.at_checked_sizes(Evaluation(sizes))
             except DeclinedError as error:
                 reasons = {(x.backend.id, x.node.name): why for x, why in error.reasons.items()}
                 if reasons.keys() <= placer.declined.keys():
@@ -153,8 +153,6 @@ class Compiler:
                     raise BackendError(problem) from None
                 placer = replace(placer, declined={**placer.declined, **reasons})
                 continue
-            if schedule is None:
-                raise BackendError("a backend gave two answers to whether it takes one node")
             outline.guards, outline.verdicts = decided.guards, selection.verdicts
             steps = sum(len(task.placed) for task in schedule.tasks)
             log(__name__, "debug", "planned %d steps in %d tasks", steps, len(schedule.tasks))

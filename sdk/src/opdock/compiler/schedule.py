@@ -11,6 +11,7 @@ from opdock.compiler.select import Verdict, ask, kept_of
 from opdock.compiler.sole_task import SoleCall, SoleTask
 from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
+from opdock.errors import BackendError
 from opdock.ir import Graph, Limits, Operand
 from opdock.ir.sizes import Evaluation, Guard, Values
 from opdock.records import cached_property, dataclass
@@ -135,6 +136,12 @@ class Outline:
             sum(y.nbytes for y in outputs if not y.is_open),
         )
         return Schedule(inputs, tuple(tasks), outputs, memory, self._partitions, self.declined)
+
+    def at_checked_sizes(self, evaluation: Evaluation) -> Schedule:
+        """For a shape at which the backends have already said that they take their nodes."""
+        if (schedule := self.at(evaluation)) is None:
+            raise BackendError("a backend gave two answers to whether it takes one node")
+        return schedule
 
     def _holds(self, evaluation: Evaluation) -> bool:
         """Whether what was decided about the nodes' places would be decided again."""

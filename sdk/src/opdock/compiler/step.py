@@ -11,7 +11,7 @@ from opdock.compiler.backends import ActiveBackend
 from opdock.ir import HOST, Layout, Node, Operand, UniqueNames
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute, Reshape
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 if TYPE_CHECKING:
     from opdock.compiler.tasks import Task
@@ -42,7 +42,7 @@ class Step:
 
     def at(self, evaluation: Evaluation) -> "Step":
         node = self.node.at(evaluation)
-        return self if node is self.node else replace(self, node=node)
+        return self if node is self.node else changed(self, node=node)
 
     @property
     def input_memory(self) -> str:
@@ -84,7 +84,7 @@ class PlacedGraph:
         names = {operand.name for operand in outputs}
         kept = []
         for step in reversed(list(steps)):
-            if any(operand.name in names for operand in step.node.outputs):
+            if not names.isdisjoint([operand.name for operand in step.node.outputs]):
                 kept.append(step)
-                names.update(operand.name for operand in step.node.variable_inputs)
+                names.update([operand.name for operand in step.node.variable_inputs])
         return replace(self, steps=tuple(reversed(kept)), outputs=outputs)

@@ -46,26 +46,26 @@ class Writer:
     # with `values` and `number`, and each other value of it takes another plan.
 
     def integers(self, x: Operand) -> list[int]:
-        require(x.dtype.kind in "iu", f"axes and sizes must be integers, not {x}")
+        require(x.dtype.kind in "iu", "axes and sizes must be integers, not {}", x)
         return list(self.builder.sizes(x).flat) if x.size else []
 
     def integer(self, x: Operand) -> int:
-        require(x.size == 1, f"{x} must be a single value")
+        require(x.size == 1, "{} must be a single value", x)
         return self.integers(x)[0]
 
     def values(self, x: Operand) -> Array:
-        require(x.dtype.kind != "c", f"{x} must be real")
+        require(x.dtype.kind != "c", "{} must be real", x)
         return self.builder.value(x)
 
     def number(self, x: Operand) -> Any:
-        require(x.size == 1, f"{x} must be a single value")
+        require(x.size == 1, "{} must be a single value", x)
         return self.values(x).item()
 
     # Staying within the limits.
 
     def reserve(self, shape: Sequence[int], dtype: Any = np.float64) -> None:
         """Call before making a NumPy array whose shape the file chooses."""
-        require(none_negative(shape), f"the shape {list(shape)} has a negative size")
+        require(none_negative(shape), "the shape {} has a negative size", list(shape))
         nbytes = np.dtype(dtype).itemsize * math.prod(filter(None, shape))
         self.builder.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
         self.builder.reserve(nbytes)
@@ -175,7 +175,7 @@ class Writer:
 
     def _whole_number(self, x: Operand) -> int | None:
         """An integer's value, or that of a float that is known to be a small integer."""
-        require(x.size == 1, f"{x} must be a single value")
+        require(x.size == 1, "{} must be a single value", x)
         if x.dtype.kind != "f":
             return self.integer(x)
         if x.data is not None:
@@ -208,7 +208,9 @@ class Writer:
 
     def squeeze(self, x: Operand, *axes: int) -> Operand:
         dropped = {checked_axis(axis, x.rank) for axis in axes}
-        require(all(x.shape[axis] == 1 for axis in dropped), f"cannot drop {list(axes)} from {x}")
+        require(
+            all(x.shape[axis] == 1 for axis in dropped), "cannot drop {} from {}", list(axes), x
+        )
         return self.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
 
     def move_axis(self, x: Operand, source: int, destination: int) -> Operand:

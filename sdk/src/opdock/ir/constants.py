@@ -68,8 +68,10 @@ class Constants:
         result = derivation.result()
         if result is None:
             # Views keep only the memory's owner alive, so that is what the result must be.
-            if not owns_mapping(result := compute(*sources)):
-                result = np.require(result, requirements=["C", "ALIGNED", "OWNDATA"])
+            result = np.asarray(compute(*sources))
+            is_owner = result.flags.owndata and result.flags.c_contiguous and result.flags.aligned
+            if not is_owner and not owns_mapping(result):
+                result = result.copy()
             if any(result is source for source in sources):
                 return result
             result.flags.writeable = False

@@ -27,10 +27,11 @@ class Uses:
 
     def private_writer(self, x: Operand) -> Node[Any] | None:
         """The node that gives `x`, if `x` is read only once, so that its reader may absorb it."""
-        return self.writer(x) if self.count(x) == 1 else None
+        return self._writers.get(x.name) if self._counts.get(x.name) == 1 else None
 
     def _note(self, node: Node[Any]) -> None:
+        counts = self._counts
         for x in node.variable_inputs:
-            self._counts[x.name] += 1
+            counts[x.name] = counts.get(x.name, 0) + 1  # a Counter's default costs a call
         for y in node.outputs:
             self._writers[y.name] = node

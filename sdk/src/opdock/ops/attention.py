@@ -48,24 +48,26 @@ class Attention(Operator):
     ) -> Operand:
         for role, x in ("queries", queries), ("keys", keys), ("values", values):
             require_rank(x, 4, role)
-        require(queries.dtype.kind == "f", f"the queries must be floating-point, not {queries}")
+        require(queries.dtype.kind == "f", "the queries must be floating-point, not {}", queries)
         require_same_type(queries, keys, values, *filter(None, [mask]))
         (batch, heads, positions, depth), (_, key_heads, length, _) = queries.shape, keys.shape
-        require(heads and key_heads, f"the queries {queries} and the keys {keys} must have heads")
-        fits = keys.shape == (batch, key_heads, length, depth) and not heads % key_heads
-        require(fits, f"the keys {keys} do not fit the queries {queries}")
         require(
-            values.shape[:3] == keys.shape[:3], f"the values {values} do not fit the keys {keys}"
+            heads and key_heads, "the queries {} and the keys {} must have heads", queries, keys
+        )
+        fits = keys.shape == (batch, key_heads, length, depth) and not heads % key_heads
+        require(fits, "the keys {} do not fit the queries {}", keys, queries)
+        require(
+            values.shape[:3] == keys.shape[:3], "the values {} do not fit the keys {}", values, keys
         )
         if mask is not None:
             scores = batch, heads, positions, length
-            require(_broadcasts_to(mask.shape, scores), f"the mask {mask} does not fit the scores")
+            require(_broadcasts_to(mask.shape, scores), "the mask {} does not fit the scores", mask)
         if starts is not None:
             fits = starts.type_name == "int32" and starts.shape == (batch,)
-            require(fits, f"the starts must be an int32 for each of the batch, not {starts}")
+            require(fits, "the starts must be an int32 for each of the batch, not {}", starts)
         for reach in self.keys_before, self.keys_after:
-            require(0 <= (reach or 0) <= _WIDEST_WINDOW, f"a window cannot reach {reach} keys")
-        require(0 <= self.soft_cap < math.inf, f"the soft cap cannot be {self.soft_cap}")
+            require(0 <= (reach or 0) <= _WIDEST_WINDOW, "a window cannot reach {} keys", reach)
+        require(0 <= self.soft_cap < math.inf, "the soft cap cannot be {}", self.soft_cap)
         return queries.result((batch, heads, positions, values.shape[3]))
 
 
@@ -81,10 +83,12 @@ class Rope(Operator):
     """Whether pairs are neighbours. Otherwise each has one channel from each half."""
 
     def infer(self, x: Operand, cosines: Operand, sines: Operand) -> Operand:
-        require(x.dtype.kind == "f" and x.rank, f"the input must be a float array, not {x}")
+        require(x.dtype.kind == "f" and x.rank, "the input must be a float array, not {}", x)
         require_same_type(x, cosines, sines)
-        require(cosines.shape == sines.shape, f"the tables {cosines} and {sines} differ in shape")
+        require(
+            cosines.shape == sines.shape, "the tables {} and {} differ in shape", cosines, sines
+        )
         fits = cosines.rank and _broadcasts_to(cosines.shape[:-1], x.shape[:-1])
         fits = fits and 0 < cosines.shape[-1] <= x.shape[-1] and cosines.shape[-1] % 2 == 0
-        require(fits, f"the tables {cosines} do not fit {x}")
+        require(fits, "the tables {} do not fit {}", cosines, x)
         return x.result()

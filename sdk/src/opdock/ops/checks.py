@@ -12,9 +12,10 @@ from opdock.ir import Node, Operand, Shape
 from opdock.ir.sizes import broadcast_size, greatest, same
 
 
-def require(condition: object, problem: str) -> None:
+def require(condition: object, problem: str, *details: object) -> None:
+    """Any `details` take the places of the braces in `problem`, which must then be a literal."""
     if not condition:
-        raise ModelError(problem)
+        raise ModelError(problem.format(*details) if details else problem)
 
 
 def require_rank(operand: Operand, rank: int, role: str) -> None:
@@ -48,7 +49,7 @@ def require_indices(operand: Operand) -> None:
 
 def checked_axis(axis: int, rank: int) -> int:
     """`axis` counted from the front."""
-    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    require(-rank <= axis < rank, "axis {} is out of range for rank {}", axis, rank)
     return int(axis) % rank
 
 
@@ -56,6 +57,9 @@ def broadcast(*shapes: Shape) -> Shape:
     # NumPy's own function takes a shape that is too large for one that does not broadcast.
     result = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
+        if len(sizes) == 2 and (sizes[0] is sizes[1] or same(sizes[1], 1)):  # as most are
+            result.append(sizes[0])
+            continue
         long = [size for size in sizes if not same(size, 1)]
         whole: int | None = long[0] if long else 1
         if not all(size is whole for size in long):

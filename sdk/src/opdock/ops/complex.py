@@ -7,7 +7,7 @@ from opdock.ops.checks import require
 
 
 def real_part(x: Operand) -> Operand:
-    require(x.dtype.kind == "c", f"the input must be complex, not {x}")
+    require(x.dtype.kind == "c", "the input must be complex, not {}", x)
     return x.result(dtype=np.finfo(x.dtype).dtype)
 
 

@@ -43,7 +43,7 @@ class Quantize(Operator):
 
     def infer(self, x: Operand) -> Operand:
         is_real = x.dtype.kind == "f" or x.quantization is not None
-        require(is_real, f"the input must be floating-point or quantized, not {x}")
+        require(is_real, "the input must be floating-point or quantized, not {}", x)
         return Operand("", x.shape, self.dtype, self.quantization)
 
     def transposed(self, axes: Axes) -> Self:
@@ -62,7 +62,7 @@ class Dequantize(Operator):
 
     def infer(self, x: Operand) -> Operand:
         is_packed = x.quantization is not None or x.dtype == np.float16
-        require(is_packed, f"the input must be quantized or float16, not {x}")
+        require(is_packed, "the input must be quantized or float16, not {}", x)
         return x.result(dtype=np.float32)
 
 
@@ -82,6 +82,6 @@ class Bitcast(Operator):
         if new < old:
             shape = (*shape, old // new)
         elif new > old:
-            require(shape[-1:] == (new // old,), f"the last axis of {x} is not one {self.dtype}")
+            require(shape[-1:] == (new // old,), "the last axis of {} is not one {}", x, self.dtype)
             shape = shape[:-1]
         return Operand("", shape, self.dtype, self.quantization)

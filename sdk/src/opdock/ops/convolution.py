@@ -1,6 +1,5 @@
 """Convolutions. Weights are OHWI under NHWC and OIHW under NCHW, for every kind."""
 
-from opdock.errors import ModelError
 from opdock.ir import Operand
 from opdock.ops.checks import none_negative, require, require_rank, require_weights
 from opdock.ops.window import WindowOperator, extent
@@ -13,11 +12,10 @@ def _check(x: Operand, weights: Operand, bias: Operand | None, groups: int) -> N
     require_weights(x, weights, bias)
     outputs, _, _, depth = weights.shape
     fits = groups > 0 and outputs % groups == 0 and x.shape[3] == depth * groups
-    if not (fits and outputs and depth):
-        raise ModelError(
-            f"weights with {depth} inputs and {outputs} outputs in {groups} group(s) "
-            f"do not fit an input with {x.shape[3]} channels"
-        )
+    problem = (
+        "weights with {} inputs and {} outputs in {} group(s) do not fit an input with {} channels"
+    )
+    require(fits and outputs and depth, problem, depth, outputs, groups, x.shape[3])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,5 +64,5 @@ class TransposeConv2D(WindowOperator):
             - sum(self.pads[axis])
             for axis in range(2)
         ]
-        require(none_negative(sizes), f"the pads {self.pads} crop more than the whole result")
+        require(none_negative(sizes), "the pads {} crop more than the whole result", self.pads)
         return x.result((x.shape[0], *sizes, weights.shape[0]))

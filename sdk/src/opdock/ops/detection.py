@@ -35,11 +35,13 @@ class DetectionPostProcess(Operator):
         fits = (
             coordinates >= 4 and scores.shape[:2] == (batch, boxes) and anchors.shape == (boxes, 4)
         )
-        require(fits, f"the boxes {encodings}, scores {scores} and anchors {anchors} do not fit")
+        require(
+            fits, "the boxes {}, scores {} and anchors {} do not fit", encodings, scores, anchors
+        )
         are_floats = encodings.dtype == scores.dtype == anchors.dtype == np.float32
         require(are_floats, "boxes, scores and anchors must be float32")
         has_classes = self.classes > 0 and scores.shape[2] - self.classes in (0, 1)
-        require(has_classes, f"the scores {scores} are not for {self.classes} classes")
+        require(has_classes, "the scores {} are not for {} classes", scores, self.classes)
         counts = self.most, self.classes_per_box - 1, self.most_per_class or 0
         require(min(counts) >= 0, "a number of detections is out of range")
         rows = scores.result((batch, self.most * self.classes_per_box))

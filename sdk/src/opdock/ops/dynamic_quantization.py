@@ -23,10 +23,10 @@ class DynamicFullyConnected(Operator):
     def infer(self, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
         _require_types(x, weights)
         require_rank(weights, 2, "weights")
-        require(x.shape[-1:] == weights.shape[1:], f"the weights {weights} do not fit {x}")
+        require(x.shape[-1:] == weights.shape[1:], "the weights {} do not fit {}", weights, x)
         if bias is not None:
             fits = bias.type_name == "float32" and bias.shape == weights.shape[:1]
-            require(fits, f"the bias {bias} does not fit weights {weights}")
+            require(fits, "the bias {} does not fit weights {}", bias, weights)
         return x.result((*x.shape[:-1], weights.shape[0]))
 
 
@@ -49,7 +49,7 @@ class DynamicConv2D(WindowOperator):
 
 
 def _require_types(x: Operand, weights: Operand) -> None:
-    require(x.type_name == "float32", f"the input must be float32, not {x}")
-    require(weights.type_name in ("qint8", "quint8"), f"{weights} are not 8-bit weights")
+    require(x.type_name == "float32", "the input must be float32, not {}", x)
+    require(weights.type_name in ("qint8", "quint8"), "{} are not 8-bit weights", weights)
     is_by_output = weights.quantization is not None and not weights.quantization.axis
     require(is_by_output, "the weights' scales must run along the output channels")

@@ -15,8 +15,8 @@ class Fft(Operator):
     inverse: bool = False
 
     def infer(self, x: Operand) -> Operand:
-        require(x.dtype.kind == "c" and x.rank, f"the input must be a complex array, not {x}")
-        require(self.length > 0, f"the length must be positive, not {self.length}")
+        require(x.dtype.kind == "c" and x.rank, "the input must be a complex array, not {}", x)
+        require(self.length > 0, "the length must be positive, not {}", self.length)
         return x.result((*x.shape[:-1], self.length))
 
 
@@ -29,8 +29,8 @@ class Rfft(Operator):
     lengths: Shape
 
     def infer(self, x: Operand) -> Operand:
-        require(x.type_name in ("float32", "float64"), f"the input must be floats, not {x}")
+        require(x.type_name in ("float32", "float64"), "the input must be floats, not {}", x)
         fits = 0 < len(self.lengths) <= x.rank and min(self.lengths) > 0
-        require(fits, f"the lengths {list(self.lengths)} do not fit {x}")
+        require(fits, "the lengths {} do not fit {}", list(self.lengths), x)
         shape = (*x.shape[: -len(self.lengths)], *self.lengths[:-1], self.lengths[-1] // 2 + 1)
         return x.result(shape, np.result_type(x.dtype, np.complex64))

@@ -24,7 +24,7 @@ def are_hybrid(x: Operand, *weights: Operand) -> bool:
 
 
 def _as_floats(x: Operand, *matrices: Operand) -> list[Operand]:
-    require(are_hybrid(x, *matrices), f"{x} needs constant int8 weights, with scales by output")
+    require(are_hybrid(x, *matrices), "{} needs constant int8 weights, with scales by output", x)
     return [w.result(dtype=np.float32) for w in matrices]
 
 

@@ -40,7 +40,7 @@ class Gather(Operator):
         require_per_tensor(x)
         batch = self.batch_axes
         fits = 0 <= batch <= self.axis and x.shape[:batch] == indices.shape[:batch]
-        require(fits, f"{x} and {indices} do not share {batch} axes before axis {self.axis}")
+        require(fits, "{} and {} do not share {} axes before axis {}", x, indices, batch, self.axis)
         return x.result((*x.shape[: self.axis], *indices.shape[batch:], *x.shape[self.axis + 1 :]))
 
 
@@ -50,7 +50,7 @@ def _addressed(x: Operand, indices: Operand, batch_axes: int = 0) -> Shape:
     require_per_tensor(x)
     fits = 0 <= batch_axes < indices.rank and batch_axes + indices.shape[-1] <= x.rank
     fits = fits and x.shape[:batch_axes] == indices.shape[:batch_axes]
-    require(fits, f"the indices {indices} do not fit {x}")
+    require(fits, "the indices {} do not fit {}", indices, x)
     return (*indices.shape[:-1], *x.shape[batch_axes + indices.shape[-1] :])
 
 
@@ -59,14 +59,16 @@ def _require_element_indices(x: Operand, indices: Operand, axis: int) -> None:
     require_per_tensor(x)
     others = (other for other in range(x.rank) if other != axis)
     fits = indices.rank == x.rank and all(indices.shape[i] <= x.shape[i] for i in others)
-    require(fits, f"the indices {indices} do not fit {x}")
+    require(fits, "the indices {} do not fit {}", indices, x)
 
 
 def _require_updates(x: Operand, updates: Operand, shape: Shape, combine: Combine) -> None:
     require_same_type(x, updates)
-    require(updates.shape == shape, f"the updates must have the shape {list(shape)}, not {updates}")
+    require(
+        updates.shape == shape, "the updates must have the shape {}, not {}", list(shape), updates
+    )
     require(x.quantization == updates.quantization, "the updates differ in quantization")
-    require(not x.quantization or combine not in ("add", "mul"), f"cannot {combine} into {x}")
+    require(not x.quantization or combine not in ("add", "mul"), "cannot {} into {}", combine, x)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Select(Operator):
     auxiliary_inputs = (0,)
 
     def infer(self, condition: Operand, a: Operand, b: Operand) -> Operand:
-        require(condition.dtype == np.bool_, f"the condition must be bool, not {condition}")
+        require(condition.dtype == np.bool_, "the condition must be bool, not {}", condition)
         require_same_type(a, b)
         require_per_tensor(a)
         require(a.quantization == b.quantization, "the choices differ in quantization")
@@ -56,7 +56,7 @@ class Select(Operator):
 
 
 def _require_bits(x: Operand, kinds: str = "biu") -> None:
-    require(x.dtype.kind in kinds and not x.quantization, f"{x} has no bits to work on")
+    require(x.dtype.kind in kinds and not x.quantization, "{} has no bits to work on", x)
 
 
 class Not(Operator):

@@ -24,7 +24,7 @@ class FullyConnected(Operator):
     def infer(self, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
         require_rank(weights, 2, "weights")
         require_weights(x, weights, bias)
-        require(x.shape[-1:] == weights.shape[1:], f"the weights {weights} do not fit {x}")
+        require(x.shape[-1:] == weights.shape[1:], "the weights {} do not fit {}", weights, x)
         return x.result((*x.shape[:-1], weights.shape[0]))
 
 
@@ -36,10 +36,10 @@ class BatchMatMul(Operator):
     transpose_b: bool = False
 
     def infer(self, a: Operand, b: Operand) -> Operand:
-        require(min(a.rank, b.rank) >= 2, f"{a} and {b} must both have rank 2 or more")
+        require(min(a.rank, b.rank) >= 2, "{} and {} must both have rank 2 or more", a, b)
         require_same_type(a, b)
         require_per_tensor(a, b)
         rows, depth = a.shape[-2:][:: -1 if self.transpose_a else 1]
         other_depth, columns = b.shape[-2:][:: -1 if self.transpose_b else 1]
-        require(depth == other_depth, f"{a} and {b} cannot be multiplied")
+        require(depth == other_depth, "{} and {} cannot be multiplied", a, b)
         return a.result((*broadcast(a.shape[:-2], b.shape[:-2]), rows, columns))

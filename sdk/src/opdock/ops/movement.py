@@ -68,7 +68,7 @@ class Transpose(Operator):
 
     def infer(self, x: Operand) -> Operand:
         is_permutation = sorted(self.axes) == list(range(x.rank))
-        require(is_permutation, f"{list(self.axes)} is not an order of the axes of {x}")
+        require(is_permutation, "{} is not an order of the axes of {}", list(self.axes), x)
         return x.transposed(self.axes).result()
 
 
@@ -85,7 +85,7 @@ class Concat(AlongAxis):
         require_per_tensor(first)
         for other in others:
             fits = other_axes(other) == other_axes(first)
-            require(fits, f"{first} and {other} cannot be joined along axis {self.axis}")
+            require(fits, "{} and {} cannot be joined along axis {}", first, other, self.axis)
             require(other.quantization == first.quantization, "the parts differ in quantization")
         _, before, after = other_axes(first)
         total = sum(part.shape[self.axis] for part in (first, *others))
@@ -116,14 +116,14 @@ class Pad(Operator):
         return self.mode == "constant" and self.value == zero
 
     def infer(self, x: Operand) -> Operand:
-        require(len(self.pads) == x.rank, f"{len(self.pads)} pairs of pads do not fit {x}")
+        require(len(self.pads) == x.rank, "{} pairs of pads do not fit {}", len(self.pads), x)
         if x.dtype.kind in "iu" and self.value is not None:
             bounds = np.iinfo(x.dtype)
-            require(bounds.min <= self.value <= bounds.max, f"{x} cannot hold {self.value}")
+            require(bounds.min <= self.value <= bounds.max, "{} cannot hold {}", x, self.value)
         for size, pair in zip(x.shape, self.pads, strict=True):
-            require(none_negative(pair), f"the pads {list(pair)} must not be negative")
+            require(none_negative(pair), "the pads {} must not be negative", list(pair))
             can_fill = self.mode == "constant" or size > 0 or not any(pair)
-            require(can_fill, f"an empty axis has nothing to {self.mode}-pad with")
+            require(can_fill, "an empty axis has nothing to {}-pad with", self.mode)
         return x.result(tuple(n + sum(pair) for n, pair in zip(x.shape, self.pads, strict=True)))
 
     def transposed(self, axes: Axes) -> Self:
@@ -152,10 +152,10 @@ class Slice(Operator):
         return replace(self, ranges=ranges)
 
     def infer(self, x: Operand) -> Operand:
-        require(len(self.ranges) == x.rank, f"{len(self.ranges)} ranges do not fit {x}")
+        require(len(self.ranges) == x.rank, "{} ranges do not fit {}", len(self.ranges), x)
         require_per_tensor(x)
         for size, taken in zip(x.shape, self.ranges, strict=True):
-            require(_is_inside(taken, size), f"{taken} reaches outside an axis of size {size}")
+            require(_is_inside(taken, size), "{} reaches outside an axis of size {}", taken, size)
         return x.result(tuple(map(length, self.ranges)))
 
     def transposed(self, axes: Axes) -> Self:
@@ -183,7 +183,7 @@ class Tile(Operator):
 
     def infer(self, x: Operand) -> Operand:
         fits = len(self.repeats) == x.rank and none_negative(self.repeats)
-        require(fits, f"{x} cannot be repeated {list(self.repeats)} times")
+        require(fits, "{} cannot be repeated {} times", x, list(self.repeats))
         require_per_tensor(x)
         return x.result(tuple(n * times for n, times in zip(x.shape, self.repeats, strict=True)))
 

@@ -32,10 +32,10 @@ class _LastAxisNorm(Operator):
     def infer(
         self, x: Operand, scale: Operand | None = None, bias: Operand | None = None
     ) -> Operand:
-        require(x.dtype.kind == "f" and x.rank, f"the input must be a float array, not {x}")
+        require(x.dtype.kind == "f" and x.rank, "the input must be a float array, not {}", x)
         for vector in filter(None, (scale, bias)):
             require_same_type(x, vector)
-            require(vector.shape == x.shape[-1:], f"{vector} does not fit the last axis of {x}")
+            require(vector.shape == x.shape[-1:], "{} does not fit the last axis of {}", vector, x)
         return x.result()
 
 

@@ -70,21 +70,21 @@ class PackedOperator(Operator):
         require(self.depth > 0 and stored.shape[0], "packed weights must not be empty")
         if self.bits == HALF_BITS:
             fits = stored.type_name == "float16" and stored.shape[1] == self.depth
-            require(fits, f"{stored} is not rows of {self.depth} float16 values")
+            require(fits, "{} is not rows of {} float16 values", stored, self.depth)
             require(scales is None and zero_points is None, "float16 weights have no scales")
             return
-        require(self.bits in (2, 4, 8), f"a code cannot have {self.bits} bits")
-        require(self.block_size > 0, f"the block size must be positive, not {self.block_size}")
+        require(self.bits in (2, 4, 8), "a code cannot have {} bits", self.bits)
+        require(self.block_size > 0, "the block size must be positive, not {}", self.block_size)
         fits = (
             stored.type_name in ("int8", "uint8") and 8 * stored.shape[1] >= self.depth * self.bits
         )
-        require(fits, f"{stored} is not rows of {self.depth} codes of {self.bits} bits")
+        require(fits, "{} is not rows of {} codes of {} bits", stored, self.depth, self.bits)
         blocks = (stored.shape[0], -(-self.depth // self.block_size))
         fits = scales is not None and (scales.type_name, scales.shape) == ("float32", blocks)
-        require(fits, f"the scales must be float32{list(blocks)}, not {scales}")
+        require(fits, "the scales must be float32{}, not {}", list(blocks), scales)
         if zero_points is not None:
             fits = zero_points.type_name == "float32" and zero_points.shape in (blocks, ())
-            require(fits, f"the zero points {zero_points} do not fit the scales {scales}")
+            require(fits, "the zero points {} do not fit the scales {}", zero_points, scales)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +107,11 @@ class PackedFullyConnected(PackedOperator):
         zero_points: Operand | None = None,
     ) -> Operand:
         self.check_matrix(weights, scales, zero_points)
-        require(x.type_name == "float32", f"the input must be float32, not {x}")
-        require(x.shape[-1:] == (self.depth,), f"weights of depth {self.depth} do not fit {x}")
+        require(x.type_name == "float32", "the input must be float32, not {}", x)
+        require(x.shape[-1:] == (self.depth,), "weights of depth {} do not fit {}", self.depth, x)
         if bias is not None:
             fits = bias.type_name == "float32" and bias.shape == weights.shape[:1]
-            require(fits, f"the bias {bias} does not fit weights {weights}")
+            require(fits, "the bias {} does not fit weights {}", bias, weights)
         return x.result((*x.shape[:-1], weights.shape[0]))
 
 

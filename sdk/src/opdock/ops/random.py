@@ -23,5 +23,5 @@ class Random(Operator):
 
     def infer(self) -> Operand:
         y = Operand("", self.shape, self.dtype)
-        require(y.type_name in ("float32", "float64"), f"cannot draw {y}")
+        require(y.type_name in ("float32", "float64"), "cannot draw {}", y)
         return y

@@ -39,12 +39,12 @@ SIGMOID, TANH = Nonlinearity("sigmoid"), Nonlinearity("tanh")
 def _require_shapes(**wanted: tuple[Operand | None, Shape]) -> None:
     for role, (operand, shape) in wanted.items():
         fits = operand is None or operand.shape == shape
-        require(fits, f"the {role.replace('_', ' ')} must be {list(shape)}, not {operand}")
+        require(fits, "the {} must be {}, not {}", role.replace("_", " "), list(shape), operand)
 
 
 def _require_types(names: tuple[str, ...], *operands: Operand | None) -> None:
     for operand in filter(None, operands):
-        require(operand.type_name in names, f"{operand} must be {' or '.join(names)}")
+        require(operand.type_name in names, "{} must be {}", operand, " or ".join(names))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class _Recurrent(Operator):
         if lengths is not None:
             require_indices(lengths)
         if x.quantization is None or not isinstance(self, Lstm):
-            require(x.dtype.kind == "f", f"the input must be floating-point, not {x}")
+            require(x.dtype.kind == "f", "the input must be floating-point, not {}", x)
             _require_types(
                 (x.type_name,), *self._as_multiplied(x, weights, recurrent), hidden, bias
             )
@@ -204,7 +204,7 @@ class LstmLayer(_Recurrent):
         is_usual = (self.gate, self.candidate, self.squash) == (SIGMOID, TANH, TANH)
         require(is_usual and self.gate_clip == math.inf, "an integer LSTM has sigmoid and tanh")
         scale = cell.quantization.scale if cell.quantization else 0
-        require(2**-30.5 < scale < 2**-8.5, f"the cell's scale {scale} is not from 2^-30 to 2^-9")
+        require(2**-30.5 < scale < 2**-8.5, "the cell's scale {} is not from 2^-30 to 2^-9", scale)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,10 +30,10 @@ class RoiAlign(Operator):
 
     def infer(self, x: Operand, boxes: Operand, images: Operand) -> Operand:
         require_rank(x, 4, "input")
-        require(x.dtype.kind == "f" and min(x.shape[1:3]), f"{x} is not an image of floats")
+        require(x.dtype.kind == "f" and min(x.shape[1:3]), "{} is not an image of floats", x)
         require_same_type(x, boxes)
         require_indices(images)
         require_rank(images, 1, "images")
-        require(boxes.shape == (images.size, 4), f"the boxes {boxes} do not fit {images}")
+        require(boxes.shape == (images.size, 4), "the boxes {} do not fit {}", boxes, images)
         require(min(self.size) > 0 and self.samples >= 0, "a size or a count is out of range")
         return x.result((images.size, *self.size, x.shape[3]))

@@ -37,8 +37,8 @@ class Resize(Operator):
     def infer(self, x: Operand) -> Operand:
         require_rank(x, 4, "input")
         require_per_tensor(x)
-        require(none_negative(self.size), f"the size {list(self.size)} must not be negative")
-        require(all(x.shape[1:3]), f"there is nothing to resize in {x}")
+        require(none_negative(self.size), "the size {} must not be negative", list(self.size))
+        require(all(x.shape[1:3]), "there is nothing to resize in {}", x)
         is_finite = np.isfinite([*(self.steps or ()), *self.shifts]).all()
         require(is_finite, "the scales must be finite")
         return x.result((x.shape[0], *self.size, x.shape[3]))

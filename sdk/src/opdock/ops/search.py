@@ -26,7 +26,7 @@ class _ArgExtreme(AlongAxis):
 
     def infer(self, x: Operand) -> Operand:
         require_per_tensor(x)
-        require(x.shape[self.axis], f"axis {self.axis} of {x} is empty")
+        require(x.shape[self.axis], "axis {} of {} is empty", self.axis, x)
         indices = x.result(resized(x.shape, self.axis, 1), self.dtype)
         require_indices(indices)
         return indices
@@ -54,7 +54,9 @@ class TopK(AlongAxis):
 
     def infer(self, x: Operand) -> tuple[Operand, Operand]:
         require_per_tensor(x)
-        require(0 <= self.k <= x.shape[self.axis], f"axis {self.axis} of {x} has no top {self.k}")
+        require(
+            0 <= self.k <= x.shape[self.axis], "axis {} of {} has no top {}", self.axis, x, self.k
+        )
         shape = resized(x.shape, self.axis, self.k)
         return x.result(shape), x.result(shape, np.int64)
 
@@ -107,7 +109,7 @@ class NonMaxSuppression(Operator):
 
     def infer(self, boxes: Operand, scores: Operand) -> tuple[Operand, ...]:
         require_rank(scores, 1, "scores")
-        require(boxes.shape == (scores.size, 4), f"the boxes {boxes} do not fit scores {scores}")
+        require(boxes.shape == (scores.size, 4), "the boxes {} do not fit scores {}", boxes, scores)
         require(boxes.dtype.kind == scores.dtype.kind == "f", "boxes and scores must be floats")
         picks = (self.most,)
         return scores.result(picks, np.int32), scores.result(picks), scores.result((), np.int32)

@@ -18,8 +18,8 @@ class Sizes(Operator):
 
     def infer(self) -> Operand:
         y = Operand("", self.shape, self.dtype)
-        require(y.type_name in ("bool", "int32", "int64"), f"{y} cannot hold sizes")
-        require(y.size == len(self.values), f"{y} cannot hold {len(self.values)} size(s)")
+        require(y.type_name in ("bool", "int32", "int64"), "{} cannot hold sizes", y)
+        require(y.size == len(self.values), "{} cannot hold {} size(s)", y, len(self.values))
         return y
 
 
@@ -32,7 +32,7 @@ class Range(Operator):
 
     def infer(self) -> Operand:
         y = Operand("", (self.count,), self.dtype)
-        require(y.type_name in ("int32", "int64"), f"cannot count in {y}")
+        require(y.type_name in ("int32", "int64"), "cannot count in {}", y)
         return y
 
 

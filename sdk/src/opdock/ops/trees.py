@@ -41,7 +41,7 @@ class TreeEnsemble(Operator):
     ) -> Operand:
         require_rank(x, 2, "input")
         require_rank(leaves, 2, "leaves")
-        require(x.dtype in (np.float32, np.float64), f"trees are not defined on {x}")
+        require(x.dtype in (np.float32, np.float64), "trees are not defined on {}", x)
         require_same_type(x, thresholds, leaves)
         require(thresholds.data is not None and leaves.data is not None, "trees must be constant")
         nodes, (count, width) = thresholds.size, leaves.shape
@@ -53,13 +53,13 @@ class TreeEnsemble(Operator):
         require(is_forward.all(), "a node links to itself or to an earlier node")
         used = _indices(features, "feature", (nodes,), 0, 2**31)
         last = int(used.max(initial=-1))
-        require(last < x.shape[1], f"the trees read feature {last}, which {x} does not have")
+        require(last < x.shape[1], "the trees read feature {}, which {} does not have", last, x)
         return x.result((x.shape[0], self.columns))
 
 
 def _indices(x: Operand, what: str, shape: tuple[int, ...], low: int, high: int) -> Array:
     is_sound = x.data is not None and x.dtype == np.int32 and x.shape == shape
-    require(is_sound, f"each {what} must be in a constant int32{list(shape)}, not {x}")
+    require(is_sound, "each {} must be in a constant int32{}, not {}", what, list(shape), x)
     assert x.data is not None
-    require(((x.data >= low) & (x.data < high)).all(), f"a {what} is out of range")
+    require(((x.data >= low) & (x.data < high)).all(), "a {} is out of range", what)
     return x.data

@@ -14,7 +14,7 @@ class Unary(Operator):
     layout_rule = LayoutRule.ELEMENTWISE
 
     def infer(self, x: Operand) -> Operand:
-        require(x.dtype.kind != "b", f"the input must be a number, not {x}")
+        require(x.dtype.kind != "b", "the input must be a number, not {}", x)
         require_per_tensor(x)
         return x.result()
 

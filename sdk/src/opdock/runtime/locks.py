@@ -1,8 +1,8 @@
 """Locks that a forked child never inherits in the held state."""
 
 import os
-import threading
 import weakref
+from _thread import RLock  # `threading` has the same, and takes far longer to import
 
 _locks: "weakref.WeakSet[ForkSafeLock]" = weakref.WeakSet()
 
@@ -11,13 +11,13 @@ class ForkSafeLock:
     """Re-entrant. Hold it as `with lock.current:`, which an interrupt cannot leave half done."""
 
     def __init__(self) -> None:
-        self.current = threading.RLock()
+        self.current = RLock()
         _locks.add(self)
 
 
 def _renew_locks() -> None:
     for lock in _locks:
-        lock.current = threading.RLock()
+        lock.current = RLock()
 
 
 if hasattr(os, "register_at_fork"):

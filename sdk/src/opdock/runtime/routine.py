@@ -14,7 +14,6 @@ from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Outline, Planned, Schedule
 from opdock.compiler.sections import Piece, cut
 from opdock.compiler.tasks import DeclinedError
-from opdock.errors import BackendError
 from opdock.ir import Array, Graph, Node
 from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
 from opdock.ops.control import GuardError
@@ -221,10 +220,7 @@ class Section:
 
 def _schedule_of_sole_task(outline: Outline, sizes: Sizes, lock: ForkSafeLock) -> Schedule:
     with lock.current:
-        schedule = outline.at(Evaluation(sizes))
-    if schedule is None:
-        raise BackendError("a backend gave two answers to whether it takes one node")
-    return schedule
+        return outline.at_checked_sizes(Evaluation(sizes))
 
 
 class _Guards:

@@ -91,7 +91,7 @@ class Replay:
     def _enter(self, graph: schema.Graph, inputs: Sequence[Operand]) -> None:
         require(len(inputs) == len(graph.inputs), "a graph is given a wrong number of tensors")
         for port, x in zip(graph.inputs, inputs, strict=True):
-            require(x.dtype == port.dtype, f"a graph takes {port.dtype}, and is given {x}")
+            require(x.dtype == port.dtype, "a graph takes {}, and is given {}", port.dtype, x)
             if x.rank != len(port.shape):
                 raise UnfitError(f"{x.name!r} has {len(port.shape)} axes")
             self.scope.learn(port.shape, x.shape)
@@ -103,7 +103,7 @@ class Replay:
 
     def _operand(self, x: schema.Reference, variables: Sequence[Operand]) -> Operand:
         if isinstance(x, int):
-            require(0 <= x < len(variables), f"the tensor {x} is read before anything writes it")
+            require(0 <= x < len(variables), "the tensor {} is read before anything writes it", x)
             return variables[x]
         return self.builder.operand(
             Operand(x.name, x.data.shape, x.data.dtype, x.quantization, x.data)
@@ -142,7 +142,7 @@ class Replay:
         name, options, raw_options, refusal = self.decode(schema.CustomAttrs, node.attrs)
         options = self.decode.untyped(options)
         require(isinstance(options, dict), "its options are not a map")
-        require(name not in OPERATORS, f"a custom operator cannot be called {name}")
+        require(name not in OPERATORS, "a custom operator cannot be called {}", name)
         rule = as_stored if refusal else self.builder.setup.custom_ops.get(name, as_stored)
         attrs = ops.Custom(name, options, raw_options, rule, refusal)
         quantizations = [y.quantization for y in node.results]

@@ -34,13 +34,16 @@ class Call:
 
     @property
     def bodies(self) -> list["Body"]:
-        return [value for value in self.attributes.values() if isinstance(value, Body)]
+        values = self.attributes.values()
+        return [x for x in values if type(x) is Body] if Body in map(type, values) else []
 
     @property
     def reads(self) -> list[str]:
         """Its inputs, and what its subgraphs take from outside."""
-        captured = (name for body in self.bodies for name in body.captured)
-        return [*filter(None, self.inputs), *captured]
+        names = [*filter(None, self.inputs)]
+        for body in self.bodies:
+            names += body.captured
+        return names
 
     def with_bodies(self, change: Callable[["Body"], "Body"]) -> "Call":
         attributes = {

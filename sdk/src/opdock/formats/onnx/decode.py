@@ -33,13 +33,16 @@ class _Scope:
     """What the nodes of one graph or function call mean by a domain, a name or a reference."""
 
     opsets: Mapping[str, int]
-    rename: Callable[[str], str | None] = str
+    rename: Callable[[str], str | None] | None = None
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
     label: str = ""
     depth: int = 0
 
     def names(self, names: Iterable[str]) -> tuple[str | None, ...]:
-        return tuple([self.rename(text(name)) if name else None for name in names])
+        own = [name if type(name) is str else text(name) for name in names]
+        if self.rename is None:
+            return tuple([name or None for name in own])
+        return tuple([self.rename(name) if name else None for name in own])
 
     def present(self, names: Iterable[str]) -> tuple[str, ...]:
         renamed = self.names(names)
@@ -107,7 +110,7 @@ class _Decoder:
         self, node: NodeProto, call: Call, scope: _Scope, constants: dict[str, Operand]
     ) -> list[Call]:
         require(any(call.outputs), "it has no output")
-        named = {text(attribute.name): attribute for attribute in node.attribute}
+        named = {text(attribute.name): attribute for attribute in node.attribute[:]}
         if not scope.label and any(attribute.ref_attr_name for attribute in named.values()):
             raise ModelError("an attribute has no value")
         if function := self._functions.called_by(node):
@@ -209,7 +212,7 @@ def _outline(node: NodeProto, scope: _Scope, position: int) -> Call:
     """The call without its attributes."""
     op, domain = text(node.op_type), domain_of(node.domain)
     name = scope.label + text(node.name or next(filter(None, node.output), op))
-    inputs, outputs = scope.names(node.input), scope.names(node.output)
+    inputs, outputs = scope.names(node.input[:]), scope.names(node.output[:])  # slices are faster
     index = None if scope.depth else position
     return Call(name, op, inputs, outputs, {}, domain, scope.opsets.get(domain, 0), index)
 
@@ -240,5 +243,6 @@ def _constant(attributes: Mapping[str, Any]) -> Array:
 
 
 def _define(constants: dict[str, Operand], name: str, data: Array) -> None:
-    require(name not in constants, f"the tensor {name!r} is written twice")
+    if name in constants:
+        raise ModelError(f"the tensor {name!r} is written twice")
     constants[name] = Operand(name, data.shape, data.dtype, None, data)

@@ -11,6 +11,8 @@ from opdock.formats.onnx.calls import Body
 def in_running_order(body: Body) -> Body:
     """The file's own order, as far as it is one."""
     _require_single_writers(body)
+    if _is_in_order(body):
+        return body
     positions = {call: position for position, call in enumerate(body.calls)}
     followers: list[list[int]] = [[] for _ in body.calls]
     waiting = []
@@ -33,6 +35,15 @@ def in_running_order(body: Body) -> Body:
         if count:
             raise ModelError(f"{call} depends on a cycle of nodes")
     return replace(body, calls=tuple(ordered))
+
+
+def _is_in_order(body: Body) -> bool:
+    unwritten = set(body.producers)
+    for call in body.calls:
+        if not unwritten.isdisjoint(call.reads):
+            return False
+        unwritten.difference_update(call.outputs)
+    return True
 
 
 def _require_single_writers(body: Body) -> None:

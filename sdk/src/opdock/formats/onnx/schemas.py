@@ -61,7 +61,7 @@ def _table() -> dict[str, Any]:
 
 
 def check_opset(version: int) -> None:
-    require(version > 0, f"there is no opset {version}")
+    require(version > 0, "there is no opset {}", version)
     if version <= _table()["opset"]:
         return
     onnx = import_onnx(f"opset {version}")
@@ -95,7 +95,7 @@ def check_node(schema: Schema, call: Call, given: Mapping[str, AttributeProto]) 
         if name in _FLAGS and attribute.i not in (0, 1):
             raise ModelError(f"the attribute {name!r} must be 0 or 1, not {attribute.i}")
     for name in schema.required_attributes:
-        require(name in given, f"the attribute {name!r} is missing")
+        require(name in given, "the attribute {!r} is missing", name)
     if not schema.least_inputs <= len(call.inputs) <= schema.most_inputs:
         raise ModelError(f"it cannot have {len(call.inputs)} input(s)")
     if len(call.outputs) > schema.most_outputs:

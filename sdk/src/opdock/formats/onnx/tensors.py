@@ -116,7 +116,7 @@ class TensorReader:
         return array
 
     def _shape(self, sizes: Any, dtype: DType) -> Shape:
-        shape = tuple(sizes)
+        shape = tuple(sizes[:])
         if min(shape, default=0) < 0:
             raise ModelError(f"its shape {list(shape)} has a negative size")
         self._limits.check("rank", len(shape), "its rank")

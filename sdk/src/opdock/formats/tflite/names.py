@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field
 
-from opdock.errors import ModelError
 from opdock.formats.tflite.constants import ConstantReader
 from opdock.formats.tflite.parsed import Subgraph
 from opdock.formats.tflite.variables import Variable
 from opdock.ir import Operand, Quantization, UniqueNames
+from opdock.ops.checks import require
 from opdock.records import dataclass
 
 
@@ -39,8 +39,8 @@ class Names:
         if variable := self._variables.get(tensor):
             return self.state[variable]
         if index not in scope.names:
-            if tensor.content is None and 0 not in tensor.shape and not tensor.sparsity:
-                raise ModelError(f"the tensor {tensor.name!r} is read before anything writes it")
+            is_constant = tensor.content is not None or 0 in tensor.shape or tensor.sparsity
+            require(is_constant, "the tensor {!r} is read before anything writes it", tensor.name)
             name = scope.names[index] = scope.reserved[index]
             self.constants[name] = self._reader.operand(tensor, scope.subgraph).renamed(name)
         return scope.names[index]
@@ -49,8 +49,7 @@ class Names:
         tensor = scope.subgraph.tensors[index]
         if variable := self._variables.get(tensor):
             return self._advance(variable)
-        if index in scope.names:
-            raise ModelError(f"the tensor {tensor.name!r} is written twice")
+        require(index not in scope.names, "the tensor {!r} is written twice", tensor.name)
         scope.names[index] = scope.reserved[index]
         return scope.names[index]
 

@@ -57,9 +57,8 @@ class _Parser:
         return Subgraph(tensors, inputs, self._tensor_indices(subgraph.outputs), operations)
 
     def _tensor_indices(self, vector: Array) -> tuple[int, ...]:
-        return tuple(
-            checked_index(index, self._tensor_count, "tensor") for index in vector.tolist()
-        )
+        count = self._tensor_count
+        return tuple([checked_index(index, count, "tensor") for index in vector.tolist()])
 
     def _operation(self, operator: Table) -> Operation:
         op, is_custom = self._codes[checked_index(operator.opcode_index, len(self._codes), "code")]

@@ -8,7 +8,16 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from opdock.ir.sizes.bounds import lower_bound, upper_bound
 from opdock.ir.sizes.functions import value_of
-from opdock.ir.sizes.polynomial import Applied, Atom, Polynomial, Symbol, constant, plus, polynomial
+from opdock.ir.sizes.polynomial import (
+    Applied,
+    Atom,
+    Polynomial,
+    Symbol,
+    constant,
+    plus,
+    polynomial,
+    remembered,
+)
 
 Values: TypeAlias = Mapping[Symbol, int]
 
@@ -159,14 +168,17 @@ def example_if_any(p: Polynomial) -> int | None:
 
 
 def is_not_negative(p: Polynomial) -> bool:
-    if lower_bound(p) >= 0 or upper_bound(p) < 0:
-        return lower_bound(p) >= 0
-    holds = current_recording().example(p) >= 0
-    truth = p if holds else plus(constant(-1), p, -1)  # p < 0 is -1 - p >= 0
-    current_recording().record(
-        Guard(_primitive(truth), ">=", -(truth.offset // truth.common_factor))
-    )
+    if (is_known := lower_bound(p) >= 0) or upper_bound(p) < 0:
+        return is_known
+    decided = current_recording()
+    holds = decided.example(p) >= 0
+    decided.record(_not_negative(p if holds else plus(constant(-1), p, -1)))  # p < 0 is -1 - p >= 0
     return holds
+
+
+@remembered
+def _not_negative(p: Polynomial) -> Guard:
+    return Guard(_primitive(p), ">=", -(p.offset // p.common_factor))
 
 
 def is_zero(p: Polynomial) -> bool:

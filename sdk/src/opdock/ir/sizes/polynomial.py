@@ -8,7 +8,7 @@ comparing and hashing them cost nothing however deeply they nest.
 import itertools
 import math
 import os
-import threading
+from _thread import RLock
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import attrgetter
@@ -23,6 +23,7 @@ _MOST_TERMS, _HIGHEST_DEGREE, _MOST_BOUND_BITS = 1024, 64, 8192
 _TOO_LARGE = "the expression of a size is too large"
 _serials = itertools.count()
 _by_serial = attrgetter("serial")
+_NO_SYMBOLS: "frozenset[Symbol]" = frozenset()
 
 remembered = lru_cache(maxsize=4096)
 """A model asks for the same few sums and products thousands of times."""
@@ -36,7 +37,7 @@ class Atom:
     def __init__(self, low: int, high: int) -> None:
         self.low, self.high = low, high
         self.serial = next(_serials)
-        self.symbols: frozenset[Symbol] = frozenset()
+        self.symbols = _NO_SYMBOLS
 
 
 class Symbol(Atom):
@@ -81,9 +82,13 @@ class Polynomial:
         self.terms = terms
         self.offset = terms.get((), 0)
         self.serial = next(_serials)
-        atoms = {atom for term in terms for atom in term}
-        self.is_plain = Applied not in map(type, atoms)
-        self.symbols: frozenset[Symbol] = frozenset().union(*[x.symbols for x in atoms])
+        self.is_plain = True
+        self.symbols: frozenset[Symbol] = _NO_SYMBOLS
+        for term in terms:
+            for atom in term:
+                self.is_plain &= type(atom) is not Applied
+                if not atom.symbols <= self.symbols:
+                    self.symbols = self.symbols | atom.symbols if self.symbols else atom.symbols
 
     @property
     def is_constant(self) -> bool:
@@ -105,12 +110,12 @@ class Polynomial:
     @property
     def common_factor(self) -> int:
         """Of the coefficients, the offset aside."""
-        return math.gcd(*(coefficient for term, coefficient in self.terms.items() if term))
+        return math.gcd(*[coefficient for term, coefficient in self.terms.items() if term])
 
 
 _polynomials: "WeakValueDictionary[object, Polynomial]" = WeakValueDictionary()
 _applications: "WeakValueDictionary[object, Applied]" = WeakValueDictionary()
-_interning = threading.RLock()
+_interning = RLock()
 """All models share the tables, whose `setdefault` is not atomic."""
 if hasattr(os, "register_at_fork"):
     _acquire, _release = _interning.acquire, _interning.release
@@ -118,7 +123,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def polynomial(terms: Mapping[Monomial, int]) -> Polynomial:
-    terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    """It may keep `terms`."""
+    if 0 in terms.values():
+        terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
     key = frozenset(terms.items())
     if found := _polynomials.get(key):
         return found
@@ -165,6 +172,8 @@ def minus(a: Polynomial, b: Polynomial) -> Polynomial:
 
 @remembered
 def times(a: Polynomial, b: Polynomial) -> Polynomial:
+    if not b.symbols:
+        return polynomial({monomial: factor * b.offset for monomial, factor in a.terms.items()})
     terms: dict[Monomial, int] = {}
     for (left, first), (right, second) in itertools.product(a.terms.items(), b.terms.items()):
         monomial = tuple(sorted(left + right, key=_by_serial))

@@ -54,7 +54,7 @@ def _method(rule: _Rule | None, plain: Callable[[Any, Any], Any], *, swap: bool 
 
     def method(self: "Size", other: Any) -> Any:
         if rule is not None and isinstance(other, _INTEGERS):
-            a, b = self.expression, expression(other)
+            a, b = self.expression, constant(other) if type(other) is int else expression(other)
             result = rule(b, a) if swap else rule(a, b)
             return from_expression(result) if isinstance(result, Polynomial) else result
         if not isinstance(other, Size | int | float | complex | np.number | np.ndarray):
@@ -79,11 +79,11 @@ def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
 
 
 def _equals(a: Polynomial, b: Polynomial) -> bool:
-    return a is b or guards.is_zero(minus(a, b))
+    return a is b or guards.is_zero(plus(a, b, -1))
 
 
 def _at_least(a: Polynomial, b: Polynomial) -> bool:
-    return guards.is_not_negative(minus(a, b))
+    return a is b or guards.is_not_negative(plus(a, b, -1))
 
 
 def _less(a: Polynomial, b: Polynomial) -> bool:
@@ -218,9 +218,9 @@ def same(a: object, b: object) -> bool:
     if type(a) is int is type(b):
         return a == b
     if isinstance(a, tuple) and isinstance(b, tuple):
-        return len(a) == len(b) and all(map(same, a, b))
-    if isinstance(a, Size) or isinstance(b, Size):
-        return getattr(a, "expression", a) is getattr(b, "expression", b)
+        return a is b or (len(a) == len(b) and all(map(same, a, b)))
+    if type(a) is Size or type(b) is Size:
+        return a is b or getattr(a, "expression", a) is getattr(b, "expression", b)
     return a == b
 
 

@@ -25,7 +25,7 @@ from opdock.ops.checks import require
 
 
 def _require_fit(x: Operand, weights: Operand) -> None:
-    require(x.rank == weights.rank > 2, f"the weights {weights} do not fit {x}")
+    require(x.rank == weights.rank > 2, "the weights {} do not fit {}", weights, x)
 
 
 @lowers("Conv")
@@ -115,7 +115,9 @@ def _cropping(slide: Slide, extra: int, size: int | None, auto_pad: str) -> Slid
 
 def _outputs_first(g: Writer, weights: Operand, group: int) -> Operand:
     inputs, outputs, *taps = weights.shape
-    require(group > 0 and inputs % group == 0, f"the weights {weights} are not in {group} groups")
+    require(
+        group > 0 and inputs % group == 0, "the weights {} are not in {} groups", weights, group
+    )
     if group == 1:
         return g.move_axis(weights, 1, 0)
     grouped = g.reshape(weights, (group, inputs // group, outputs, *taps))
@@ -148,7 +150,7 @@ def col2im(
 ) -> Operand:
     sizes = g.integers(image_shape)
     targets = covered(g, slides(sizes, geometry, g.integers(block_shape))).T
-    require(x.rank == 3 and x.shape[2] == targets.shape[1], f"{x} does not hold these windows")
+    require(x.rank == 3 and x.shape[2] == targets.shape[1], "{} does not hold these windows", x)
     columns = g.reshape(x, (x.shape[0], -1, targets.size))
     indices = g.expand(g.constant(np.ravel(targets)), columns.shape)
     # One more element, at index -1, takes what falls in the padding.

@@ -84,7 +84,9 @@ def batch_normalization(
 
 
 def _normalized_groups(g: Writer, x: Operand, groups: int, epsilon: float) -> Operand:
-    require(x.rank > 1 and groups > 0 and x.shape[1] % groups == 0, f"{x} has no {groups} groups")
+    require(
+        x.rank > 1 and groups > 0 and x.shape[1] % groups == 0, "{} has no {} groups", x, groups
+    )
     rows = g.reshape(x, (x.shape[0], groups, math.prod(x.shape[1:]) // groups))
     return g.reshape(g.op(ops.LayerNorm(epsilon), rows), x.shape)
 
@@ -133,7 +135,7 @@ def layer_normalization(
         flat = [g.reshape(vector, rows.shape[-1:]) for vector in given]
         y = g.reshape(g.op(ops.LayerNorm(epsilon), rows, *flat), x.shape)
     else:
-        require(broadcast(x.shape, *(v.shape for v in given)) == x.shape, f"{scale} is too large")
+        require(broadcast(x.shape, *(v.shape for v in given)) == x.shape, "{} is too large", scale)
         y = g.mul(g.reshape(g.op(ops.LayerNorm(epsilon), rows), x.shape), scale)
         y = g.biased(y, bias)
     if not any(g.wanted[1:]):
@@ -165,7 +167,7 @@ def lp_normalization(g: Writer, x: Operand, *, axis: int = -1, p: Literal[1, 2] 
 def local_response_normalization(
     g: Writer, x: Operand, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Operand:
-    require(x.rank > 2 and size > 0, f"{x} has no window of {size} channels")
+    require(x.rank > 2 and size > 0, "{} has no window of {} channels", x, size)
     wide = g.widened(x)
     squares = g.reshape(g.mul(wide, wide), (x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])))
     mean = g.op(ops.AveragePool2D((size, 1)), g.pad(squares, {2: ((size - 1) // 2, size // 2)}))

@@ -27,7 +27,7 @@ def size_of(g: Writer, x: Operand) -> Operand:
 def reshape(g: Writer, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
     sizes = g.integers(shape)
     if not allowzero:
-        require(0 not in sizes[x.rank :], f"{x} has no size to copy for a 0 in {sizes}")
+        require(0 not in sizes[x.rank :], "{} has no size to copy for a 0 in {}", x, sizes)
         kept = (*x.shape, *sizes[x.rank :])
         sizes = [
             size if same(size, old) else size or old for size, old in zip(sizes, kept, strict=False)
@@ -37,7 +37,7 @@ def reshape(g: Writer, x: Operand, shape: Operand, *, allowzero: int = 0) -> Ope
 
 @lowers("Flatten")
 def flatten(g: Writer, x: Operand, *, axis: int = 1) -> Operand:
-    require(abs(axis) <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    require(abs(axis) <= x.rank, "axis {} is out of range for rank {}", axis, x.rank)
     return g.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
@@ -83,7 +83,7 @@ def depth_to_space(
 ) -> Operand:
     require_rank(x, 4, "input")
     batch, channels, height, width = x.shape
-    require(blocksize > 0 and channels % blocksize**2 == 0, f"{x} has no blocks of {blocksize}")
+    require(blocksize > 0 and channels % blocksize**2 == 0, "{} has no blocks of {}", x, blocksize)
     depth, block = channels // blocksize**2, (blocksize, blocksize)
     parts, order = (*block, depth), (0, 3, 4, 1, 5, 2)
     if mode == "CRD":
@@ -97,7 +97,7 @@ def space_to_depth(
     g: Writer, x: Operand, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR"
 ) -> Operand:
     require_rank(x, 4, "input")
-    require(blocksize > 0, f"the block size must be positive, not {blocksize}")
+    require(blocksize > 0, "the block size must be positive, not {}", blocksize)
     batch, channels, height, width = x.shape
     rows, columns = height // blocksize, width // blocksize
     blocks = g.reshape(x, (batch, channels, rows, blocksize, columns, blocksize))

@@ -158,7 +158,7 @@ def _parameters(lower: Lower) -> tuple[list[str], dict[str, Any]]:
 
 
 def _checked(name: str, value: Any, annotation: Any) -> Any:
-    require(_is_of_kind(value, annotation), f"the attribute {name!r} has the wrong type")
+    require(_is_of_kind(value, annotation), "the attribute {!r} has the wrong type", name)
     if annotation == DType | None and value == 0:
         return None
     if annotation in (DType, DType | None):

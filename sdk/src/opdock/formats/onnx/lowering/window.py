@@ -57,10 +57,10 @@ def stated_slides(sizes: Ints, geometry: Geometry, taps: Ints | None = None) -> 
     is_stated = geometry.get("auto_pad", "NOTSET") in ("NOTSET", "")
     pads = (is_stated and geometry.get("pads")) or [0] * 2 * rank
     fits = rank and len(kernel) == len(strides) == len(dilations) == len(pads) / 2 == rank
-    require(fits, f"the window's attributes do not fit an input with {rank} spatial axes")
+    require(fits, "the window's attributes do not fit an input with {} spatial axes", rank)
     is_sound = min(*kernel, *strides, *dilations) > 0
     require(is_sound, "the window, its strides and its dilations must be positive")
-    require(min(pads) >= 0, f"the pads {list(pads)} must not be negative")
+    require(min(pads) >= 0, "the pads {} must not be negative", list(pads))
     columns = sizes, kernel, strides, dilations, pads[:rank], pads[rank:]
     return [Slide(*row) for row in zip(*columns, strict=True)]
 
@@ -79,7 +79,7 @@ def slides(
             # One more window counts only if it would start before the input ends.
             starts_inside = is_positive(slide.before + slide.size - slide.stops * slide.stride)
             slide = slide._replace(overhang=starts_inside * (-slide.room % slide.stride))
-        require(slide.stops >= 0, f"a window of {slide.span} does not fit in {slide.size}")
+        require(slide.stops >= 0, "a window of {} does not fit in {}", slide.span, slide.size)
         result.append(slide)
     return result
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from opdock.errors import ModelError
 from opdock.formats.families import FamilyTable
 from opdock.formats.tflite.flatbuffer import Table
 from opdock.formats.tflite.parsed import Operation
@@ -29,10 +30,13 @@ class Entry(NamedTuple):
     """Whether its tensors may be of the type VARIANT."""
 
     def check_inputs(self, inputs: Sequence[int | None]) -> None:
-        present = [position for position, index in enumerate(inputs) if index is not None]
-        count = max(present, default=-1) + 1
-        fits = self.least <= count and (self.most is None or count <= self.most)
-        require(fits, f"the operator cannot take {count} input(s)")
+        count = len(inputs)
+        while count and inputs[count - 1] is None:
+            count -= 1
+        if count < self.least or (self.most is not None and count > self.most):
+            raise ModelError(f"the operator cannot take {count} input(s)")
+        if None not in inputs:
+            return
         annotations = self.lower.__annotations__
         names = self.lower.__code__.co_varnames[1 : 1 + self.least]
         required = [n for n, name in enumerate(names) if annotations.get(name, Operand) is Operand]
