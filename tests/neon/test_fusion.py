@@ -249,3 +249,28 @@ def test_a_full_chain_starts_at_a_narrow_tensor(monkeypatch):
 
     chain_by(monkeypatch, large_bytes=0, most_stages=5)
     assert kernels(build, (1, 12, 12, 4)) == ["chain", "chain"]
+
+
+@pytest.mark.parametrize(("band_bytes", "threads"), [(3_000, 1), (20_000, 2)])
+def test_gathered_rows_are_weighed_and_summed_in_one_chain(monkeypatch, band_bytes, threads):
+    def build(g, table):
+        places = np.random.default_rng(0).integers(-30, 30, (2, 2, 333))
+        first, second = (g.add(ops.Gather(1, 1), table, g.constant(at)) for at in places)
+        return g.add(ops.Add(), g.add(ops.Mul(), first, g.constant(noise(2, 333, 1))), second)
+
+    chain_by(monkeypatch, large_bytes=0, band_bytes=band_bytes, fewest_band_pixels=1)
+    assert kernels(build, (2, 30, 5), threads=threads) == ["chain"]
+
+
+@pytest.mark.parametrize("kind", [ops.MaxPool2D, ops.AveragePool2D])
+@pytest.mark.parametrize(
+    ("shape", "window", "expected"),
+    [
+        ((3, 7, 19, 1), (3, 1), ["pool"]),
+        ((21, 7, 1, 1), (3, 1), ["transpose", "pool", "transpose"]),
+        ((5, 7, 6, 1), (3, 2), ["transpose", "pool", "transpose"]),
+    ],
+)
+def test_a_pool_of_one_channel_fills_its_vectors_otherwise(kind, shape, window, expected):
+    attrs = kind(window, strides=(2, 1), pads=((1, 1), (0, 0)))
+    assert kernels(lambda g, x: g.add(attrs, x), shape) == expected

@@ -66,8 +66,11 @@ void ChainKernel::configure(Config config) {
   }
 
   buffers_.resize(last());
-  for (Index row = 0; row < output_.rows; ++row) {
-    const RowsByStage needed = rows_needed({row, lesser(row + band_rows_, output_.rows)});
+  // A band may start at any row. Where rows are many and short, several starts are tried at once.
+  const Index starts = divide_up(band_rows_, 32);
+  for (Index row = 0; row < output_.rows; row += starts) {
+    const Index end = lesser(row + starts - 1 + band_rows_, output_.rows);
+    const RowsByStage needed = rows_needed({row, end});
     for (Index index = 0; index < last(); ++index) {
       buffers_[index].capacity = greater(buffers_[index].capacity, needed[index].size());
     }

@@ -19,10 +19,15 @@ void GatherKernel::configure(Config config) {
   config_ = std::move(config);
   const auto& [batch, outer, lengths, item_bytes, count, index_size, from_end] = config_;
   inputs_ = {{batch * outer, product(lengths) * item_bytes},
-             {batch, count * length(lengths) * index_size, index_size}};
+             {batch * count, length(lengths) * index_size, index_size}};
   output_ = {batch * outer * count, item_bytes};
   workload_.window = {{0, output_.rows}};
   workload_.cycles = copy_cycles(output_.bytes()) + 4.0 * output_.rows;
+  workload_.row_wise = outer == 1;
+}
+
+Range GatherKernel::input_rows(Index input, Range items) const {
+  return input == 0 ? Range{0, inputs_[0].rows} : items;
 }
 
 void GatherKernel::run(const Operands& operands, const Window& window,
@@ -34,12 +39,23 @@ void GatherKernel::run(const Operands& operands, const Window& window,
       const std::byte* source = operands.input<std::byte>() + table * inputs_[0].row_bytes;
       std::byte* target = operands.output<std::byte>() + table * count * item_bytes;
       const auto* indices = all_indices + table / config_.outer * count * depth;
-      for (Index item = items.begin; item < items.end; ++item) {
-        const Index position =
-            position_among(config_.lengths, indices + item * depth, config_.from_end);
-        if (position == kOutOfRange) return thread.fault->store(kFault);
-        copy(target + item * item_bytes, source + position * item_bytes);
-      }
+      // All is captured by value, since a store of bytes could change what a reference is to.
+      const auto take_all = [=](auto position_of) {
+        for (Index item = items.begin; item < items.end; ++item) {
+          const Index position = position_of(item);
+          if (position == kOutOfRange) return false;
+          copy(target + item * item_bytes, source + position * item_bytes);
+        }
+        return true;
+      };
+      const auto along = [=, size = depth == 1 ? config_.lengths[0] : 0,
+                          from_end = config_.from_end](Index item) {
+        return position_along(size, indices[item], from_end);
+      };
+      const auto among = [&](Index item) {
+        return position_among(config_.lengths, indices + item * depth, config_.from_end);
+      };
+      if (!(depth == 1 ? take_all(along) : take_all(among))) thread.fault->store(kFault);
     });
   };
   with_indices(operands.inputs[1], config_.index_size, [&](auto* indices) {

@@ -25,6 +25,7 @@ class GatherKernel final : public Kernel {
   static Status validate(const Config& config);
   void configure(Config config);
   const char* name() const override { return "gather"; }
+  Range input_rows(Index input, Range items) const override;
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:

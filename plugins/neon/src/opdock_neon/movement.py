@@ -11,6 +11,7 @@ from opdock_neon import _native
 from opdock_neon.half import fits_half
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
+from opdock_neon.sizes import is_unpadded
 from opdock_neon.steps import Step
 
 
@@ -112,6 +113,8 @@ class Pad(NodeKernel):
 
     def steps(self) -> list[Step]:
         (x,), attrs = self.node.inputs, self.node.attrs
+        if is_unpadded(attrs.pads):
+            return [Step(None, (x,), self.node.outputs[0])]
         before, after = ([pair[side] for pair in attrs.pads] for side in range(2))
         fill = np.array(attrs.value).astype(x.dtype).tobytes()
         kernel = _native.pad(x.shape, before, after, getattr(_native.PadMode, attrs.mode), fill)

@@ -21,7 +21,13 @@ import numpy as np
 from opdock import ops
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.example_run import ExampleRun, RunGraph
-from opdock.formats.size_tensors import can_hold_sizes, folded_sizes, folds_on_sizes, size_array
+from opdock.formats.size_tensors import (
+    can_hold_sizes,
+    folded_sizes,
+    folds_on_sizes,
+    makes_floats_whole,
+    size_array,
+)
 from opdock.ir import (
     DTYPES,
     Array,
@@ -380,9 +386,13 @@ class Builder:
         return tuple(changed(x, data=data) for x, data in zip(node.outputs, arrays, strict=False))
 
     def _fold_sizes(self, node: Node[Any]) -> tuple[Operand, ...]:
-        if any(x.name not in self._sizes for x in node.variable_inputs) or not folds_on_sizes(node):
-            return ()
-        result = folded_sizes(node, [self.sizes(x) for x in node.inputs])
+        result = None
+        if all(x.name in self._sizes for x in node.variable_inputs) and folds_on_sizes(node):
+            result = folded_sizes(node, [self.sizes(x) for x in node.inputs])
+        elif makes_floats_whole(node) and self._follows_from_sizes(node):
+            from opdock.formats.float_sizes import sizes_from_floats  # few models have any
+
+            result = sizes_from_floats(node, self.writer, self.known_sizes)
         return () if result is None else (self.size_tensor(result, node.outputs[0].dtype),)
 
     def _append(self, node: Node[Any]) -> Node[Any]:

@@ -87,6 +87,13 @@ def folds_on_sizes(node: Node[Any]) -> bool:
     return is_plain and all(map(can_hold_sizes, operands)) and not node.attrs.symbols
 
 
+def makes_floats_whole(node: Node[Any]) -> bool:
+    if node.op != "Cast" or isinstance(node.attrs, ops.Custom):
+        return False
+    (x,), (y,) = node.inputs, node.outputs
+    return x.dtype.kind == "f" and y.dtype.kind == "i" and can_hold_sizes(y)
+
+
 def folded_sizes(node: Node[Any], arrays: Sequence[Array]) -> Array | None:
     """The result of a node that `folds_on_sizes`, unless only a run can be trusted with it."""
     (y,) = node.outputs

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,6 +55,10 @@ class Reduce(NodeKernel):
 
 @backend.kernel("AveragePool2D", "MaxPool2D", dtypes=["float32"])
 class Pool(NodeKernel):
+    """A vector holds channels. Where there is only one, as in the parts of a pool over three axes,
+    the columns or the images of the batch take their place.
+    """
+
     refusal = staticmethod(window_refusal)
 
     @property
@@ -71,9 +76,34 @@ class Pool(NodeKernel):
         is_average = isinstance(attrs, ops.AveragePool2D)
         if self._is_global:
             return reducing("Mean" if is_average else "ReduceMax", x, (1, 2), result)
+        if not same(x.shape[3], 1):
+            return [self._pooling(x, result)]
+        if self._leaves_columns_apart and not same(x.shape[2], 1):
+            turned = [replace(y, shape=(*y.shape[:2], 1, y.shape[2])) for y in (x, result)]
+            return [self._pooling(*turned)]
+        if same(x.shape[0], 1):
+            return [self._pooling(x, result)]
+        images, pooled = (
+            temporary(result, name, (1, *y.shape[1:3], y.shape[0]))
+            for name, y in (("images", x), ("pooled", result))
+        )
+        swap = (3, 1, 2, 0)
+        return [
+            transposing(x, swap, images),
+            self._pooling(images, pooled),
+            transposing(pooled, swap, result),
+        ]
+
+    @property
+    def _leaves_columns_apart(self) -> bool:
+        attrs = self.node.attrs
+        return same((attrs.window[1], attrs.strides[1], *attrs.pads[1]), (1, 1, 0, 0))
+
+    def _pooling(self, x: Operand, result: Operand) -> Step:
+        attrs = self.node.attrs
+        shapes = geometry(replace(self.node, inputs=(x,), outputs=(result,)), attrs.window)
         make = _native.half_pool if x.dtype == HALF else _native.pool
-        kernel = make(geometry(self.node, attrs.window), is_average, *attrs.activation)
-        return [Step(kernel, (x,), result)]
+        return Step(make(shapes, self.node.op == "AveragePool2D", *attrs.activation), (x,), result)
 
 
 @backend.kernel("Softmax", dtypes=["float32"])

@@ -1,4 +1,4 @@
-"""Convolutions. One axis is raised to two; more than two are sums of planar ones."""
+"""Convolutions. One axis is raised to two; more than two are made of planar ones."""
 
 import math
 from collections.abc import Sequence
@@ -23,6 +23,9 @@ from opdock.ir import Operand, resized
 from opdock.ir.sizes import greatest, span
 from opdock.ops.checks import require
 
+_MOST_STACKED_CHANNELS = 64
+"""With more, summing several convolutions costs little beside their work, and takes less memory."""
+
 
 def _require_fit(x: Operand, weights: Operand) -> None:
     require(x.rank == weights.rank > 2, "the weights {} do not fit {}", weights, x)
@@ -45,6 +48,8 @@ def conv(
 def _convolve(
     g: Writer, x: Operand, weights: Operand, bias: Operand | None, group: int, way: Sequence[Slide]
 ) -> Operand:
+    if len(way) == 3 and group == 1 and weights.shape[1] <= _MOST_STACKED_CHANNELS:
+        return _convolve_stacked_planes(g, x, weights, bias, way)
     if len(way) > 2:
         return _convolve_planes(g, x, weights, bias, group, way)
     is_depthwise = group == x.shape[1] > 1
@@ -54,6 +59,25 @@ def _convolve(
     )
     y = g.op(attrs, as_image(g, x), as_image(g, weights), bias)
     return g.squeeze(y, 2) if x.rank == 3 else y
+
+
+def _convolve_stacked_planes(
+    g: Writer, x: Operand, weights: Operand, bias: Operand | None, way: Sequence[Slide]
+) -> Operand:
+    """The planes that a window meets become the channels of one image, for a single convolution."""
+    depth, *others = way
+    with g.builder.unnumbered():
+        planes = g.pad(g.move_axis(x, 1, -1), {1: (depth.before, depth.after)})
+        met = (
+            span(tap * depth.dilation, depth.stops, depth.stride) for tap in g.unroll(depth.taps)
+        )
+        stacked = g.concat([g.slice(planes, {1: taken}) for taken in met], 4)
+        images = g.reshape(stacked, (x.shape[0] * depth.stops, *stacked.shape[2:]))
+        images, taps = g.move_axis(images, 3, 1), g.move_axis(weights, 2, 1)
+        filters = g.reshape(taps, (taps.shape[0], math.prod(taps.shape[1:3]), *taps.shape[3:]))
+    y = _convolve(g, images, filters, bias, 1, others)
+    with g.builder.unnumbered():
+        return g.move_axis(g.reshape(y, (x.shape[0], depth.stops, *y.shape[1:])), 1, 2)
 
 
 def _convolve_planes(
