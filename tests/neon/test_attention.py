@@ -56,6 +56,12 @@ def test_sizes(float_isa, positions, length, depth, channels):
     check(*operands(positions, length, depth, channels))
 
 
+@pytest.mark.parametrize(("sharers", "positions"), [(1, 1), (3, 1), (4, 1), (7, 1), (2, 2)])
+def test_a_few_queries_share_their_keys(float_isa, sharers, positions):
+    _, k, v = operands(positions, 101, 21, 70)
+    check(noise(2, 2 * sharers, positions, 21), k, v, before=98, after=0)
+
+
 @both_methods
 @pytest.mark.parametrize(("before", "after"), [(-1, 0), (0, 0), (100, 0), (3, 5), (2, -1)])
 def test_windows(float_isa, positions, before, after):

@@ -113,10 +113,9 @@ def test_one_row_sweeps_over_many_panels(isa, bits, block_size, shares):
 
 @pytest.mark.parametrize("bits", [4, 8])
 def test_every_height_of_a_tile(isa, bits):
-    matrix = Matrix(19, 64, bits, 32)
-    for rows in range(1, 10):
-        x = whole_steps(rows, 64)
-        assert_close(multiply(matrix.packed(), x, 19, True), x @ matrix.floats.T)
+    for rows, block_size in itertools.product(range(1, 10), [32, 256]):
+        matrix, x = Matrix(35, 256, bits, block_size), whole_steps(rows, 256)
+        assert_close(multiply(matrix.packed(), x, 35, True), x @ matrix.floats.T)
 
 
 @pytest.mark.parametrize("rounds_input", [False, True])

@@ -22,6 +22,16 @@ void for_each_block(Range keys, Visit visit) {
   for (; !keys.empty(); keys.begin = first_block(keys).end) visit(first_block(keys));
 }
 
+/// Strides count floats.
+void transpose(const MovementMicrokernels& movement, const float* source, Index source_stride,
+               Index rows, Index columns, float* target, Index target_stride,
+               bool prefetch = false) {
+  movement.transpose({reinterpret_cast<const std::uint8_t*>(source), bytes_of<float>(source_stride),
+                      reinterpret_cast<std::uint8_t*>(target), bytes_of<float>(target_stride), rows,
+                      columns, prefetch},
+                     sizeof(float));
+}
+
 Status validate_cache(const CachedPositions& cache, const ImageShape& whole) {
   OPDOCK_CHECK(validate_counts({cache.store_batch, whole.height, cache.capacity, whole.channels}));
   OPDOCK_REQUIRE(cache.length >= 0 && cache.length <= lesser(cache.capacity, whole.width),
@@ -208,11 +218,8 @@ void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax
         *sums = scores + kScoreRows * width;
   if (group.size < width) std::fill_n(queries, depth * width, 0.0f);
   std::fill_n(sums, (channels + kMostProductRows) * width, 0.0f);
-  for (Index query = 0; query < group.size; ++query) {
-    for (Index at = 0; at < depth; ++at) {
-      queries[at * width + query] = group.queries[query * depth + at] * config_.scale;
-    }
-  }
+  transpose(*movement_, group.queries, depth, group.size, depth, queries, width);
+  micro_->scale(queries, depth * width, config_.scale, queries);
   for_each_block(group.seen, [&](Range keys) {
     group.keys.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
       micro_->multiply_tile({data, count, depth, depth, 1}, queries, nullptr,
@@ -227,11 +234,7 @@ void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax
       std::fill_n(softmax.rescales, width, 1.0f);
     });
   });
-  for (Index query = 0; query < group.size; ++query) {
-    for (Index at = 0; at < channels; ++at) {
-      group.output[query * channels + at] = sums[at * width + query];
-    }
-  }
+  transpose(*movement_, sums, width, channels, group.size, group.output, channels);
 }
 
 /// A tile has a row for each key and a mask one for each query, so the mask is transposed first.
@@ -242,11 +245,8 @@ void AttentionKernel::add_own_masks(const Group& group, Range keys, float* score
   for (Index first = 0, end; first < group.size; first = end) {
     end = first + 1;
     while (end < group.size && group.masks[end] - group.masks[end - 1] == stride) ++end;
-    const auto* source = reinterpret_cast<const std::uint8_t*>(group.masks[first] + keys.begin);
-    auto* target = reinterpret_cast<std::uint8_t*>(turned + first);
-    movement_->transpose({source, bytes_of<float>(stride), target, bytes_of<float>(width),
-                          end - first, keys.size(), true},
-                         sizeof(float));
+    transpose(*movement_, group.masks[first] + keys.begin, stride, end - first, keys.size(),
+              turned + first, width, true);
   }
   micro_->add_tiles(turned, keys.size(), scores);
 }
@@ -277,7 +277,7 @@ void AttentionKernel::attend_by_rows(const Group& group, RunningSoftmax& softmax
                                      const void* upcoming) const {
   const Index depth = config_.queries.channels, channels = config_.values.channels;
   float *queries = workspace, *all_scores = queries + group.size * depth;
-  for (Index at = 0; at < group.size * depth; ++at) queries[at] = group.queries[at] * config_.scale;
+  micro_->scale(group.queries, group.size * depth, config_.scale, queries);
   std::fill_n(group.output, group.size * channels, 0.0f);
   const Index passes = divide_up(group.size, micro_->row_queries);
   const Index most_sharers = divide_up(group.size, passes);
@@ -340,8 +340,7 @@ void AttentionKernel::normalize(const Group& group, const RunningSoftmax& softma
       });
       continue;
     }
-    const float factor = 1 / total;
-    for (Index at = 0; at < channels; ++at) output[at] *= factor;
+    micro_->scale(output, channels, 1 / total, output);
   }
 }
 

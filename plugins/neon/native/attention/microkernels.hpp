@@ -65,6 +65,7 @@ struct AttentionMicrokernels {
   void (*mix_values)(const QueryRows& values, const float* weights, const float* rescales,
                      float* sums);
 
+  void (*scale)(const float* input, Index count, float factor, float* output);
   /// cap * tanh(score / cap)
   void (*soft_cap)(float* scores, Index count, float cap);
   /// Turns pairs of `count` values: neighbours if `interleaved`, and else one from each half.

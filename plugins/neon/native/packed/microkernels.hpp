@@ -40,10 +40,13 @@ struct PanelLayout {
   std::int32_t zero_point = 0;
   /// Whether 16 bits are the upper half of a float32, and not a float16.
   bool is_bfloat = false;
+  Index panel_bytes = 0;
 };
 
 /// The longest group of 4-bit codes whose products can be added up in 16 bits.
 constexpr Index kLongestNibbleGroup = 32;
+/// Longer groups of 8-bit codes would round more coarsely, and save next to nothing.
+constexpr Index kLongestByteGroup = 128;
 
 struct GroupTerms {
   /// What a group of rounded values is multiplied by.
@@ -63,6 +66,7 @@ struct RoundedTile {
   Index rows;
 };
 
+/// One panel, or with more channels than that has, several neighbouring ones.
 struct PackedPanel {
   const std::uint8_t* data;
   const PanelLayout* layout;
@@ -70,9 +74,8 @@ struct PackedPanel {
   Index channels;
 };
 
-/// Neighbouring panels, which a product with one row reads in one sweep.
+/// The panels that a product with one row reads in one sweep.
 struct PanelSweep {
-  /// It starts at the first panel, and has the channels of all.
   PackedPanel panels;
   Index bytes;
   /// What the thread is going to read after them.
@@ -82,6 +85,8 @@ struct PanelSweep {
 struct PackedMicrokernels {
   /// The rows in a full tile of `multiply_rounded`.
   Index tile_rows;
+  /// The neighbouring panels that it takes at once.
+  Index tile_panels;
   /// About how many multiply-adds that does in a cycle.
   Index products_per_cycle;
 

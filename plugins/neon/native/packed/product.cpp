@@ -24,8 +24,7 @@ Index groups_of(const PackedWeights& weights) {
 Index gemm_channels(const FloatMicrokernels& micro) { return micro.panel_vectors * micro.lanes; }
 
 PanelSweep sweep_over(const PackedWeights& weights, Range panels, const ThreadInfo& thread) {
-  PackedPanel all = weights.panel(panels.begin);
-  all.channels = lesser(panels.end * kPanelChannels, weights.channels()) - all.first_channel;
+  const PackedPanel all = weights.panel(panels.begin, panels.size());
   const std::uint8_t* end = weights.panel(panels.end).data;
   return {all, end - all.data, thread.upcoming_weights ? thread.upcoming_weights : end};
 }
@@ -66,6 +65,7 @@ void PackedProductKernel::configure_rounded() {
   const PackedWeights& weights = *config_.weights;
   const PackedMicrokernels& micro = weights.micro();
   method_ = Method::rounded;
+  if (config_.rows > 1) strip_channels_ = micro.tile_panels * kPanelChannels;
   const Index row_bytes = weights.padded_depth() + bytes_of<GroupTerms>(groups_of(weights));
   block_rows_ = lesser(round_up(divide_up(kBlockBytes, row_bytes), micro.tile_rows), config_.rows);
   workload_.workspace_bytes = kCacheLine + block_rows_ * row_bytes;
@@ -140,8 +140,9 @@ void PackedProductKernel::run_rounded(const Operands& operands, const Window& wi
       const PanelSweep sweep = sweep_over(weights, window.columns, thread);
       return micro.multiply_rounded_row({values, terms, 1}, sweep, output);
     }
-    for (Index panel = window.columns.begin; panel < window.columns.end; ++panel) {
-      for_each_tile([&, own = weights.panel(panel)](const RoundedTile& tile, Index first) {
+    for (Index strip = window.columns.begin; strip < window.columns.end; ++strip) {
+      const PackedPanel own = weights.panel(strip * micro.tile_panels, micro.tile_panels);
+      for_each_tile([&](const RoundedTile& tile, Index first) {
         micro.multiply_rounded(tile, first, own, output);
       });
     }

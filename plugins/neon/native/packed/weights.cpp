@@ -8,9 +8,6 @@
 namespace opdock {
 namespace {
 
-/// Longer groups would round more coarsely, and save next to nothing.
-constexpr Index kLongestByteGroup = 128;
-
 Status validate(const StoredMatrix& matrix) {
   OPDOCK_CHECK(validate_sizes({matrix.rows, matrix.depth}));
   OPDOCK_REQUIRE(matrix.bits == 4 || matrix.bits == 8 || matrix.bits == 16,
@@ -92,12 +89,12 @@ PackedWeights::PackedWeights(const StoredMatrix& matrix)
   layout_.is_bfloat = matrix.is_bfloat;
   if (matrix.bits < 16) choose_terms(matrix, layout_);
   const Index terms = matrix.bits == 16 ? 0 : layout_.shares_zero_point ? 1 : 2;
-  panel_bytes_ = kPanelChannels *
-                 (layout_.blocks * terms * layout_.term_bytes + padded_depth() * matrix.bits / 8);
-  packed_.resize(panels() * panel_bytes_);
+  layout_.panel_bytes = kPanelChannels * (layout_.blocks * terms * layout_.term_bytes +
+                                          padded_depth() * matrix.bits / 8);
+  packed_.resize(panels() * layout_.panel_bytes);
 
   for (Index channel = 0; channel < channels_; ++channel) {
-    std::uint8_t* panel = packed_.data() + channel / kPanelChannels * panel_bytes_;
+    std::uint8_t* panel = packed_.data() + channel / kPanelChannels * layout_.panel_bytes;
     const Index lane = channel % kPanelChannels;
     if (matrix.bits < 16) {
       pack_codes(matrix, channel, panel);

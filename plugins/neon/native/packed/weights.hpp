@@ -42,10 +42,11 @@ class PackedWeights {
   Index bytes() const { return length(packed_); }
   Index panels() const { return divide_up(channels_, kPanelChannels); }
 
-  PackedPanel panel(Index index) const {
+  /// As many as there are of `count` panels.
+  PackedPanel panel(Index index, Index count = 1) const {
     const Index first = index * kPanelChannels;
-    return {packed_.data() + index * panel_bytes_, &layout_, first,
-            lesser(channels_ - first, kPanelChannels)};
+    return {packed_.data() + index * layout_.panel_bytes, &layout_, first,
+            lesser(channels_ - first, count * kPanelChannels)};
   }
 
  private:
@@ -56,7 +57,6 @@ class PackedWeights {
   Index channels_;
   Index depth_;
   PanelLayout layout_;
-  Index panel_bytes_;
   AlignedVector<std::uint8_t> packed_;
 };
 

@@ -212,6 +212,10 @@ OPDOCK_FLATTEN inline void mix_values(const QueryRows& rows, const float* weight
   });
 }
 
+OPDOCK_FLATTEN inline void scale(const float* input, Index count, float factor, float* output) {
+  transform(count, output, [&](Floats x) { return x * factor; }, input);
+}
+
 OPDOCK_FLATTEN inline void soft_cap(float* scores, Index count, float cap) {
   transform(count, scores, [&](Floats x) { return cap * tanh(x / cap); }, scores);
 }

@@ -15,6 +15,7 @@ constexpr AttentionMicrokernels kAttentionMicrokernels = [] {
   table.score_keys = score_keys;
   table.weigh_row = weigh_row;
   table.mix_values = mix_values;
+  table.scale = scale;
   table.soft_cap = soft_cap;
   table.rotate = rotate;
   return table;

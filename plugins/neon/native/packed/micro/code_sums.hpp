@@ -5,6 +5,8 @@
 //   add_step(codes, values)   adds one step, of which the rows lie side by side
 //   sum(row, vector)          the sums of one vector of channels
 //   kCodeOffset               what it has added to every code
+//
+// `WordSums` can do the same for several panels, whose vectors are numbered through.
 #pragma once
 
 #include <type_traits>
@@ -21,6 +23,12 @@ OPDOCK_INLINE Bytes load_codes(const std::uint8_t* step, int half, int vector) {
   const Bytes pairs = load_as(step + vector * kVectorBytes);
   return half == 0 ? pairs & 15 : pairs >> 4;
 }
+
+/// Where one vector holds a whole panel, it takes two panels to repay each load of a value.
+constexpr int kTilePanels = kPackedVectors == 1 ? 2 : 1;
+
+template <int Bits, int Rows, int Panels>
+struct WordSums;
 
 #if defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM)
 
@@ -163,7 +171,7 @@ struct CodeSums {
 #if defined(OPDOCK_SIMD_VNNI)
 
 constexpr int kTileRows = kLanes == 16 ? 8 : 6;
-constexpr Index kProductsPerCycle = 64;
+constexpr Index kProductsPerCycle = kLanes == 16 ? 80 : 64;
 
 /// The instruction wants its codes unsigned.
 template <int Bits>
@@ -239,25 +247,28 @@ struct WordProduct {
 
 #endif
 
-template <int Bits, int Rows>
-struct CodeSums {
+template <int Bits, int Rows, int Panels>
+struct WordSums {
   static constexpr int kCodeOffset = WordProduct<Bits>::kCodeOffset;
-  Ints sums[Rows][kPackedVectors] = {};
+  static constexpr int kVectors = Panels * kPackedVectors;
+  Index panel_bytes = 0;
+  Ints sums[Rows][kVectors] = {};
 
   OPDOCK_INLINE void add_step(const std::uint8_t* step, const std::int8_t* values) {
     OPDOCK_UNROLL
     for (int half = 0; half < 2; ++half) {
-      WordProduct<Bits> products[kPackedVectors];
+      WordProduct<Bits> products[kVectors];
       OPDOCK_UNROLL
-      for (int at = 0; at < kPackedVectors; ++at) {
-        products[at].set(in_register(load_codes<Bits>(step, half, at)));
+      for (int at = 0; at < kVectors; ++at) {
+        const std::uint8_t* own = step + at / kPackedVectors * panel_bytes;
+        products[at].set(in_register(load_codes<Bits>(own, half, at % kPackedVectors)));
       }
       OPDOCK_UNROLL
       for (int row = 0; row < Rows; ++row) {
         const Bytes word =
             splat_word(load_as<std::uint32_t>(values + row * kStepValues + 4 * half));
         OPDOCK_UNROLL
-        for (int at = 0; at < kPackedVectors; ++at) {
+        for (int at = 0; at < kVectors; ++at) {
           sums[row][at] = products[at].add(sums[row][at], word);
         }
       }
@@ -268,6 +279,9 @@ struct CodeSums {
     return WordProduct<Bits>::widened(sums[row][vector]);
   }
 };
+
+template <int Bits, int Rows>
+struct CodeSums : WordSums<Bits, Rows, 1> {};
 
 #if defined(OPDOCK_SIMD_VNNI)
 

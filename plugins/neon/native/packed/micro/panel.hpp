@@ -58,18 +58,24 @@ OPDOCK_INLINE BlockHeader take_header(const std::uint8_t*& weights, const PanelL
   return header;
 }
 
-/// Takes `rows` of a panel's sums, from `first_row` on, through the epilogue.
-OPDOCK_NOINLINE OPDOCK_FLATTEN inline void finish_rows(const float* sums, Index first_row,
-                                                       Index rows, const PackedPanel& panel,
-                                                       const FloatOutput& output) {
+OPDOCK_INLINE PackedPanel one_of(const PackedPanel& panels, Index index) {
+  const Index skipped = index * kPanelChannels;
+  return {panels.data + index * panels.layout->panel_bytes, panels.layout,
+          panels.first_channel + skipped, lesser(panels.channels - skipped, kPanelChannels)};
+}
+
+/// Takes the first `rows` of a panel's `Rows` of sums through the epilogue, from `first_row` on.
+template <int Rows>
+OPDOCK_NOINLINE OPDOCK_FLATTEN void finish_rows(const float* sums, Index first_row, Index rows,
+                                                const PackedPanel& panel,
+                                                const FloatOutput& output) {
   if (panel.channels == kPanelChannels) {
-    for (Index row = 0; row < rows; ++row, sums += kPanelChannels) {
-      Tile<1, kPackedVectors> tile;
-      tile.start(output.bias + panel.first_channel);
-      tile.for_each([&](Floats& sum, int, int vector) { sum += load(sums + vector * kLanes); });
-      tile.finish(output, first_row + row, 1, panel.first_channel, kPanelChannels);
-    }
-    return;
+    Tile<Rows, kPackedVectors> tile;
+    tile.start(output.bias + panel.first_channel);
+    tile.for_each([&](Floats& sum, int row, int vector) {
+      sum += load(sums + row * kPanelChannels + vector * kLanes);
+    });
+    return tile.finish(output, first_row, rows, panel.first_channel, kPanelChannels);
   }
   for (Index at = 0; at < panel.channels; at += kLanes) {
     const Index channel = panel.first_channel + at, count = lesser(panel.channels - at, kLanes);
@@ -115,7 +121,7 @@ OPDOCK_INLINE void sweep_panels(const PanelSweep& sweep, const PanelLayout& layo
       store(sums + vector * kLanes, totals[vector]);
     }
     const Index channels = lesser(sweep.panels.channels - done, kPanelChannels);
-    finish_rows(sums, 0, 1, {nullptr, nullptr, channel, channels}, output);
+    finish_rows<1>(sums, 0, 1, {nullptr, nullptr, channel, channels}, output);
   }
 }
 

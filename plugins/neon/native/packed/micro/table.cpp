@@ -3,9 +3,18 @@
 
 namespace opdock::OPDOCK_ISA {
 
-const PackedMicrokernels kPackedMicrokernels = {
-    kTileRows, kProductsPerCycle, round_rows, multiply_rounded, multiply_rounded_row, multiply_row,
-    expand,    widen_halves,
-};
+constexpr PackedMicrokernels kPackedMicrokernels = [] {
+  PackedMicrokernels table{};
+  table.tile_rows = kTileRows;
+  table.tile_panels = kTilePanels;
+  table.products_per_cycle = kProductsPerCycle;
+  table.round_rows = round_rows;
+  table.multiply_rounded = multiply_rounded;
+  table.multiply_rounded_row = multiply_rounded_row;
+  table.multiply_row = multiply_row;
+  table.expand = expand;
+  table.widen_halves = widen_halves;
+  return table;
+}();
 
 }  // namespace opdock::OPDOCK_ISA
