@@ -3,6 +3,7 @@
 
 #include "float/micro/epilogue.hpp"
 #include "float/micro/reduce.hpp"
+#include "float/micro/winograd_input.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -32,14 +33,6 @@ OPDOCK_INLINE void from_points(const Points& m, Floats (&outputs)[kWinogradTile]
   outputs[1] = multiply_add(odd_a, splat(a), odd_b * b);
   outputs[2] = multiply_add(even_a, splat(a * a), even_b * (b * b));
   outputs[3] = multiply_add(odd_a, splat(a * a * a), multiply_add(odd_b, splat(b * b * b), m[5]));
-}
-
-OPDOCK_INLINE void load_points(const float* source, Index stride, Points& points) {
-  OPDOCK_UNROLL
-  for (Floats& point : points) {
-    point = load(source);
-    source = stepped(source, stride);
-  }
 }
 
 /// The sum of the squares of `Side` by `Side` pixels, each channel's times its gain.
@@ -92,22 +85,8 @@ OPDOCK_FLATTEN inline void winograd_input(const WinogradPixels& pixels, float* o
   const Index row_stride = pixels.row_stride, channels = pixels.channels;
   for (Index next = 0; next < channels; next += kLanes) {
     const Index channel = lesser(next, channels - kLanes);
-    Points rows[kWinogradSpan], values, points;
-    for (Index y = 0; y < kWinogradSpan; ++y) {
-      load_points(input + y * row_stride + channel, channels, values);
-      to_points(values, rows[y]);
-    }
-    float* target = output + channel;
-    for (Index x = 0; x < kWinogradSpan; ++x) {
-      OPDOCK_UNROLL
-      for (Index y = 0; y < kWinogradSpan; ++y) values[y] = rows[y][x];
-      to_points(values, points);
-      OPDOCK_UNROLL
-      for (const Floats& point : points) {
-        store(target, point);
-        target = stepped(target, channels);
-      }
-    }
+    tile_to_points<Floats, to_points>(input + channel, row_stride, channels, output + channel,
+                                      channels);
   }
 }
 

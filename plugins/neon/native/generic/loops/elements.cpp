@@ -3,6 +3,7 @@
 #include "generic/loops.hpp"
 #include "generic/loops/narrow.hpp"
 #include "generic/loops/scalars.hpp"
+#include "packed/microkernels.hpp"
 
 namespace opdock {
 namespace {
@@ -127,6 +128,12 @@ T choose(Bool condition, T a, T b) {
   return condition ? a : b;
 }
 
+const char* widen_halves(const void* const* inputs, Index count, void* output) {
+  packed_microkernels().widen_halves(static_cast<const std::uint8_t*>(inputs[0]), count,
+                                     static_cast<float*>(output));
+  return nullptr;
+}
+
 }  // namespace
 
 ElementLoop function_loop(const std::string& op, const std::string& type) {
@@ -134,7 +141,7 @@ ElementLoop function_loop(const std::string& op, const std::string& type) {
 }
 
 ElementLoop cast_loop(const std::string& from, const std::string& to) {
-  if (from == "float16" && to == "float32") return loop<from_half>(kConversion);
+  if (from == "float16" && to == "float32") return {widen_halves, {2}, 4, kVectorized};
   if (from == "float32" && to == "float16") return loop<to_half>(kConversion);
   return with_type(from, [&](auto source) {
     using From = decltype(source);

@@ -1,4 +1,4 @@
-// Conversions between float32 and float16, with no branch, so that they vectorize.
+// From float32 to float16, with no branch, so that a loop over it vectorizes.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +11,6 @@ To same_bits(From x) {
   To result;
   std::memcpy(&result, &x, sizeof result);
   return result;
-}
-
-inline float from_half(std::uint16_t half) {
-  const std::uint32_t size = half & 0x7fffU, sign = (half & 0x8000U) << 16;
-  const std::uint32_t normal = (size << 13) + (size >= 0x7c00 ? 0x70000000U : 0x38000000U);
-  const auto subnormal = same_bits<std::uint32_t>(static_cast<float>(half & 0x3ff) * 0x1p-24f);
-  const std::uint32_t is_subnormal = 0U - (size < 0x400);
-  return same_bits<float>(sign | (subnormal & is_subnormal) | (normal & ~is_subnormal));
 }
 
 /// Rounds to the nearest, and a tie to the even.

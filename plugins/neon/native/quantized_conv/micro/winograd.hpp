@@ -1,21 +1,12 @@
 // The transforms of Winograd's F(4x4, 3x3) in integers. See quantized_conv/winograd.hpp.
 #pragma once
 
+#include "float/micro/winograd_input.hpp"
 #include "quantized_conv/micro/tile.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
 using UnsignedShorts = std::uint16_t __attribute__((vector_size(kVectorBytes)));
-
-template <class Vector>
-OPDOCK_INLINE void load_six(const std::uint8_t* source, Index stride,
-                            Vector (&vectors)[kWinogradSpan]) {
-  OPDOCK_UNROLL
-  for (Vector& vector : vectors) {
-    vector = load_as<Vector>(source);
-    source = stepped(source, stride);
-  }
-}
 
 /// With nodes 0, ±1, ±2 and infinity.
 OPDOCK_INLINE void to_points(const UnsignedShorts (&d)[kWinogradSpan],
@@ -45,22 +36,8 @@ OPDOCK_INLINE void from_points(const Unsigned (&m)[kWinogradSpan],
 OPDOCK_FLATTEN inline void winograd_input(const WinogradValues& arguments, std::uint8_t* points) {
   const WinogradValues tile = arguments;
   for (Index at = 0; at < tile.pixel_bytes; at += kVectorBytes) {
-    UnsignedShorts rows[kWinogradSpan][kWinogradSpan], values[kWinogradSpan], column[kWinogradSpan];
-    for (Index y = 0; y < kWinogradSpan; ++y) {
-      load_six(tile.data + y * tile.row_bytes + at, tile.pixel_bytes, values);
-      to_points(values, rows[y]);
-    }
-    std::uint8_t* target = points + at;
-    for (Index x = 0; x < kWinogradSpan; ++x) {
-      OPDOCK_UNROLL
-      for (Index y = 0; y < kWinogradSpan; ++y) values[y] = rows[y][x];
-      to_points(values, column);
-      OPDOCK_UNROLL
-      for (const UnsignedShorts& point : column) {
-        store_as(target, point);
-        target = stepped(target, tile.point_bytes);
-      }
-    }
+    tile_to_points<UnsignedShorts, to_points>(tile.data + at, tile.row_bytes, tile.pixel_bytes,
+                                              points + at, tile.point_bytes);
   }
 }
 
@@ -76,7 +53,7 @@ OPDOCK_FLATTEN inline void winograd_output(const WinogradProducts& arguments,
     for (int vector = 0; vector < kVectors; ++vector) {
       const std::uint8_t* sums = tile.data + bytes_of<std::int32_t>(first + vector * kLanes);
       for (auto& column : columns[vector]) {
-        load_six(sums, tile.point_bytes, points);
+        load_points(sums, tile.point_bytes, points);
         from_points(points, column);
         sums += kWinogradSpan * tile.point_bytes;
       }
