@@ -99,3 +99,12 @@ def test_packed_weights_and_rows_that_are_not_looked_up_take_no_memory(
 def test_with_no_place_for_a_copy_the_file_is_read(tmp_path, copies):
     copies.rmdir()
     assert_works(opdock.load(saved(tmp_path)[0], FASTEST))
+
+
+@pytest.mark.parametrize("shape", [(1, 300), (16, 256), (37, 301), (300, 5), (0, 300)])
+def test_the_copy_of_a_transposed_matrix(shape):
+    matrix = noise(*shape).T
+    copy = mapped.copy_of(matrix)
+    assert copy.flags.c_contiguous
+    assert copy.flags.owndata
+    np.testing.assert_array_equal(copy, matrix)

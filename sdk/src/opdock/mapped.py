@@ -25,6 +25,7 @@ _FOLDER_ON_DISK = "/var/tmp"
 """Many systems keep /tmp in memory, where a copy would save nothing."""
 
 _PIECE_BYTES = 1 << 18
+_COLUMNS_AT_ONCE, _FEWEST_ROWS_BY_COLUMNS = 16, 256
 
 
 class _Pages(mmap.mmap):
@@ -70,7 +71,15 @@ def copy_of(array: "NDArray[Any]") -> "NDArray[Any]":
     if is_large and array.flags.c_contiguous and _mapping_of(array) is not None:
         with suppress(OSError):
             return np.ndarray(array.shape, array.dtype, _mapped_copy(pieces()))
-    return array.copy()
+    if array.ndim != 2 or len(array) < _FEWEST_ROWS_BY_COLUMNS or not array.flags.f_contiguous:
+        return array.copy()
+    # A transposed matrix. NumPy alone would miss the cache at each element, and take up to 8 times
+    # as long.
+    copy = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _COLUMNS_AT_ONCE):
+        columns = np.s_[:, start : start + _COLUMNS_AT_ONCE]
+        copy[columns] = array[columns]
+    return copy
 
 
 def owns_mapping(array: object) -> bool:

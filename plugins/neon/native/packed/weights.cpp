@@ -57,10 +57,25 @@ std::optional<std::uint16_t> exact_half(float value) {
   return fits ? std::optional(sign | (size - 0x38000000) >> 13) : std::nullopt;
 }
 
-std::optional<std::uint16_t> exact_bfloat(float value) {
-  std::uint32_t bits;
-  std::memcpy(&bits, &value, sizeof bits);
-  return (bits & 0xffff) == 0 ? std::optional<std::uint16_t>(bits >> 16) : std::nullopt;
+/// Writes each value as a bfloat16, and says whether that was exact. The compiler vectorizes it.
+bool narrow_to_bfloat(const float* values, Index count, std::uint16_t* target) {
+  std::uint32_t lost = 0;
+  for (Index at = 0; at < count; ++at) {
+    std::uint32_t bits;
+    std::memcpy(&bits, values + at, sizeof bits);
+    lost |= bits & 0xffff;
+    target[at] = static_cast<std::uint16_t>(bits >> 16);
+  }
+  return lost == 0;
+}
+
+bool narrow_to_half(const float* values, Index count, std::uint16_t* target) {
+  for (Index at = 0; at < count; ++at) {
+    const std::optional<std::uint16_t> half = exact_half(values[at]);
+    if (!half) return false;
+    target[at] = *half;
+  }
+  return true;
 }
 
 /// Chooses how the scales and the zero points are stored.
@@ -101,10 +116,13 @@ PackedWeights::PackedWeights(const StoredMatrix& matrix)
       continue;
     }
     const std::uint8_t* row = matrix.data + channel * matrix.row_bytes;
-    for (Index at = 0; at < depth_; ++at) {
-      const Index place = matrix.is_bfloat ? (at & ~1) * kPanelChannels + 2 * lane + (at & 1)
-                                           : at * kPanelChannels + lane;
-      std::memcpy(panel + 2 * place, row + 2 * at, 2);
+    const Index depth = depth_, paired = matrix.is_bfloat ? depth & ~1 : 0;
+    for (Index at = 0; at < paired; at += 2) {
+      std::memcpy(panel + 2 * at * kPanelChannels + 4 * lane, row + 2 * at, 4);
+    }
+    const Index lane_bytes = matrix.is_bfloat ? 4 : 2;
+    for (Index at = paired; at < depth; ++at) {
+      std::memcpy(panel + 2 * at * kPanelChannels + lane_bytes * lane, row + 2 * at, 2);
     }
   }
 }
@@ -143,18 +161,16 @@ void PackedWeights::pack_codes(const StoredMatrix& matrix, Index channel,
 
 std::shared_ptr<PackedWeights> narrowed_weights(const float* matrix, Index rows, Index depth) {
   validate_sizes({rows, depth}).throw_if_error();
-  // Uninitialized, so that a matrix which fails at its first value touches no memory.
+  // Uninitialized, so that a matrix which fails in its first row touches little memory.
   const std::unique_ptr<std::uint16_t[]> halves(new std::uint16_t[rows * depth]);
   const auto narrow_all = [&](auto narrow) {
-    for (Index at = 0; at < rows * depth; ++at) {
-      const std::optional<std::uint16_t> half = narrow(matrix[at]);
-      if (!half) return false;
-      halves[at] = *half;
+    for (Index start = 0; start < rows * depth; start += depth) {
+      if (!narrow(matrix + start, depth, halves.get() + start)) return false;
     }
     return true;
   };
-  const bool is_bfloat = narrow_all([](float x) { return exact_bfloat(x); });
-  if (!is_bfloat && !narrow_all([](float x) { return exact_half(x); })) return nullptr;
+  const bool is_bfloat = narrow_all(narrow_to_bfloat);
+  if (!is_bfloat && !narrow_all(narrow_to_half)) return nullptr;
   StoredMatrix stored{};
   stored.data = reinterpret_cast<const std::uint8_t*>(halves.get());
   stored.rows = rows;
