@@ -1,4 +1,4 @@
-"""Conversions, functions of two tensors, and bilinear resizing."""
+"""Conversions, functions of two tensors, and bilinear resizing, in 8 bits."""
 
 from typing import Any
 
