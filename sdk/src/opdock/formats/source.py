@@ -114,7 +114,8 @@ class Signature:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     state: tuple[str, ...] = ()
-    """Variables. The graph takes each after its inputs, and gives it back after its outputs."""
+    """All the model's variables. The graph takes them after its inputs, and gives them back after
+    its outputs."""
     example_shapes: tuple[Shape, ...] | None = None
     """Input shapes to try first, where sizes are open and the file offers some."""
     read_metadata: Callable[[], Metadata] = Metadata
@@ -140,7 +141,7 @@ class SourceModel:
     main: Signature
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     initial_state: Signature | None = None
-    """Takes nothing, and gives each variable's first value as the output of its name."""
+    """Takes nothing, and gives each variable's first value, in the order of every `state`."""
     foreign_ops: Mapping[str, str] = field(default_factory=dict)
     """Operators that lower to `Custom` nodes, each with what to say if no backend has it."""
     keeps_nodes: bool = False

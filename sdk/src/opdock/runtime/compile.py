@@ -135,8 +135,7 @@ class Compilation:
         return Variants([variant.graph for variant in search.variants], stated)
 
     def _variables(self, signature: Signature) -> list[Array]:
-        first = self.host.first_values() if signature.state else {}
-        return [first[name] for name in signature.state]
+        return self.host.first_values() if signature.state else []
 
     def _blobs(
         self, compiled: SourceModel, examples: Mapping[Signature, Sequence[Sequence[Array]]]

@@ -124,17 +124,16 @@ class LoadedModel:
                     return results
                 arrays = given if is_checked else checked_inputs(signature.inputs, given)
                 return dispatcher.run(arrays, observer)
-            state, names = state or self.state, signature.state
+            state = state or self.state
             with state.lock.current:
                 variables = state.variables or self._start(state)
-                before = [*map(variables.__getitem__, names)]
                 is_short = observer is None and not state.large_variables
-                if not (is_short and (results := dispatcher.run_again((*given, *before)))):
+                if not (is_short and (results := dispatcher.run_again((*given, *variables)))):
                     arrays = given if is_checked else checked_inputs(signature.inputs, given)
-                    results = _run_on(dispatcher, arrays, names, state, observer)
-                for name in reversed(names):
-                    variables[name] = results.pop()
-            return results
+                    results = _run_on(dispatcher, arrays, state, observer)
+                first = len(results) - len(variables)
+                state.variables = results[first:]
+            return results[:first]
         except (MemoryError, ModelError) as error:
             raise _named(self.file, error) from error.__cause__
 
@@ -149,20 +148,17 @@ class LoadedModel:
     def variables(self) -> list[Array]:
         """The model's own, as the next run of this signature starts from them."""
         with self.state.lock.current:
-            variables = self.state.variables or self._start(self.state)
-            return [variables[name] for name in self.signature.state]
+            return list(self.state.variables or self._start(self.state))
 
-    def _start(self, state: State) -> dict[str, Array]:
-        state.variables = self.first_values()
-        state.large_variables = {k for k, x in state.variables.items() if is_worth_overwriting(x)}
-        return state.variables
+    def _start(self, state: State) -> list[Array]:
+        state.variables = first = self.first_values()
+        state.large_variables = [at for at, x in enumerate(first) if is_worth_overwriting(x)]
+        return first
 
-    def first_values(self) -> dict[str, Array]:
+    def first_values(self) -> list[Array]:
         """Each variable as it is at load."""
-        if (initial := self.source.initial_state) is None:
-            return {}
-        names = (spec.name for spec in initial.outputs)
-        return dict(zip(names, self._dispatcher_of(initial).run([]), strict=True))
+        initial = self.source.initial_state
+        return [] if initial is None else self._dispatcher_of(initial).run([])
 
     def default_shapes(self, specs: Sequence[TensorSpec]) -> list[Shape]:
         """A shape for each of `specs`, which are the inputs, perhaps with fewer sizes open."""
@@ -202,7 +198,7 @@ class LoadedModel:
         with self._planning.lock.current:
             self._dispatchers.clear()
             self._special_dispatchers.clear()
-            self.state.variables = {}
+            self.state.variables = []
             self.compiler.backends.close()
 
     def require_open(self) -> None:
@@ -251,21 +247,16 @@ class LoadedModel:
 
 
 def _run_on(
-    dispatcher: Dispatcher,
-    inputs: Sequence[Array],
-    variables: Sequence[str],
-    state: State,
-    observer: Observer | None,
+    dispatcher: Dispatcher, inputs: Sequence[Array], state: State, observer: Observer | None
 ) -> list[Array]:
     """The variables come last, among the inputs and among the outputs."""
-    arrays = [*inputs, *map(state.variables.__getitem__, variables)]
+    arrays = [*inputs, *state.variables]
     if state.large_variables and state.may_overwrite and observer is None:
         from opdock.runtime.overwrites import run_in_place
 
-        first = dispatcher.output_count - len(variables)
-        positions = [at for at, name in enumerate(variables) if name in state.large_variables]
-        large = tuple((len(inputs) + at, first + at) for at in positions)
-        if large and (results := run_in_place(dispatcher, arrays, large)):
+        first = dispatcher.output_count - len(state.variables)
+        large = tuple((len(inputs) + at, first + at) for at in state.large_variables)
+        if results := run_in_place(dispatcher, arrays, large):
             return results
     return dispatcher.run(arrays, observer)
 

@@ -19,15 +19,15 @@ class State:
 
     def __init__(self) -> None:
         self.lock = ForkSafeLock()
-        self.variables: dict[str, Array] = {}
+        self.variables: list[Array] = []
         """Empty while they are as at load."""
         self.may_overwrite = True
         """False if someone needs the arrays that a run started from."""
-        self.large_variables: set[str] = set()
-        """Those that are worth overwriting."""
+        self.large_variables: list[int] = []
+        """The positions of those that are worth overwriting."""
         self.caches: KvCaches | None = None
         """Present once the stream carries something."""
 
     def reset(self) -> None:
         with self.lock.current:
-            self.variables, self.caches = {}, None
+            self.variables, self.caches = [], None

@@ -170,9 +170,7 @@ class Tensors:
         if self._latest_arguments is None:
             return {}
         earlier, count = State(), len(self._inputs)
-        earlier.variables = dict(
-            zip(self._signature.state, self._latest_arguments[count:], strict=True)
-        )
+        earlier.variables = list(self._latest_arguments[count:])
         indices = [self._index_of[name] for name in self._computed]
         results = self._run(self._latest_arguments[:count], indices, earlier, self._computed)
         return dict(zip(indices, results, strict=False))

@@ -26,10 +26,10 @@ def read_compiled(content: bytes, limits: Limits) -> SourceModel:
         model: schema.Model = decoder(schema.Model, index)
         signatures = [_signature(stored, model, decoder, limits) for stored in model.signatures]
         initial = model.initial_state and _signature(model.initial_state, model, decoder, limits)
-        variables = {spec.name for spec in initial.outputs} if initial else set()
+        variables = tuple(spec.name for spec in initial.outputs) if initial else ()
         require(not (initial and (initial.inputs or initial.state)), "the first state has inputs")
-        is_known = all(variables.issuperset(signature.state) for signature in signatures)
-        require(is_known, "a variable has no first value")
+        is_known = all(signature.state == variables for signature in signatures)
+        require(is_known, "the variables are not those that have a first value")
         return SourceModel(
             f"compiled from {model.format.removeprefix('compiled from ')}",
             Layout(model.layout),
