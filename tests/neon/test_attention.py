@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+import opdock
 from opdock_neon import _native
 from opdock_neon._native import ZeroedRows
 from support.arrays import noise
 from support.native import assert_close, run_kernel
 
-UNCACHED = 0, 0, 0, 0
+UNCACHED = 0, 0, 0
 
 
 def reference(q, k, v, mask=None, starts=None, before=-1, after=-1, cap=0, zeroed=ZeroedRows.none):
@@ -93,8 +94,8 @@ def test_a_cache_in_a_store_gives_the_very_same(float_isa, positions, lengths):
     q, k, v = operands(positions, 120, 21, 17)
     starts, stores, fresh = np.int32([101, 60]), [], []
     for whole, cached in zip((k, v), lengths, strict=True):
-        stores.append(np.full((5, 2, 130, whole.shape[3]), np.nan, np.float32))
-        stores[-1][3:, :, :cached] = whole[:, :, :cached]
+        stores.append(np.full((7, 2, 130, whole.shape[3]), np.nan, np.float32))
+        stores[-1][4:6, :, :cached] = whole[:, :, :cached]
         fresh.append(whole[:, :, cached:].copy())
 
     def attend(caches, *inputs):
@@ -103,16 +104,25 @@ def test_a_cache_in_a_store_gives_the_very_same(float_isa, positions, lengths):
         return run_kernel(kernel, [q, *inputs], (*q.shape[:3], 17))
 
     np.testing.assert_array_equal(
-        attend([(5, 130, 3, cached) for cached in lengths], *fresh, starts, *stores),
+        attend([(7, 130, cached) for cached in lengths], *fresh, starts, *stores, np.int32([2, 2])),
         attend([UNCACHED] * 2, k, v, starts),
     )
 
 
-@pytest.mark.parametrize("cache", [(2, 4, 0, 5), (2, 9, 0, 7), (2, 4, 1, 4), (0, 4, 0, 4)])
+@pytest.mark.parametrize("cache", [(2, 4, 5), (2, 9, 7), (1, 4, 4), (0, 4, 4)])
 def test_a_cache_outside_its_store_is_refused(cache):
     options = (), False, -1, -1, 1, 0, ZeroedRows.none
     with pytest.raises(ValueError, match="the cache is"):
         _native.attention((2, 1, 1, 8), (2, 1, 6, 8), *options, cache, UNCACHED)
+
+
+@pytest.mark.parametrize("slot", [-1, 2])
+def test_a_slot_outside_its_store_is_refused(slot):
+    options = (), False, -1, -1, 1, 0, ZeroedRows.none
+    kernel = _native.attention((2, 1, 1, 8), (2, 1, 6, 8), *options, (5, 9, 5), UNCACHED)
+    x, values, store = noise(2, 1, 1, 8), noise(2, 1, 6, 8), noise(5, 1, 9, 8)
+    with pytest.raises(opdock.InputError, match="outside its store"):
+        kernel.run([x, x, values, store, np.int32([slot, 0])], np.empty_like(x))
 
 
 def test_no_keys_give_zeros(float_isa):

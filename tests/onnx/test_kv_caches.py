@@ -83,7 +83,7 @@ def test_neon_never_copies_a_cache():
             stream.run(tokens)
     ((native_steps, _),) = programs
     readers = [step for step in native_steps if any("store" in x.name for x in step.inputs)]
-    assert [len(step.inputs) for step in readers] == [5, 5]  # each an Attention with two stores
+    assert [len(step.inputs) for step in readers] == [6, 6]  # Attention, with stores and slots
 
 
 def test_a_failed_run_leaves_the_caches_as_they_were():

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opdock.compiler.guard_check import GuardCheck
 from opdock.ir.sizes import Evaluation, Symbol, bounds, recording, sliced
 from opdock.ops.checks import broadcast
 from opdock.sizes import Formulas, greatest, is_positive, least, length, same, size_of
@@ -82,6 +83,16 @@ def test_a_decision_holds_wherever_its_guards_do(decide, a, b, example, others):
     for pair in (example, *others):
         if (evaluation := Evaluation(at(pair))).passes(decided.guards):
             assert evaluation.size(answer) == decide(value(a, *pair), value(b, *pair))
+
+
+@seeded
+@given(st.sampled_from(DECISIONS), trees, trees, pairs, st.lists(pairs, min_size=20, max_size=20))
+def test_guards_that_are_checked_again_give_the_same(decide, a, b, example, others):
+    with recording(at(example)) as decided:
+        decide(value(a, N, M), value(b, N, M))
+    check = GuardCheck(decided.guards)
+    for pair in (example, *others):
+        assert check.passes(at(pair)) == Evaluation(at(pair)).passes(decided.guards)
 
 
 @seeded

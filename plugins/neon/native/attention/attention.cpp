@@ -36,9 +36,7 @@ Status validate_cache(const CachedPositions& cache, const ImageShape& whole) {
   OPDOCK_CHECK(validate_counts({cache.store_batch, whole.height, cache.capacity, whole.channels}));
   OPDOCK_REQUIRE(cache.length >= 0 && cache.length <= lesser(cache.capacity, whole.width),
                  "the cache is too long");
-  OPDOCK_REQUIRE(cache.store_batch == 0
-                     ? cache.length == 0
-                     : cache.first_item >= 0 && cache.first_item <= cache.store_batch - whole.batch,
+  OPDOCK_REQUIRE(cache.store_batch == 0 ? cache.length == 0 : cache.store_batch >= whole.batch,
                  "the cache is outside its store");
   return {};
 }
@@ -135,6 +133,8 @@ void AttentionKernel::configure(Config config) {
     const CachedPositions& cache = caches[side];
     if (cache.store_batch > 0) inputs_.push_back(extent(side, cache.store_batch, cache.capacity));
   }
+  slots_input_ = length(inputs_);
+  if (slots_input_ > store_inputs_[0]) inputs_.push_back(ImageShape{2}.extent<std::int32_t>());
 
   shared_rows_ = queries.height / values.height * queries.width;
   uses_tiles_ = 2 * shared_rows_ > micro_->tile_queries;
@@ -148,6 +148,7 @@ void AttentionKernel::configure(Config config) {
 
 void AttentionKernel::run(const Operands& operands, const Window& window,
                           const ThreadInfo& thread) const {
+  if (!has_slots_in_range(operands)) return thread.fault->store("a cache is outside its store");
   [[maybe_unused]] const FlushedSubnormals flushed;
   for_each_image(window.rows, shared_rows_, [&](Index key_head, Range rows) {
     for (Index first = rows.begin; first < rows.end; first += micro_->tile_queries) {
@@ -169,6 +170,15 @@ void AttentionKernel::run(const Operands& operands, const Window& window,
   });
 }
 
+bool AttentionKernel::has_slots_in_range(const Operands& operands) const {
+  const auto is_in_range = [&](Index side, const CachedPositions& cache) {
+    if (cache.length == 0) return true;
+    const Index slot = operands.input<std::int32_t>(slots_input_)[side];
+    return slot >= 0 && slot < cache.store_batch / config_.values.batch;
+  };
+  return is_in_range(0, config_.cached_keys) && is_in_range(1, config_.cached_values);
+}
+
 /// `side` is 0 for the keys, and 1 for the values.
 AttentionKernel::Rows AttentionKernel::rows_of(const Operands& operands, Index side,
                                                Index key_head) const {
@@ -177,7 +187,8 @@ AttentionKernel::Rows AttentionKernel::rows_of(const Operands& operands, Index s
   const Index fresh = key_head * (config_.values.width - cache.length) * channels;
   Rows rows{nullptr, cache.length, operands.input<float>(1 + side) + fresh, channels};
   if (cache.length > 0) {
-    const Index head = cache.first_item * config_.values.height + key_head;
+    const Index slot = operands.input<std::int32_t>(slots_input_)[side];
+    const Index head = slot * config_.values.batch * config_.values.height + key_head;
     rows.cached = operands.input<float>(store_inputs_[side]) + head * cache.capacity * channels;
   }
   return rows;

@@ -20,18 +20,18 @@ namespace opdock {
 enum class ZeroedRows { none, hidden, nan };
 
 /// The first positions of the keys or the values, if they lie apart from the rest. They are in a
-/// store of [store_batch, heads, capacity, channels], from its item `first_item` on.
+/// store of [store_batch, heads, capacity, channels], which has a slot for each whole batch.
 struct CachedPositions {
   /// Zero if there is no store.
   Index store_batch;
   Index capacity;
-  Index first_item;
   Index length;
 };
 
 /// Inputs: queries, and the keys and values that are not cached; then the mask, the starts, the
-/// store of keys and that of values, if there are any.
-/// Window: the queries of all heads.
+/// store of keys and that of values, if there are any. After stores come two int32, the slots of
+/// the keys and of the values. These are no sizes, so that all layers of a model can share one
+/// kernel. Window: the queries of all heads.
 class AttentionKernel final : public Kernel {
  public:
   struct Config {
@@ -61,6 +61,7 @@ class AttentionKernel final : public Kernel {
   struct Rows;
   struct Group;
 
+  bool has_slots_in_range(const Operands& operands) const;
   Rows rows_of(const Operands& operands, Index side, Index key_head) const;
   Group group_of(const Operands& operands, Index key_head, Range rows) const;
   void attend_as_tile(const Group& group, RunningSoftmax& softmax, float* workspace) const;
@@ -77,9 +78,11 @@ class AttentionKernel final : public Kernel {
   /// The queries of one head of keys.
   Index shared_rows_ = 0;
   bool uses_tiles_ = false;
-  /// The positions among the inputs: of the starts, and of the stores of keys and of values.
+  /// The positions among the inputs: of the starts, the stores of keys and of values, and the
+  /// slots.
   Index starts_input_ = 0;
   Index store_inputs_[2] = {};
+  Index slots_input_ = 0;
   /// Zero along an axis that is broadcast.
   Index mask_strides_[4] = {};
 };

@@ -15,8 +15,8 @@
 namespace opdock {
 namespace {
 
-/// Long enough to bridge the Python between two runs, short enough for an idle model to be idle.
-constexpr std::chrono::microseconds kSpinTime{300};
+/// Long enough to bridge the Python between two tokens, short enough for an idle model to be idle.
+constexpr std::chrono::microseconds kSpinTime{1000};
 
 #if defined(__linux__)
 int current_core() { return sched_getcpu(); }

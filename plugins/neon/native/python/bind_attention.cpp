@@ -4,9 +4,7 @@
 
 namespace opdock {
 
-inline auto fields_of(CachedPositions& x) {
-  return std::tie(x.store_batch, x.capacity, x.first_item, x.length);
-}
+inline auto fields_of(CachedPositions& x) { return std::tie(x.store_batch, x.capacity, x.length); }
 
 void bind_attention(py::module_& module) {
   def_enum<ZeroedRows>(module, "ZeroedRows", {"none", "hidden", "nan"});

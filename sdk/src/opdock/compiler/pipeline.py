@@ -12,6 +12,7 @@ from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.compose import compose_moves
 from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
+from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.lower import Example, Lowered, lower
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
@@ -153,7 +154,7 @@ class Compiler:
                     raise BackendError(problem) from None
                 placer = replace(placer, declined={**placer.declined, **reasons})
                 continue
-            outline.guards, outline.verdicts = decided.guards, selection.verdicts
+            outline.guards, outline.verdicts = GuardCheck(decided.guards), selection.verdicts
             steps = sum(len(task.placed) for task in schedule.tasks)
             log(__name__, "debug", "planned %d steps in %d tasks", steps, len(schedule.tasks))
             return outline, schedule

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from typing import Self
 
+from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.memory import MemoryPlan, plan_memory
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import Transfer
@@ -13,7 +14,7 @@ from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.errors import BackendError
 from opdock.ir import Graph, Limits, Operand
-from opdock.ir.sizes import Evaluation, Guard, Values
+from opdock.ir.sizes import Evaluation, Values
 from opdock.records import cached_property, dataclass
 
 
@@ -82,7 +83,7 @@ class Outline:
         maker: TaskMaker,
         limits: Limits,
     ) -> None:
-        self.guards: tuple[Guard, ...] = ()
+        self.guards = GuardCheck()
         self.verdicts: Sequence[Verdict] = ()
         self.declined: Declined = {}
         self._graph = graph
@@ -145,7 +146,7 @@ class Outline:
 
     def _holds(self, evaluation: Evaluation) -> bool:
         """Whether what was decided about the nodes' places would be decided again."""
-        if not evaluation.passes(self.guards):
+        if not self.guards.passes(evaluation.values):
             return False
         for backend, node in self._doubts:
             if not isinstance(backend.kernel_for(node.at(evaluation)), str):

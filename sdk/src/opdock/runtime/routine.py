@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opdock import ops
+from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Outline, Planned, Schedule
 from opdock.compiler.sections import Piece, cut
@@ -223,18 +224,10 @@ def _schedule_of_sole_task(outline: Outline, sizes: Sizes, lock: ForkSafeLock) -
         return outline.at_checked_sizes(Evaluation(sizes))
 
 
-class _Guards:
-    def __init__(self, guards: Sequence[Guard]) -> None:
-        self._guards = guards
-        self._symbols = list({x for guard in guards for x in guard.expression.symbols})
-        self._passed: list[int] | None = None
-
+class _Guards(GuardCheck):
     def check(self, sizes: Sizes) -> None:
-        values = [*map(sizes.__getitem__, self._symbols)]
-        if values != self._passed:
-            if not Evaluation(sizes).passes(self._guards):
-                raise GuardError
-            self._passed = values
+        if not self.passes(sizes):
+            raise GuardError
 
 
 def _guards_by_time(graph: Graph, pieces: Sequence[Piece]) -> list[_Guards]:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
 from opdock import Node, ops
 from opdock.sizes import length, same
 from opdock_neon import _native
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Step
+from opdock_neon.sizes import is_fixed
+from opdock_neon.steps import Step, constant
 
 _ALL_KEYS = -1
 _KEYS, _VALUES, _KEY_STORE, _VALUE_STORE = 1, 2, 5, 6
@@ -22,7 +25,7 @@ class Attention(NodeKernel):
     """
 
     caches: Mapping[int, tuple[int, int]] = {}
-    """By the position of a store: the item at which the cache starts, and its length."""
+    """By the position of a store: the cache's slot there, which counts batches, and its length."""
 
     def absorb_writer(self, writer: Node[Any]) -> Self | None:
         inputs = [*self.node.inputs, None, None][: _VALUE_STORE + 1]
@@ -35,8 +38,11 @@ class Attention(NodeKernel):
             cache = 0, writer.inputs[0].shape[2]
         elif position in self.caches and _takes_cache(writer):
             store, inputs[position] = position, writer.inputs[0]
-            first, past = self.caches[store]
-            cache = first + writer.attrs.ranges[0].start, past
+            (slot, past), first = self.caches[store], writer.attrs.ranges[0].start
+            batch = self.node.outputs[0].shape[0]
+            if not is_fixed(skipped := first // batch) or not same(skipped * batch, first):
+                return None
+            cache = slot + skipped, past
         else:
             return None
         kernel = self.fused(inputs=tuple(inputs))
@@ -44,11 +50,11 @@ class Attention(NodeKernel):
         return kernel
 
     def _cache(self, store: int) -> tuple[int, ...]:
-        """As the native kernel takes it: the store's batch and capacity, the start and length."""
+        """As the native kernel takes it: the store's batch and capacity, and the length."""
         if store not in self.caches:
-            return 0, 0, 0, 0
+            return 0, 0, 0
         batch, _, capacity, _ = self.node.inputs[store].shape
-        return batch, capacity, *self.caches[store]
+        return batch, capacity, self.caches[store][1]
 
     def steps(self) -> list[Step]:
         (queries, _, values, mask, starts, *_), attrs = self.node.inputs, self.node.attrs
@@ -67,7 +73,11 @@ class Attention(NodeKernel):
             key_cache,
             value_cache,
         )
-        return [Step(kernel, tuple(filter(None, self.node.inputs)), self.node.outputs[0])]
+        inputs = [*filter(None, self.node.inputs)]
+        if self.caches:
+            slots = [self.caches.get(store, (0, 0))[0] for store in (_KEY_STORE, _VALUE_STORE)]
+            inputs.append(constant(np.array(slots, np.int32)))
+        return [Step(kernel, tuple(inputs), self.node.outputs[0])]
 
 
 def _is_append(node: Node[Any]) -> bool:

@@ -41,7 +41,7 @@ class Evaluator:
 
     def __init__(self, values: Values, known: dict[Atom | Polynomial, int] | None = None) -> None:
         self.values = values
-        self.known = dict[Atom | Polynomial, int](values.items()) if known is None else known
+        self.known: dict[Atom | Polynomial, int] = dict(values.items()) if known is None else known
 
     def passes(self, guards: Sequence[Guard]) -> bool:
         for atom in _functions_in(tuple(guards)):
