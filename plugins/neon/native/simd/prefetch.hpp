@@ -26,8 +26,9 @@ OPDOCK_INLINE void prefetch_ahead(const void* data, Index distance = kPrefetchDi
 /// start of what will be read next, so that the flow never stops.
 class Lookahead {
  public:
-  OPDOCK_INLINE Lookahead(const void* first, Index bytes, const void* upcoming)
-      : lead_(lesser(bytes, kPrefetchDistance)),
+  /// So many `sweeps` at once share what a core can have on its way.
+  OPDOCK_INLINE Lookahead(const void* first, Index bytes, const void* upcoming, Index sweeps = 1)
+      : lead_(lesser(bytes, kPrefetchDistance / sweeps)),
         turn_(reinterpret_cast<std::uintptr_t>(first) + bytes - lead_),
         leap_(static_cast<Index>(reinterpret_cast<std::uintptr_t>(upcoming) - turn_)) {}
 

@@ -143,14 +143,19 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const 
   const std::int8_t* values = tile.values;
   const GroupTerms* terms = tile.terms;
   const std::uint8_t* weights = panel.data;
-  const Index distance = Panels == 1 ? kPrefetchDistance : Panels * layout.panel_bytes;
+  const Lookahead ahead(weights, layout.panel_bytes, weights + Panels * layout.panel_bytes, Panels);
   Tile<Rows, kPackedVectors> held{};
   for (Index block = 0; block < layout.blocks; ++block) {
-    const BlockHeader header = take_header(weights, layout);
+    const BlockHeader header{weights, layout};
+    OPDOCK_UNROLL
+    for (int at = 0; at < Panels; ++at) {
+ prefetch_at(weights + at * layout.panel_bytes, Panels == 1 ? kPrefetchDistance : ahead.from(weights)); }
+    weights += header_bytes(layout);
     const std::int8_t* block_end = values + Rows * layout.block_values;
     do {
       std::conditional_t<Panels == 1, CodeSums<Bits, Rows>, WordSums<Bits, Rows, Panels>> sums;
       if constexpr (Panels > 1) sums.panel_bytes = layout.panel_bytes;
+      const Index distance = Panels == 1 ? kPrefetchDistance : ahead.from(weights);
       const auto add_step = [&] {
         OPDOCK_UNROLL
         for (int at = 0; at < Panels; ++at)
