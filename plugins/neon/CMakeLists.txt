@@ -29,9 +29,10 @@ include(cmake/isas.cmake)
 find_package(Threads REQUIRED)
 file(GLOB library_sources CONFIGURE_DEPENDS native/*/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "native/python/[^/]*$")
-# The generic loops and the packing of integer weights leave vectorizing to the compiler.
+# The generic loops, and those over the channels of integer weights, leave vectorizing to the compiler.
 file(GLOB loop_sources CONFIGURE_DEPENDS native/generic/loops/*.cpp)
 set_source_files_properties(${loop_sources} native/quantized_conv/weights.cpp
+  native/quantized_conv/dynamic.cpp
   PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;-ftree-vectorize;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 add_library(opdock_neon STATIC ${library_sources} ${loop_sources})

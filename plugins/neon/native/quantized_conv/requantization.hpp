@@ -20,7 +20,9 @@ inline void subtract_zero_point(const PackedFilters& filters, const Encoding& in
   const auto zero = static_cast<int>(input.zero_point) - (filters.micro().signed_values ? 128 : 0);
   const std::int64_t* sums = filters.sums().data();
   for (Index at = channels.begin; at < channels.end; ++at) {
-    starts[at] = static_cast<std::int32_t>(starts[at] - zero * sums[at]);
+    // Only the low 32 bits count, and without the others the loop can be vectorized.
+    const auto product = static_cast<std::uint32_t>(zero) * static_cast<std::uint32_t>(sums[at]);
+    starts[at] = static_cast<std::int32_t>(static_cast<std::uint32_t>(starts[at]) - product);
   }
 }
 

@@ -149,7 +149,9 @@ OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const 
     const BlockHeader header{weights, layout};
     OPDOCK_UNROLL
     for (int at = 0; at < Panels; ++at) {
- prefetch_at(weights + at * layout.panel_bytes, Panels == 1 ? kPrefetchDistance : ahead.from(weights)); }
+      prefetch_at(weights + at * layout.panel_bytes,
+                  Panels == 1 ? kPrefetchDistance : ahead.from(weights));
+    }
     weights += header_bytes(layout);
     const std::int8_t* block_end = values + Rows * layout.block_values;
     do {
