@@ -99,6 +99,7 @@ class Backends:
         ids |= dict.fromkeys(name for rule in settings.rules for name in rule.backends)
         self.by_id = {backend_id: self._activate(registry.get(backend_id)) for backend_id in ids}
 
+        self.rewritten_ops = {op for one in self.by_id.values() for op in one.plugin.rewrites}
         self.custom_ops: dict[str, ShapeRule] = {}
         for backend in reversed(self.by_id.values()):
             self.custom_ops |= backend.plugin.custom_ops

@@ -18,24 +18,19 @@ from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.parts import Parts, PartWriter, changes_sign, is_alike
 from opdock.compiler.place import History, Placer
 from opdock.formats.builder import BuildSetup
-from opdock.formats.definitions import has_definition
 from opdock.ir import Graph, Node, Operand, part_name
 
 
 def expand(graph: Graph, placer: Placer, setup: BuildSetup) -> tuple[Graph, dict[str, History]]:
     """The new graph, and by a node's name what its placement needs to know of this pass."""
-    rewritten = {op for one in placer.backends.by_id.values() for op in one.plugin.rewrites}
-
-    def may_expand(node: Node[Any]) -> bool:
-        return has_definition(node) or node.op in rewritten
-
-    if not any(map(may_expand, graph.nodes)):
-        return graph, {}
     expander = _Expander(graph, placer, setup)
     nodes: list[Node[Any]] = []
     for node in graph.nodes:
-        nodes += expander.nodes_for(node, _candidates(node, placer)) if may_expand(node) else [node]
-    if rewritten:
+        if placer.may_expand(node):
+            nodes += expander.nodes_for(node, _candidates(node, placer))
+        else:
+            nodes.append(node)
+    if placer.backends.rewritten_ops:
         _skip_round_trips(nodes, set(graph.nodes), expander.substitutes)
     return graph.rebuilt(nodes, expander.substitutes), expander.histories
 

@@ -10,13 +10,12 @@ import numpy as np
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.compose import compose_moves
-from opdock.compiler.expand import expand
 from opdock.compiler.fold import fold
 from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.lower import Example, Lowered, lower
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
-from opdock.compiler.place import Placer
+from opdock.compiler.place import History, Placer
 from opdock.compiler.rewrites.reshapes import merge_reshapes
 from opdock.compiler.rewrites.sweep import sweep
 from opdock.compiler.rules import Rules
@@ -178,5 +177,10 @@ class Compiler:
         return step.rule is not None and (rule is None or rule.required)
 
     def _route(self, placer: Placer, graph: Graph) -> PlacedGraph:
-        placed = placer.place(*expand(graph, placer, self._setup))
+        histories: Mapping[str, History] = {}
+        if any(map(placer.may_expand, graph.nodes)):
+            from opdock.compiler.expand import expand  # most models have nothing to expand
+
+            graph, histories = expand(graph, placer, self._setup)
+        placed = placer.place(graph, histories)
         return compose_moves(insert_permutes(placed, placer.backends, placer.declined))

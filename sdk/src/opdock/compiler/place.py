@@ -12,6 +12,7 @@ from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.rules import Rules
 from opdock.compiler.step import Declined, Doubt, PlacedGraph, Step
 from opdock.errors import ConfigError, UnsupportedError
+from opdock.formats.definitions import has_definition
 from opdock.ir import HOST, Graph, Layout, Node, whole_name
 from opdock.ops import Custom
 from opdock.ops.control import Control
@@ -55,6 +56,10 @@ class Placer:
     declined: Declined = field(default_factory=dict)
     offer_control: "Callable[[Placer, Node[Any], ActiveBackend], Step | str] | None" = None
     """Without it, the core runs every branch and loop."""
+
+    def may_expand(self, node: Node[Any]) -> bool:
+        """Whether a backend might want the node in other operators."""
+        return has_definition(node) or node.op in self.backends.rewritten_ops
 
     def place(self, graph: Graph, histories: Mapping[str, History] = {}) -> PlacedGraph:
         steps: list[Step] = []

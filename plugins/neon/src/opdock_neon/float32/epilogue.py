@@ -52,18 +52,18 @@ class Epilogue(NamedTuple):
             return self._rescaled(node)
         if not self.is_linear:
             return None
-        values = _per_channel_constant(node, self.bias.size)
-        match node.attrs:
-            case ops.Relu():
+        match node.op:
+            case "Relu":
                 return self.clamped((0.0, np.inf))
-            case ops.Clip(low=low, high=high):
-                return self.clamped((low, high))
-            case ops.HardSwish():
+            case "Clip":
+                return self.clamped((node.attrs.low, node.attrs.high))
+            case "HardSwish":
                 return self._replace(kind=ActivationKind.hard_swish, parameters=(1.0, 0.0))
-            case ops.LeakyRelu(alpha=alpha):
-                return self._with_slopes(np.full(self.bias.size, alpha))
-            case ops.PRelu() if values is not None and node.inputs[0].data is None:
-                return self._with_slopes(values)
+            case "LeakyRelu":
+                return self._with_slopes(np.full(self.bias.size, node.attrs.alpha))
+            case "PRelu" if node.inputs[0].data is None:
+                slopes = _per_channel_constant(node, self.bias.size)
+                return None if slopes is None else self._with_slopes(slopes)
         return None
 
     def _with_slopes(self, slopes: Array) -> Self | None:

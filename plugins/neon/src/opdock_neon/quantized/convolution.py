@@ -55,12 +55,12 @@ class IntegerProduct(ByteKernel):
 
     def absorb_reader(self, reader: Node[Any]) -> Self | None:
         """A clamp, or a conversion between int8 and uint8, that keeps the quantization."""
-        match reader.attrs:
-            case ops.Relu():
+        match reader.op:
+            case "Relu":
                 low, high = 0.0, np.inf
-            case ops.Clip(low=low, high=high):
-                pass
-            case ops.Quantize():
+            case "Clip":
+                low, high = reader.attrs.low, reader.attrs.high
+            case "Quantize":
                 low, high = ops.Activation()
             case _:
                 return None
@@ -77,9 +77,7 @@ class IntegerProduct(ByteKernel):
 
     def absorb_writer(self, writer: Node[Any]) -> Self | None:
         """A conversion between int8 and uint8 that keeps the quantization."""
-        if isinstance(writer.attrs, ops.Quantize) and _same_quantization(
-            *writer.inputs, *writer.outputs
-        ):
+        if writer.op == "Quantize" and _same_quantization(*writer.inputs, *writer.outputs):
             return self.fused(inputs=(*writer.inputs, *self.node.inputs[1:]))
         return None
 
