@@ -11,18 +11,26 @@ Each size of a value that varies has a like list of its own. It stays as it was 
 grows by the same step in each turn, or else it is a symbol that gets its value in each turn.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from opdock.formats.builder import Builder
 from opdock.formats.size_tensors import fits, size_array
 from opdock.formats.subgraph import Subgraph, is_known_outside
 from opdock.ir import Array, Operand, Shape
-from opdock.ir.sizes import Evaluation, Symbol, bounds, greatest, same, size_of
+from opdock.ir.sizes import Evaluation, Symbol, bounds, greatest, same, size_of, unrecorded
 
 
 class _Growth(NamedTuple):
     start: int
     step: int
+
+
+def _assume(test: Callable[[], bool]) -> bool:
+    """Decide, with a guard only if the test holds: a weaker assumption is right at every size."""
+    with unrecorded():
+        holds = test()
+    return holds and test()
 
 
 class CarriedValue:
@@ -111,9 +119,9 @@ class CarriedValue:
         """For a size that is `now` at the start of a turn, and `step` more at its end."""
         growth = self._growths.get(axis, _Growth(now, 0))
         is_regular = is_known_outside(step)
-        if axis in self._open_sizes or (is_regular and step == growth.step):
+        if axis in self._open_sizes or (is_regular and _assume(lambda: step == growth.step)):
             return False
-        if not (is_regular and same(growth.step, 0) and step > 0):
+        if not (is_regular and same(growth.step, 0) and _assume(lambda: step > 0)):
             self._growths.pop(axis, None)
             self._open_sizes[axis] = Symbol(f"{self.initial.name}.{axis}")
         elif bounds(now)[0] < 1 and now > 0:
