@@ -188,7 +188,7 @@ def test_what_neon_refuses_goes_to_the_next_backend_with_the_reason():
         (step,) = model.plan.steps
         return step.refusals["neon"]
 
-    assert "not constant" in refusal(ops.Conv2D(), noise(1, 3, 3, 2), noise(4, 1, 1, 2))
+    assert "not constant" in refusal(ops.Conv2D(groups=2), noise(1, 3, 3, 4), noise(4, 1, 1, 2))
     assert "empty" in refusal(ops.Softmax(), noise(0, 3))
 
 

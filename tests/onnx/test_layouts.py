@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.arrays import noise
-from support.onnx_oracle import assert_agrees, model, moves
+from support.onnx_oracle import FASTEST, assert_agrees, model, moves
 
 WEIGHTS = {"w": noise(8, 8, 1, 1), "row": noise(8), "column": noise(8, 1, 1), "dense": noise(8, 8)}
 BETWEEN = {
@@ -100,3 +100,16 @@ def test_any_rearrangement_between_convolutions_is_right(drawn):
     }}"""
     weights = (np.eye(8, dtype=np.float32) + noise(8, 8) / 8).reshape(8, 8, 1, 1)
     assert_agrees(model(text, w=weights, shape=[3, 8, 4, 2], **constants), atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "options", ["pads = [1, 1, 1, 1]", "strides = [2, 3], dilations = [2, 1], pads = [0, 2, 1, 0]"]
+)
+def test_filters_that_the_model_computes_stay_on_the_fastest_backend(options):
+    text = f"""(float[n, 5, h, w] x, float[5, 1, 1] style) => (float[] y) {{
+        filters = Mul(base, style) z = Conv<{options}>(x, filters, bias) y = Relu(z)
+    }}"""
+    proto = model(text, base=noise(7, 5, 3, 2), bias=noise(7))
+    styles = noise(2, 5, 1, 1)
+    loaded = assert_agrees(proto, [noise(2, 5, 9, 8), styles[0]], [noise(1, 5, 6, 11), styles[1]])
+    assert {step.backend for step in loaded.plan.steps} == {FASTEST[0]}

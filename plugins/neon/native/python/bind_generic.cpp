@@ -1,5 +1,6 @@
 #include "generic/along_axis.hpp"
 #include "generic/coordinates.hpp"
+#include "generic/detection.hpp"
 #include "generic/elementwise.hpp"
 #include "generic/random.hpp"
 #include "generic/scatter.hpp"
@@ -24,6 +25,12 @@ void bind_generic(py::module_& module) {
   def_kernel<CoordinatesKernel, Indices>(module, "coordinates", "shape");
   def_kernel<TopKKernel, Index, Index, Index, Index, bool, bool, bool>(
       module, "top_k", "outer", "length", "inner", "k", "is_float", "largest", "nan_is_least");
+
+  def_kernel<SuppressionKernel, Index, Index, float, float>(module, "suppression", "boxes", "most",
+                                                            "iou_threshold", "score_threshold");
+  def_kernel<RoiAlignKernel, ImageShape, ImageShape, Index, Index, float, bool, bool>(
+      module, "roi_align", "input", "output", "index_size", "samples", "scale", "half_pixel",
+      "is_max");
 
   using Combine = std::optional<ElementLoop>;
   def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index, bool>(

@@ -187,6 +187,16 @@ def along_axis(
     loop: AxisLoop, outer: int, length: int, inner: int, reverse: bool, exclusive: bool
 ) -> Kernel: ...
 def coordinates(shape: _Ints) -> Kernel: ...
+def suppression(boxes: int, most: int, iou_threshold: float, score_threshold: float) -> Kernel: ...
+def roi_align(
+    input: _Ints,
+    output: _Ints,
+    index_size: int,
+    samples: int,
+    scale: float,
+    half_pixel: bool,
+    is_max: bool,
+) -> Kernel: ...
 def top_k(
     outer: int, length: int, inner: int, k: int, is_float: bool, largest: bool, nan_is_least: bool
 ) -> Kernel: ...

@@ -31,6 +31,8 @@ _FAMILIES = {
     "quantized.lstm": "Lstm",
     "quantized.wide": "",
     "quantized.wide_layers": "",
+    "float32.computed_weights": "",
+    "generic.detection": "NonMaxSuppression RoiAlign",
     "generic.random": "Random",
     "generic.trees": "TreeEnsemble",
 }

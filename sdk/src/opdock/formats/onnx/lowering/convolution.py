@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Unpack
 
-import numpy as np
-
 from opdock import ops
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import (
@@ -19,7 +17,7 @@ from opdock.formats.onnx.lowering.window import (
     stated_slides,
 )
 from opdock.formats.writer import Writer
-from opdock.ir import Operand, resized
+from opdock.ir import Operand
 from opdock.ir.sizes import greatest, span
 from opdock.ops.checks import require
 
@@ -117,9 +115,16 @@ def conv_transpose(
         _cropping(slide, extra, size, geometry.get("auto_pad", ""))
         for slide, extra, size in zip(stated, output_padding or [0] * rank, sizes, strict=True)
     ]
-    weights = _outputs_first(g, weights, group)
-    if rank > 2:
-        return _convolve_spread(g, x, weights, bias, group, way)
+    return _spread(g, x, _outputs_first(g, weights, group), bias, group, way)
+
+
+def _spread(
+    g: Writer, x: Operand, weights: Operand, bias: Operand | None, group: int, way: Sequence[Slide]
+) -> Operand:
+    if len(way) > 2:
+        with g.builder.unnumbered():
+            y = _spread_planes(g, x, weights, group, way)
+            return g.biased(y, bias and g.along(bias, 1, y.rank))
     attrs = ops.TransposeConv2D(groups=group, **planar(way))
     y = g.op(attrs, as_image(g, x), as_image(g, weights), bias)
     return g.squeeze(y, 2) if x.rank == 3 else y
@@ -148,20 +153,31 @@ def _outputs_first(g: Writer, weights: Operand, group: int) -> Operand:
     return g.reshape(g.move_axis(grouped, 2, 1), (group * outputs, inputs // group, *taps))
 
 
-def _convolve_spread(
-    g: Writer, x: Operand, weights: Operand, bias: Operand | None, group: int, way: Sequence[Slide]
+def _spread_planes(
+    g: Writer, x: Operand, weights: Operand, group: int, way: Sequence[Slide]
 ) -> Operand:
-    """A transposed convolution as a plain one, with zeros between the input's elements."""
-    plain = []
-    for axis, slide in enumerate(way, start=2):
-        spread = g.pad(g.unsqueeze(x, axis + 1), {axis + 1: (0, slide.stride - 1)})
-        x = g.reshape(spread, resized(x.shape, axis, slide.size * slide.stride))
-        x = g.pad(x, {axis: (slide.span - 1, slide.span - 1 + max(-slide.after, 0))})
-        end = (slide.size - 1) * slide.stride + 2 * slide.span - 1 - slide.after
-        x = g.slice(x, {axis: span(slide.before, end - slide.before)})
-        weights = g.flip(weights, axis)
-        plain.append(Slide(x.shape[axis], slide.taps, dilation=slide.dilation))
-    return _convolve(g, x, weights, bias, group, plain)
+    """For each tap along the first spatial axis, a transposed convolution of all planes as a batch.
+
+    The result's planes come in blocks of one stride. A tap gives the same plane of every block,
+    its phase, some blocks after the plane that it has read.
+    """
+    depth, *others = way
+    g.unroll(math.prod(slide.taps + slide.stride for slide in way[:-2]))
+    batch, most_lag = x.shape[0], (depth.span - 1) // depth.stride
+    planes = g.reshape(g.move_axis(x, 2, 1), (batch * depth.size, x.shape[1], *x.shape[3:]))
+    phases: list[list[Operand]] = [[] for _ in range(depth.stride)]
+    for tap in range(depth.taps):
+        lag, phase = divmod(tap * depth.dilation, depth.stride)
+        term = _spread(g, planes, g.pick(weights, 2, tap), None, group, others)
+        term = g.move_axis(term, 1, -1)
+        term = g.reshape(term, (batch, depth.size, *term.shape[1:]))
+        phases[phase].append(g.pad(term, {1: (lag, most_lag - lag)}))
+    shape = phases[0][0].shape
+    sums = (reduce(g.add, terms) if terms else g.full(shape, 0, x.dtype) for terms in phases)
+    y = g.reshape(g.stack(sums, 2), (batch, shape[1] * depth.stride, *shape[2:]))
+    end = (depth.size - 1) * depth.stride + depth.span - depth.after
+    y = g.pad(y, {1: (0, greatest(end - y.shape[1], 0))})
+    return g.move_axis(g.slice(y, {1: span(depth.before, end - depth.before)}), -1, 1)
 
 
 @lowers("Col2Im")
@@ -176,9 +192,10 @@ def col2im(
     targets = covered(g, slides(sizes, geometry, g.integers(block_shape))).T
     require(x.rank == 3 and x.shape[2] == targets.shape[1], "{} does not hold these windows", x)
     columns = g.reshape(x, (x.shape[0], -1, targets.size))
-    indices = g.expand(g.constant(np.ravel(targets)), columns.shape)
-    # One more element, at index -1, takes what falls in the padding.
+    # One more row, at index -1, takes what falls in the padding.
     area = math.prod(sizes)
-    canvas = g.full((*columns.shape[:2], area + 1), 0, x.dtype)
-    summed = g.op(ops.ScatterElements(2, "add"), canvas, indices, columns)
-    return g.reshape(g.slice(summed, {2: range(area)}), (*columns.shape[:2], *sizes))
+    with g.builder.unnumbered():  # a pixel's channels are added at once
+        canvas = g.full((area + 1, *columns.shape[:2]), 0, x.dtype)
+        places, pixels = g.constant(targets.reshape(-1, 1)), g.move_axis(columns, 2, 0)
+        summed = g.slice(g.op(ops.ScatterNd("add"), canvas, places, pixels), {0: range(area)})
+        return g.reshape(g.move_axis(summed, 0, 2), (*columns.shape[:2], *sizes))

@@ -103,4 +103,7 @@ def reverse_sequence(
     times = g.positions(x.shape[time_axis], time_axis, x.rank)
     ends = g.along(g.cast(lengths, np.int64), batch_axis, x.rank)
     sources = g.where(g.less(times, ends), g.sub(g.sub(ends, 1), times), times)
-    return g.op(ops.GatherElements(time_axis), x, g.expand(sources, x.shape))
+    with g.builder.unnumbered():  # the features of a step are gathered at once
+        steps = g.move_axis(g.reshape(sources, x.shape[:2]), batch_axis, 0)
+        y = g.op(ops.Gather(1, batch_axes=1), g.move_axis(x, batch_axis, 0), steps)
+        return g.move_axis(y, 0, batch_axis)

@@ -124,6 +124,10 @@ def _resample(
         return g.full(shape, 0, x.dtype) if changed else x
     if attrs := as_image_resize(x, changed, how):
         return g.reshape(g.op(attrs, as_image(g, x)), shape)
+    is_rounded = isinstance(how, Filter) and x.dtype not in (np.float32, np.float64)
+    if x.rank == 5 and min(changed) > 1 and not is_rounded:
+        with g.builder.unnumbered():
+            return g.reshape(_resample_volume(g, x, changed, how), shape)
     if not isinstance(how, Filter):
         for axis, stretch in changed.items():
             x = g.op(ops.Gather(axis), x, g.constant(stretch.nearest(how)))
@@ -131,11 +135,28 @@ def _resample(
     y = g.in_floats(x)
     for axis, stretch in changed.items():
         g.reserve([stretch.count, 2 * how.reach(stretch)])
+        # Along the last axis, single elements would be gathered, and not rows.
+        place = min(axis, max(x.rank - 2, 0))
+        with g.builder.unnumbered():
+            y = g.move_axis(y, axis, place)
         indices, weights = how.taps(stretch)
-        weights = weights.reshape(weights.shape + (1,) * (x.rank - 1 - axis))
-        terms = g.mul(g.op(ops.Gather(axis), y, g.constant(indices)), g.constant(weights, y.dtype))
-        y = g.squeeze(g.op(ops.Sum((axis + 1,)), terms), axis + 1)
+        weights = weights.reshape(weights.shape + (1,) * (x.rank - 1 - place))
+        terms = g.mul(g.op(ops.Gather(place), y, g.constant(indices)), g.constant(weights, y.dtype))
+        y = g.squeeze(g.op(ops.Sum((place + 1,)), terms), place + 1)
+        with g.builder.unnumbered():
+            y = g.move_axis(y, place, axis)
     if x.dtype.kind != "f":
         bounds = np.iinfo(x.dtype)
         y = g.op(ops.Clip(bounds.min, bounds.max), g.op(ops.Round(), y))
     return g.cast(y, x.dtype)
+
+
+def _resample_volume(
+    g: Writer, x: Operand, changed: dict[int, Stretch], how: Filter | Rounding
+) -> Operand:
+    """Along the depth first, and then as an image with a channel for each plane."""
+    batch, channels, depth, height, width = x.shape
+    slabs = g.reshape(x, (batch * channels, depth, height * width))
+    y = _resample(g, slabs, {1: changed[2]} if 2 in changed else {}, how)
+    planes = g.reshape(y, (batch, channels * y.shape[1], height, width))
+    return _resample(g, planes, {axis - 1: changed[axis] for axis in changed if axis > 2}, how)
