@@ -208,6 +208,23 @@ def test_a_native_loop_hands_over_at_a_turn_that_its_body_does_not_fit(order):
     assert_agrees(recurrence(step), *feeds((7, 6), (4, 6), (7, 2), (1, 3))[::order])
 
 
+def test_a_loop_that_filters_a_list_until_it_is_empty_is_native():
+    text = """(float[n, 3] x, int64 turns) => (float[m, 3] y) {
+        rest, y = Loop("", yes, x, row) <body = step (int64 i, bool go, float[p, 3] left,
+            float[q, 3] kept) => (bool on, float[r, 3] fewer, float[s, 3] more) {
+            first = Slice(left, zero, one, zero) others = Slice(left, one, end, zero)
+            more = Concat<axis = 0>(kept, first)
+            gaps = Sub(others, first) distances = ReduceL1<keepdims = 0>(gaps, one)
+            is_far = Greater(distances, near) fewer = Compress<axis = 0>(others, is_far)
+            count = Size(fewer) on = Cast<to = 9>(count)
+        }>
+    }"""
+    proto = model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], end=[1 << 62], near=1.5)
+    loaded = assert_agrees(proto, *feeds((30, 0), (2, 0), (1, 0), (50, 0)))
+    if "neon" in FASTEST:
+        assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
+
+
 def walk():
     """Each turn adds to a row of its table in place, and goes as far as the next step says."""
     text = """(float[n, 3] x, int64[k] steps) => (float[n, 3] y, float[k, w, 3] windows) {

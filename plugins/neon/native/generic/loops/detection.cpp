@@ -32,13 +32,51 @@ struct Box {
   }
 
   float area() const { return (bottom - top) * (right - left); }
+};
 
-  float intersection_over_union(const Box& other) const {
-    const float height = std::min(bottom, other.bottom) - std::max(top, other.top);
-    const float width = std::min(right, other.right) - std::max(left, other.left);
-    const float shared = height * width;
-    return height > 0 && shared > 0 ? shared / (area() + other.area() - shared) : 0;
+/// The boxes that are picked, with an array for each coordinate, so that comparing vectorizes.
+class Picks {
+ public:
+  static Index bytes(Index capacity) { return 5 * bytes_of<float>(capacity); }
+
+  Picks(void* memory, Index capacity)
+      : tops_(static_cast<float*>(memory)),
+        lefts_(tops_ + capacity),
+        bottoms_(lefts_ + capacity),
+        rights_(bottoms_ + capacity),
+        areas_(rights_ + capacity) {}
+
+  Index count() const { return count_; }
+
+  void add(const Box& box) {
+    tops_[count_] = box.top;
+    lefts_[count_] = box.left;
+    bottoms_[count_] = box.bottom;
+    rights_[count_] = box.right;
+    areas_[count_++] = box.area();
   }
+
+  /// Whether the intersection over union of `box` with any of them is above the threshold.
+  bool suppress(const Box box, float threshold) const {
+    constexpr Index kBlock = 32;
+    const float area = box.area();
+    const int is_always_above = !(threshold >= 0);
+    for (Index first = 0; first < count_; first += kBlock) {
+      int found = is_always_above;
+      for (Index at = first, end = lesser(first + kBlock, count_); at < end; ++at) {
+        const float height = std::min(box.bottom, bottoms_[at]) - std::max(box.top, tops_[at]);
+        const float width = std::min(box.right, rights_[at]) - std::max(box.left, lefts_[at]);
+        const float shared = height * width, ratio = shared / (area + areas_[at] - shared);
+        found |= (height > 0) & (shared > 0) & !(ratio <= threshold);
+      }
+      if (found) return true;
+    }
+    return false;
+  }
+
+ private:
+  float *tops_, *lefts_, *bottoms_, *rights_, *areas_;
+  Index count_ = 0;
 };
 
 /// How one side of a box is sampled.
@@ -112,7 +150,7 @@ void SuppressionKernel::configure(const Config& config) {
   workload_.window = {{0, 1}};
   workload_.cycles = 20.0 * config.boxes;
   workload_.workspace_bytes =
-      bytes_of<Candidate>(config.boxes) + bytes_of<Box>(lesser(config.most, config.boxes));
+      bytes_of<Candidate>(config.boxes) + Picks::bytes(lesser(config.most, config.boxes));
 }
 
 void SuppressionKernel::run(const Operands& operands, const Window&,
@@ -124,21 +162,18 @@ void SuppressionKernel::run(const Operands& operands, const Window&,
   }
   // A heap spares sorting the many that come after the last pick.
   std::make_heap(heap, end);
-  auto* const picked = reinterpret_cast<Box*>(heap + config_.boxes);
+  Picks picks(heap + config_.boxes, lesser(config_.most, config_.boxes));
   std::int32_t* const indices = operands.output<std::int32_t>();
   float* const picked_scores = operands.output<float>() + config_.most;
-  Index count = 0;
-  while (count < config_.most && end != heap) {
+  while (picks.count() < config_.most && end != heap) {
     std::pop_heap(heap, end--);
     const Box box = Box::of(corners + Index{4} * end->index);
-    const auto is_apart = [&](const Box& other) {
-      return other.intersection_over_union(box) <= config_.iou_threshold;
-    };
-    if (!std::all_of(picked, picked + count, is_apart)) continue;
-    indices[count] = end->index;
-    picked_scores[count] = end->score;
-    picked[count++] = box;
+    if (picks.suppress(box, config_.iou_threshold)) continue;
+    indices[picks.count()] = end->index;
+    picked_scores[picks.count()] = end->score;
+    picks.add(box);
   }
+  const Index count = picks.count();
   std::fill(indices + count, indices + config_.most, 0);
   std::fill(picked_scores + count, picked_scores + config_.most, 0.0f);
   indices[2 * config_.most] = static_cast<std::int32_t>(count);

@@ -71,6 +71,8 @@ class GatherElements(_Indexed):
 class _Scatter(_Indexed):
     """Its output may be given the address of its first input, which is then updated in place."""
 
+    takes_empty_inputs = True  # as where a mask picks nothing
+
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
         type_name = node.outputs[0].type_name
@@ -88,8 +90,6 @@ class _Scatter(_Indexed):
 
 @backend.kernel("ScatterNd")
 class ScatterNd(_Scatter):
-    takes_empty_inputs = True  # as where a mask picks nothing
-
     def kernel(self, element_size: int, index_size: int) -> _native.Kernel:
         x, indices, _ = self.node.inputs
         depth = int(indices.shape[-1])

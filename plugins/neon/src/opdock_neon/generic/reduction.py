@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, Operand
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.generic.indexing import indices_refusal
 from opdock_neon.generic.loops import INTEGERS, NUMBERS, casting, loop_type, retyped
@@ -97,6 +98,12 @@ class TopK(NodeKernel):
 
 @backend.kernel("NonZero", dtypes=["bool", *NUMBERS])
 class NonZero(NodeKernel):
+    takes_empty_inputs = True  # as in the last turn of a loop that filters a list
+
+    @staticmethod
+    def refusal(node: Node[Any]) -> str | None:
+        return "a tensor is empty" if same(node.inputs[0].size, 0) else None
+
     def steps(self) -> list[Step]:
         (x,), (rows, count) = self.node.inputs, self.node.outputs
         flags, ones = retyped(rows, "flags", x, np.bool_), retyped(rows, "ones", x, np.int64)
