@@ -208,6 +208,54 @@ def test_a_native_loop_hands_over_at_a_turn_that_its_body_does_not_fit(order):
     assert_agrees(recurrence(step), *feeds((7, 6), (4, 6), (7, 2), (1, 3))[::order])
 
 
+def transducer():
+    """For each frame, an inner loop appends labels until it meets a blank, or has three."""
+    text = """(float[n, 3] x, int64 turns) => (int64[m] y, float[k] peaks) {
+        frames = Size(x) count = Div(frames, three)
+        state, y, peaks = Loop(count, yes, row, zero) <body = frame (int64 i, bool go,
+            float[1, 3] h, int64[p] labels)
+            => (bool on, float[1, 3] last, int64[q] all, float peak) {
+            on = Identity(go) sound = Gather(x, i)
+            last, all, scores = Loop(three, yes, h, labels) <body = emit (int64 j, bool going,
+                float[1, 3] before, int64[r] known)
+                => (bool again, float[1, 3] after, int64[s] more, float[1, 3] joint) {
+                joint = Add(sound, before) label = ArgMax<axis = 1, keepdims = 0>(joint)
+                flat = Squeeze(label) again = Cast<to = 9>(flat)
+                after, more = If(again) <
+                    then_branch = a () => (float[1, 3] u, int64[t] v) {
+                        turned = Neg(joint) u = Tanh(turned) v = Concat<axis = 0>(known, label) },
+                    else_branch = b () => (float[1, 3] c, int64[w] d) {
+                        c = Identity(before) d = Identity(known) }>
+            }>
+            peak = ReduceMax<keepdims = 0>(scores)
+        }>
+    }"""
+    return model(text, yes=True, row=noise(1, 3), zero=[0], three=3)
+
+
+def test_an_inner_loop_that_decides_sizes_stays_within_a_native_one():
+    inputs = feeds((9, 0), (30, 0), (1, 0), (14, 0))
+    assert_agrees(transducer(), *inputs)
+    loaded = load(transducer())
+    loaded.run(*inputs[0])
+    with counted_plans() as counts:
+        for arrays in inputs:
+            loaded.run(*arrays)
+    assert counts.lowerings == 0
+    if "neon" in FASTEST:
+        assert [step.backend for step in loaded.plan.steps if step.op == "While"] == ["neon"] * 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_inner_loop_hands_the_outer_one_over_too(order):
+    """Past the end of `x` the inner loop's slice is empty, and so is all that follows."""
+    step = """after = Loop(i, yes, before) <body = inner (int64 j, bool going, float[r, 3] h)
+        => (bool again, float[s, 3] next) {
+        again = Identity(going) from = Unsqueeze(j, zero) past = Add(from, one)
+        item = Slice(x, from, past, zero) mixed = Add(h, item) next = Tanh(mixed) }>"""
+    assert_agrees(recurrence(step), *feeds((7, 6), (3, 6), (7, 2), (1, 4))[::order])
+
+
 def test_a_loop_that_filters_a_list_until_it_is_empty_is_native():
     text = """(float[n, 3] x, int64 turns) => (float[m, 3] y) {
         rest, y = Loop("", yes, x, row) <body = step (int64 i, bool go, float[p, 3] left,

@@ -223,3 +223,12 @@ def test_what_a_numbered_rule_covers_does_not_depend_on_earlier_shapes():
     for rows, ruled in (2, {"y", "y#1", "y#2"}), (6, {"y#4"}):
         loaded.run(noise(rows, 3))
         assert {step.name for step in loaded.plan.steps if step.backend == "cpu"} == ruled
+
+
+def test_a_tensor_that_is_read_as_a_size_later_is_data_until_then():
+    text = """(float[4] x) => (int64[1, 1] y, float[k] z) {
+        best = ArgMax(x) flat = Squeeze(best) square = Unsqueeze(flat, both) y = Neg(square)
+        z = Slice(x, zero, best)
+    }"""
+    peaks = np.eye(4, dtype=np.float32)
+    assert_agrees(model(text, zero=[0], both=[0, 1]), [peaks[2]], [peaks[1]])

@@ -71,7 +71,8 @@ Status Branch::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>&
 /// The memory of one run of a loop, and its turns.
 class Loop::Run {
  public:
-  Run(const Loop& loop, const std::vector<Buffer>& inputs, Results& results, RunState& state)
+  Run(const Loop& loop, const std::vector<Buffer>& inputs, Results& results, RunState& state,
+      SizedSections& programs)
       : config_(loop.config_),
         carried_(loop.carried()),
         input_count_(length(inputs)),
@@ -79,10 +80,12 @@ class Loop::Run {
         state_(state),
         symbols_(config_.symbols),
         buffers_(inputs),
-        programs_(config_.sections.size()),
+        programs_(programs),
+        inner_programs_(config_.sections.size()),
         stores_(config_.sections.size()) {
     require(input_count_ >= carried_, "wrong number of inputs");
-    programs_[0] = loop.first_turn_;
+    programs_.resize(config_.sections.size());
+    if (!programs_[0]) programs_[0] = loop.first_turn_;
     for (Index index = 0; index < length(stores_); ++index) {
       stores_[index].resize(config_.sections[index].output_bytes.size());
     }
@@ -90,6 +93,8 @@ class Loop::Run {
     results_.values.resize(stores_.back().size());
     results_.bytes = config_.first_bytes;
     results_.bytes.resize(results_.values.size());
+    results_.sizes.resize(1 + config_.output_sizes.size());
+    std::copy(config_.first_sizes.begin(), config_.first_sizes.end(), results_.sizes.begin() + 1);
     for (Index index = 0; index < carried_; ++index) {
       const Index bytes = results_.bytes[index];
       require(bytes >= 0 && bytes <= inputs[index].bytes, "a buffer is too small");
@@ -100,7 +105,7 @@ class Loop::Run {
 
   bool goes_on() const {
     if (!results_.is_finished) return false;
-    if (config_.turns >= 0) return results_.turns < config_.turns;
+    if (config_.turns >= 0) return turns() < config_.turns;
     return is_true({results_.values[0].buffer().data, results_.bytes[0]});
   }
 
@@ -111,22 +116,24 @@ class Loop::Run {
     }
     double cycles = kCyclesPerTurn;
     for (Index index = 0; index < length(programs_); ++index) {
-      const SizedProgram* program = sized(index);
-      results_.is_finished = program != nullptr;
-      if (program == nullptr) return {};
-      cycles += program->cycles();
+      results_.is_finished = enter(config_.sections[index]);
+      if (results_.is_finished && config_.sections[index].inner) OPDOCK_CHECK(run_inner(index));
+      if (!results_.is_finished) return {};
+      if (config_.sections[index].inner) continue;
+      const SizedProgram& program = sized(index);
+      cycles += program.cycles();
       if (index + 1 < length(programs_)) {
         place_intermediates(index);
       } else {
         count_turn(cycles);
-        note_shapes(*program);
-        place_results(*program);
+        note_shapes(program);
+        place_results(program);
       }
-      reserve(scratch_, program->scratch_bytes());
-      program->bind(scratch_.buffer(), buffers_, binding_);
+      reserve(scratch_, program.scratch_bytes());
+      program.bind(scratch_.buffer(), buffers_, binding_);
       OPDOCK_CHECK(binding_.run(state_));
     }
-    symbols_[0] = ++results_.turns;
+    symbols_[0] = ++results_.sizes[0];
     for (Index index = 0; index < length(config_.next_sizes); ++index) {
       symbols_[1 + index] = programs_.back()->size(config_.next_sizes[index]);
     }
@@ -134,20 +141,46 @@ class Loop::Run {
   }
 
  private:
-  /// A section at the sizes of this turn, or null if it does not fit them.
-  const SizedProgram* sized(Index index) {
-    const Section& section = config_.sections[index];
+  Index turns() const { return results_.sizes[0]; }
+
+  /// Returns whether the section fits this turn.
+  bool enter(const Section& section) {
     for (const Read& read : section.reads) {
-      if (!read_symbols(read, buffers_.at(read.input), symbols_)) return nullptr;
+      if (!read_symbols(read, buffers_.at(read.input), symbols_)) return false;
     }
-    if (!fits(section, symbols_, table_)) return nullptr;
+    return fits(section, symbols_, table_);
+  }
+
+  Status run_inner(Index index) {
+    const Program& program = *config_.sections[index].program;
+    const auto& [step, definitions] = *config_.sections[index].inner;
+    program.formulas.evaluate(symbols_, table_);
+    std::vector<Index> sizes;
+    for (const Index entry : step.sizes) sizes.push_back(table_.at(entry));
+    std::vector<Buffer> inputs;
+    for (const Index tensor : step.inputs) {
+      const Index constant = tensor - program.buffer_count;
+      inputs.push_back(constant < 0 ? buffers_.at(tensor) : program.constants.at(constant));
+    }
+    Results made;
+    OPDOCK_CHECK(
+        from_recipe(step.recipe, sizes)->run(inputs, made, state_, inner_programs_[index]));
+    results_.is_finished = made.is_finished;
+    for (const auto& [symbol, at] : definitions) symbols_.at(symbol) = made.sizes.at(at);
+    stores_[index] = std::move(made.values);
+    for (const Storage& store : stores_[index]) buffers_.push_back(store.buffer());
+    return {};
+  }
+
+  const SizedProgram& sized(Index index) {
+    const Section& section = config_.sections[index];
     std::optional<SizedProgram>& program = programs_[index];
     if (program) {
       program->resize(symbols_);
     } else {
       program.emplace(section.program, symbols_);
     }
-    return &*program;
+    return *program;
   }
 
   void count_turn(double cycles) {
@@ -159,14 +192,13 @@ class Loop::Run {
   }
 
   void note_shapes(const SizedProgram& last) {
-    results_.carried_sizes.clear();
-    for (const Index entry : config_.carried_sizes) {
-      results_.carried_sizes.push_back(last.size(entry));
-    }
-    for (Index index = 0; index < length(config_.row_sizes); ++index) {
-      const Index size = last.size(config_.row_sizes[index]);
-      if (results_.turns == 0) results_.row_sizes.push_back(size);
-      if (results_.row_sizes[index] != size) throw LoopError(config_.uneven_rows);
+    for (Index index = 0; index < length(config_.output_sizes); ++index) {
+      const Index size = last.size(config_.output_sizes[index]);
+      const bool is_of_a_later_row = index >= length(config_.first_sizes) && turns() > 0;
+      if (is_of_a_later_row && results_.sizes[1 + index] != size) {
+        throw LoopError(config_.uneven_rows);
+      }
+      results_.sizes[1 + index] = size;
     }
   }
 
@@ -216,7 +248,9 @@ class Loop::Run {
   std::vector<Index> symbols_, table_;
   /// The loop's inputs, and the outputs of this turn's sections so far.
   std::vector<Buffer> buffers_;
-  std::vector<std::optional<SizedProgram>> programs_;
+  SizedSections& programs_;
+  /// Kept from turn to turn, for each section that is a loop.
+  std::vector<SizedSections> inner_programs_;
   /// For each output of each section. Those of the last are the carried values' second stores.
   std::vector<std::vector<Storage>> stores_;
   Storage scratch_;
@@ -238,11 +272,22 @@ Loop::Loop(Config config) : config_(std::move(config)) {
               carried() <= length(config_.sections.back().output_bytes) &&
               (config_.turns >= 0 || carried() > 0),
           "wrong number of carried values");
+  require(!config_.sections.back().inner, "the last section is a loop");
+  require(config_.first_sizes.size() <= config_.output_sizes.size(), "wrong number of sizes");
   const Section& first = config_.sections[0];
   std::vector<Index> table;
-  if (config_.turns != 0 && first.reads.empty() && fits(first, config_.symbols, table)) {
+  const bool is_whole = config_.sections.size() == 1 && first.reads.empty();
+  if (config_.turns != 0 && is_whole && fits(first, config_.symbols, table)) {
     first_turn_.emplace(first.program, config_.symbols);
   }
+}
+
+std::shared_ptr<const Loop> Loop::from_recipe(const Recipe& recipe,
+                                              const std::vector<Index>& sizes) {
+  require(recipe.make && length(sizes) == recipe.size_count, "wrong number of sizes");
+  auto loop = std::dynamic_pointer_cast<const Loop>(recipe.make(sizes.data()).control);
+  require(loop != nullptr, "the recipe is not a loop's");
+  return loop;
 }
 
 double Loop::cycles() const {
@@ -265,7 +310,13 @@ Status Loop::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& o
 }
 
 Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& state) const {
-  Run run(*this, inputs, results, state);
+  SizedSections programs;
+  return run(inputs, results, state, programs);
+}
+
+Status Loop::run(const std::vector<Buffer>& inputs, Results& results, RunState& state,
+                 SizedSections& programs) const {
+  Run run(*this, inputs, results, state, programs);
   // A fault or an exception ends the whole run, and so needs no restoring.
   const Limit* const outer = std::exchange(state.byte_limit, &config_.byte_limit);
   while (run.goes_on()) OPDOCK_CHECK(run.take_turn());

@@ -52,13 +52,22 @@ class Loop final : public Control {
     Index first_symbol;
     Index count;
   };
+  /// A loop whose results' sizes are not known until it has run. It is a section of its own.
+  struct Inner {
+    /// Its sizes are entries in the table of the section's program, and its inputs are tensors.
+    Step step;
+    /// Each symbol that it defines, with the position of its value in `Results::sizes`.
+    std::vector<std::pair<Index, Index>> definitions;
+  };
   struct Section {
+    /// With an inner loop, it has only formulas and constants.
     std::shared_ptr<const Program> program;
     std::vector<Read> reads;
     /// Entries in the program's table: sizes of which none is negative in a turn that the body
     /// fits, and the bytes of each output.
     std::vector<Index> margins;
     std::vector<Index> output_bytes;
+    std::optional<Inner> inner;
   };
   struct Config {
     std::vector<Section> sections;
@@ -66,9 +75,11 @@ class Loop final : public Control {
     std::vector<Index> symbols;
     /// Entries in the last section's table: the next value of each size that changes,
     std::vector<Index> next_sizes;
-    /// and the shapes of the carried outputs and of the stacked ones, if the caller needs them.
-    std::vector<Index> carried_sizes;
-    std::vector<Index> row_sizes;
+    /// and the shapes of the carried outputs and then of the stacked ones, if the caller needs
+    /// them.
+    std::vector<Index> output_sizes;
+    /// As many of those as the carried values have, at the start.
+    std::vector<Index> first_sizes;
     /// For each carried value, its bytes at the start, and whether it is updated in place.
     std::vector<Index> first_bytes;
     std::vector<bool> is_in_place;
@@ -83,15 +94,15 @@ class Loop final : public Control {
     /// The carried values, and then the stacked ones.
     std::vector<Storage> values;
     std::vector<Index> bytes;
-    Index turns = 0;
-    /// As the last turn has given them.
-    std::vector<Index> carried_sizes;
-    std::vector<Index> row_sizes;
+    /// The number of turns, and the `output_sizes` of the last. With no turn, a row's are zero.
+    std::vector<Index> sizes;
     /// If not, the loop has stopped at a turn that the body does not fit.
     bool is_finished = true;
   };
 
   explicit Loop(Config config);
+  static std::shared_ptr<const Loop> from_recipe(const Recipe& recipe,
+                                                 const std::vector<Index>& sizes);
 
   const char* name() const override { return "loop"; }
   double cycles() const override;
@@ -102,11 +113,15 @@ class Loop final : public Control {
 
  private:
   class Run;
+  /// For each section, its program as the latest turn has sized it.
+  using SizedSections = std::vector<std::optional<SizedProgram>>;
 
+  Status run(const std::vector<Buffer>& inputs, Results& results, RunState& state,
+             SizedSections& programs) const;
   Index carried() const { return length(config_.first_bytes); }
 
   Config config_;
-  /// The first section in the first turn. Sizes need make no sense for a turn that is not run.
+  /// A body of one section, in the first turn. Sizes need make no sense for a turn that is not run.
   std::optional<SizedProgram> first_turn_;
 };
 

@@ -132,12 +132,18 @@ OpenRecipe branch(py::handle if_true, py::handle true_symbols, py::handle if_fal
 }
 
 using ReadFields = std::tuple<Index, Index, Index, Index>;
-using SectionFields = std::tuple<ProgramPointer, std::vector<ReadFields>, Indices, Indices>;
+using InnerFields = std::tuple<OpenRecipe, Indices, Indices, std::vector<std::pair<Index, Index>>>;
+using SectionFields = std::tuple<ProgramPointer, std::vector<ReadFields>, Indices, Indices,
+                                 std::optional<InnerFields>>;
 
 std::vector<Loop::Section> as_sections(const std::vector<SectionFields>& fields) {
   std::vector<Loop::Section> sections;
-  for (const auto& [program, reads, margins, output_bytes] : fields) {
-    sections.push_back({program, {}, margins, output_bytes});
+  for (const auto& [program, reads, margins, output_bytes, inner] : fields) {
+    sections.push_back({program, {}, margins, output_bytes, std::nullopt});
+    if (inner) {
+      const auto& [open, sizes, inputs, definitions] = *inner;
+      sections.back().inner = Loop::Inner{{open.recipe, sizes, inputs, {}, {}}, definitions};
+    }
     for (const auto& [input, element_size, first_symbol, count] : reads) {
       sections.back().reads.push_back({input, element_size, first_symbol, count});
     }
@@ -146,7 +152,7 @@ std::vector<Loop::Section> as_sections(const std::vector<SectionFields>& fields)
 }
 
 OpenRecipe loop(const std::vector<SectionFields>& sections, py::handle symbols,
-                py::handle next_sizes, py::handle carried_sizes, py::handle row_sizes,
+                py::handle next_sizes, py::handle output_sizes, py::handle first_sizes,
                 py::handle first_bytes, const std::vector<bool>& is_in_place, py::handle turns,
                 std::pair<Index, std::string> turn_limit, std::pair<Index, std::string> byte_limit,
                 const std::string& uneven_rows) {
@@ -154,8 +160,8 @@ OpenRecipe loop(const std::vector<SectionFields>& sections, py::handle symbols,
   std::tuple fields{as_sections(sections),
                     reader.read<Indices>(symbols),
                     reader.read<Indices>(next_sizes),
-                    reader.read<Indices>(carried_sizes),
-                    reader.read<Indices>(row_sizes),
+                    reader.read<Indices>(output_sizes),
+                    reader.read<Indices>(first_sizes),
                     reader.read<Indices>(first_bytes),
                     is_in_place,
                     reader.read<Index>(turns),
@@ -168,14 +174,11 @@ OpenRecipe loop(const std::vector<SectionFields>& sections, py::handle symbols,
 }
 
 std::shared_ptr<Loop> sized_loop(const OpenRecipe& open, const Indices& sizes) {
-  if (length(sizes) != open.recipe.size_count) throw std::invalid_argument("wrong number of sizes");
-  const auto made = std::dynamic_pointer_cast<const Loop>(open.recipe.make(sizes.data()).control);
-  if (!made) throw std::invalid_argument("the recipe is not a loop's");
-  return std::const_pointer_cast<Loop>(made);
+  return std::const_pointer_cast<Loop>(Loop::from_recipe(open.recipe, sizes));
 }
 
-/// The bytes of each output, their shapes in the last turn, the turns, and whether it finished.
-std::tuple<py::list, Indices, Index, bool> run_loop(const Loop& sized, const py::sequence& inputs) {
+/// The bytes of each output, `Results::sizes`, and whether it finished.
+std::tuple<py::list, Indices, bool> run_loop(const Loop& sized, const py::sequence& inputs) {
   const py::tuple arrays(inputs);
   const std::vector<Buffer> buffers = borrow_all(arrays);
   Loop::Results results;
@@ -188,9 +191,7 @@ std::tuple<py::list, Indices, Index, bool> run_loop(const Loop& sized, const py:
     const auto* data = reinterpret_cast<const std::uint8_t*>(results.values[index].buffer().data);
     outputs.append(py::array_t<std::uint8_t>(results.bytes[index], data));
   }
-  Indices sizes = results.carried_sizes;
-  sizes.insert(sizes.end(), results.row_sizes.begin(), results.row_sizes.end());
-  return {outputs, sizes, results.turns, results.is_finished};
+  return {outputs, results.sizes, results.is_finished};
 }
 
 }  // namespace
@@ -237,7 +238,7 @@ void bind_program(py::module_& module) {
   module.def("branch", branch, py::arg("if_true"), py::arg("true_symbols"), py::arg("if_false"),
              py::arg("false_symbols"));
   module.def("loop", loop, py::arg("sections"), py::arg("symbols"), py::arg("next_sizes"),
-             py::arg("carried_sizes"), py::arg("row_sizes"), py::arg("first_bytes"),
+             py::arg("output_sizes"), py::arg("first_sizes"), py::arg("first_bytes"),
              py::arg("is_in_place"), py::arg("turns"), py::arg("turn_limit"), py::arg("byte_limit"),
              py::arg("uneven_rows"));
   py::class_<Loop, std::shared_ptr<Loop>>(module, "SizedLoop")

@@ -85,17 +85,20 @@ class SizedProgram:
 
 class SizedLoop:
     def __init__(self, recipe: Recipe, sizes: _Ints) -> None: ...
-    def run(self, inputs: Sequence[_Array]) -> tuple[list[_Array], list[int], int, bool]: ...
+    def run(self, inputs: Sequence[_Array]) -> tuple[list[_Array], list[int], bool]: ...
 
 def branch(
     if_true: Program, true_symbols: _Ints, if_false: Program, false_symbols: _Ints
 ) -> Recipe: ...
+
+_InnerLoop = tuple[Recipe, _Ints, _Ints, Sequence[tuple[int, int]]]
+
 def loop(
-    sections: Sequence[tuple[Program, Sequence[tuple[int, int, int, int]], _Ints, _Ints]],
+    sections: Sequence[tuple[Program, Sequence[_Ints], _Ints, _Ints, _InnerLoop | None]],
     symbols: _Ints,
     next_sizes: _Ints,
-    carried_sizes: _Ints,
-    row_sizes: _Ints,
+    output_sizes: _Ints,
+    first_sizes: _Ints,
     first_bytes: _Ints,
     is_in_place: Sequence[bool],
     turns: int,

@@ -1,12 +1,12 @@
 """Branches and loops, whose bodies become programs within a program."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, Self
 
 import opdock
-from opdock import Node, ops
+from opdock import Node, Operand, ops
 from opdock.sizes import Formulas, NoBodyFitsError, same, size_of
 from opdock_neon import _native
 from opdock_neon.fusion import fused_steps
@@ -14,7 +14,7 @@ from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.program import native_program, saturated
 from opdock_neon.sizes import is_fixed
-from opdock_neon.steps import Array, Step
+from opdock_neon.steps import Array, Shape, Step
 from opdock_neon.tensors import number_tensors
 
 _GOES_BY_ITS_CONDITION = -1
@@ -58,7 +58,7 @@ class While(_Control):
     def configure(self, node: Node[ops.While]) -> None:
         loop, count, last = node.attrs, node.attrs.carried, self.bodies[-1]
         # The body's own symbols are the turn, each size that changes by no fixed step, and those
-        # that it reads from its values. The native loop needs the first value of each, and for a
+        # that a turn learns on its way. The native loop needs the first value of each, and for a
         # size that changes, a formula for its value in the next turn.
         own, first, following = [size_of(loop.turn)], [0], []
         carried = zip(node.inputs[:count], last.inputs, last.outputs, strict=False)
@@ -68,31 +68,38 @@ class While(_Control):
                     own.append(size)
                     first.append(start)
                     following.append(next_size)
-        reads: list[list[tuple[int, int, int, int]]] = [[] for _ in self.bodies]
-        for section, listed in zip(self.bodies, reads, strict=True):
-            for at, symbols in section.reads:
-                listed.append((at, section.inputs[at].dtype.itemsize, len(own), len(symbols)))
-                own += symbols
-                first += [0] * len(symbols)
+        for section in self.bodies:
+            own += [symbol for _, symbols in section.reads for symbol in symbols]
+            own += [size_of(x) for one in _inner_loops(section) for x in one.node.attrs.defines]
+        first += [0] * (len(own) - len(first))
 
         # Each section's formulas begin with the symbols of the one before, so one list serves all.
         sections, formulas = [], Formulas(own)
-        for section, listed in zip(self.bodies, reads, strict=True):
+        for section in self.bodies:
             formulas = Formulas(formulas.symbols)
+            reads = [
+                (at, section.inputs[at].dtype.itemsize, _position(symbols[0], own), len(symbols))
+                for at, symbols in section.reads
+                if symbols
+            ]
             margins = [*map(formulas.entry, section.margins)]
+            if inner := _inner_loops(section):
+                program, call = inner[0].as_section(section.inputs, formulas, own)
+                sections.append((program, reads, margins, list[int](), call))
+                continue
             output_bytes = [formulas.entry(y.nbytes) for y in section.outputs]
             if section is last:
                 next_sizes = [*map(formulas.entry, following)]
-                shaped = last.outputs if loop.decides else ()
-                shapes = _entries(formulas, shaped[:count]), _entries(formulas, shaped[count:])
+                output_sizes = [*map(formulas.entry, _sizes(last.outputs if loop.decides else ()))]
             program, in_place = self.program(section, formulas, count if section is last else 0)
-            sections.append((program, listed, margins, output_bytes))
+            sections.append((program, reads, margins, output_bytes, None))
 
         self.recipe = _native.loop(
             sections,
             [*first, *formulas.symbols[len(own) :]],
             next_sizes,
-            *shapes,
+            output_sizes,
+            _sizes(node.inputs[:count] if loop.decides else ()),
             [x.nbytes for x in node.inputs[:count]],
             in_place,
             _GOES_BY_ITS_CONDITION if loop.turns is None else loop.turns,
@@ -101,12 +108,42 @@ class While(_Control):
             f"in {node}: a stacked output changes its shape between iterations",
         )
 
-    def whole_partition(self, inputs: Sequence[opdock.Operand]) -> opdock.Kernel | None:
+    def as_section(
+        self, inputs: Sequence[Operand], formulas: Formulas, symbols: Sequence[int]
+    ) -> tuple[_native.Program, Any]:
+        """For a loop within another: a program of no steps, and how the loop is called."""
+        tensors = number_tensors(self.steps(), inputs, ())
+        ((_, numbers, _),) = tensors.steps
+        sizes = [*map(formulas.entry, self.recipe.sizes)]
+        program = native_program(tensors._replace(steps=[]), len(inputs), formulas, self.threads)
+        told = _sizes(self.node.outputs)
+        places = [at for shape in self.shapes(range(1 + len(told))) for at in shape]
+        defined = map(size_of, self.node.attrs.defines)
+        definitions = [(_position(x, symbols), places[_position(x, told)]) for x in defined]
+        return program, (self.recipe, sizes, numbers, definitions)
+
+    def shapes(self, sizes: Iterable[int]) -> list[Shape]:
+        """Those of the outputs, from the sizes that the native loop gives."""
+        rest, count = iter(sizes), self.node.attrs.carried
+        turns = next(rest)
+        carried = [tuple(islice(rest, y.rank)) for y in self.node.outputs[:count]]
+        return carried + [(turns, *islice(rest, y.rank - 1)) for y in self.node.outputs[count:]]
+
+    def whole_partition(self, inputs: Sequence[Operand]) -> opdock.Kernel | None:
         return DecidingLoop(self, inputs) if self.node.attrs.decides else None
 
 
-def _entries(formulas: Formulas, operands: Sequence[opdock.Operand]) -> list[int]:
-    return [formulas.entry(size) for x in operands for size in x.shape]
+def _inner_loops(section: opdock.Section) -> list[While]:
+    """The one that is the whole section, if it is such."""
+    return [x for x in section.kernels if isinstance(x, While) and x.node.attrs.decides]
+
+
+def _sizes(operands: Sequence[Operand]) -> list[int]:
+    return [size for x in operands for size in x.shape]
+
+
+def _position(size: int, sizes: Sequence[int]) -> int:
+    return next(at for at, other in enumerate(sizes) if same(other, size))
 
 
 def _limit(node: Node[ops.While], name: str, what: str) -> tuple[int, str]:
@@ -121,7 +158,7 @@ class DecidingLoop(opdock.Kernel):
     _sized: _native.SizedLoop
     _value_of: Callable[[int], int]
 
-    def __init__(self, loop: While, inputs: Sequence[opdock.Operand]) -> None:
+    def __init__(self, loop: While, inputs: Sequence[Operand]) -> None:
         self._loop = loop
         self._names = [x.name for x in inputs]
 
@@ -135,14 +172,12 @@ class DecidingLoop(opdock.Kernel):
         node, count = self._loop.node, self._loop.node.attrs.carried
         by_name = dict(zip(self._names, inputs, strict=True))
         arrays = [by_name[x.name] if x.data is None else x.data for x in node.inputs]
-        contents, sizes, turns, is_finished = self._sized.run(arrays)
-        if turns:
-            rest = iter(sizes)
-            shapes = [tuple(islice(rest, y.rank)) for y in node.outputs[:count]]
-            shapes += [(turns, *islice(rest, y.rank - 1)) for y in node.outputs[count:]]
-        else:
-            shapes = [array.shape for array in arrays[:count]]
-            shapes += [(0, *map(self._known_or_zero, y.shape[1:])) for y in node.outputs[count:]]
+        contents, sizes, is_finished = self._sized.run(arrays)
+        turns, shapes = sizes[0], self._loop.shapes(sizes)
+        if not turns:
+            shapes[count:] = [
+                (0, *map(self._known_or_zero, y.shape[1:])) for y in node.outputs[count:]
+            ]
         triples = zip(contents, node.outputs, shapes, strict=True)
         results = [content.view(y.dtype).reshape(shape) for content, y, shape in triples]
         if not is_finished:

@@ -1,8 +1,9 @@
 """Cutting a loop's body where its values become sizes, for a backend that runs the loop.
 
-A section before the last has only the nodes that the next `ReadSizes` needs. All others wait for
-the last one, before which every guard has been checked. So a turn that the body does not fit is
-given up before it has updated a carried value in place.
+That is at each `ReadSizes`, and around each inner loop that `decides`, which is a section of its
+own. Any other section before the last has only the nodes that the next of those needs. The rest
+wait for the last one, before which every guard has been checked. So a turn that the body does not
+fit is given up before it has updated a carried value in place.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,8 +32,9 @@ def sections_of(body: Graph) -> Iterator[BodySection]:
     for at, group in enumerate(groups):
         later = groups[at + 1 :]
         outputs = _read_later(group, later, body.outputs) if later else body.outputs
-        unread = {symbol for one in later for read in one.reads for symbol in read.attrs.defines}
-        due = [guard for guard in guards if unread.isdisjoint(guard.expression.symbols)]
+        ahead = [*group.nodes, *(node for one in later for node in (*one.reads, *one.nodes))]
+        unknown = {symbol for node in ahead if node.attrs.decides for symbol in node.attrs.defines}
+        due = [guard for guard in guards if unknown.isdisjoint(guard.expression.symbols)]
         names = [x.name for x in inputs]
         reads = tuple(
             (names.index(read.inputs[0].name), tuple(map(size_of, read.attrs.defines)))
@@ -46,20 +48,24 @@ def sections_of(body: Graph) -> Iterator[BodySection]:
 def _groups(body: Graph) -> list[_Group]:
     groups, waiting = [_Group([], [])], list[Node[Any]]()
     for node in body.nodes:
-        if not isinstance(node.attrs, ReadSizes):
+        if not node.attrs.decides:
             waiting.append(node)
             continue
-        if needed := _ancestors(node.inputs[0], waiting):
+        if needed := _ancestors(node, waiting):
             groups[-1].nodes.extend(one for one in waiting if one in needed)
             waiting = [one for one in waiting if one not in needed]
             groups.append(_Group([], []))
-        groups[-1].reads.append(node)
+        if isinstance(node.attrs, ReadSizes):
+            groups[-1].reads.append(node)
+        else:
+            groups[-1].nodes.append(node)
+            groups.append(_Group([], []))
     groups[-1].nodes.extend(waiting)
     return groups
 
 
-def _ancestors(x: Operand, nodes: Sequence[Node[Any]]) -> set[Node[Any]]:
-    names, found = {x.name}, set()
+def _ancestors(last: Node[Any], nodes: Sequence[Node[Any]]) -> set[Node[Any]]:
+    names, found = {x.name for x in last.variable_inputs}, set()
     for node in reversed(nodes):
         if any(y.name in names for y in node.outputs):
             found.add(node)
@@ -72,7 +78,9 @@ def _read_later(
 ) -> tuple[Operand, ...]:
     readers = (node for one in later for node in (*one.reads, *one.nodes))
     names = {x.name for node in readers for x in node.variable_inputs} | {y.name for y in results}
-    return tuple(y for node in group.nodes for y in node.outputs if y.name in names)
+    return tuple(
+        y for node in group.nodes for y in node.outputs if node.attrs.decides or y.name in names
+    )
 
 
 def _margins(guards: Iterable[Guard]) -> Iterator[int]:

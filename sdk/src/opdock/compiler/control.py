@@ -27,6 +27,7 @@ from opdock.formats.size_tensors import can_hold_sizes
 from opdock.formats.subgraph import hand_out
 from opdock.ir import Graph, Node
 from opdock.ir.sizes import Evaluation, Symbol, current_recording, learn, recording
+from opdock.ops.control import Control
 from opdock.ops.sizes import ReadSizes
 
 _VARIES = "its body is not the same in every turn"
@@ -47,8 +48,7 @@ def offer_control(
         return step
     may_stop = step.kernel.takes_sections and node.attrs.decides
     for inner in (inner for graph in subgraphs for inner in graph.nodes):
-        is_read = isinstance(inner.attrs, ReadSizes) and can_hold_sizes(inner.inputs[0])
-        if inner.attrs.decides and not (is_read and may_stop):
+        if inner.attrs.decides and not (may_stop and _can_start_a_section(inner)):
             return f"the sizes after {inner} depend on values"
     guards, sizes = subgraphs[0].guards, first_turn(node, Evaluation.of_example())
     if guards and not (may_stop and Evaluation(sizes).passes(guards)):
@@ -68,6 +68,12 @@ def offer_control(
         step = replace(step, node=replace(step.node, attrs=attrs))
 
 
+def _can_start_a_section(node: Node[Any]) -> bool:
+    if isinstance(node.attrs, ReadSizes):
+        return can_hold_sizes(node.inputs[0])
+    return isinstance(node.attrs, ops.While)
+
+
 def first_turn(node: Node[Any], outside: Evaluation) -> dict[Symbol, int]:
     """The symbols' values inside a node's subgraph, as its first turn has them."""
     values = dict(outside.values)
@@ -76,7 +82,7 @@ def first_turn(node: Node[Any], outside: Evaluation) -> dict[Symbol, int]:
         for own, given in zip(node.attrs.bodies[0].inputs, node.inputs, strict=True):
             learn(values, own.shape, outside(given.shape))
         for inner in node.attrs.bodies[0].nodes:
-            if isinstance(inner.attrs, ReadSizes):
+            if isinstance(inner.attrs, ReadSizes | Control):
                 values.update(zip(inner.attrs.defines, inner.attrs.examples, strict=True))
     return values
 

@@ -145,6 +145,10 @@ class Builder:
     def finish(self, inputs: Iterable[Operand], outputs: Iterable[Operand]) -> Graph:
         """The graph of the nodes that `outputs` need, rewritten."""
         graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)
+        # A rewrite may add a node before the one that reads a tensor's values into symbols.
+        for name in [*self._sizes]:
+            if name not in self._writers or self._writers[name].op != "Sizes":
+                del self._sizes[name]
         return self.setup.rewrite(graph.rebuilt(self.nodes), self)
 
     def writer(self, x: Operand) -> Node[Any] | None:
@@ -315,6 +319,8 @@ class Builder:
         node = Node(name, attrs, inputs, outputs, index=self._index, origin=self._origin)
         if attrs.decides:
             self.example.results(node)
+            examples = tuple(map(current_recording().examples.__getitem__, attrs.defines))
+            node = changed(node, attrs=changed(attrs, examples=examples))
         for y in outputs:
             self._check(y)
         return self._append(node).outputs

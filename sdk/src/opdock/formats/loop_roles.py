@@ -26,13 +26,6 @@ class _Growth(NamedTuple):
     step: int
 
 
-def _assume(test: Callable[[], bool]) -> bool:
-    """Decide, with a guard only if the test holds: a weaker assumption is right at every size."""
-    with unrecorded():
-        holds = test()
-    return holds and test()
-
-
 class CarriedValue:
     def __init__(self, position: int, initial: Operand, builder: Builder) -> None:
         self.position = position
@@ -119,15 +112,30 @@ class CarriedValue:
         """For a size that is `now` at the start of a turn, and `step` more at its end."""
         growth = self._growths.get(axis, _Growth(now, 0))
         is_regular = is_known_outside(step)
-        if axis in self._open_sizes or (is_regular and _assume(lambda: step == growth.step)):
+        if axis in self._open_sizes or (is_regular and self._is_zero(step - growth.step)):
             return False
-        if not (is_regular and same(growth.step, 0) and _assume(lambda: step > 0)):
+        if not (is_regular and same(growth.step, 0) and self._is_positive(step)):
             self._growths.pop(axis, None)
             self._open_sizes[axis] = Symbol(f"{self.initial.name}.{axis}")
-        elif bounds(now)[0] < 1 and now > 0:
+        elif bounds(now)[0] < 1 and self._is_positive(now):
             # The comparison has guarded that it starts above 0. Its bounds now say so too, and
             # the body is written again with no allowance for an empty value before a step is set.
             self._growths[axis] = _Growth(greatest(now, 1), 0)
         else:
             self._growths[axis] = _Growth(now, greatest(step, 0))
         return True
+
+    def _is_zero(self, size: int) -> bool:
+        return same(size, 0) or self._may_assume(size, lambda: size == 0)
+
+    def _is_positive(self, size: int) -> bool:
+        return bounds(size)[0] > 0 or self._may_assume(size, lambda: size > 0)
+
+    def _may_assume(self, size: int, test: Callable[[], bool]) -> bool:
+        """To assume less is right at every size, so only a test that holds takes a guard.
+
+        None is taken on a size of a loop around this one, which could then need a second body.
+        """
+        with unrecorded():
+            holds = not self._builder.changes_by_turn(size) and test()
+        return holds and test()
