@@ -1,6 +1,7 @@
 """A compiled file gives what its model does."""
 
 import pickle
+import random
 import subprocess
 import sys
 
@@ -199,3 +200,13 @@ def test_loading_imports_no_reader(compiled):
     readers = ("onnx", "google", "flatbuffers", "opdock.formats.onnx", "opdock.formats.tflite")
     assert [name for name in modules if name.startswith(readers)] == []
     assert "opdock.compiler.rewrites.order" not in modules
+
+
+@pytest.mark.parametrize("seed", [159, 510])
+def test_a_file_of_nested_loops_serves_the_examples_that_it_was_compiled_for(compiled, seed):
+    programs = pytest.importorskip("support.control_programs")
+    content = programs.random_program(random.Random(seed)).SerializeToString()
+    examples = [{"x": noise(n, 3), "k": np.array(k)} for n, k in [(3, 1), (1, 4), (4, 0)]]
+    model, source = opdock.load(compiled(content, examples=examples)), opdock.load(content)
+    for example in examples:
+        np.testing.assert_equal(model.run(example), source.run(example))

@@ -19,7 +19,7 @@ from opdock.errors import InputError, ModelError
 from opdock.formats.example_run import RunGraph
 from opdock.formats.source import Signature
 from opdock.ir import Array, Graph, Shape
-from opdock.ir.sizes import Evaluation, Values
+from opdock.ir.sizes import Evaluation
 from opdock.ops.control import GuardError
 from opdock.ops.sizes import Expect
 from opdock.runtime.pattern import Pattern, Place, declared_open
@@ -34,8 +34,8 @@ _MOST_RELATED_SIZES = 4
 class Variant(NamedTuple):
     graph: Graph
     pattern: Pattern
-    sizes: Values
-    """Those of its example."""
+    has_late_guards: bool
+    """Whether it has sizes that only a run can tell, so that shapes do not say what it serves."""
 
     def may_serve(self, arrays: Sequence[Array]) -> bool:
         """As far as shapes tell."""
@@ -77,10 +77,10 @@ class Search:
         lowered = self._compiler.lower(
             signature.graph, pattern.inputs, pattern.sizes_of(arrays), example
         )
-        new = Variant(lowered.graph, pattern, lowered.sizes)
-        has_late_guards = len(new.sizes) > len(pattern.sizes_of(arrays))
-        if has_late_guards or not any(
-            old.expected == new.expected and old.may_serve(arrays) for old in self.variants
+        new = Variant(lowered.graph, pattern, len(lowered.sizes) > len(pattern.sizes_of(arrays)))
+        if new.has_late_guards or not any(
+            old.expected == new.expected and old.may_serve(arrays) and not old.has_late_guards
+            for old in self.variants
         ):
             self.variants.append(new)
         return new
