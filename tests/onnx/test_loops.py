@@ -178,6 +178,11 @@ CHANGING_TURNS = {
         keeps = Less(top, one) {APPEND_IF}""",
     "an append in every third turn": f"""item = Slice(x, at, to, zero) rest = Mod(i, three)
         keeps = Equal(rest, none) {APPEND_IF}""",
+    "a branch that gives a row or nothing": """rest = Mod(i, three) keeps = Equal(rest, none)
+        kept = If(keeps) <then_branch = a () => (float[r, 3] some) { some = Neg(row) },
+            else_branch = b () => (float[s, 3] no) { no = Slice(row, zero, zero, zero) }>
+        after = Concat<axis = 0>(before, kept)""",
+    "a turn that empties what it carries": "after = Slice(row, zero, zero, zero)",
     "an inner loop that grows": f"count = Identity(i) {INNER}",
     "an inner loop that shrinks": f"count = Sub(three, i) {INNER}",
 }

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opdock import Operand
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.steps import Array, Step
 
@@ -80,7 +81,7 @@ def number_tensors(
             in_place.append(source.number == position)
         if source.number is None and source.data is None:
             source.number = number
-        elif not (position < carried and in_place[-1]):
+        elif not (position < carried and in_place[-1]) and not same(y.size, 0):
             copy = _native.strided_copy(1, y.nbytes, 0, [y.nbytes], [1])
             working.append((Step(copy, (y,), y), [source], [_Tensor(number=number)]))
 
