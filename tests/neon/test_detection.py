@@ -25,9 +25,17 @@ def test_suppression_keeps_the_order_of_equal_scores(most, least_score):
     attrs = ops.NonMaxSuppression(most, 0.3, least_score)
     expected = on("cpu", attrs, boxes, scores)
     np.testing.assert_equal(on("neon", attrs, boxes, scores), expected)
-    kernel = _native.suppression(300, most, 0.3, least_score)
+    kernel = _native.suppression(300, most, 0.3, least_score, 0)
     words = run_kernel(kernel, [boxes, scores], (2 * most + 1,), np.int32)
     np.testing.assert_array_equal(words[:most], expected[0])
+
+
+@pytest.mark.parametrize(("most", "overlap"), [(40, 1.0), (300, 0.5)])
+def test_soft_suppression(most, overlap):
+    boxes, scores = noise(200, 4), noise(200)
+    attrs = ops.NonMaxSuppression(most, overlap, 0.05, sigma=0.5)
+    for got, wanted in zip(*(on(x, attrs, boxes, scores) for x in ("neon", "cpu")), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-5)
 
 
 @pytest.mark.parametrize("mode", ["mean", "max"])

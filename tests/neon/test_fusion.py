@@ -268,9 +268,9 @@ def test_gathered_rows_are_weighed_and_summed_in_one_chain(monkeypatch, band_byt
     [
         ((3, 7, 19, 1), (3, 1), ["pool"]),
         ((21, 7, 1, 1), (3, 1), ["transpose", "pool", "transpose"]),
-        ((5, 7, 6, 1), (3, 2), ["transpose", "pool", "transpose"]),
+        ((1, 17, 16, 1), (3, 2), ["pool", "transpose", "pool", "transpose"]),
     ],
 )
 def test_a_pool_of_one_channel_fills_its_vectors_otherwise(kind, shape, window, expected):
-    attrs = kind(window, strides=(2, 1), pads=((1, 1), (0, 0)))
+    attrs = kind(window, strides=(2, 1), pads=((1, 1), (0, window[1] - 1)))
     assert kernels(lambda g, x: g.add(attrs, x), shape) == expected

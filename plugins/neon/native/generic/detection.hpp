@@ -5,8 +5,11 @@
 
 namespace opdock {
 
-/// As `opdock.ops.NonMaxSuppression` with no `sigma`. The inputs are the boxes and their scores.
-/// The output has 4-byte words: the `most` indices, their scores, and the count.
+/// As `opdock.ops.NonMaxSuppression`. The inputs are the boxes and their scores. The output has
+/// 4-byte words: the `most` indices, their scores, and the count.
+///
+/// With a `sigma`, a box's score is lowered only when it comes to the top of the heap. That needs
+/// positive scores, since a negative one would rise.
 ///
 /// Window: one row, since each pick depends on those before it.
 class SuppressionKernel final : public Kernel {
@@ -16,6 +19,7 @@ class SuppressionKernel final : public Kernel {
     Index most;
     float iou_threshold;
     float score_threshold;
+    float sigma;
   };
 
   static Status validate(const Config& config);

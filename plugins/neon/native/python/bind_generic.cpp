@@ -26,8 +26,8 @@ void bind_generic(py::module_& module) {
   def_kernel<TopKKernel, Index, Index, Index, Index, bool, bool, bool>(
       module, "top_k", "outer", "length", "inner", "k", "is_float", "largest", "nan_is_least");
 
-  def_kernel<SuppressionKernel, Index, Index, float, float>(module, "suppression", "boxes", "most",
-                                                            "iou_threshold", "score_threshold");
+  def_kernel<SuppressionKernel, Index, Index, float, float, float>(
+      module, "suppression", "boxes", "most", "iou_threshold", "score_threshold", "sigma");
   def_kernel<RoiAlignKernel, ImageShape, ImageShape, Index, Index, float, bool, bool>(
       module, "roi_align", "input", "output", "index_size", "samples", "scale", "half_pixel",
       "is_max");

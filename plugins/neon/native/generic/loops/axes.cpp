@@ -88,6 +88,13 @@ void running_total(const T* input, const Walk& arguments, T* output) {
   for (Index at = first + walk.columns.begin; at < first + walk.columns.end; ++at) {
     output[at] = walk.exclusive ? T{kIdentity} : input[at];
   }
+  if (walk.inner == 1) {  // the total stays in a register
+    T total = output[first];
+    for (Index step = 1, at = first - back; step < walk.length; ++step, at -= back) {
+      output[at] = total = combine(total, input[at + lag]);
+    }
+    return;
+  }
   for (Index step = 1; step < walk.length; ++step) {
     const Index start = row_at(walk, step) * walk.inner;
     for (Index at = start + walk.columns.begin; at < start + walk.columns.end; ++at) {

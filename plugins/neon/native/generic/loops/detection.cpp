@@ -14,6 +14,8 @@ constexpr double kMostSamples = 1 << 28;
 struct Candidate {
   float score;
   std::int32_t index;
+  /// How many picks have lowered the score.
+  std::int32_t picks_met;
 
   /// The greater is picked first.
   bool operator<(const Candidate& other) const {
@@ -64,17 +66,37 @@ class Picks {
     for (Index first = 0; first < count_; first += kBlock) {
       int found = is_always_above;
       for (Index at = first, end = lesser(first + kBlock, count_); at < end; ++at) {
-        const float height = std::min(box.bottom, bottoms_[at]) - std::max(box.top, tops_[at]);
-        const float width = std::min(box.right, rights_[at]) - std::max(box.left, lefts_[at]);
-        const float shared = height * width, ratio = shared / (area + areas_[at] - shared);
-        found |= (height > 0) & (shared > 0) & !(ratio <= threshold);
+        const auto [overlaps, ratio] = overlap(box, area, at);
+        found |= overlaps & !(ratio <= threshold);
       }
       if (found) return true;
     }
     return false;
   }
 
+  /// The score of `box`, lowered by each pick from `first` on.
+  float softened(float score, const Box& box, Index first, float sigma) const {
+    for (Index at = first; at < count_; ++at) {
+      const auto [overlaps, ratio] = overlap(box, box.area(), at);
+      if (overlaps) score *= std::exp(-(ratio * ratio) / (2 * sigma));
+    }
+    return score;
+  }
+
  private:
+  struct Overlap {
+    int exists;
+    /// The intersection over the union. It means nothing unless there is an intersection.
+    float ratio;
+  };
+
+  Overlap overlap(const Box& box, float area, Index at) const {
+    const float height = std::min(box.bottom, bottoms_[at]) - std::max(box.top, tops_[at]);
+    const float width = std::min(box.right, rights_[at]) - std::max(box.left, lefts_[at]);
+    const float shared = height * width;
+    return {(height > 0) & (shared > 0), shared / (area + areas_[at] - shared)};
+  }
+
   float *tops_, *lefts_, *bottoms_, *rights_, *areas_;
   Index count_ = 0;
 };
@@ -139,6 +161,7 @@ void add_sample(const float* image, const ImageShape& shape, const Side::Taps& y
 Status SuppressionKernel::validate(const Config& config) {
   OPDOCK_CHECK(validate_sizes({config.boxes, 4}));
   OPDOCK_REQUIRE(config.boxes <= INT32_MAX, "there are too many boxes");
+  OPDOCK_REQUIRE(!(config.sigma > 0) || config.score_threshold >= 0, "a score may be negative");
   return validate_counts({config.most, 2});
 }
 
@@ -158,7 +181,7 @@ void SuppressionKernel::run(const Operands& operands, const Window&,
   const float *corners = operands.input<float>(0), *scores = operands.input<float>(1);
   Candidate *const heap = thread.workspace_as<Candidate>(), *end = heap;
   for (std::int32_t index = 0; index < config_.boxes; ++index) {
-    if (scores[index] > config_.score_threshold) *end++ = {scores[index], index};
+    if (scores[index] > config_.score_threshold) *end++ = {scores[index], index, 0};
   }
   // A heap spares sorting the many that come after the last pick.
   std::make_heap(heap, end);
@@ -169,6 +192,12 @@ void SuppressionKernel::run(const Operands& operands, const Window&,
     std::pop_heap(heap, end--);
     const Box box = Box::of(corners + Index{4} * end->index);
     if (picks.suppress(box, config_.iou_threshold)) continue;
+    if (config_.sigma > 0 && end->picks_met < picks.count()) {
+      end->score = picks.softened(end->score, box, end->picks_met, config_.sigma);
+      end->picks_met = static_cast<std::int32_t>(picks.count());
+      if (end->score > config_.score_threshold) std::push_heap(heap, ++end);
+      continue;
+    }
     indices[picks.count()] = end->index;
     picked_scores[picks.count()] = end->score;
     picks.add(box);

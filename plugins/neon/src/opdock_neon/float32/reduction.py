@@ -55,10 +55,6 @@ class Reduce(NodeKernel):
 
 @backend.kernel("AveragePool2D", "MaxPool2D", dtypes=["float32"])
 class Pool(NodeKernel):
-    """A vector holds channels. Where there is only one, as in the parts of a pool over three axes,
-    the columns or the images of the batch take their place.
-    """
-
     refusal = staticmethod(window_refusal)
 
     @property
@@ -76,34 +72,45 @@ class Pool(NodeKernel):
         is_average = isinstance(attrs, ops.AveragePool2D)
         if self._is_global:
             return reducing("Mean" if is_average else "ReduceMax", x, (1, 2), result)
-        if not same(x.shape[3], 1):
-            return [self._pooling(x, result)]
-        if self._leaves_columns_apart and not same(x.shape[2], 1):
-            turned = [replace(y, shape=(*y.shape[:2], 1, y.shape[2])) for y in (x, result)]
-            return [self._pooling(*turned)]
-        if same(x.shape[0], 1):
-            return [self._pooling(x, result)]
-        images, pooled = (
-            temporary(result, name, (1, *y.shape[1:3], y.shape[0]))
-            for name, y in (("images", x), ("pooled", result))
-        )
-        swap = (3, 1, 2, 0)
-        return [
-            transposing(x, swap, images),
-            self._pooling(images, pooled),
-            transposing(pooled, swap, result),
-        ]
+        if same(x.shape[3], 1):
+            return self._axis_by_axis(x, result)
+        return [self._pooling(geometry(self.node, attrs.window), x, result, attrs.activation)]
 
-    @property
-    def _leaves_columns_apart(self) -> bool:
-        attrs = self.node.attrs
-        return same((attrs.window[1], attrs.strides[1], *attrs.pads[1]), (1, 1, 0, 0))
-
-    def _pooling(self, x: Operand, result: Operand) -> Step:
-        attrs = self.node.attrs
-        shapes = geometry(replace(self.node, inputs=(x,), outputs=(result,)), attrs.window)
+    def _pooling(
+        self, shapes: _native.Geometry, x: Operand, y: Operand, bounds: ops.Activation
+    ) -> Step:
         make = _native.half_pool if x.dtype == HALF else _native.pool
-        return Step(make(shapes, self.node.op == "AveragePool2D", *attrs.activation), (x,), result)
+        return Step(make(shapes, self.node.op == "AveragePool2D", *bounds), (x,), y)
+
+    def _axis_by_axis(self, x: Operand, result: Operand) -> list[Step]:
+        """Vectors hold channels. With only one, the lines along an axis take their place."""
+        attrs, steps = self.node.attrs, []
+        moves = [
+            (attrs.window[at], attrs.strides[at], attrs.dilations[at], *attrs.pads[at])
+            for at in range(2)
+        ]
+        axes = [at + 1 for at in range(2) if not same(moves[at], (1, 1, 1, 0, 0))] or [1]
+        for axis in axes:
+            outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+            size, count = x.shape[axis], result.shape[axis]
+            shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+            y = result if axis == axes[-1] else temporary(result, "rows", shape)
+            bounds = attrs.activation if y is result else ops.Activation()
+            slide = _native.Slide(*moves[axis - 1][:4])
+            if not same(inner, 1):
+                shapes = _native.Geometry((outer, size, 1, inner), (outer, count, 1, inner), slide)
+                steps.append(self._pooling(shapes, x, y, bounds))
+            else:
+                lines = temporary(y, "lines", (size, outer))
+                pooled = temporary(y, "pooled", (count, outer))
+                shapes = _native.Geometry((1, size, 1, outer), (1, count, 1, outer), slide)
+                steps += [
+                    transposing(replace(x, shape=(outer, size)), (1, 0), lines),
+                    self._pooling(shapes, lines, pooled, bounds),
+                    transposing(pooled, (1, 0), y),
+                ]
+            x = y
+        return steps
 
 
 @backend.kernel("Softmax", dtypes=["float32"])

@@ -19,14 +19,16 @@ class NonMaxSuppression(NodeKernel):
     def refusal(node: Node[Any]) -> str | None:
         if same(node.attrs.most, 0):
             return "it picks nothing"
-        return "its suppression is soft" if node.attrs.sigma > 0 else None
+        if node.attrs.sigma > 0 and not node.attrs.score_threshold >= 0:
+            return "its suppression is soft, and takes negative scores"
+        return None
 
     def steps(self) -> list[Step]:
         """A native kernel has one output, so the node's three are cut from that."""
         attrs, results = self.node.attrs, self.node.outputs
         words = temporary(results[0], "words", (2 * attrs.most + 1,))
         thresholds = attrs.iou_threshold, attrs.score_threshold
-        kernel = _native.suppression(self.node.inputs[1].size, attrs.most, *thresholds)
+        kernel = _native.suppression(self.node.inputs[1].size, attrs.most, *thresholds, attrs.sigma)
         steps = [Step(kernel, self.node.inputs, words)]
         for part, y in enumerate(results):
             cut = _native.strided_copy(4, words.size, part * attrs.most, [y.size], [1])
