@@ -29,7 +29,7 @@ include(cmake/isas.cmake)
 find_package(Threads REQUIRED)
 file(GLOB library_sources CONFIGURE_DEPENDS native/*/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "native/python/[^/]*$")
-# The generic loops, and those over the channels of integer weights, leave vectorizing to the compiler.
+# The generic loops and those over integer weights leave vectorizing to the compiler.
 file(GLOB loop_sources CONFIGURE_DEPENDS native/generic/loops/*.cpp)
 set_source_files_properties(${loop_sources} native/quantized_conv/weights.cpp
   native/quantized_conv/dynamic.cpp
