@@ -22,15 +22,28 @@ void RemapKernel::configure(Config config) {
   const Index element_size = length(config_.fill);
   inputs_ = {config_.input.extent(element_size)};
   output_ = output_shape(config_).extent(element_size);
-  filled_row_.resize(output_.row_bytes);
-  const auto* fill = reinterpret_cast<const std::byte*>(config_.fill.data());
-  fill_elements(fill, element_size, output_.row_bytes / element_size, filled_row_.data());
   find_segments();
   plan_shuffle();
+  filled_row_.resize(bytes_filled_at_once());
+  const auto* fill = reinterpret_cast<const std::byte*>(config_.fill.data());
+  fill_elements(fill, element_size, length(filled_row_) / element_size, filled_row_.data());
 
   workload_.window = {{0, output_.rows}};
   workload_.cycles = copy_cycles(output_.bytes());
   workload_.row_wise = true;
+}
+
+/// A signal's one row is the whole tensor, which is too much to hold for each shape.
+Index RemapKernel::bytes_filled_at_once() const {
+  const bool fills_a_row = std::count(config_.rows.begin(), config_.rows.end(), kFilled) > 0;
+  if (fills_a_row || config_.before + config_.after > 0 || !offsets_.empty()) {
+    return output_.row_bytes;
+  }
+  Index most_pixels = 1;
+  for (const auto [column, pixels] : segments_) {
+    if (column == kFilled) most_pixels = greater(most_pixels, pixels);
+  }
+  return most_pixels * config_.input.channels * length(config_.fill);
 }
 
 void RemapKernel::find_segments() {

@@ -40,6 +40,7 @@ class RemapKernel final : public Kernel {
     Index pixels;
   };
 
+  Index bytes_filled_at_once() const;
   void find_segments();
   /// For each byte of an output row, the byte of the input row that it comes from, or kFilled.
   std::vector<Index> byte_sources() const;
@@ -50,6 +51,7 @@ class RemapKernel final : public Kernel {
   void build_row(const std::byte* source, std::byte* target) const;
 
   Config config_;
+  /// As much of a row of `fill` as is ever read.
   std::vector<std::byte> filled_row_;
   /// Empty if the row is copied pixel by pixel.
   std::vector<Segment> segments_;
