@@ -50,7 +50,7 @@ def subject_of(argument: str) -> Subject:
     with opdock.Model(loaded) as model:
         open_inputs = [x for x in model.inputs if is_open(x)]
         shape_options = [match[2]] * max(1, len(open_inputs)) if match else []
-        specs = narrowed(model.inputs, shape_options)
+        specs = narrowed(loaded.signature, shape_options)
         shapes = loaded.default_shapes(specs)
         generator = np.random.default_rng(0)
         arrays = [noise(spec, shape, generator) for spec, shape in zip(specs, shapes, strict=True)]

@@ -201,3 +201,21 @@ def test_an_open_size_that_the_model_refuses_points_to_shape(saved):
     path = saved(model.finish(model.op("RESHAPE", [x, [1]], Out(shape=(1,)))))
     np.save("long.npy", A)
     assert "size of 'x' is the cause, set it with --shape" in command("run", path, "long.npy").error
+
+
+def test_a_named_size_is_set_in_every_input_that_has_it(saved):
+    pytest.importorskip("opdock_cpu")
+    from support.onnx_oracle import model
+
+    text = "(float[n, depth] a, float[depth, 2] b) => (float[n, 2] y) { y = MatMul(a, b) }"
+    Path("m.onnx").write_bytes(model(text).SerializeToString())
+    sizes = "--backends", "cpu", "--shape", "depth=5", "--shape", "n=3"
+    assert command("run", "m.onnx", "--random", *sizes, "-o", "y.npy").status == 0
+    assert np.load("y.npy").shape == (3, 2)
+    assert command("compile", "m.onnx", *sizes, "-o", "m.opdock").status == 0
+    assert "takes one number" in command("run", "m.onnx", "--random", "--shape", "n=1,2").error
+    assert "did you mean 'depth'?" in command("explain", "m.onnx", "--shape", "dept=5").error
+    assert (
+        "does not fit the input 'a'"
+        in command("explain", "m.onnx", *sizes, "--shape", "a=3,4").error
+    )

@@ -114,10 +114,29 @@ def layer_norm(d, x):
     centre = d(mean, x)
     centred = d(ops.Sub(), x, centre)
     squares = d.choice(d(ops.Mul(), centred, centred), d(ops.SquaredDifference(), x, centre))
-    variance = d(ops.Add(), d(mean, squares), d.number(1e-3))
+    drift = d(mean, centred)
+    corrected = d(
+        d.choice(ops.Sub(), ops.Sub(ops.Activation(0))),
+        d(mean, squares),
+        d(ops.Mul(), drift, drift),
+    )
+    variance = d(ops.Add(), d.choice(d(mean, squares), corrected), d.number(1e-3))
     quotient = d(ops.Div(), centred, d(ops.Sqrt(), variance))
-    y = d.choice(quotient, d(ops.Mul(), d(ops.Rsqrt(), variance), centred))
+    gained = d(ops.Mul(), d(ops.Rsqrt(), variance), d.values(x.shape[-1]))
+    y = d.choice(quotient, d(ops.Mul(), d.choice(gained, d(ops.Rsqrt(), variance)), centred))
     return d(ops.Add(), d(ops.Mul(), y, d.values(x.shape[-1])), d.values(x.shape[-1]))
+
+
+def expanded_layer_norm(d, x):
+    mean = ops.Mean((d.choice(3, d.channel_axis),))
+    centre = d(mean, x)
+    variance = d(mean, d(ops.SquaredDifference(), x, centre))
+    root = d(ops.Rsqrt(), d(ops.Add(), variance, d.number(1e-3)))
+    k, shift = d.choice(root, d(ops.Mul(), root, d.values(x.shape[-1]))), d.values(x.shape[-1])
+    negated = d(ops.Mul(), d(ops.Neg(), centre), k)
+    taken_off = d(ops.Sub(), shift, d(ops.Mul(), centre, k))
+    offset = d.choice(taken_off, negated, d(ops.Add(), negated, shift))
+    return d(ops.Add(), d(ops.Mul(), x, k), offset)
 
 
 def gelu(d, x):
@@ -174,5 +193,5 @@ def requantization(d, x):
 PATTERNS = [
     *(output_scaling, scaling_after_moves, there_and_back, input_scaling, padding, attention),
     *(softmax, layer_norm, gelu, hard_swish, neutral_arithmetic, repeated_work, broadcast),
-    *(packed_scaling, one_dimensional, requantization),
+    *(packed_scaling, one_dimensional, requantization, expanded_layer_norm),
 ]

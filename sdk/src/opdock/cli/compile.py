@@ -53,8 +53,9 @@ def _examples(model: LoadedModel, options: InputOptions) -> Iterator[dict[str, A
         feed = Feed(model, replace(options, shapes=groups.pop(0) if groups else ()))
         yield dict(zip((spec.name for spec in specs), feed.arrays(), strict=True))
     for group in groups:
-        pairs = zip(narrowed(specs, group), specs, strict=True)
-        yield {spec.name: spec.shape for spec, declared in pairs if spec != declared}
+        own = narrowed(model.signature, group)
+        triples = zip(own, specs, model.default_shapes(own), strict=True)
+        yield {spec.name: shape for spec, declared, shape in triples if spec != declared}
 
 
 def _grouped(shapes: Sequence[str], open_inputs: int) -> list[tuple[str, ...]]:

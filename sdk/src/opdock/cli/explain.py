@@ -42,9 +42,9 @@ def explain(
 def _plan(model_options: ModelOptions, input_options: InputOptions) -> Plan:
     with model_options.load() as model:
         feed = Feed(model, input_options)
-        if input_options.arguments or input_options.random:
-            with feed.suggesting_shapes():
+        with feed.suggesting_shapes():
+            if input_options.arguments or input_options.random:
                 model.run(feed.arrays())
-        elif input_options.shapes:
-            model.plan_for(feed.shapes.values())
-        return model.latest_plan()
+            elif input_options.shapes:
+                model.plan_for(feed.shapes.values())
+            return model.latest_plan()

@@ -48,7 +48,7 @@ def inspect(
     with locating(file.name):
         source = read_model(file, limits)
     chosen = source.signature(signature)
-    sizes = default_shapes(chosen, narrowed(chosen.inputs, shapes), source.layout)
+    sizes = default_shapes(chosen, narrowed(chosen, shapes), source.layout)
     contents = contents_of(source, chosen, sizes, limits)
     if as_json:
         print_json(contents)
@@ -113,5 +113,5 @@ def _work_text(contents: dict[str, Any], signature: Signature) -> str:
         text = f"at least {work:,}" if gap else f"{work:,}"
     shapes = contents["multiply_adds_shapes"]
     if shapes != [spec.shape for spec in signature.inputs]:
-        text += f" at --shape {' and '.join(str(list(shape)) for shape in shapes)}"
+        text += f" at --shape {' and '.join(dict.fromkeys(str(list(x)) for x in shapes))}"
     return f"{text}: {gap}" if gap else text

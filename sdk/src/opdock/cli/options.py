@@ -103,7 +103,7 @@ shape_option: Decorator = click.option(
     "shapes",
     metavar="[NAME=]1,3,H,W",
     multiple=True,
-    help="The shape of an input that has open sizes. Repeat it for several inputs.",
+    help="The shape of an input that has open sizes, or a size that the file names. Repeatable.",
 )
 
 with_model = _group(

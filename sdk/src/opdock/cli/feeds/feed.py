@@ -37,6 +37,8 @@ from opdock.runtime.edges import Host, Strings
 from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.loaded import LoadedModel
 
+_MOST_INPUTS_NAMED = 4
+
 
 class _Source(NamedTuple):
     origin: str
@@ -57,7 +59,7 @@ class Feed:
         self._layout = model.source.layout
         self._limits = model.settings.limits
         self.metadata = model.signature.read_metadata()
-        specs = narrowed(model.signature.inputs, options.shapes)
+        specs = narrowed(model.signature, options.shapes)
         self._specs = {spec.name: spec for spec in specs}
         self.shapes = dict(zip(self._specs, model.default_shapes(specs), strict=True))
         """For each input, the shape that it has unless a file gives another."""
@@ -124,6 +126,8 @@ class Feed:
             names = [repr(name) for name, spec in self._specs.items() if _has_open_sizes(spec)]
             if not names or isinstance(error, UnsupportedError):
                 raise
+            if len(names) > _MOST_INPUTS_NAMED and self._signature.size_names:
+                names = [*map(repr, dict.fromkeys(self._signature.size_names.values()))]
             advice = f"if the size of {' or '.join(names)} is the cause, set it with --shape"
             raise ModelError(f"{error}; {advice}") from error
 

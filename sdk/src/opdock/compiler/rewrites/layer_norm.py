@@ -4,44 +4,102 @@ Without the means that are taken off, and along the last axis, it becomes RmsNor
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, rewriting
-from opdock.compiler.rewrites.patterns import as_line, is_one_tensor, is_plain_float, number
+from opdock.compiler.rewrites.patterns import (
+    as_line,
+    is_modest,
+    is_one_tensor,
+    is_plain_float,
+    number,
+    other_factor,
+)
 from opdock.ir import Axes, Layout, Node, Operand, inverse
 from opdock.ir.sizes import same
 
 _Centring = tuple[str, Axes]
 """The name of a tensor that has its mean taken off, and the axes of that mean."""
 
+_LEAST_EPSILON = 1e-13
+"""With less, the factor that Keras gives an input might overflow it."""
+
 
 @rewriting(ops.Div, ops.Mul)
 def recognise_layer_norm(graph: Editor, node: Node[Any]) -> Operand | None:
     if not is_plain_float(node):
         return None
-    for centred, radicand in _quotients_by_roots(graph, node):
+    for centred, radicand, gain in _quotients_by_roots(graph, node):
         difference = graph.producer(centred, ops.Sub)
         centring = difference and _centring(graph, difference)
         averaged, epsilon = _before_epsilon(graph, radicand)
         if difference and centring and centring == _variance_of(graph, averaged):
             x = difference.inputs[0]
             if epsilon >= 0 and same(x.shape, node.outputs[0].shape):
-                return _normalized(graph, node, x, centring[1], epsilon)
+                return _times(graph, _normalized(graph, node, x, centring[1], epsilon), gain)
     return None
+
+
+@rewriting(ops.Add)
+def recognise_expanded_layer_norm(graph: Editor, node: Node[Any]) -> Operand | None:
+    """x * k + (shift - mean * k), where k = gain / sqrt(variance + epsilon), as Keras writes it."""
+    for scaled, offset in (node.inputs, node.inputs[::-1]) if is_plain_float(node) else ():
+        product = graph.private_producer(scaled, ops.Mul)
+        for x, radicand, gain in _quotients_by_roots(graph, product) if product else ():
+            averaged, epsilon = _before_epsilon(graph, radicand)
+            k = product and other_factor(product, x)
+            mean, shift = _offset(graph, offset, k) if k else (None, None)
+            if not mean or _variance_of(graph, averaged) != (x.name, mean.attrs.axes):
+                continue
+            is_sound = epsilon >= _LEAST_EPSILON and is_one_tensor(mean.inputs[0], x)
+            is_tame = shift is None or (shift.data is not None and is_modest(shift.data))
+            if is_sound and is_tame and same(x.shape, node.outputs[0].shape):
+                y = _times(graph, _normalized(graph, node, x, mean.attrs.axes, epsilon), gain)
+                return graph.add(ops.Add(), y, shift) if y and shift else y
+    return None
+
+
+def _times(graph: Editor, y: Operand | None, gain: Operand | None) -> Operand | None:
+    return graph.add(ops.Mul(), y, gain) if y and gain else y
+
+
+def _split_off_constant(
+    graph: Editor, y: Operand, kind: type[ops.Add | ops.Mul]
+) -> tuple[Operand, Operand | None]:
+    """The variable and the constant of which `y` is the sum or the product, or else `y` alone."""
+    node = graph.producer(y, kind)
+    a, b = node.inputs if node else (y, y)
+    return (a, b) if b.data is not None else (b, a) if a.data is not None else (y, None)
+
+
+def _offset(graph: Editor, y: Operand, k: Operand) -> tuple[Node[Any] | None, Operand | None]:
+    """The Mean and the shift, if `y` is shift - mean * k, or -mean * k + shift."""
+    if difference := graph.producer(y, ops.Sub):
+        shift, term = difference.inputs
+    else:
+        term, shift = _split_off_constant(graph, y, ops.Add)
+    product = graph.producer(term, ops.Mul)
+    factor = product and other_factor(product, k)
+    if factor and not difference:
+        negation = graph.producer(factor, ops.Neg)
+        factor = negation and negation.inputs[0]
+    return graph.producer(factor, ops.Mean) if factor else None, shift
 
 
 @rewriting(ops.Div, ops.Mul)
 def recognise_rms_norm(graph: Editor, node: Node[Any]) -> Operand | None:
     if not is_plain_float(node):
         return None
-    for x, radicand in _quotients_by_roots(graph, node):
+    for x, radicand, gain in _quotients_by_roots(graph, node):
         averaged, epsilon = _before_epsilon(graph, _before_reshape(graph, radicand))
         mean = _averaging(graph, _before_reshape(graph, averaged))
         root = mean and _before_square(graph, mean.inputs[0])
         is_own = mean and root and is_one_tensor(root, x) and mean.attrs.axes == (x.rank - 1,)
-        if is_own and epsilon >= 0 and same(radicand.shape, (*x.shape[:-1], 1)):
-            return graph.copy(node, x, attrs=ops.RmsNorm(epsilon))
+        fits = same(radicand.shape, (*x.shape[:-1], 1)) and same(x.shape, node.outputs[0].shape)
+        if is_own and epsilon >= 0 and fits:
+            return _times(graph, graph.copy(node, x, attrs=ops.RmsNorm(epsilon)), gain)
     return None
 
 
@@ -89,14 +147,20 @@ def _normalized(
     return None
 
 
-def _quotients_by_roots(graph: Editor, node: Node[Any]) -> list[tuple[Operand, Operand]]:
-    """The ways to read `node` as a / sqrt(b)."""
+def _quotients_by_roots(
+    graph: Editor, node: Node[Any]
+) -> Iterator[tuple[Operand, Operand, Operand | None]]:
+    """The ways to read `node` as a / sqrt(b), each with any modest constant that multiplies it."""
     a, b = node.inputs
     if isinstance(node.attrs, ops.Div):
-        roots = [(a, graph.producer(b, ops.Sqrt))]
-    else:
-        roots = [(a, _inverted_root(graph, b)), (b, _inverted_root(graph, a))]
-    return [(dividend, root.inputs[0]) for dividend, root in roots if root]
+        if root := graph.producer(b, ops.Sqrt):
+            yield a, root.inputs[0], None
+        return
+    for dividend, factor in (a, b), (b, a):
+        inverse_root, gain = _split_off_constant(graph, factor, ops.Mul)
+        root = _inverted_root(graph, inverse_root)
+        if root and (gain is None or (gain.data is not None and is_modest(gain.data))):
+            yield dividend, root.inputs[0], gain
 
 
 def _inverted_root(graph: Editor, y: Operand) -> Node[Any] | None:
@@ -107,7 +171,20 @@ def _inverted_root(graph: Editor, y: Operand) -> Node[Any] | None:
 
 
 def _variance_of(graph: Editor, y: Operand) -> _Centring | None:
-    """What `y` is the variance of."""
+    """What `y` is the variance of. It may have the squared mean of the deviations taken off."""
+    correction = graph.uses.writer(y)
+    if correction and correction.attrs in (ops.Sub(), ops.Sub(ops.Activation(0))):
+        y, square = correction.inputs
+        root = _before_square(graph, square)
+        mean = root and graph.producer(root, ops.Mean)
+        deviations = mean and graph.producer(mean.inputs[0], ops.Sub)
+        centring = deviations and _centring(graph, deviations)
+        is_zero = mean and centring and centring[1] == mean.attrs.axes  # but for its rounding
+        return centring if is_zero and centring == _mean_square_of(graph, y) else None
+    return _mean_square_of(graph, y)
+
+
+def _mean_square_of(graph: Editor, y: Operand) -> _Centring | None:
     mean = graph.producer(y, ops.Mean)
     if mean is None:
         return None

@@ -25,6 +25,7 @@ _SIMPLIFICATIONS = {
     "requantization.skip_dequantization": "Dequantize Bitcast",
     "broadcasts.delay_broadcast": "Tile",
     "layer_norm.recognise_layer_norm": "Sqrt Rsqrt",
+    "layer_norm.recognise_expanded_layer_norm": "Sqrt Rsqrt",
     "layer_norm.recognise_rms_norm": "Sqrt Rsqrt",
     "softmax.recognise_softmax": "Exp",
     "softmax.recognise_log_softmax": "Exp",

@@ -57,6 +57,11 @@ def is_one_tensor(a: Operand, b: Operand) -> bool:
     return a.name == b.name
 
 
+def other_factor(product: Node[Any], x: Operand) -> Operand | None:
+    a, b = product.inputs
+    return b if is_one_tensor(a, x) else a if is_one_tensor(b, x) else None
+
+
 def number(x: Operand) -> float | None:
     """The value of a constant that is one floating-point number."""
     if x.data is None or x.size != 1 or x.dtype.kind != "f":

@@ -12,6 +12,7 @@ from opdock.compiler.rewrites.patterns import (
     is_one_tensor,
     is_plain_float,
     number,
+    other_factor,
 )
 from opdock.ir import Node, Operand, Shape
 from opdock.ir.sizes import same
@@ -141,16 +142,11 @@ def recognise_rope(graph: Editor, node: Node[Any]) -> Operand | None:
     for straight, crossed in (products[0], products[1]), (products[1], products[0]):
         for turned, sines in crossed.inputs, crossed.inputs[::-1]:
             x = _before_turn(graph, turned)
-            cosines = x and _other_factor(straight, x)
+            cosines = x and other_factor(straight, x)
             if x and cosines and _are_tables(cosines.shape, sines.shape, x.shape):
                 tables = (_at_rank(graph, table, x.rank) for table in (cosines, sines))
                 return graph.copy(node, x, *tables, attrs=ops.Rope())
     return None
-
-
-def _other_factor(product: Node[Any], x: Operand) -> Operand | None:
-    a, b = product.inputs
-    return b if is_one_tensor(a, x) else a if is_one_tensor(b, x) else None
 
 
 def _are_tables(cosines: Shape, sines: Shape, shape: Shape) -> bool:
