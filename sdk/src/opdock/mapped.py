@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 LEAST_MAPPED_BYTES = 32 << 20
-_LEAST_ON_HUGE_PAGES = 3 << 20
+_LEAST_BYTES_ON_HUGE_PAGES = 3 << 20
 
 _FOLDER_ON_DISK = "/var/tmp"
 """Many systems keep /tmp in memory, where a copy would save nothing."""
@@ -48,7 +48,7 @@ def read_content(path: str | os.PathLike[str]) -> bytes:
         # There may be no room for the copy, or the file may have become empty.
         with open(path, "rb") as file, suppress(OSError, ValueError):
             return cast(bytes, _mapped_copy(iter(partial(file.read, _PIECE_BYTES), b"")))
-    elif size >= _LEAST_ON_HUGE_PAGES and hasattr(mmap, "MADV_HUGEPAGE"):
+    elif size >= _LEAST_BYTES_ON_HUGE_PAGES and hasattr(mmap, "MADV_HUGEPAGE"):
         # To fault in small pages takes three times as long as to read the file.
         with open(path, "rb") as file, suppress(OSError):
             pages = _Pages(-1, size, mmap.MAP_PRIVATE)

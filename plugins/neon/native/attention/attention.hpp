@@ -30,8 +30,8 @@ struct CachedPositions {
 
 /// Inputs: queries, and the keys and values that are not cached; then the mask, the starts, the
 /// store of keys and that of values, if there are any. After stores come two int32, the slots of
-/// the keys and of the values. These are no sizes, so that all layers of a model can share one
-/// kernel. Window: the queries of all heads.
+/// the keys and of the values. They are an input, so that all layers can share one kernel.
+/// Window: the queries of all heads.
 class AttentionKernel final : public Kernel {
  public:
   struct Config {

@@ -1,9 +1,9 @@
 // An arrangement is the order in which a program's works run, and the places of their tensors.
 //
-// To make one takes a pass over every step, and a decoder meets a new shape with every token, when
-// that token's weights have pushed all of the program out of the caches. So an arrangement leaves
-// tensors room to grow, and serves for as long as the works that change still fit in. What a run
-// needs of it lies in flat arrays, which memory delivers quickly.
+// To make one takes a pass over every step. That is slow for a decoder, which meets a new shape
+// with every token, just after its weights have pushed the program out of the processor's caches.
+// So an arrangement leaves tensors room to grow, and serves for as long as the works that change
+// still fit in. What a run needs of it lies in flat arrays, which memory delivers quickly.
 #pragma once
 
 #include "core/scheduler.hpp"
@@ -46,7 +46,7 @@ class Arrangement {
   const std::vector<Launch>& launches() const { return launches_; }
   /// The inputs and then the outputs of each launch in turn.
   const std::vector<Index>& tensors() const { return tensors_; }
-  /// How many launches have a work.
+  /// How many launches share this work.
   Index launch_count(Index work) const { return launch_counts_[work]; }
   Index control_count() const { return control_count_; }
   /// For each thread, the first weights that it reads after a launch.

@@ -134,7 +134,7 @@ class While(_Control):
 
 
 def _inner_loops(section: opdock.Section) -> list[While]:
-    """The one that is the whole section, if it is such."""
+    """The loop that makes up this section, or none if it is a section of plain nodes."""
     return [x for x in section.kernels if isinstance(x, While) and x.node.attrs.decides]
 
 

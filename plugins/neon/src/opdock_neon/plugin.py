@@ -6,7 +6,7 @@ from opdock_neon.context import NeonContext
 _PRODUCTS = "Conv2D DepthwiseConv2D FullyConnected"
 _REDUCTIONS = "AveragePool2D MaxPool2D Mean ReduceMax ReduceMin Sum Softmax"
 
-# With the operators for which each is imported first. For others, they are imported in this order.
+# Each module of kernels, with the operators for which it is tried first. Then all are, in order.
 _FAMILIES = {
     "float32.elementwise": "",
     "quantized.elementwise": "",

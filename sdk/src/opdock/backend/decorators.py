@@ -35,8 +35,8 @@ class Backend:
     that the backend's table of the config file may have. A `precision` of "float16" says that
     float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
     `families` names modules that register kernels or the permute. They are imported in their
-    order, and only until a kernel has taken the node at hand. As a mapping, it gives each module
-    some operators, for whose nodes that module comes before the others.
+    order, and only until a kernel has taken the node at hand. As a mapping, it also lists the
+    operators for which each module is tried first.
     """
 
     api_version = API_VERSION

@@ -21,7 +21,7 @@ from opdock.records import cached_property
 _PRECISIONS = ("float32", "float16")
 _HOOK_PREFIX = f"{hookspecs.PROJECT}_"
 _HOOK_NAMES = [name for name in vars(hookspecs) if name.startswith(_HOOK_PREFIX)]
-_NO_FAULT_OF_PLUGINS = (ConfigError, GeneratorExit, KeyboardInterrupt)
+_PASSED_ON = (ConfigError, GeneratorExit, KeyboardInterrupt)
 
 _Claim = TypeVar("_Claim", bound=Claim)
 
@@ -41,8 +41,8 @@ class blaming:  # noqa: N801
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        # The rest includes sys.exit() on import, and a Rust module's panic.
-        if error is not None and not isinstance(error, _NO_FAULT_OF_PLUGINS):
+        # Not only an Exception: there are also sys.exit() on import, and a Rust module's panic.
+        if error is not None and not isinstance(error, _PASSED_ON):
             activity = " ".join(map(str, self._activity))
             message = f"backend {self._backend_id!r} failed {activity}: {describe(error)}"
             raise BackendError(message) from error

@@ -19,10 +19,10 @@ _FUNCTIONS: dict[str, Callable[[int, int], Any]] = {
 
 
 class GuardCheck:
-    """From the second shape on, it follows a flat list of instructions.
+    """Tells whether sizes pass some guards. Once a shape has, it compiles them into a flat list.
 
-    A decoder checks its guards for every token, whose weights have emptied the caches by then.
-    Walking the expressions would wait for memory at each of their parts.
+    A decoder checks its guards for every token, just after its weights have swept the processor's
+    caches. To walk the expressions then would wait for memory at each of their parts.
     """
 
     def __init__(self, guards: Sequence[Guard] = ()) -> None:
@@ -51,7 +51,11 @@ class GuardCheck:
 
     @cached_property
     def _program(self) -> tuple[list[int], list[tuple[Callable[[int, int], Any], int, int]]]:
-        """A table starts with the symbols and the numbers. The last instructions are the guards."""
+        """The numbers and the instructions for a table that starts with the symbols' values.
+
+        The numbers come next, and each instruction appends a function of two earlier entries. The
+        last ones are the guards' tests.
+        """
         formulas = Formulas([*map(size_of, self._symbols)])
         tests = [
             (x.relation, formulas.entry(from_expression(x.expression)), formulas.entry(x.number))

@@ -120,7 +120,7 @@ def _lowered_sides(
 
 
 def _are_interchangeable(sides: Sequence[_Side], guards: Sequence[Guard]) -> bool:
-    """Whether the sides give tensors that are not sizes, in any turn of a loop."""
+    """Whether the sides compute nothing that could be a size, and fit every turn of a loop."""
     computed = (
         y
         for side in sides

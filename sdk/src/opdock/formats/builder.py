@@ -23,9 +23,9 @@ from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.example_run import ExampleRun, RunGraph
 from opdock.formats.size_tensors import (
     can_hold_sizes,
+    casts_floats_to_sizes,
     folded_sizes,
     folds_on_sizes,
-    makes_floats_whole,
     size_array,
 )
 from opdock.ir import (
@@ -145,7 +145,8 @@ class Builder:
     def finish(self, inputs: Iterable[Operand], outputs: Iterable[Operand]) -> Graph:
         """The graph of the nodes that `outputs` need, rewritten."""
         graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)
-        # A rewrite may add a node before the one that reads a tensor's values into symbols.
+        # Sizes that were read from values are forgotten, since a rewrite might else use their
+        # symbols in a node that comes before the read.
         for name in [*self._sizes]:
             if name not in self._writers or self._writers[name].op != "Sizes":
                 del self._sizes[name]
@@ -395,7 +396,7 @@ class Builder:
         result = None
         if all(x.name in self._sizes for x in node.variable_inputs) and folds_on_sizes(node):
             result = folded_sizes(node, [self.sizes(x) for x in node.inputs])
-        elif makes_floats_whole(node) and self._follows_from_sizes(node):
+        elif casts_floats_to_sizes(node) and self._follows_from_sizes(node):
             from opdock.formats.float_sizes import sizes_from_floats  # few models have any
 
             result = sizes_from_floats(node, self.writer, self.known_sizes)

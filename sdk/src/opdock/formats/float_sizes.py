@@ -1,10 +1,13 @@
 """Sizes that a model computes in floating point, such as `ceil((n - 7) / 2 + 1)`.
 
-They are followed as fractions, and so become expressions too, under guards that the floats give
-the same. While its numerator is small, a fraction is exact in float32 if its denominator is a power
-of two. Any other is rounded. But it is then either whole, and exact, or further from a whole number
-than two roundings can move it. So a rounded quotient may have one whole number added, and can then
-only be made whole.
+They are followed as exact fractions, and so become expressions too. Guards keep the numerators
+small enough that float32 gives the same whole number in the end:
+
+- A fraction whose denominator is a power of two is exact in float32.
+- Any other is rounded. But it is either whole, and then exact, or further from a whole number than
+  two roundings can move it. So it may have one whole number added, and must then be made whole.
+
+The functions here raise `ArithmeticError` for anything else, which leaves the size to the run.
 """
 
 import math

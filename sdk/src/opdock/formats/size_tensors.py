@@ -87,7 +87,7 @@ def folds_on_sizes(node: Node[Any]) -> bool:
     return is_plain and all(map(can_hold_sizes, operands)) and not node.attrs.symbols
 
 
-def makes_floats_whole(node: Node[Any]) -> bool:
+def casts_floats_to_sizes(node: Node[Any]) -> bool:
     if node.op != "Cast" or isinstance(node.attrs, ops.Custom):
         return False
     (x,), (y,) = node.inputs, node.outputs

@@ -99,5 +99,5 @@ class Quantization:
 
 
 def _extremes(values: Array) -> tuple[float, float]:
-    """Of a few values, `min` and `max` take several times as long. NaN counts as both."""
+    """A NaN counts as both. On a few values, `argmin` is several times faster than `min`."""
     return values.item(values.argmin()), values.item(values.argmax())

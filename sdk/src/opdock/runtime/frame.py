@@ -40,7 +40,7 @@ class Frame:
         self._buffers: dict[Operand, Any] = {}
         self._inputs: list[tuple[Operand, Any]] = []
         self._outputs: list[tuple[Operand, Any]] = []
-        """Each with its buffer, or `None` if it is used in place."""
+        """These two pair each operand with its buffer, or `None` if it is used in place."""
         self._work: list[tuple[Task, _Function, Collection[Task]]] = []
         self.run_again: ShortWay = no_short_way
 

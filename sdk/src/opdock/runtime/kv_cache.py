@@ -40,7 +40,7 @@ class KvCaches:
     def run(
         self, dispatcher: Dispatcher, given: Sequence[Any], tensors: Sequence[str] | None
     ) -> list[Any]:
-        """As `LoadedModel.run`, but a carried result may be fit only to be given here again."""
+        """As `LoadedModel.run`, but a carried cache comes back as a `_Stored` for the next run."""
         carried = self._usual if tensors is None else self._carried(tensors)
         for pattern, routine in dispatcher.routines:
             caching: _CachingRoutine | None = routine.adapted.get(carried)
@@ -98,8 +98,9 @@ def _new_store(parts: Sequence[Array], more: int) -> _Store:
 
 
 class _Stored(NamedTuple):
-    """Stands for each of a run's caches, so that a token costs nothing for each layer.
+    """What a stream carries in place of each cache's array.
 
+    All the caches of a run share one, so the Python work of a token does not grow with the layers.
     A later run writes only beyond the positions that these fill, so a failed one changes nothing.
     """
 

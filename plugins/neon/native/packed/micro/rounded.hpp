@@ -129,9 +129,9 @@ OPDOCK_INLINE Floats centred(Ints sums, const GroupTerms& terms, bool shares_zer
   return shares_zero_point ? sum : multiply_add(-zero_points, splat(terms.sum), sum);
 }
 
-/// Adds the products of `Rows` rows with some panels to `totals`, which has the rows of one
-/// panel after those of the other. Where the registers are too few for
-/// those beside the integer sums, they stay in memory: they are touched only once a group.
+/// Adds the products of `Rows` rows with some panels to `totals`, which has the rows of one panel
+/// after those of the other. Where the registers cannot hold the totals beside the integer sums,
+/// the totals stay in memory, since they are touched only once a group.
 template <int Bits, int Rows, int Panels>
 OPDOCK_NOINLINE OPDOCK_FLATTEN void rounded_tile(const RoundedTile& tile, const PackedPanel& panel,
                                                  float* totals) {

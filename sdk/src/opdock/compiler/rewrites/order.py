@@ -1,7 +1,7 @@
 """The core's rewrites, in the order in which they are tried.
 
-Beside each stand some operators, one of which its pattern always has. In a graph that has none of
-them, the rewrite is not tried, and its file is not imported.
+Each is listed with some operators, of which its pattern always contains one. In a graph that has
+none of them, the rewrite is not tried, and its file is not imported.
 """
 
 from collections.abc import Iterator, Mapping

@@ -123,7 +123,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def polynomial(terms: Mapping[Monomial, int]) -> Polynomial:
-    """It may keep `terms`."""
+    """The result may hold on to `terms`, which must not change afterwards."""
     if 0 in terms.values():
         terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
     key = frozenset(terms.items())
