@@ -219,3 +219,16 @@ def test_a_named_size_is_set_in_every_input_that_has_it(saved):
         "does not fit the input 'a'"
         in command("explain", "m.onnx", *sizes, "--shape", "a=3,4").error
     )
+
+
+def test_a_named_size_is_no_input_of_an_example_to_compile(saved):
+    """The last shape is that of `b`. As the start of another example, it would not fit `a`."""
+    pytest.importorskip("opdock_cpu")
+    from support.onnx_oracle import model
+
+    text = "(float[n, m] a, float[5, k] b) => (float[n, k] y) { y = MatMul(a, b) }"
+    Path("m.onnx").write_bytes(model(text).SerializeToString())
+    sizes = "--backends", "cpu", "--shape", "n=3", "--shape", "3,5", "--shape", "5,2"
+    assert command("compile", "m.onnx", *sizes, "-o", "m.opdock").status == 0
+    assert command("run", "m.opdock", "--random", *sizes, "-o", "y.npy").status == 0
+    assert np.load("y.npy").shape == (3, 2)

@@ -12,6 +12,7 @@ from opdock.cli.feeds.shapes import narrowed
 from opdock.cli.options import FILE, ModelOptions, with_inputs, with_model
 from opdock.cli.output import plugins_to_stderr, print_line, refuse_to_overwrite
 from opdock.formats.file import ModelFile
+from opdock.formats.source import Signature
 from opdock.runtime.compile import Compilation
 from opdock.runtime.default_shapes import is_open
 from opdock.runtime.loaded import LoadedModel
@@ -48,7 +49,7 @@ def compile(model_options: ModelOptions, input_options: InputOptions, output: Pa
 
 def _examples(model: LoadedModel, options: InputOptions) -> Iterator[dict[str, Any]]:
     specs = model.signature.inputs
-    groups = _grouped(options.shapes, sum(map(is_open, specs)))
+    groups = _grouped(options.shapes, model.signature)
     if options.arguments:
         feed = Feed(model, replace(options, shapes=groups.pop(0) if groups else ()))
         yield dict(zip((spec.name for spec in specs), feed.arrays(), strict=True))
@@ -58,13 +59,17 @@ def _examples(model: LoadedModel, options: InputOptions) -> Iterator[dict[str, A
         yield {spec.name: shape for spec, declared, shape in triples if spec != declared}
 
 
-def _grouped(shapes: Sequence[str], open_inputs: int) -> list[tuple[str, ...]]:
-    """An example ends where an input is named again, or each that is open has its shape."""
+def _grouped(shapes: Sequence[str], signature: Signature) -> list[tuple[str, ...]]:
+    """An example ends where a name comes again, or a shape with none finds no input still open."""
+
+    def has_room(group: Sequence[str], text: str) -> bool:
+        if name := text.rpartition("=")[0]:
+            return all(name != other.rpartition("=")[0] for other in group)
+        return any(map(is_open, narrowed(signature, group)))
+
     groups: list[tuple[str, ...]] = []
     for text in shapes:
-        name = text.rpartition("=")[0]
-        names = [other.rpartition("=")[0] for other in groups[-1]] if groups else []
-        if not groups or (name in names if name else len(names) >= open_inputs):
+        if not groups or not has_room(groups[-1], text):
             groups.append(())
         groups[-1] += (text,)
     return groups
