@@ -1,6 +1,10 @@
 """Padding and nearest-neighbour resizing, in each way that a row can be built."""
 
+import math
+import mmap
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,3 +78,13 @@ def test_a_long_last_axis(mode):
     x, pads = np.arange(1800, dtype=np.int32).reshape(2, 3, 300), ((1, 0), (2, 1), (4, 3))
     model = load_graph(lambda graph, x: graph.add(ops.Pad(pads, mode), x), [x], ["neon"])
     np.testing.assert_array_equal(model.run(x)["output0"], np.pad(x, pads, mode))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_padded_signal_s_kernel_holds_no_copy_of_it():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    shape, pads, before = (1, 1, 4096, 512), [0, 0, 3, 0], resident()
+    kernels = [_native.pad(shape, pads, pads, _native.PadMode.constant, b"1234") for _ in range(8)]
+    assert resident() - before < len(kernels) * math.prod(shape)  # a quarter of their bytes
