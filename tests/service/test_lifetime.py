@@ -54,6 +54,19 @@ def test_a_dropped_model_is_freed_without_the_cycle_collector():
         gc.enable()
 
 
+def test_a_dropped_model_s_file_is_freed_without_the_cycle_collector():
+    content, backend = convolution(), closing_backend()
+    references = sys.getrefcount(content)
+    gc.disable()
+    try:
+        opdock.load(content, backend).run(IMAGE)
+        backend.seen.clear()
+        left = sys.getrefcount(content)
+    finally:
+        gc.enable()
+    assert left == references
+
+
 def test_a_pickle_keeps_the_settings_and_the_signature(backends, monkeypatch):
     model = opdock.load(two_signatures(), backends).signature("square")
     monkeypatch.setenv("OPDOCK_BACKENDS", "absent")

@@ -235,7 +235,8 @@ class _Manager(pluggy.PluginManager):
 def _register(implementation: object) -> pluggy.PluginManager:
     manager = _Manager(hookspecs.PROJECT)
     manager.add_hookspecs(hookspecs)
-    for name in dir(implementation):
+    is_plain = type(implementation) is Backend  # whose own methods need no checking
+    for name in vars(implementation) if is_plain else dir(implementation):
         if not name.startswith(_HOOK_PREFIX) or not callable(getattr(implementation, name)):
             continue
         options = manager.parse_hookimpl_opts(implementation, name)

@@ -14,6 +14,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import field
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -209,6 +210,13 @@ class Builder:
         data.flags.writeable = False
         name = f"{self._origin}:constant"
         return self.operand(Operand(name, data.shape, data.dtype, quantization, data))
+
+    def widened_constant(self, x: Operand) -> Operand:
+        """A float16 constant as float32. Some models have one for each weight, so it is no fold."""
+        assert x.data is not None
+        self.reserve(2 * x.data.nbytes)
+        widen = methodcaller("astype", np.float32, order="C")
+        return self.constant(self.setup.constants.derive("float32", widen, x.data))
 
     def reserve(self, nbytes: int) -> None:
         """Count a constant that is about to be computed towards the limit on them all."""

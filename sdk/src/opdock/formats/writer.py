@@ -119,6 +119,9 @@ class Writer:
 
     def dequantized(self, x: Operand) -> Operand:
         """`x` as float32 if it is quantized or float16."""
+        if x.dtype == np.float16 and x.data is not None:
+            self.builder.skip_name()
+            return self.builder.widened_constant(x)
         is_packed = x.quantization is not None or x.dtype == np.float16
         return self.op(ops.Dequantize(), x) if is_packed else x
 

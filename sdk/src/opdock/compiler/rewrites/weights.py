@@ -37,8 +37,9 @@ def _scaled(weights: Array, factors: Array) -> Array:
         raise _OutOfRangeError
     product: Array = weights * factors.astype(weights.dtype)
     limits = np.finfo(weights.dtype)
-    is_tiny = (abs(product) < limits.smallest_normal) & (weights != 0) & (factors != 0)
-    if is_tiny.any():
+    is_tiny = abs(product) < limits.smallest_normal
+    if np.count_nonzero(is_tiny):
+        is_tiny &= (weights != 0) & (factors != 0)
         # A subnormal weight has few digits, and kernels may take it for zero. So none may become
         # one. Those that training has left so may shrink modestly, and must not vanish.
         was_tiny = (abs(weights) < limits.smallest_normal) & (abs(factors) >= 1 / MODEST)

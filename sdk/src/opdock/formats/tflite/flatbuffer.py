@@ -171,6 +171,10 @@ class FlatBuffer:
         except _BAD_OFFSET as error:
             raise _damaged("the root table") from error
 
+    def close(self) -> None:
+        """Its readers refer back to it, so the content would else wait for the cycle collector."""
+        self._vtables.clear()
+
     def spend(self, nbytes: int) -> None:
         # Offsets may all lead to one large table, and make a small file take hours to read.
         self._read_budget -= nbytes

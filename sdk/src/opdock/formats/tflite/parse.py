@@ -1,5 +1,7 @@
 """From a file's bytes to a parsed model. Nothing after this follows an offset of the file's."""
 
+from contextlib import closing
+
 from opdock.errors import UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
 from opdock.formats.tflite.parse_tensors import (
@@ -15,13 +17,14 @@ from opdock.ops.checks import require
 
 
 def parse(content: bytes, limits: Limits) -> ParsedModel:
-    return _Parser(content, limits).parsed()
+    with closing(FlatBuffer(content, CIRCLE if content[4:7] == b"CIR" else TFLITE)) as file:
+        return _Parser(file, limits).parsed()
 
 
 class _Parser:
-    def __init__(self, content: bytes, limits: Limits) -> None:
-        self._is_circle = content[4:7] == b"CIR"
-        self._file = FlatBuffer(content, CIRCLE if self._is_circle else TFLITE)
+    def __init__(self, file: FlatBuffer, limits: Limits) -> None:
+        self._is_circle = file.schema is CIRCLE
+        self._file = file
         self._limits = limits
         self._model = self._file.root("Model")
         self._tensors = TensorParser(self._file, self._model, limits)

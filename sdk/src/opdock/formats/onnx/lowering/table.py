@@ -69,7 +69,8 @@ _WITHOUT_SCHEMA: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
 
 _MOST_OUTPUTS: dict[str, int | None] = {}
 
-_KINDS: dict[Any, Any] = {int: int, float: int | float, str: str, DType: int, DType | None: int}
+_TYPES = (DType, DType | None)
+_KINDS: dict[Any, Any] = {int: int, float: int | float, str: str, **dict.fromkeys(_TYPES, int)}
 _WITHOUT_MEANING = "consumed_inputs"  # opset 1's hint for working in place
 
 
@@ -158,11 +159,11 @@ def _parameters(lower: Lower) -> tuple[list[str], dict[str, Any]]:
 
 
 def _checked(name: str, value: Any, annotation: Any) -> Any:
+    if type(value) is annotation:  # as most are
+        return value
     require(_is_of_kind(value, annotation), "the attribute {!r} has the wrong type", name)
-    if annotation == DType | None and value == 0:
-        return None
-    if annotation in (DType, DType | None):
-        return element_type(value)
+    if annotation in _TYPES:
+        return None if value == 0 and annotation != DType else element_type(value)
     if get_origin(annotation) is Literal and value not in get_args(annotation):
         choices = ", ".join(map(repr, get_args(annotation)))
         raise UnsupportedError(f"the attribute {name}={value!r} is not supported, only {choices}")
@@ -171,9 +172,10 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
 
 def _is_of_kind(value: Any, annotation: Any) -> bool:
     """For the operators whose attributes no schema has checked."""
-    if get_origin(annotation) is Sequence:
+    origin = get_origin(annotation)
+    if origin is Sequence:
         (item,) = get_args(annotation)
-        return isinstance(value, tuple) and all(_is_of_kind(x, item) for x in value)
-    if get_origin(annotation) is Literal:
-        return isinstance(value, int | str)
-    return isinstance(value, _KINDS.get(annotation, object))
+        return isinstance(value, tuple) and all(
+            type(x) is item or _is_of_kind(x, item) for x in value
+        )
+    return isinstance(value, (int, str) if origin is Literal else _KINDS.get(annotation, object))
