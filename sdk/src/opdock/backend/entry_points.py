@@ -98,10 +98,7 @@ def _distributions(
                 content = read(f"{name}/entry_points.txt")
             except (KeyError, OSError):
                 content = b""
-            is_ours = _GROUP_PREFIX.encode() in content
-            declared[_distribution_name(name)] = (
-                [*_declared(place, name, content)] if is_ours else []
-            )
+            declared[_distribution_name(name)] = list(_declared(place, name, content))
     return declared
 
 
@@ -111,6 +108,8 @@ def _distribution_name(folder_name: str) -> str:
 
 
 def _declared(place: str, metadata: str, content: bytes) -> Iterator[EntryPoint]:
+    if _GROUP_PREFIX.encode() not in content:
+        return
     text = content.decode("utf-8-sig", errors="replace")
     group = ""
     for line in map(str.strip, text.splitlines()):

@@ -142,9 +142,7 @@ class Plugin:
     def check_operator_names(self, custom_ops: Mapping[str, Any]) -> None:
         """Raise for a kernel whose name differs from an operator's only by case or underscores."""
         listed = self.entries if self._families is None else ()  # `conform` checks the others
-        unknown = [
-            x for x in (*listed, *self.rewrites) if x not in OPERATORS and x not in custom_ops
-        ]
+        unknown = {*listed, *self.rewrites}.difference(OPERATORS, custom_ops)
         names = (*OPERATORS, *custom_ops) if unknown else ()
         known = {name.replace("_", "").casefold(): name for name in names}
         for op in unknown:
