@@ -185,6 +185,19 @@ def test_blockwise_quantization_has_another_number_in_each_schema(identifier, nu
     assert_runs_as(model.finish(y, identifier=identifier), [[np.ones((1, 4), "f")]], [[[[-7]]]])
 
 
+def test_complex_weights_in_blocks_are_refused():
+    model = ModelWriter()
+    weights, scales = (
+        model.constant(np.ones((1, 4), np.complex64)),
+        model.constant(np.float16([1, 2])),
+    )
+    blocks = table("BlockwiseQuantization", scales=scales.index, zeroPoints=-1, blockSize=2)
+    weights.table.quantization = table("QuantizationParameters", detailsType=2, details=blocks)
+    content = model.finish(model.op("ADD", [model.input((1, 4)), weights]))
+    with pytest.raises(opdock.ModelError, match="complex numbers cannot be quantized"):
+        opdock.load(content)
+
+
 def assert_circle_gives(expected, op, inputs, **options):
     content, fed = one_operator(op, inputs, identifier=b"CIR0", **options)
     assert_runs_as(content, [fed], [[expected.astype(np.float32)]])

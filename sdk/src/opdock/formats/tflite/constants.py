@@ -71,6 +71,7 @@ class ConstantReader:
         """Each run of `blocks.size` codes along the last axis has its own scale."""
         is_whole = codes.ndim and blocks.size > 0 and codes.shape[-1] % blocks.size == 0
         require(is_whole, f"blocks of {blocks.size} do not fit {list(codes.shape)}")
+        require(codes.dtype.kind != "c", "complex numbers cannot be quantized in blocks")
         self._reserve(4 * codes.size)
         rows = codes.reshape(-1, blocks.size).astype(np.float32)
 
