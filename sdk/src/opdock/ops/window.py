@@ -7,7 +7,7 @@ from opdock.errors import ModelError
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
-from opdock.ops.checks import require_rank
+from opdock.ops.checks import require, require_rank
 from opdock.records import changed, dataclass
 
 Pair: TypeAlias = tuple[int, int]
@@ -23,8 +23,7 @@ def extent(taps: int, dilation: int) -> int:
 
 def same_pads(size: int, taps: int, stride: int, dilation: int) -> Pair:
     """Padding that gives ceil(size / stride) results. An odd element goes after."""
-    if stride <= 0:
-        raise ModelError(f"a stride must be positive, not {stride}")
+    require(stride > 0, "a stride must be positive, not {}", stride)
     total = greatest((-(-size // stride) - 1) * stride + extent(taps, dilation) - size, 0)
     return total // 2, total - total // 2
 

@@ -34,8 +34,7 @@ class Call:
 
     @property
     def bodies(self) -> list["Body"]:
-        values = self.attributes.values()
-        return [x for x in values if type(x) is Body] if Body in map(type, values) else []
+        return [value for value in self.attributes.values() if isinstance(value, Body)]
 
     @property
     def reads(self) -> list[str]:

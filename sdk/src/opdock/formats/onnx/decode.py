@@ -39,7 +39,7 @@ class _Scope:
     depth: int = 0
 
     def names(self, names: Iterable[str]) -> tuple[str | None, ...]:
-        own = [name if type(name) is str else text(name) for name in names]
+        own = [*map(text, names)]
         if self.rename is None:
             return tuple([name or None for name in own])
         return tuple([self.rename(name) if name else None for name in own])
@@ -243,6 +243,5 @@ def _constant(attributes: Mapping[str, Any]) -> Array:
 
 
 def _define(constants: dict[str, Operand], name: str, data: Array) -> None:
-    if name in constants:
-        raise ModelError(f"the tensor {name!r} is written twice")
+    require(name not in constants, "the tensor {!r} is written twice", name)
     constants[name] = Operand(name, data.shape, data.dtype, None, data)

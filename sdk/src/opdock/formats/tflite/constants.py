@@ -54,8 +54,7 @@ class ConstantReader:
         if tensor.sparsity is not None:
             return densify(elements, tensor.shape, tensor.sparsity)
         size = math.prod(tensor.shape)
-        if elements.size < size:
-            raise ModelError(f"{elements.size} values do not fill {list(tensor.shape)}")
+        require(elements.size >= size, "{} values do not fill {}", elements.size, [*tensor.shape])
         return elements[:size].reshape(tensor.shape)
 
     def _codes(self, tensor: Tensor) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 
 from opdock.errors import ModelError, located
 from opdock.ir import Array, DType
+from opdock.ops.checks import require
 
 _Item = TypeVar("_Item")
 
@@ -178,8 +179,7 @@ class FlatBuffer:
     def spend(self, nbytes: int) -> None:
         # Offsets may all lead to one large table, and make a small file take hours to read.
         self._read_budget -= nbytes
-        if self._read_budget < 0:
-            raise ModelError("the file's tables overlap far more than a real model's")
+        require(self._read_budget >= 0, "the file's tables overlap far more than a real model's")
 
     def _vtable(self, kind: str, start: int) -> _Vtable:
         if start < 0:

@@ -43,10 +43,9 @@ class TensorParser:
         shape = tuple(fully_known(tensor).shape.tolist())
         self._limits.check("rank", len(shape), "the rank")
         signature = tuple(tensor.shape_signature.tolist())
-        if len(signature) != len(shape) or (shape and min(shape) < 0):
+        if len(signature) != len(shape) or min(shape, default=0) < 0:
             signature = shape
-        if signature and min(signature) < -1:
-            raise ModelError(f"{list(signature)} has a negative size")
+        require(min(signature, default=0) >= -1, "{} has a negative size", list(signature))
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
         if quantization := tensor.quantization:

@@ -79,11 +79,11 @@ def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
 
 
 def _equals(a: Polynomial, b: Polynomial) -> bool:
-    return a is b or guards.is_zero(plus(a, b, -1))
+    return a is b or guards.is_zero(minus(a, b))
 
 
 def _at_least(a: Polynomial, b: Polynomial) -> bool:
-    return a is b or guards.is_not_negative(plus(a, b, -1))
+    return a is b or guards.is_not_negative(minus(a, b))
 
 
 def _less(a: Polynomial, b: Polynomial) -> bool:

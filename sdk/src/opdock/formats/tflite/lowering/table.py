@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from opdock.errors import ModelError
 from opdock.formats.families import FamilyTable
 from opdock.formats.tflite.flatbuffer import Table
 from opdock.formats.tflite.parsed import Operation
@@ -33,8 +32,8 @@ class Entry(NamedTuple):
         count = len(inputs)
         while count and inputs[count - 1] is None:
             count -= 1
-        if count < self.least or (self.most is not None and count > self.most):
-            raise ModelError(f"the operator cannot take {count} input(s)")
+        fits = self.least <= count and (self.most is None or count <= self.most)
+        require(fits, "the operator cannot take {} input(s)", count)
         if None not in inputs:
             return
         annotations = self.lower.__annotations__

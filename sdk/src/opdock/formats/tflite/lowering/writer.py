@@ -100,8 +100,8 @@ class TfliteWriter(Writer):
     def as_declared(self, results: Sequence[Operand]) -> list[Operand]:
         """Check `results` against the file. Where only labels differ, the file's hold."""
         count = len(self.outputs)
-        if len(results) < count:
-            raise ModelError(f"the operator gives {len(results)} output(s), not {count}")
+        given = len(results)
+        require(given >= count, "the operator gives {} output(s), not {}", given, count)
         checked = []
         for result, tensor in zip(results, self.outputs, strict=False):
             if result.dtype != tensor.dtype and tensor.type != "VARIANT":
