@@ -83,7 +83,7 @@ def first_turn(node: Node[Any], outside: Evaluation) -> dict[Symbol, int]:
             learn(values, own.shape, outside(given.shape))
         for inner in node.attrs.bodies[0].nodes:
             if isinstance(inner.attrs, ReadSizes | Control):
-                values.update(zip(inner.attrs.defines, inner.attrs.examples, strict=True))
+                values |= {symbol: symbol.example for symbol in inner.attrs.defines}
     return values
 
 

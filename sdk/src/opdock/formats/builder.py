@@ -265,9 +265,10 @@ class Builder:
         limits = None if x.dtype == np.bool_ else np.iinfo(x.dtype)
         low, high = (0, 1) if limits is None else (int(limits.min), int(limits.max))
         symbols = tuple(Symbol(f"{x.name}[{at}]", low, high) for at in range(x.size))
-        examples = tuple(map(int, values.flat))
-        current_recording().define(dict(zip(symbols, examples, strict=True)))
-        self._read(ReadSizes(symbols, examples), x)
+        for symbol, value in zip(symbols, values.flat, strict=True):
+            symbol.example = int(value)
+        current_recording().define({symbol: symbol.example for symbol in symbols})
+        self._read(ReadSizes(symbols), x)
         return size_array(map(size_of, symbols), x.shape)
 
     def value(self, x: Operand) -> Array:
@@ -328,8 +329,8 @@ class Builder:
         node = Node(name, attrs, inputs, outputs, index=self._index, origin=self._origin)
         if attrs.decides:
             self.example.results(node)
-            examples = tuple(map(current_recording().examples.__getitem__, attrs.defines))
-            node = changed(node, attrs=changed(attrs, examples=examples))
+            for symbol in attrs.defines:
+                symbol.example = current_recording().examples[symbol]
         for y in outputs:
             self._check(y)
         return self._append(node).outputs

@@ -37,8 +37,6 @@ class Control(Operator):
     """The types of the outputs."""
     defines: tuple[Symbol, ...] = ()
     """Sizes of the outputs that only a run can tell."""
-    examples: tuple[int, ...] = ()
-    """What they were during lowering. The body of a loop around this node is placed by these."""
 
     @property
     def decides(self) -> bool:

@@ -50,8 +50,6 @@ class ReadSizes(Reading):
     """Each integer of the input becomes the value of a symbol."""
 
     defines: tuple[Symbol, ...]
-    examples: tuple[int, ...]
-    """What they were during lowering. The body of a loop is placed by these."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,11 +43,13 @@ class Atom:
 class Symbol(Atom):
     """An unknown integer: an open size of an input, a loop's turn, or a value from a run."""
 
-    __slots__ = ("name",)
+    __slots__ = ("example", "name")
 
     def __init__(self, name: str, low: int = 0, high: int = _LARGEST_SIZE) -> None:
         super().__init__(low, high)
         self.name = name
+        self.example = 0
+        """If a node defines it, its value during lowering. A loop's body is placed by that."""
         self.symbols = frozenset([self])
 
     def __repr__(self) -> str:
