@@ -126,6 +126,31 @@ def test_one_native_loop_serves_a_list_whenever_its_first_item_comes():
         assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
 
 
+def test_one_plan_repeats_any_rows_as_pytorch_exports_it():
+    text = """(float[n, 3] x, int64[n] repeats) => (float[] y) {
+        count = Shape(repeats) ones = ConstantOfShape<value = int64[1] {1}>(count)
+        times = SplitToSequence(repeats, ones) rows = SplitToSequence(x, ones)
+        turns = SequenceLength(rows) initial = SequenceEmpty()
+        final = Loop(turns, yes, initial) <body = step (int64 i, bool go, seq(float[]) before)
+            => (bool on, seq(float[]) after) {
+            on = Identity(go) own = SequenceAt(times, i) row = SequenceAt(rows, i)
+            shape = Concat<axis = 0>(own, three) copies = Expand(row, shape)
+            after = SequenceInsert(before, copies)
+        }>
+        y = ConcatFromSequence<axis = 0>(final)
+    }"""
+    proto = model(text, yes=True, three=[3])
+    repeats = [2, 3, 1, 4], [3, 2, 2, 5, 1, 1, 2], [4, 1, 3]
+    first, *others = ([noise(len(own), 3), np.array(own)] for own in repeats)
+    assert_agrees(proto, first, *others, [noise(3, 3), np.array([0, 2, 0])])
+    loaded = load(proto)
+    loaded.run(*first)
+    with counted_plans() as counts:
+        for arrays in others:
+            loaded.run(*arrays)
+    assert counts.lowerings == 0
+
+
 def test_a_loop_reads_items_of_several_shapes():
     text = """(float[n, 3] x) => (float[] y) {
         items = SequenceConstruct(x, row)

@@ -1,5 +1,6 @@
 """Open sizes compute as integers do, and a decision about them holds wherever its guards do."""
 
+import math
 import operator
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -113,10 +114,21 @@ def test_equal_sizes_are_known_to_be_the_same():
     assert not same(N, M)
 
 
+def test_a_product_of_long_sums_keeps_its_value():
+    def sums(n, m):
+        return [sum(least(x, bound) for bound in range(1, 40)) - 9 for x in (n, m, n + m)]
+
+    size = math.prod(sums(N, M))
+    for pair in (0, 0), (3, 50), (17, 1):
+        assert Evaluation(at(pair)).size(size) == math.prod(sums(*pair))
+
+
 def test_what_is_true_at_every_shape_needs_no_guard():
     with recording(at((1, 1))) as decided:
         assert N + 1 > N
         assert least(N, 5) <= N
+        assert (N + 1) // 2 >= N // 2
+        assert N - N // 3 >= 0
     assert not decided.guards
 
 

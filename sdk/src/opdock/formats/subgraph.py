@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from opdock import ops
 from opdock.formats.builder import Builder
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Graph, Operand
@@ -32,6 +33,8 @@ class Subgraph:
             return self.builder.operand(x)
         if (sizes := self._outer.known_sizes(x)) is not None:
             return self.builder.size_tensor(sizes, x.dtype)
+        if (size := repeated_size(self._outer, x)) is not None:
+            return Writer(self.builder).full_view(x.shape, size, x.dtype)
         return self.input(position, x.result().renamed(x.name), x)
 
     def input(self, position: int, like: Operand, example: Operand | Array) -> Operand:
@@ -43,6 +46,16 @@ class Subgraph:
 def _example(outer: Builder, sources: Mapping[str, Operand | Array], x: Operand) -> Array:
     source = sources[x.name]
     return outer.example.values([source])[0] if isinstance(source, Operand) else source
+
+
+def repeated_size(builder: Builder, x: Operand) -> int | None:
+    """The one integer that fills a vector of open length, if that is how it was made.
+
+    PyTorch's `repeat_interleave` splits by such a vector, and loops over the parts.
+    """
+    writer = builder.writer(x) if x.rank == 1 and x.type_name == "int64" else None
+    fill = writer.inputs[0].data if writer and isinstance(writer.attrs, ops.Tile) else None
+    return int(fill.item()) if fill is not None and fill.size == 1 else None
 
 
 def positions_read(graph: Graph, inputs: Mapping[int, Operand]) -> set[int]:

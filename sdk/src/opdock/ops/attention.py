@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from opdock.ir import Operand, Operator, Shape
-from opdock.ops.checks import require, require_rank, require_same_type
+from opdock.ops.checks import broadcasts_to, require, require_rank, require_same_type
 from opdock.records import dataclass
 
 _WIDEST_WINDOW = 2**31 - 1
@@ -12,7 +12,7 @@ _WIDEST_WINDOW = 2**31 - 1
 
 def _broadcasts_to(shape: Shape, whole: Shape) -> bool:
     pairs = zip(shape, whole, strict=False)
-    return len(shape) == len(whole) and all(own == size or own == 1 for own, size in pairs)
+    return len(shape) == len(whole) and all(broadcasts_to(own, size) for own, size in pairs)
 
 
 @dataclass(frozen=True, kw_only=True)

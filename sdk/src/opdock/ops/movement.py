@@ -1,6 +1,7 @@
 """Operators that rearrange elements without changing them."""
 
 import math
+import operator
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -48,10 +49,13 @@ class Reshape(Operator):
 
 def axis_after_reshape(shape: Shape, axis: int, reshaped: Shape) -> int | None:
     """Where a reshape leaves the axis, or `None` if it splits or merges it."""
-    before = math.prod(shape[:axis])
-    for candidate, size in enumerate(reshaped):
-        if size == shape[axis] and math.prod(reshaped[:candidate]) == before:
-            return candidate
+    wanted = shape[axis], math.prod(shape[:axis])
+    places = [(size, math.prod(reshaped[:at])) for at, size in enumerate(reshaped)]
+    # An answer that holds at every shape comes first, since the other search takes guards.
+    for is_equal in same, operator.eq:
+        for candidate, place in enumerate(places):
+            if is_equal(place, wanted):
+                return candidate
     return None
 
 

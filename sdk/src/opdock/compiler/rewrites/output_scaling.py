@@ -19,7 +19,7 @@ from opdock.compiler.rewrites.patterns import (
 )
 from opdock.compiler.rewrites.weights import has_constant_parameters, scaled_rows
 from opdock.ir import Array, LayoutRule, Node, Operand, Operator
-from opdock.ir.sizes import same
+from opdock.ir.sizes import same, symbols_in
 from opdock.ops.catalog import LAYERS
 from opdock.ops.movement import axis_after_reshape
 
@@ -100,6 +100,8 @@ def _folded(
         return None
     _, weights, bias, *packing = layer.inputs
     channels = layer.outputs[0].shape[_channel_axis(graph, layer)]
+    if symbols_in(channels):  # as in a normalization over all of an image
+        return None
     values = values if values.size == channels else values.repeat(channels)
     if not channels or not is_modest(values) or (bias and not is_modest(bias.data)):
         return None

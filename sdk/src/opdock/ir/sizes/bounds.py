@@ -40,7 +40,24 @@ def upper_bound(p: Polynomial, replacements: int = _MOST_REPLACEMENTS) -> int:
         for ceiling in _ceilings(monomial[0], coefficient) if len(monomial) == 1 else ():
             rest = plus(p, variable(monomial[0]), -coefficient)
             best = min(best, upper_bound(plus(rest, ceiling), replacements - 1))
+    if (scale := _cancelling_divisor(p)) > 1:
+        best = min(best, upper_bound(times(p, constant(scale)), replacements) // scale)
     return best
+
+
+def _cancelling_divisor(p: Polynomial) -> int:
+    """A factor by which a quotient that stands beside its own symbols becomes its dividend.
+
+    With it, `n // 2 - n` is bounded by way of `2 * (n // 2) - 2 * n`.
+    """
+    lone = {term[0]: coefficient for term, coefficient in p.terms.items() if len(term) == 1}
+    for atom, coefficient in lone.items() if len(lone) > 1 else ():
+        if isinstance(atom, Applied) and atom.function == "floor_div":
+            divisor = atom.arguments[1]
+            has_kin = any(other is not atom and other.symbols == atom.symbols for other in lone)
+            if has_kin and divisor.is_constant and coefficient % divisor.offset:
+                return divisor.offset
+    return 1
 
 
 def _has_only_intervals(p: Polynomial) -> bool:

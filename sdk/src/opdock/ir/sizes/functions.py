@@ -28,10 +28,26 @@ VALUES: Mapping[Function, Callable[[int, int], int]] = {
 }
 """Each takes two integers. More arguments are folded from the left, and a sole one is doubled."""
 
+_MOST_TERMS_OF_A_PRODUCT = 128
+
 
 def value_of(function: Function, arguments: list[int]) -> int:
     first, *others = arguments
     return reduce(VALUES[function], others or arguments, first)
+
+
+@remembered
+def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
+    """Long sums are not multiplied out, or a deep network's sizes would outgrow every limit.
+
+    Each becomes one atom, the `max` of itself alone. Less is then known without a guard.
+    """
+    if a.symbols and b.symbols and len(a.terms) * len(b.terms) > _MOST_TERMS_OF_A_PRODUCT:
+        a, b = (
+            applied("max", (p,), lower_bound(p), upper_bound(p)) if len(p.terms) > 1 else p
+            for p in (a, b)
+        )
+    return times(a, b)
 
 
 @remembered

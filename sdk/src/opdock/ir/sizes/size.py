@@ -75,7 +75,7 @@ def _comparison(rule: _Rule, plain: Callable[[Any, Any], Any], *, swap: bool = F
 
 
 def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
-    return minus(a, times(b, functions.floor_div(a, b)))
+    return minus(a, functions.multiply(b, functions.floor_div(a, b)))
 
 
 def _equals(a: Polynomial, b: Polynomial) -> bool:
@@ -97,7 +97,7 @@ class Size(_Integer):
 
     __add__, __radd__ = _both_ways(plus, operator.add)
     __sub__, __rsub__ = _both_ways(minus, operator.sub)
-    __mul__, __rmul__ = _both_ways(times, operator.mul)
+    __mul__, __rmul__ = _both_ways(functions.multiply, operator.mul)
     __floordiv__, __rfloordiv__ = _both_ways(functions.floor_div, operator.floordiv)
     __mod__, __rmod__ = _both_ways(_remainder, operator.mod)
     __truediv__, __rtruediv__ = _both_ways(None, operator.truediv)
@@ -191,7 +191,8 @@ def product(sizes: Sequence[int]) -> int:
 def _product(*factors: Polynomial | int) -> int:
     number = math.prod([x for x in factors if not isinstance(x, Polynomial)])
     expressions = [x for x in factors if isinstance(x, Polynomial)]
-    return from_expression(times(reduce(times, expressions), constant(operator.index(number))))
+    whole = reduce(functions.multiply, expressions)
+    return from_expression(times(whole, constant(operator.index(number))))
 
 
 def _applied(function: Function, simplest: _Rule, sizes: Sequence[int]) -> int:

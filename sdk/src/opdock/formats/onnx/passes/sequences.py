@@ -140,6 +140,9 @@ def split_of(
     if split is None and not keepdims:
         return Split(size, partial(g.pick, x, axis))
     if split is not None and split.rank:
+        if (each := _size_of_each(g, split)) is not None:
+            require(each >= 0 and each * split.size == size, f"the parts' sizes do not fit {x}")
+            return Split(split.size, lambda at: g.slice(x, {axis: span(at * each, each)}))
         sizes = g.integers(split)
         require(none_negative(sizes) and sum(sizes) == size, f"the parts' sizes do not fit {x}")
         starts = list(accumulate(sizes, initial=0))
@@ -152,3 +155,12 @@ def split_of(
         return g.slice(x, {axis: span(at * step, count)})
 
     return Split(-(-size // step), part)
+
+
+def _size_of_each(g: Writer, sizes: Operand) -> int | None:
+    """If the parts are known to be alike, then reading one takes no guard on its position."""
+    if sizes.data is None:
+        from opdock.formats.subgraph import repeated_size  # few models split by computed sizes
+
+        return repeated_size(g.builder, sizes)
+    return int(sizes.data[0]) if sizes.size and (sizes.data == sizes.data[0]).all() else None
