@@ -215,6 +215,18 @@ def test_a_cast_to_float16_rounds_in_a_float16_network(backends, source):
         assert got.ravel().tolist() == [2048, np.inf, 3]
 
 
+@pytest.mark.parametrize("backends", BACKENDS, ids=",".join)
+def test_a_broadcast_in_a_float16_network(backends):
+    text = """(float16[1,4] x) => (float16[] y) {
+        product = MatMul(x, w)
+        rows = Expand(product, shape)
+        y = Relu(rows)
+    }"""
+    x, w = np.float16([[1, -2, 3, 4]]), np.eye(4, dtype=np.float16)
+    loaded = load(model(text, w=w, shape=[3, 4]), backends, nodes=100)
+    assert loaded.run(x)["y"].tolist() == [[1, 0, 3, 4]] * 3
+
+
 def test_float16_weights_do_not_widen_what_they_are_not_connected_to():
     text = """(float16[2] u, float16[1,4] x) => (float16[] y, float16[] z) {
         doubled = Add(u, u)

@@ -24,6 +24,7 @@ class Editor:
         self.layout = builder.setup.layout
         self.add = builder.add
         self.constant = builder.constant
+        self.widened_constant = builder.widened_constant
         self.size_tensor = builder.size_tensor
         self.reshape = builder.reshape
         self.transpose = builder.transpose

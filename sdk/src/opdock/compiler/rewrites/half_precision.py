@@ -2,7 +2,8 @@
 
 Each of its nodes gets a Cast to float32 before it and a Cast back after it, and a reader takes the
 float32 value from before that second Cast. A Cast to float16 that the file itself asks for still
-rounds, and float16 arithmetic that is not connected to such weights stays as it is.
+rounds, and float16 arithmetic that is not connected to such weights stays as it is. So
+does a lookup in a table of embeddings, since a run reads few of its rows.
 """
 
 from itertools import pairwise
@@ -13,17 +14,18 @@ import numpy as np
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, rewriting
 from opdock.compiler.rewrites.patterns import connected
-from opdock.ir import Array, Graph, Node, Operand, Operator
+from opdock.ir import Graph, Node, Operand, Operator
 from opdock.ops.catalog import LAYERS
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
+_WEIGHTED = (*LAYERS, ops.PackedFullyConnected, ops.BatchMatMul, ops.Gru, ops.Lstm, ops.Rnn)
 
 
-def widening_half_precision(graph: Graph) -> list[Rewrite]:
-    """The rewrite for this graph, if it needs one."""
-    results = [node.outputs[0].name for node in graph.nodes if _has_half_weights(node)]
-    if not results:
-        return []
+def widening_half_precision(graph: Graph) -> Rewrite:
+    # A lowering may have widened a layer already, so any result of the file's operator counts.
+    layers = {(node.origin, node.index) for node in graph.nodes if _has_weights(node)}
+    parts = (node for node in graph.nodes if (node.origin, node.index) in layers)
+    results = [y.name for node in parts for y in node.outputs if y.dtype == _HALF]
     network = connected(results, (link for node in graph.nodes for link in pairwise(_halves(node))))
 
     @rewriting(Operator)
@@ -33,7 +35,8 @@ def widening_half_precision(graph: Graph) -> list[Rewrite]:
             return None
         if isinstance(node.attrs, ops.Cast | ops.Dequantize):
             return _converted(graph, node)
-        if not any(x and x.dtype == _HALF for x in node.inputs):
+        is_lookup = isinstance(node.attrs, ops.Gather) and node.inputs[0].data is not None
+        if is_lookup or not any(x and x.dtype == _HALF for x in node.inputs):
             return None
         results = graph.copy_multiple(node, *(x and _widened(graph, x) for x in node.inputs))
         return [
@@ -41,12 +44,11 @@ def widening_half_precision(graph: Graph) -> list[Rewrite]:
             for y, old in zip(results, node.outputs, strict=True)
         ]
 
-    return [widen]
+    return widen
 
 
-def _has_half_weights(node: Node[Any]) -> bool:
-    is_half_layer = isinstance(node.attrs, LAYERS) and node.outputs[0].dtype == _HALF
-    return is_half_layer and node.inputs[1].data is not None
+def _has_weights(node: Node[Any]) -> bool:
+    return isinstance(node.attrs, _WEIGHTED) and node.inputs[1].data is not None
 
 
 def _halves(node: Node[Any]) -> list[str]:
@@ -64,12 +66,8 @@ def _widened(graph: Editor, x: Operand) -> Operand:
     if x.dtype != _HALF:
         return x
     if x.data is not None:
-        return graph.derive("float32", _as_single, x.data)
+        return graph.widened_constant(x)
     return _before_narrowing(graph, x) or graph.add(ops.Cast(_SINGLE), x)
-
-
-def _as_single(values: Array) -> Array:
-    return values.astype(_SINGLE)
 
 
 def _before_narrowing(graph: Editor, x: Operand) -> Operand | None:

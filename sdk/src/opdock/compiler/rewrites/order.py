@@ -7,9 +7,10 @@ none of them, the rewrite is not tried, and its file is not imported.
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 
+import numpy as np
+
 from opdock import ops
 from opdock.compiler.rewrites.editor import Rewrite, Veto
-from opdock.compiler.rewrites.half_precision import widening_half_precision
 from opdock.compiler.rewrites.one_dimensional import raising_1d_work
 from opdock.compiler.rewrites.repeats import sharing_repeated_work
 from opdock.compiler.rewrites.reshapes import merge_reshapes
@@ -46,9 +47,14 @@ def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
     """`graph` with less to compute. `builder` is the one that made it.
 
     There are two sweeps, because a fold asks whether a tensor has one reader, and that is settled
-    only once all the repeated work has been shared.
+    only once all the repeated work has been shared. Widening float16 takes one more before
+    them, since it would undo any rewrite that moves a Cast, and the two would never end.
     """
-    first = (*widening_half_precision(graph), merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
+    if any(y.dtype.type is np.float16 for node in graph.nodes for y in node.outputs):
+        from opdock.compiler.rewrites.half_precision import widening_half_precision
+
+        graph = sweep(graph, builder, [widening_half_precision(graph)], veto)
+    first = (merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
     graph = sweep(graph, builder, (*first, sharing_repeated_work(Operator)), veto)
     second = (merge_reshapes, *raising_1d_work(graph), *_possible(_FOLDS, graph))
     sharing = sharing_repeated_work(ops.Reshape, ops.Add)  # each layer's attention sums its masks
