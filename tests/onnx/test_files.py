@@ -49,7 +49,7 @@ def test_a_sparse_constant():
 @pytest.mark.parametrize(
     ("nodes", "opset", "named"),
     [
-        ("a = Det(x) y = TfIdf(a)", 18, "Det.*TfIdf"),
+        ("a = Optional(x) y = TfIdf(a)", 18, "Optional.*TfIdf"),
         ("y = local.Mystery(x)", 18, "Mystery.*'local'"),
         ("y = Gelu(x)", 18, "Gelu.*opset 18"),
         ("y = Relu(x)", 99, "opset 99"),

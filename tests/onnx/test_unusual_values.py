@@ -128,3 +128,26 @@ def test_two_random_nodes_with_one_seed_each_draw_the_whole_series(backends):
     loaded = load(model(text), backends)
     for _ in range(2):
         np.testing.assert_array_equal(*loaded.run(noise(4)).values())
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 9])
+def test_determinants_of_regular_singular_and_permuted_matrices(size):
+    x = noise(2, 3, size, size)
+    x[0, 0], x[0, 1, :, 0], x[0, 2] = np.eye(size)[::-1], 0, 1
+    text = f"(float[n,3,{size},{size}] x) => (float[] y) {{ y = Det(x) }}"
+    assert_agrees(model(text), [x], [x[1:]])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "block", "windows"),
+    [
+        ("strides = [2, 3]", [2, 3], 3 * 2),
+        ("strides = [2, 2], pads = [1, 1, 1, 1]", [3, 3], 4 * 4),
+        ("strides = [3, 1], dilations = [1, 3], pads = [0, 2, 1, 0]", [2, 3], 3 * 4),
+        ("strides = [4, 2], dilations = [2, 2]", [2, 2], 2 * 3),
+    ],
+)
+def test_col2im_adds_each_value_only_to_its_own_pixel(attributes, block, windows):
+    x = spoiled(noise(2, 3 * block[0] * block[1], windows), np.inf)
+    text = f"(float[n,c,l] x) => (float[] y) {{ y = Col2Im<{attributes}>(x, image, block) }}"
+    assert_agrees(model(text, image=[7, 8], block=block), [x], [x[1:]])

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from opdock import ops
-from opdock.formats.onnx.lowering.table import lowers
+from opdock.formats.onnx.lowering.table import lowers, lowers_without_schema
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
@@ -57,6 +57,12 @@ def gelu(g: Writer, x: Operand, *, approximate: Literal["none", "tanh"] = "none"
 @lowers("HardSigmoid")
 def hard_sigmoid(g: Writer, x: Operand, *, alpha: float = 0.2, beta: float = 0.5) -> Operand:
     return g.op(ops.Clip(0.0, 1.0), g.add(g.mul(x, alpha), beta))
+
+
+@lowers("ThresholdedRelu")
+@lowers_without_schema("ThresholdedRelu")  # experimental before opset 10
+def thresholded_relu(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
+    return g.where(g.less(alpha, x), x, 0)
 
 
 @lowers("Softsign")

@@ -11,7 +11,6 @@ from opdock.formats.onnx.lowering.window import (
     Geometry,
     Slide,
     as_image,
-    covered,
     planar,
     slides,
     stated_slides,
@@ -178,24 +177,3 @@ def _spread_planes(
     end = (depth.size - 1) * depth.stride + depth.span - depth.after
     y = g.pad(y, {1: (0, greatest(end - y.shape[1], 0))})
     return g.move_axis(g.slice(y, {1: span(depth.before, end - depth.before)}), -1, 1)
-
-
-@lowers("Col2Im")
-def col2im(
-    g: Writer,
-    x: Operand,
-    image_shape: Operand,
-    block_shape: Operand,
-    **geometry: Unpack[Geometry],
-) -> Operand:
-    sizes = g.integers(image_shape)
-    targets = covered(g, slides(sizes, geometry, g.integers(block_shape))).T
-    require(x.rank == 3 and x.shape[2] == targets.shape[1], "{} does not hold these windows", x)
-    columns = g.reshape(x, (x.shape[0], -1, targets.size))
-    # One more row, at index -1, takes what falls in the padding.
-    area = math.prod(sizes)
-    with g.builder.unnumbered():  # a pixel's channels are added at once
-        canvas = g.full((area + 1, *columns.shape[:2]), 0, x.dtype)
-        places, pixels = g.constant(targets.reshape(-1, 1)), g.move_axis(columns, 2, 0)
-        summed = g.slice(g.op(ops.ScatterNd("add"), canvas, places, pixels), {0: range(area)})
-        return g.reshape(g.move_axis(summed, 0, 2), (*columns.shape[:2], *sizes))

@@ -57,11 +57,6 @@ def scaled_tanh(g: Writer, x: Operand, *, alpha: float = 1.0, beta: float = 1.0)
     return g.scaled(g.op(ops.Tanh(), g.scaled(x, beta)), alpha)
 
 
-@lowers_without_schema("ThresholdedRelu")
-def thresholded_relu(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
-    return g.where(g.less(alpha, x), x, 0)
-
-
 @lowers_without_schema("MeanVarianceNormalization")
 def normalization_of_images(
     g: Writer, x: Operand, *, across_channels: int = 0, normalize_variance: int = 1

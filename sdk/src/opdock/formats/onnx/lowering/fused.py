@@ -8,12 +8,18 @@ import numpy as np
 
 from opdock import ops
 from opdock.errors import UnsupportedError, unknown_name
-from opdock.formats.onnx.lowering.activation import elu, hard_sigmoid, leaky_relu, selu, softsign
+from opdock.formats.onnx.lowering.activation import (
+    elu,
+    hard_sigmoid,
+    leaky_relu,
+    selu,
+    softsign,
+    thresholded_relu,
+)
 from opdock.formats.onnx.lowering.convolution import conv
 from opdock.formats.onnx.lowering.experimental import (
     parametric_softplus,
     scaled_tanh,
-    thresholded_relu,
 )
 from opdock.formats.onnx.lowering.matrix import gemm, matmul
 from opdock.formats.onnx.lowering.normalization import layer_normalization

@@ -100,13 +100,14 @@ def _winners(g: Writer, x: Operand, way: Sequence[Slide], *, column_major: bool)
     table = covered(g, way)
     # A tap in the padding reads the window's first real element again.
     first = np.take_along_axis(table, (table >= 0).argmax(axis=1)[:, None], axis=1)
-    table = np.where(table >= 0, table, np.maximum(first, 0))
+    table = np.where(table >= 0, table, np.maximum(first, 0)).T.copy()
     windows = g.op(ops.Gather(1), g.reshape(x, (planes, area)), g.constant(table))
     if column_major:
         table = np.asarray(np.ravel_multi_index(np.unravel_index(table, sizes), sizes, order="F"))
-    tap = g.op(ops.ArgMax(2), windows)
-    within = g.op(ops.GatherElements(2), g.expand(g.constant(table), windows.shape), tap)
-    return g.add(within, g.mul(g.positions(planes, 0, 3), area))
+    tap = g.op(ops.ArgMax(1), windows)
+    with g.builder.unnumbered():
+        within = g.op(ops.GatherElements(0), g.constant(table), g.squeeze(tap, 1))
+        return g.add(within, g.mul(g.positions(planes, 0, 2), area))
 
 
 @lowers("MaxUnpool")

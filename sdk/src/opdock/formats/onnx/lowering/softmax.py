@@ -24,7 +24,9 @@ def _softmax(g: Writer, x: Operand, axis: int) -> Operand:
 
 def _hardmax(g: Writer, x: Operand, axis: int) -> Operand:
     chosen = g.op(ops.ArgMax(axis), x)
-    return g.cast(g.equal(chosen, g.positions(x.shape[axis], axis, x.rank)), x.dtype)
+    with g.builder.unnumbered():
+        zeros, ones = g.full(x.shape, 0, x.dtype), g.full(chosen.shape, 1, x.dtype)
+        return g.op(ops.ScatterElements(axis), zeros, chosen, ones)
 
 
 def _over_classes(apply: Callable[[Writer, Operand, int], Operand]) -> Lower:
