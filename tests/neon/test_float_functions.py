@@ -31,6 +31,15 @@ UNARY = {
     "softplus": lambda x: np.logaddexp(x, 0),
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
     "elu": lambda x: np.where(x > 0, x, 0.25 * np.expm1(x)),
     "abs": np.abs,
     "negate": np.negative,
@@ -38,6 +47,7 @@ UNARY = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round": np.rint,
+    "threshold": lambda x: np.where(x > 0.25, x, 2),
 }
 
 BINARY = {
@@ -78,6 +88,66 @@ def test_unary_functions_over_their_whole_range(float_isa, name):
         expected = UNARY[name](x.astype(float)).astype(np.float32)
     floor = 5e-7 if "gelu" in name or "swish" in name else 1e-37
     np.testing.assert_allclose(run_kernel(kernel, [x], x.shape), expected, rtol=2e-6, atol=floor)
+
+
+def assert_within_ulps(actual, exact, ulps):
+    """Also with NaN where that is due, and the right sign on each zero."""
+    expected = exact.astype(np.float32)
+    is_number = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.isnan(actual), ~is_number)
+    got, wanted = (x[is_number].view(np.int32).astype(np.int64) for x in (actual, expected))
+    assert np.abs(got - wanted).max() <= ulps
+
+
+def floats_of_every_size(count):
+    """Those at the edges of ranges and formulas, and then random bits."""
+    edges = [0, 1e-45, 1e-38, 0.5, 1 - 2**-24, 1, 1 + 2**-23, 2, 3, 89.4, 89.5, 2**24, 3e38, np.inf]
+    bits = np.random.default_rng(0).integers(0, 2**32, count, np.uint32).view(np.float32)
+    return np.float32([*edges, *np.negative(edges), np.nan, *bits[np.isfinite(bits)]])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "name", ["tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"]
+)
+def test_inverse_and_hyperbolic_functions_are_within_four_ulps(float_isa, name):
+    x = np.append(floats_of_every_size(3000), noise(3000) * 2)
+    kernel = _native.unary((1, len(x), 1, 1), getattr(UnaryOp, name), 0, 0)
+    assert_within_ulps(run_kernel(kernel, [x], x.shape), UNARY[name](x.astype(float)), 4)
+
+
+def of_two_floats(op, a, b):
+    kernel = _native.elementwise(_native.ElementLoop(op, "float32"), a.shape, a.shape * 2)
+    return run_kernel(kernel, [a, b], a.shape)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("op", "function", "ulps"),
+    [
+        ("Atan2", np.arctan2, 4),
+        ("Pow", np.power, 1),
+        ("TruncatedMod", np.fmod, 0),
+        ("Mod", np.mod, 0),
+    ],
+)
+def test_angles_powers_and_remainders(float_isa, op, function, ulps):
+    values = np.append(floats_of_every_size(40), noise(40) * 9)
+    a, b = map(np.ravel, np.meshgrid(values, values))
+    assert_within_ulps(of_two_floats(op, a, b), function(a.astype(float), b.astype(float)), ulps)
+
+
+def test_whole_powers_are_exact(float_isa):
+    a, b = (np.float32(x).ravel() for x in np.meshgrid(range(-15, 16), range(7)))
+    np.testing.assert_array_equal(of_two_floats("Pow", a, b), a.astype(int) ** b.astype(int))
+
+
+@pytest.mark.parametrize(("channels", "inner"), [(1, 666), (37, 1), (3, 111), (9, 37)])
+def test_a_scale_and_a_shift_for_each_channel(float_isa, channels, inner):
+    x, (scale, shift) = noise(2, 3, 3, 37), noise(2, channels, 1)
+    expected = np.clip(x.reshape(-1, channels, inner) * scale + shift, -1, 2).reshape(x.shape)
+    kernel = _native.scale_shift(x.shape, channels, inner, -1, 2)
+    np.testing.assert_array_equal(run_kernel(kernel, [x, scale, shift], x.shape), expected)
 
 
 @pytest.mark.parametrize("name", BINARY)

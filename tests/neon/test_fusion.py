@@ -50,6 +50,32 @@ def test_sums_that_are_the_slopes_of_a_prelu_stay_apart():
     ]
 
 
+@pytest.mark.parametrize(
+    ("scale", "shift", "expected"),
+    [
+        ((), (1,), ["scale_shift"]),
+        ((20,), (1, 20), ["scale_shift"]),
+        ((2, 3, 1, 1), (2, 3, 1, 1), ["scale_shift"]),
+        ((2, 1, 1, 20), (2, 1, 1, 20), ["binary", "binary"]),
+        ((20,), (5, 1), ["binary", "binary"]),
+    ],
+)
+def test_a_scale_a_shift_and_a_clamp_are_one_kernel(scale, shift, expected):
+    def build(g, x):
+        scaled = g.add(ops.Mul(), g.constant(noise(*scale)), x)
+        return g.add(ops.Clip(0, 1), g.add(ops.Add(), scaled, g.constant(noise(*shift, seed=1))))
+
+    assert kernels(build, (2, 3, 5, 20)) == expected
+
+
+def test_a_selection_by_a_threshold_is_one_kernel():
+    def build(g, x):
+        bound, other = (g.constant(number, np.float32) for number in (0.5, -3))
+        return g.add(ops.Select(), g.add(ops.Less(), bound, x), x, other)
+
+    assert kernels(build) == ["unary"]
+
+
 def test_a_scale_and_a_shift_join_a_hard_swish():
     def build(g, x):
         y = g.add(ops.HardSwish(), conv(g, x, 4))

@@ -80,10 +80,30 @@ def test_arithmetic(dtype):
     check([ops.Abs(), ops.Neg(), ops.Sign(), *clips], corners(dtype))
 
 
-def test_the_functions_of_the_c_library():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_inverse_and_hyperbolic_functions(dtype):
     kinds = [ops.Tan, ops.Asin, ops.Acos, ops.Atan, ops.Sinh, ops.Cosh, ops.Asinh, ops.Acosh]
-    check([kind() for kind in (*kinds, ops.Atanh)], corners("float32"))
-    check_pairs([ops.Atan2()], "float32")
+    check([kind() for kind in (*kinds, ops.Atanh)], corners(dtype))
+    check_pairs([ops.Atan2()], dtype)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_float16_arithmetic_rounds_each_result():
+    check_pairs([ops.Add(), ops.Mul(), ops.Div(), ops.Mod(), ops.Less(), ops.Maximum()], "float16")
+    x = noise(5, 33).astype(np.float16)
+    check([ops.Sqrt(), ops.Relu(), ops.ArgMax(0), ops.ReduceMax((1,))], x)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32", "int64"])
+def test_matrix_products(lanes, dtype):
+    for depth, columns in (0, 3), (1, 1), (7, 5 * lanes + 3):
+        draw = (
+            numbers if dtype in INTEGERS else lambda _, *shape: noise(*shape).round().astype(dtype)
+        )
+        a, b = draw(dtype, 2, 1, 6, depth), draw(dtype, 1, 3, depth, columns)
+        sizes = a.itemsize, 6, depth, columns, a.shape[:2], b.shape[:2]
+        kernel = _native.plain_matmul(dtype == "float64", *sizes)
+        np.testing.assert_array_equal(run_kernel(kernel, [a, b], (2, 3, 6, columns), dtype), a @ b)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +177,7 @@ def test_a_reduction_of_nothing(op, identity, inner):
 
 @pytest.mark.parametrize("dtype", ["bool", "int32", "float32"])
 @pytest.mark.parametrize("axis", [0, 1])
-def test_searches(dtype, axis):
+def test_searches(float_isa, dtype, axis):
     options = [(np.int64, False), (np.int32, True)]
     searches = [kind(axis, *option) for kind in (ops.ArgMax, ops.ArgMin) for option in options]
     check(searches, numbers(dtype, 9, 20))
@@ -284,7 +304,7 @@ def test_trees_that_lead_outside_are_refused(fault, problem):
 
 
 @pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid")
-def test_every_float16_and_every_tie_between_two():
+def test_every_float16_and_every_tie_between_two(float_isa):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     singles = halves.astype(np.float32)
     ties = np.append((singles[:-1] + singles[1:]) / 2, np.float32([65520, 1e-30, 1e30]))

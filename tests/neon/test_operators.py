@@ -91,6 +91,20 @@ def test_convolutions(kind, outputs, size, attrs):
     )
 
 
+@pytest.mark.parametrize(
+    ("attrs", "channels", "filters", "kernel"),
+    [
+        (ops.DepthwiseConv2D(pads=((1, 1), (1, 1))), 37, (37, 3, 3, 1), "depthwise"),
+        (ops.DepthwiseConv2D(strides=(2, 1)), 5, (5, 4, 2, 1), "depthwise"),
+        (ops.DepthwiseConv2D(), 3, (6, 2, 2, 1), "matmul"),
+        (ops.Conv2D(groups=2, dilations=(1, 2)), 6, (4, 3, 2, 3), "matmul"),
+    ],
+)
+def test_groups_of_filters_that_the_model_computes(float_isa, attrs, channels, filters, kernel):
+    inputs = [noise(2, 7, 6, channels), noise(*filters), noise(filters[0])]
+    assert kernel in check_against_cpu(lambda graph, *x: graph.add(attrs, *x), inputs, threads=2)
+
+
 def test_winograd_is_chosen_only_where_it_pays():
     def build(graph, x):
         return conv(graph, x, 32, 3, pads=SAME)
@@ -188,7 +202,7 @@ def test_what_neon_refuses_goes_to_the_next_backend_with_the_reason():
         (step,) = model.plan.steps
         return step.refusals["neon"]
 
-    assert "not constant" in refusal(ops.Conv2D(groups=2), noise(1, 3, 3, 4), noise(4, 1, 1, 2))
+    assert "not constant" in refusal(ops.Conv2D(), noise(1, 33, 3, 4), noise(4, 33, 1, 4))
     assert "empty" in refusal(ops.Softmax(), noise(0, 3))
 
 

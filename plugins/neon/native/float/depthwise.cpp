@@ -15,16 +15,25 @@ Status validate_filters(const ImageShape& shape, Index fewest_channels) {
 }  // namespace
 
 template <class T>
-BasicDepthwiseWeights<T>::BasicDepthwiseWeights(const Filters& filters)
-    : micro_(&microkernels_for<T>(filters.shape.batch)), shape_(filters.shape) {
+BasicDepthwiseWeights<T>::BasicDepthwiseWeights(const ImageShape& shape)
+    : micro_(&microkernels_for<T>(shape.batch)), shape_(shape) {
   validate_filters(shape_, kFewestChannels).throw_if_error();
-  const Index channels = shape_.batch, lanes = micro_->lanes, taps = shape_.height * shape_.width;
-  packed_.resize(divide_up(channels, lanes) * block_size());
-  const DepthOrder order({0}, taps, *micro_);
-  for (Index block = 0; block * lanes < channels; ++block) {
-    const Index first = lesser(block * lanes, channels - lanes);
-    pack_panel({filters.data, 1, taps}, order, {{first, first + lanes}}, lanes,
-               packed_.data() + block * block_size());
+  order_ = DepthOrder({0}, shape.height * shape.width, *micro_);
+}
+
+template <class T>
+BasicDepthwiseWeights<T>::BasicDepthwiseWeights(const Filters& filters)
+    : BasicDepthwiseWeights(filters.shape) {
+  packed_.resize(blocks() * block_size());
+  pack(filters.data, {0, blocks()}, packed_.data());
+}
+
+template <class T>
+void BasicDepthwiseWeights<T>::pack(const float* filters, Range blocks, T* target) const {
+  const Index lanes = micro_->lanes, taps = shape_.height * shape_.width;
+  for (Index block = blocks.begin; block < blocks.end; ++block, target += block_size()) {
+    const Index first = lesser(block * lanes, shape_.batch - lanes);
+    pack_panel({filters, 1, taps}, order_, {{first, first + lanes}}, lanes, target);
   }
 }
 
@@ -71,7 +80,13 @@ void BasicDepthwiseKernel<T>::configure(Config config) {
   workload_.window = {{0, output.rows()}, {0, vectors}};
   workload_.cycles = 0.75 * static_cast<double>(output.pixels() * vectors) *
                      static_cast<double>(config_.geometry.taps());
-  workload_.row_wise = true;
+  workload_.row_wise = !config_.weights->are_computed();
+  if (config_.weights->are_computed()) {
+    const Weights& weights = *config_.weights;
+    inputs_.push_back(weights.shape().template extent<float>());
+    workload_.workspace_bytes = bytes_of<T>(weights.blocks() * weights.block_size());
+    workload_.split_columns = true;  // so that no filter is packed twice
+  }
 }
 
 template <class T>
@@ -81,18 +96,26 @@ Range BasicDepthwiseKernel<T>::input_rows(Index input, Range output_rows) const 
 
 template <class T>
 void BasicDepthwiseKernel<T>::run(const Operands& operands, const Window& window,
-                                  const ThreadInfo&) const {
+                                  const ThreadInfo& thread) const {
   [[maybe_unused]] const FlushedSubnormals flushed;
+  const Weights& filters = *config_.weights;
+  T* packed = thread.workspace_as<T>();
+  if (filters.are_computed()) {
+    const bool has_rest = window.columns.end == workload_.window.columns.end;
+    const Range blocks{window.columns.begin, has_rest ? filters.blocks() : window.columns.end};
+    filters.pack(operands.input<float>(length(inputs_) - 1), blocks, packed);
+  }
+  const T* weights = filters.are_computed() ? packed : filters.block(window.columns.begin);
   for_each_image(window.rows, config_.geometry.output.height, [&](Index image, Range rows) {
     for (Index phase = 0; phase < length(phases_); ++phase) {
-      run_phase(operands, phase, image, rows, window.columns);
+      run_phase(operands, weights, phase, image, rows, window.columns);
     }
   });
 }
 
 template <class T>
-void BasicDepthwiseKernel<T>::run_phase(const Operands& operands, Index phase, Index image,
-                                        Range rows, Range vectors) const {
+void BasicDepthwiseKernel<T>::run_phase(const Operands& operands, const T* weights, Index phase,
+                                        Index image, Range rows, Range vectors) const {
   const ImageShape &input = config_.geometry.input, &output = config_.geometry.output;
   const Slide& y = config_.geometry.y;
   const auto& micro = config_.weights->micro();
@@ -101,7 +124,6 @@ void BasicDepthwiseKernel<T>::run_phase(const Operands& operands, Index phase, I
   row.end_channel =
       vectors.end == workload_.window.columns.end ? output.channels : vectors.end * micro.lanes;
   const Index period = row.pixel_stride / input.channels;
-  const T* weights = config_.weights->block(vectors.begin);
   const T* first_column = operands.input<T>() + phases_[phase].input_column * input.channels;
   const auto input_row = [&](Index at) {
     return first_column + (image * input.height + at) * input.row_size();

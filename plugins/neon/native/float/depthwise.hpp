@@ -15,7 +15,12 @@ class BasicDepthwiseWeights {
   static constexpr Index kFewestChannels = 16 / sizeof(T);
 
   explicit BasicDepthwiseWeights(const Filters& filters);
+  /// For filters that the model computes, which each run has to `pack`.
+  explicit BasicDepthwiseWeights(const ImageShape& shape);
 
+  void pack(const float* filters, Range blocks, T* target) const;
+  bool are_computed() const { return packed_.empty(); }
+  Index blocks() const { return divide_up(shape_.batch, micro_->lanes); }
   const BasicFloatMicrokernels<T>& micro() const { return *micro_; }
   const ImageShape& shape() const { return shape_; }
   Index block_size() const { return shape_.height * shape_.width * micro_->lanes; }
@@ -24,13 +29,14 @@ class BasicDepthwiseWeights {
  private:
   const BasicFloatMicrokernels<T>* micro_;
   ImageShape shape_;
+  DepthOrder order_;
   AlignedVector<T> packed_;
 };
 
 /// A depthwise convolution with a multiplier of one.
 ///
-/// Inputs: the image, and the epilogue's residual. Window: output rows by vectors of channels,
-/// the last of which takes the channels that are left over.
+/// Inputs: the image, the epilogue's residual, and the filters if they are computed. Window: output
+/// rows by vectors of channels, the last of which takes the channels that are left over.
 template <class T>
 class BasicDepthwiseKernel final : public Kernel {
  public:
@@ -58,7 +64,7 @@ class BasicDepthwiseKernel final : public Kernel {
     bool pairs_rows;
   };
 
-  void run_phase(const Operands& operands, Index phase, Index image, Range rows,
+  void run_phase(const Operands& operands, const T* weights, Index phase, Index image, Range rows,
                  Range vectors) const;
 
   std::vector<Phase> phases_;

@@ -19,6 +19,32 @@ void UnaryKernel::run(const Operands& operands, const Window& window, const Thre
                 window.rows.size() * row_size, operands.output<float>() + first);
 }
 
+Status ScaleShiftKernel::validate(const Config& config) {
+  OPDOCK_CHECK(validate_sizes({config.channels, config.inner}));
+  return config.shape.validate();
+}
+
+void ScaleShiftKernel::configure(const Config& config) {
+  config_ = config;
+  micro_ = &float_microkernels();
+  output_ = config.shape.extent<float>();
+  const Extent terms = ImageShape{1, 1, 1, config.channels}.extent<float>();
+  inputs_ = {output_, terms, terms};
+  workload_.window = {{0, output_.rows}};
+  workload_.cycles = 3.0 * config.shape.size() / micro_->lanes;
+  workload_.row_wise = true;
+}
+
+void ScaleShiftKernel::run(const Operands& operands, const Window& window,
+                           const ThreadInfo&) const {
+  const auto& [shape, channels, inner, low, high] = config_;
+  const Index first = window.rows.begin * shape.row_size();
+  micro_->scale_shift(
+      {operands.input<float>(1), operands.input<float>(2), channels, inner, low, high}, first,
+      window.rows.size() * shape.row_size(), operands.input<float>() + first,
+      operands.output<float>() + first);
+}
+
 template <class T>
 void BasicBinaryKernel<T>::configure(Config config) {
   config_ = std::move(config);

@@ -28,6 +28,30 @@ class UnaryKernel final : public Kernel {
   Config config_;
 };
 
+/// x * scale + shift, and then a clamp: see ScaleShift. Window: rows of the image.
+class ScaleShiftKernel final : public Kernel {
+ public:
+  struct Config {
+    ImageShape shape;
+    Index channels;
+    Index inner;
+    float low;
+    float high;
+  };
+
+  static Status validate(const Config& config);
+  void configure(const Config& config);
+  const char* name() const override { return "scale_shift"; }
+  Range input_rows(Index input, Range rows) const override {
+    return input == 0 ? rows : Range{0, 1};
+  }
+  void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
+
+ private:
+  const FloatMicrokernels* micro_ = nullptr;
+  Config config_;
+};
+
 /// A function of two tensors; then a clamp.
 template <class T>
 class BasicBinaryKernel final : public BroadcastKernel {

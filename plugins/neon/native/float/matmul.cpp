@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/broadcast.hpp"
 #include "float/subnormals.hpp"
 
 namespace opdock {
@@ -14,20 +13,13 @@ constexpr Index kMostThinRows = 3;
 
 Status MatMulKernel::validate(const Config& config) {
   const auto& [rows, depth, columns, transpose_b, a_batch, b_batch] = config;
-  const std::vector<Index> batch = broadcast_shape(a_batch, b_batch);
-  OPDOCK_CHECK(validate_broadcast(a_batch, batch));
-  OPDOCK_CHECK(validate_broadcast(b_batch, batch));
-  OPDOCK_CHECK(validate_sizes(batch));
-  OPDOCK_CHECK(validate_sizes({product(batch), rows, columns}));
-  return validate_counts({product(batch), greater(rows, columns), depth});
+  return MatrixBatch::validate(a_batch, b_batch, rows, depth, columns);
 }
 
 void MatMulKernel::configure(Config config) {
   config_ = std::move(config);
   const auto& [rows, depth, columns, transpose_b, a_batch, b_batch] = config_;
-  const std::vector<Index> batch = broadcast_shape(a_batch, b_batch);
-  a_view_ = merged_axes(batch, broadcast_strides(a_batch), 1);
-  b_view_ = merged_axes(batch, broadcast_strides(b_batch), 1);
+  batch_ = MatrixBatch(a_batch, b_batch);
   micro_ = &float_microkernels(gemm_lanes(columns, 1));
   panels_ = cut_into_panels(columns, *micro_);
   is_thin_ = rows <= kMostThinRows;
@@ -39,7 +31,7 @@ void MatMulKernel::configure(Config config) {
         bytes_of<float>(depth * micro_->widest_panel_vectors * micro_->lanes);
   }
 
-  const ImageShape output{product(batch), rows, 1, columns};
+  const ImageShape output{batch_.count(), rows, 1, columns};
   inputs_ = {ImageShape{product(a_batch), rows, 1, depth}.extent<float>(),
              ImageShape{product(b_batch), depth, 1, columns}.extent<float>()};
   output_ = output.extent<float>();
@@ -56,9 +48,9 @@ void MatMulKernel::run(const Operands& operands, const Window& window,
   const Range panels = window.columns;
   const Range channels{panels_[panels.begin].begin, panels_[panels.end - 1].end};
   for_each_image(window.rows, config_.rows, [&](Index index, Range rows) {
-    const Index a_row = offsets_at(a_view_, index).source * config_.rows + rows.begin;
+    const Index a_row = batch_.a_matrix(index) * config_.rows + rows.begin;
     const float* a = operands.input<float>(0) + a_row * depth;
-    const float* b = operands.input<float>(1) + offsets_at(b_view_, index).source * depth * columns;
+    const float* b = operands.input<float>(1) + batch_.b_matrix(index) * depth * columns;
     float* output = operands.output<float>() + (index * config_.rows + rows.begin) * columns;
     if (depth == 0) {
       for (Index row = 0; row < rows.size(); ++row) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "float/panels.hpp"
-#include "movement/axes.hpp"
+#include "movement/matrix_batch.hpp"
 
 namespace opdock {
 
@@ -36,9 +36,7 @@ class MatMulKernel final : public Kernel {
 
   const FloatMicrokernels* micro_ = nullptr;
   Config config_;
-  /// How each input's matrices are laid over the products.
-  std::vector<Axis> a_view_;
-  std::vector<Axis> b_view_;
+  MatrixBatch batch_;
   std::vector<Range> panels_;
   /// Whether there are too few rows to repay packing the second input.
   bool is_thin_ = false;

@@ -154,16 +154,28 @@ enum class BinaryOp {
 };
 enum class UnaryOp {
   clamp, leaky_relu, hard_swish, sigmoid, tanh, gelu, gelu_tanh, erf, exp, sqrt,
-  rsqrt, swish, log, softplus, sin, cos, elu, abs, negate, square, floor, ceil, round
+  rsqrt, swish, log, softplus, sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
+  elu, abs, negate, square, floor, ceil, round, threshold
 };
 enum class Reduction { sum, max, min };
 // clang-format on
 
 /// clamp: the bounds. leaky_relu, elu: the slope. hard_swish: a scale and a shift.
+/// threshold: what a value must exceed, and what takes its place otherwise.
 struct UnaryFunction {
   UnaryOp op;
   float first;
   float second;
+};
+
+/// A factor and a term for each of the `channels` of [any, channels, inner], and then a clamp.
+struct ScaleShift {
+  const float* scales;
+  const float* shifts;
+  Index channels;
+  Index inner;
+  float low;
+  float high;
 };
 
 /// What decides how weights are packed.
@@ -198,6 +210,9 @@ struct FloatMicrokernels : BasicFloatMicrokernels<float> {
   /// Returns whether the sums were finite.
   bool (*winograd_output)(const WinogradSums&, const FloatOutput&);
   void (*unary)(UnaryFunction, const float* input, Index count, float* output);
+  /// For `count` elements, of which `input` and `output` are the tensors' `first`.
+  void (*scale_shift)(const ScaleShift&, Index first, Index count, const float* input,
+                      float* output);
   /// Reduces `length` rows, `stride` apart, to one row of `count` values, and scales it.
   void (*reduce_rows)(Reduction, const float* input, Index length, Index stride, Index count,
                       float scale, float* output);

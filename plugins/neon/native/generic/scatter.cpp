@@ -96,8 +96,17 @@ void ScatterElementsKernel::run(const Operands& operands, const Window&,
       }
     }
     copy_tensor(operands);
-    const auto put = [&](Index at, Index position) { update(operands, at, 1, position); };
+    // Updates of neighbouring elements are made together, as when an index is repeated along a row.
+    Index first = 0, start = 0, count = 0;
+    const auto put = [&](Index at, Index position) {
+      if (position != start + count) {
+        if (count > 0) update(operands, first, count, start);
+        first = at, start = position, count = 0;
+      }
+      ++count;
+    };
     for (Index row = 0; row < rows; ++row) indices_.for_each_in_row(indices, row, put);
+    if (count > 0) update(operands, first, count, start);
   });
 }
 

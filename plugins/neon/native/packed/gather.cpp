@@ -18,7 +18,7 @@ Status PackedGatherKernel::validate(const Config& config) {
 
 void PackedGatherKernel::configure(Config config) {
   config_ = config;
-  micro_ = &packed_microkernels();
+  micro_ = &generic_microkernels();
   inputs_ = {{config.rows, config.row_bytes}, {config.count, config.index_size, config.index_size}};
   if (config.bits < 16) {
     const ImageShape blocks{1, config.rows, 1, divide_up(config.depth, config.block_size)};
@@ -44,7 +44,11 @@ void PackedGatherKernel::run(const Operands& operands, const Window& window,
 void PackedGatherKernel::dequantize(const Operands& operands, Index row, float* output) const {
   const Index depth = config_.depth, bits = config_.bits, block_size = config_.block_size;
   const std::uint8_t* bytes = operands.input<std::uint8_t>() + row * config_.row_bytes;
-  if (bits == 16) return micro_->widen_halves(bytes, depth, output);
+  if (bits == 16) {
+    const void* const sources[] = {bytes};
+    micro_->widen_halves(sources, depth, output);
+    return;
+  }
   const Index blocks = divide_up(depth, block_size);
   const int mask = (1 << bits) - 1, sign = config_.is_signed ? 1 << (bits - 1) : 0;
   for (Index block = 0; block < blocks; ++block) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/shape.hpp"
-#include "packed/microkernels.hpp"
+#include "generic/microkernels.hpp"
 
 namespace opdock {
 
@@ -37,7 +37,7 @@ class PackedGatherKernel final : public Kernel {
  private:
   void dequantize(const Operands& operands, Index row, float* output) const;
 
-  const PackedMicrokernels* micro_ = nullptr;
+  const GenericMicrokernels* micro_ = nullptr;
   Config config_;
 };
 

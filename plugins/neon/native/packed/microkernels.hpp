@@ -100,7 +100,6 @@ struct PackedMicrokernels {
   void (*multiply_row)(const float* input, const PanelSweep&, const FloatOutput&);
   /// Writes some whole vectors of a panel's channels as floats, a row for each padded position.
   void (*expand)(const PackedPanel&, Index first, Index count, float* target, Index stride);
-  void (*widen_halves)(const std::uint8_t* halves, Index count, float* output);
 };
 
 // clang-format off

@@ -48,6 +48,9 @@ void bind_precision(py::module_& module, const std::string& class_prefix,
              return std::make_shared<Depthwise>(as_filters(weights));
            }),
            py::arg("weights"))
+      .def_static(
+          "computed", [](const ImageShape& shape) { return std::make_shared<Depthwise>(shape); },
+          py::arg("shape"))
       .attr("FEWEST_CHANNELS") = Depthwise::kFewestChannels;
   def_kernel<BasicDepthwiseKernel<T>, std::shared_ptr<Depthwise>, Geometry, Epilogue>(
       module, (prefix + "depthwise").c_str(), "weights", "geometry", "epilogue");
@@ -113,11 +116,15 @@ void bind_float(py::module_& module) {
 
   def_enum<UnaryOp>(
       module, "UnaryOp",
-      {"clamp", "leaky_relu", "hard_swish", "sigmoid", "tanh",  "gelu",     "gelu_tanh", "erf",
-       "exp",   "sqrt",       "rsqrt",      "swish",   "log",   "softplus", "sin",       "cos",
-       "elu",   "abs",        "negate",     "square",  "floor", "ceil",     "round"});
+      {"clamp",  "leaky_relu", "hard_swish", "sigmoid", "tanh",     "gelu", "gelu_tanh",
+       "erf",    "exp",        "sqrt",       "rsqrt",   "swish",    "log",  "softplus",
+       "sin",    "cos",        "tan",        "asin",    "acos",     "atan", "sinh",
+       "cosh",   "asinh",      "acosh",      "atanh",   "elu",      "abs",  "negate",
+       "square", "floor",      "ceil",       "round",   "threshold"});
   def_kernel<UnaryKernel, ImageShape, UnaryOp, float, float>(module, "unary", "shape", "op",
                                                              "first", "second");
+  def_kernel<ScaleShiftKernel, ImageShape, Index, Index, float, float>(
+      module, "scale_shift", "shape", "channels", "inner", "low", "high");
   def_enum<BinaryOp>(module, "BinaryOp",
                      {"add", "subtract", "multiply", "divide", "maximum", "minimum",
                       "squared_difference", "prelu", "add_product"});

@@ -2,6 +2,7 @@
 #include "generic/coordinates.hpp"
 #include "generic/detection.hpp"
 #include "generic/elementwise.hpp"
+#include "generic/matmul.hpp"
 #include "generic/random.hpp"
 #include "generic/scatter.hpp"
 #include "generic/sizes.hpp"
@@ -22,6 +23,9 @@ void bind_generic(py::module_& module) {
       .def(py::init(&axis_loop), py::arg("op"), py::arg("type"));
   def_kernel<AlongAxisKernel, AxisLoop, Index, Index, Index, bool, bool>(
       module, "along_axis", "loop", "outer", "length", "inner", "reverse", "exclusive");
+  def_kernel<PlainMatMulKernel, bool, Index, Index, Index, Index, Indices, Indices>(
+      module, "plain_matmul", "is_float", "element_size", "rows", "depth", "columns", "a_batch",
+      "b_batch");
   def_kernel<CoordinatesKernel, Indices>(module, "coordinates", "shape");
   def_kernel<TopKKernel, Index, Index, Index, Index, bool, bool, bool>(
       module, "top_k", "outer", "length", "inner", "k", "is_float", "largest", "nan_is_least");

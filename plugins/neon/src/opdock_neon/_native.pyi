@@ -189,6 +189,15 @@ def elementwise(loop: ElementLoop, shape: _Ints, input_shapes: _Ints) -> Kernel:
 def along_axis(
     loop: AxisLoop, outer: int, length: int, inner: int, reverse: bool, exclusive: bool
 ) -> Kernel: ...
+def plain_matmul(
+    is_float: bool,
+    element_size: int,
+    rows: int,
+    depth: int,
+    columns: int,
+    a_batch: _Ints,
+    b_batch: _Ints,
+) -> Kernel: ...
 def coordinates(shape: _Ints) -> Kernel: ...
 def suppression(
     boxes: int, most: int, iou_threshold: float, score_threshold: float, sigma: float
@@ -270,13 +279,23 @@ class UnaryOp(Enum):
     softplus = 13
     sin = 14
     cos = 15
-    elu = 16
-    abs = 17
-    negate = 18
-    square = 19
-    floor = 20
-    ceil = 21
-    round = 22
+    tan = 16
+    asin = 17
+    acos = 18
+    atan = 19
+    sinh = 20
+    cosh = 21
+    asinh = 22
+    acosh = 23
+    atanh = 24
+    elu = 25
+    abs = 26
+    negate = 27
+    square = 28
+    floor = 29
+    ceil = 30
+    round = 31
+    threshold = 32
 
 class BinaryOp(Enum):
     add = 0
@@ -317,10 +336,14 @@ class HalfConvWeights:
 class HalfDepthwiseWeights:
     FEWEST_CHANNELS: int
     def __init__(self, weights: _Array) -> None: ...
+    @staticmethod
+    def computed(shape: _Ints) -> HalfDepthwiseWeights: ...
 
 class DepthwiseWeights:
     FEWEST_CHANNELS: int
     def __init__(self, weights: _Array) -> None: ...
+    @staticmethod
+    def computed(shape: _Ints) -> DepthwiseWeights: ...
 
 def conv(weights: ConvWeights, geometry: Geometry, epilogue: Epilogue) -> Kernel: ...
 def winograd(
@@ -376,6 +399,7 @@ def gru(
     reset_after: bool,
 ) -> Kernel: ...
 def unary(shape: _Ints, op: UnaryOp, first: float, second: float) -> Kernel: ...
+def scale_shift(shape: _Ints, channels: int, inner: int, low: float, high: float) -> Kernel: ...
 def binary(
     op: BinaryOp, a_shape: _Ints, b_shape: _Ints, rows: int, low: float, high: float
 ) -> Kernel: ...

@@ -33,6 +33,8 @@ _FAMILIES = {
     "quantized.wide_layers": "",
     "float32.computed_weights": "",
     "generic.detection": "NonMaxSuppression RoiAlign",
+    "generic.float16": "",
+    "generic.matrix": "",
     "generic.random": "Random",
     "generic.trees": "TreeEnsemble",
 }

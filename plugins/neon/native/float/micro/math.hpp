@@ -62,14 +62,23 @@ OPDOCK_INLINE Floats log_of_ratio(Floats s) {
   return s * polynomial(s * s, 2.0f, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9, 2.0f / 11, 2.0f / 13);
 }
 
-/// ln x = n ln 2 + ln m, with m between 1/√2 and √2.
-OPDOCK_INLINE Floats log(Floats x) {
+struct Scientific {
+  Floats fraction;
+  Floats exponent;
+};
+
+/// |x| = fraction 2^exponent, with the fraction between 1/√2 and √2.
+OPDOCK_INLINE Scientific split_exponent(Floats x) {
   constexpr int kFractionBits = 23, kRootOfHalf = 0x3f3504f3;
   const Ints is_subnormal = x < 0x1p-126f;
   const Ints bits = Ints(abs(is_subnormal ? x * 0x1p24f : x));
   const Ints exponent = (bits - kRootOfHalf) >> kFractionBits;
-  const Floats m = Floats(((bits - kRootOfHalf) & 0x7fffff) + kRootOfHalf);
-  const Floats n = __builtin_convertvector(exponent - (is_subnormal & 24), Floats);
+  return {Floats(((bits - kRootOfHalf) & 0x7fffff) + kRootOfHalf),
+          __builtin_convertvector(exponent - (is_subnormal & 24), Floats)};
+}
+
+OPDOCK_INLINE Floats log(Floats x) {
+  const auto [m, n] = split_exponent(x);
   const Floats result = multiply_add(n, splat(0.693147181f), log_of_ratio((m - 1) / (m + 1)));
   const Floats outside = x == 0 ? splat(-kInfinity) : splat(__builtin_nanf(""));
   return x > 0 ? (x < kInfinity ? result : x) : outside;

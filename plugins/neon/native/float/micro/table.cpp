@@ -2,6 +2,7 @@
 #include "float/micro/normalize.hpp"
 #include "float/micro/reduce.hpp"
 #include "float/micro/resize.hpp"
+#include "float/micro/scale_shift.hpp"
 #include "float/micro/thin_product.hpp"
 #include "float/micro/unary.hpp"
 #include "float/micro/winograd.hpp"
@@ -16,6 +17,7 @@ constexpr FloatMicrokernels kFloatMicrokernels = [] {
   table.winograd_input = winograd_input;
   table.winograd_output = winograd_output;
   table.unary = unary;
+  table.scale_shift = scale_shift;
   table.reduce_rows = reduce_rows;
   table.reduce_run = reduce_run;
   table.softmax = softmax;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "float/micro/elementwise.hpp"
-#include "float/micro/math.hpp"
+#include "float/micro/trigonometry.hpp"
 
 namespace opdock::OPDOCK_ISA {
 
@@ -42,6 +42,24 @@ OPDOCK_FLATTEN inline void unary(UnaryFunction function, const float* input, Ind
       return apply([](Floats x) { return sin(x); });
     case UnaryOp::cos:
       return apply([](Floats x) { return cos(x); });
+    case UnaryOp::tan:
+      return apply([](Floats x) { return tan(x); });
+    case UnaryOp::asin:
+      return apply([](Floats x) { return asin(x); });
+    case UnaryOp::acos:
+      return apply([](Floats x) { return acos(x); });
+    case UnaryOp::atan:
+      return apply([](Floats x) { return atan(x); });
+    case UnaryOp::sinh:
+      return apply([](Floats x) { return sinh(x); });
+    case UnaryOp::cosh:
+      return apply([](Floats x) { return cosh(x); });
+    case UnaryOp::asinh:
+      return apply([](Floats x) { return asinh(x); });
+    case UnaryOp::acosh:
+      return apply([](Floats x) { return acosh(x); });
+    case UnaryOp::atanh:
+      return apply([](Floats x) { return atanh(x); });
     case UnaryOp::elu:
       return apply([&](Floats x) { return x > 0 ? x : first * exp_minus_one(x); });
     case UnaryOp::abs:
@@ -56,6 +74,8 @@ OPDOCK_FLATTEN inline void unary(UnaryFunction function, const float* input, Ind
       return apply([](Floats x) { return -floor(-x); });
     case UnaryOp::round:
       return apply([](Floats x) { return round_to_even(x); });
+    case UnaryOp::threshold:
+      return apply([&](Floats x) { return x > first ? x : second; });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "generic/loops.hpp"
 #include "generic/loops/scalars.hpp"
+#include "generic/microkernels.hpp"
 
 namespace opdock {
 namespace {
@@ -79,6 +80,22 @@ void find_extreme(const T* input, const Walk& walk, std::int64_t* output) {
   }
 }
 
+/// The same with a column in each lane of a vector, if there are enough.
+template <Bool (*beats)(float, float)>
+void find_float_extreme(const float* input, const Walk& walk, std::int64_t* output) {
+  const auto length = static_cast<std::int32_t>(walk.length);
+  if (walk.inner < 4 || length != walk.length || length == 0) {
+    return find_extreme<float, beats>(input, walk, output);
+  }
+  const Range columns = walk.columns;
+  generic_microkernels().find_extremes(
+      {input + row_at(walk, 0) * walk.inner + columns.begin, length,
+       walk.reverse ? -walk.inner : walk.inner, columns.size(), beats(0, 1) != 0},
+      output + columns.begin);
+  if (!walk.reverse) return;
+  for (Index at = columns.begin; at < columns.end; ++at) output[at] = length - 1 - output[at];
+}
+
 template <class T, T (*combine)(T, T), int kIdentity>
 void running_total(const T* input, const Walk& arguments, T* output) {
   const Walk walk = arguments;
@@ -123,6 +140,10 @@ AxisLoop typed_loop(const std::string& op) {
   if (op == "ReduceProd") return loop<product<T>>();
   if (op == "ReduceMax") return loop<most<T>>();
   if (op == "ReduceMin") return loop<least<T>>();
+  if constexpr (std::is_same_v<T, float>) {
+    if (op == "ArgMax") return loop<find_float_extreme<more>>();
+    if (op == "ArgMin") return loop<find_float_extreme<less>>();
+  }
   if (op == "ArgMax") return loop<find_extreme<T, more>>();
   if (op == "ArgMin") return loop<find_extreme<T, less>>();
   if (op == "CumSum") return loop<running_total<T, add, 0>>(true);

@@ -1,18 +1,18 @@
 #include <algorithm>
 
 #include "generic/loops.hpp"
-#include "generic/loops/narrow.hpp"
 #include "generic/loops/scalars.hpp"
-#include "packed/microkernels.hpp"
+#include "generic/microkernels.hpp"
 
 namespace opdock {
 namespace {
 
 using namespace scalars;
 
-// The cycles of an element: in a vector, in a conversion, and where it takes a division or a call.
+// The cycles of an element: in a vector, in a series of vectors, and where it takes a division or a
+// call.
 constexpr double kVectorized = 0.5;
-constexpr double kConversion = 2;
+constexpr double kSeries = 3;
 constexpr double kScalar = 20;
 
 template <auto function, class Result, class... Arguments, std::size_t... Position>
@@ -57,30 +57,36 @@ ElementLoop loop(double cycles = kVectorized) {
   return make_loop<function, check>(function, cycles);
 }
 
-/// A function of the C library, as one of T.
-template <class T, double (*function)(double)>
-T library(T x) {
-  return static_cast<T>(function(x));
+/// A function of the C library.
+template <double (*function)(double)>
+double library(double x) {
+  return function(x);
 }
 
-template <class T>
-T angle(T y, T x) {
-  return std::atan2(y, x);
+double angle(double y, double x) { return std::atan2(y, x); }
+
+ElementLoop float64_loop(const std::string& op) {
+  if (op == "Tan") return loop<library<::tan>>(kScalar);
+  if (op == "Asin") return loop<library<::asin>>(kScalar);
+  if (op == "Acos") return loop<library<::acos>>(kScalar);
+  if (op == "Atan") return loop<library<::atan>>(kScalar);
+  if (op == "Sinh") return loop<library<::sinh>>(kScalar);
+  if (op == "Cosh") return loop<library<::cosh>>(kScalar);
+  if (op == "Asinh") return loop<library<::asinh>>(kScalar);
+  if (op == "Acosh") return loop<library<::acosh>>(kScalar);
+  if (op == "Atanh") return loop<library<::atanh>>(kScalar);
+  if (op == "Atan2") return loop<angle>(kScalar);
+  throw std::invalid_argument("there is no loop for " + op + " on float64");
 }
 
-template <class T>
-ElementLoop real_loop(const std::string& op) {
-  if (op == "Tan") return loop<library<T, ::tan>>(kScalar);
-  if (op == "Asin") return loop<library<T, ::asin>>(kScalar);
-  if (op == "Acos") return loop<library<T, ::acos>>(kScalar);
-  if (op == "Atan") return loop<library<T, ::atan>>(kScalar);
-  if (op == "Sinh") return loop<library<T, ::sinh>>(kScalar);
-  if (op == "Cosh") return loop<library<T, ::cosh>>(kScalar);
-  if (op == "Asinh") return loop<library<T, ::asinh>>(kScalar);
-  if (op == "Acosh") return loop<library<T, ::acosh>>(kScalar);
-  if (op == "Atanh") return loop<library<T, ::atanh>>(kScalar);
-  if (op == "Atan2") return loop<angle<T>>(kScalar);
-  throw std::invalid_argument("there is no loop for " + op + " on floats");
+ElementLoop float32_loop(const std::string& op) {
+  const GenericMicrokernels& micro = generic_microkernels();
+  const auto of_two = [](ElementFunction run) { return ElementLoop{run, {4, 4}, 4, kSeries}; };
+  if (op == "Atan2") return of_two(micro.atan2);
+  if (op == "Mod") return of_two(micro.floored_remainder);
+  if (op == "Pow") return of_two(micro.power);
+  if (op == "TruncatedMod") return of_two(micro.truncated_remainder);
+  throw std::invalid_argument("there is no loop for " + op + " on float32");
 }
 
 template <class T>
@@ -101,9 +107,6 @@ ElementLoop number_loop(const std::string& op) {
   if (op == "Mul") return loop<multiply<T>>();
   if (op == "Div") return loop<divide<T>, check_divisors<T>>(kScalar);
   if (op == "FloorDiv") return loop<floor_divide<T>, check_divisors<T>>(kScalar);
-  if (op == "Mod") return loop<floored_remainder<T>, check_divisors<T>>(kScalar);
-  if (op == "TruncatedMod") return loop<truncated_remainder<T>, check_divisors<T>>(kScalar);
-  if (op == "Pow") return loop<power<T>, check_exponents<T>>(kScalar);
   if (op == "SquaredDifference") return loop<squared_difference<T>>();
   if (op == "Maximum") return loop<maximum<T>>();
   if (op == "Minimum") return loop<minimum<T>>();
@@ -116,22 +119,23 @@ ElementLoop number_loop(const std::string& op) {
   if (op == "LessEqual") return loop<less_equal<T>>();
   if (op == "Greater") return loop<more<T>>();
   if (op == "GreaterEqual") return loop<more_equal<T>>();
-  if constexpr (kIsReal<T>) {
-    return real_loop<T>(op);
+  if constexpr (std::is_same_v<T, float>) {
+    return float32_loop(op);
   } else {
-    return integer_loop<T>(op);
+    if (op == "Mod") return loop<floored_remainder<T>, check_divisors<T>>(kScalar);
+    if (op == "TruncatedMod") return loop<truncated_remainder<T>, check_divisors<T>>(kScalar);
+    if (op == "Pow") return loop<power<T>, check_exponents<T>>(kScalar);
+    if constexpr (kIsReal<T>) {
+      return float64_loop(op);
+    } else {
+      return integer_loop<T>(op);
+    }
   }
 }
 
 template <class T>
 T choose(Bool condition, T a, T b) {
   return condition ? a : b;
-}
-
-const char* widen_halves(const void* const* inputs, Index count, void* output) {
-  packed_microkernels().widen_halves(static_cast<const std::uint8_t*>(inputs[0]), count,
-                                     static_cast<float*>(output));
-  return nullptr;
 }
 
 }  // namespace
@@ -141,8 +145,9 @@ ElementLoop function_loop(const std::string& op, const std::string& type) {
 }
 
 ElementLoop cast_loop(const std::string& from, const std::string& to) {
-  if (from == "float16" && to == "float32") return {widen_halves, {2}, 4, kVectorized};
-  if (from == "float32" && to == "float16") return loop<to_half>(kConversion);
+  const GenericMicrokernels& micro = generic_microkernels();
+  if (from == "float16" && to == "float32") return {micro.widen_halves, {2}, 4, kVectorized};
+  if (from == "float32" && to == "float16") return {micro.narrow_to_halves, {4}, 2, kVectorized};
   return with_type(from, [&](auto source) {
     using From = decltype(source);
     return with_type(to, [](auto target) { return loop<cast<decltype(target), From>>(); });

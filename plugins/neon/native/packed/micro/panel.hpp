@@ -5,6 +5,7 @@
 #include "float/micro/math.hpp"
 #include "packed/microkernels.hpp"
 #include "simd/bytes.hpp"
+#include "simd/halves.hpp"
 #include "simd/prefetch.hpp"
 
 namespace opdock::OPDOCK_ISA {
@@ -14,23 +15,6 @@ constexpr int kPackedVectors = kPanelChannels / kLanes;
 /// The bytes of a panel that one step takes.
 template <int Bits>
 constexpr Index kStepBytes = kStepValues * kPanelChannels * Bits / 8;
-
-/// A vector of float16 values as floats.
-OPDOCK_INLINE Floats load_halves(const std::uint8_t* source) {
-#if defined(OPDOCK_SIMD_AVX512) && !defined(OPDOCK_EMULATE_AVX512)
-  return _mm512_cvtph_ps(load_as<__m256i>(source));
-#elif defined(OPDOCK_SIMD_AVX2)
-  return _mm256_cvtph_ps(load_as<__m128i>(source));
-#elif defined(OPDOCK_SIMD_NEON)
-  return vcvt_f32_f16(load_as<float16x4_t>(source));
-#else
-  using Halves = std::uint16_t __attribute__((vector_size(kVectorBytes / 2)));
-  const auto bits = __builtin_convertvector(load_as<Halves>(source), Ints), size = bits & 0x7fff;
-  const Ints wide = (size << 13) + (size >= 0x7c00 ? Ints{} + 0x70000000 : Ints{} + 0x38000000);
-  const Floats magnitude = size < 0x400 ? to_floats(size) * 0x1p-24f : Floats(wide);
-  return with_sign(magnitude, Floats(Unsigned(bits) << 16));
-#endif
-}
 
 struct BlockHeader {
   const std::uint8_t* data;

@@ -13,7 +13,6 @@ constexpr PackedMicrokernels kPackedMicrokernels = [] {
   table.multiply_rounded_row = multiply_rounded_row;
   table.multiply_row = multiply_row;
   table.expand = expand;
-  table.widen_halves = widen_halves;
   return table;
 }();
 

@@ -7,13 +7,6 @@
 
 namespace opdock::OPDOCK_ISA {
 
-inline void widen_halves(const std::uint8_t* halves, Index count, float* output) {
-  for (Index at = 0; at < count; at += kLanes) {
-    const Bytes part = load_up_to(halves + 2 * at, 2 * (count - at));
-    store_up_to(output + at, load_halves(reinterpret_cast<const std::uint8_t*>(&part)), count - at);
-  }
-}
-
 /// One vector of channels at one position of a step, before the zero point and the scale.
 template <int Bits, bool IsBfloat>
 OPDOCK_INLINE Floats load_weights(const std::uint8_t* step, int position, Index vector) {

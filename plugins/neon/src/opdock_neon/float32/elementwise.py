@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any, Self
 
-from opdock import Node, ops
+from opdock import Context, Node, Operand, ops
+from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, UnaryOp
 from opdock_neon.generic.loops import applying
@@ -12,13 +13,20 @@ from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import at_rank
+from opdock_neon.sizes import at_rank, is_fixed
 from opdock_neon.steps import Shape, Step, image_shape, temporary
 
 _PLAIN_UNARY = {
     "Abs": UnaryOp.abs,
+    "Acos": UnaryOp.acos,
+    "Acosh": UnaryOp.acosh,
+    "Asin": UnaryOp.asin,
+    "Asinh": UnaryOp.asinh,
+    "Atan": UnaryOp.atan,
+    "Atanh": UnaryOp.atanh,
     "Ceil": UnaryOp.ceil,
     "Cos": UnaryOp.cos,
+    "Cosh": UnaryOp.cosh,
     "Erf": UnaryOp.erf,
     "Exp": UnaryOp.exp,
     "Floor": UnaryOp.floor,
@@ -28,8 +36,10 @@ _PLAIN_UNARY = {
     "Rsqrt": UnaryOp.rsqrt,
     "Sigmoid": UnaryOp.sigmoid,
     "Sin": UnaryOp.sin,
+    "Sinh": UnaryOp.sinh,
     "Softplus": UnaryOp.softplus,
     "Sqrt": UnaryOp.sqrt,
+    "Tan": UnaryOp.tan,
     "Tanh": UnaryOp.tanh,
 }
 UNARY_OPS = ("Clip", "Elu", "Gelu", "HardSwish", "LeakyRelu", "Relu", *_PLAIN_UNARY)
@@ -45,6 +55,9 @@ _BINARY = {
     "Sub": BinaryOp.subtract,
 }
 BINARY_OPS = tuple(_BINARY)
+
+_SHORTEST_SCALED_RUN = 16
+"""`Binary` joins shorter runs into long ones, which gains more than a fusion would."""
 
 
 @backend.kernel(*UNARY_OPS, dtypes=["float32"])
@@ -84,6 +97,12 @@ class Unary(NodeKernel):
 
 @backend.kernel(*_BINARY, dtypes=["float32"])
 class Binary(NodeKernel):
+    _prefers_half = False
+
+    def prepare(self, node: Node[Any], context: Context) -> None:
+        self._prefers_half = context.precision == "float16"
+        super().prepare(node, context)
+
     @property
     def takes_half(self) -> bool:
         """Squares and quotients soon leave the range of float16."""
@@ -91,14 +110,30 @@ class Binary(NodeKernel):
         is_square = self.node.op == "Mul" and a.name == b.name
         return not is_square and self.node.op not in ("Div", "SquaredDifference")
 
-    def absorb_reader(self, reader: Node[Any]) -> "GatedResidual | None":
-        (product,) = self.node.outputs
-        is_plain = self.node.attrs == ops.Mul() and product.quantization is None
-        if not is_plain or not isinstance(reader.attrs, ops.Add):
+    def absorb_reader(self, reader: Node[Any]) -> NodeKernel | None:
+        attrs, (result,) = self.node.attrs, self.node.outputs
+        if result.quantization or getattr(attrs, "activation", None) != ops.Activation():
             return None
-        for x, gate in self.node.inputs, self.node.inputs[::-1]:
-            if {term.name for term in reader.variable_inputs} == {x.name, product.name}:
-                return GatedResidual.of(reader).fused(inputs=(x, gate))
+        match reader.attrs:
+            case ops.Relu():
+                return self._clamped(0, math.inf, reader)
+            case ops.Clip(low=low, high=high):
+                return self._clamped(low, high, reader)
+            case ops.Add() if isinstance(attrs, ops.Mul):
+                return self._with_sum(reader)
+        return None
+
+    def _clamped(self, low: float, high: float, clamp: Node[Any]) -> Self:
+        attrs = replace(self.node.attrs, activation=ops.Activation(low, high))
+        return self.fused(attrs=attrs, outputs=clamp.outputs)
+
+    def _with_sum(self, add: Node[Any]) -> NodeKernel | None:
+        (term,) = (x for x in add.inputs if x.name != self.node.outputs[0].name)
+        for x, factor in self.node.inputs, self.node.inputs[::-1]:
+            if x.data is None and term.name == x.name:
+                return GatedResidual.of(add).fused(inputs=(x, factor))
+            if not self._prefers_half and _channels_and_inner(x, factor, term, add.outputs[0]):
+                return ScaleShift.of(add).fused(inputs=(x, factor, term))
         return None
 
     def steps(self) -> list[Step]:
@@ -119,6 +154,47 @@ class GatedResidual(Binary):
 
     def _function(self) -> tuple[BinaryOp, Shape, Shape, int]:
         return BinaryOp.add_product, *super()._function()[1:]
+
+
+class ScaleShift(Binary):
+    """x * scale + shift, as a normalization ends. Its node is an Add of all three."""
+
+    @property
+    def takes_half(self) -> bool:
+        return False
+
+    def steps(self) -> list[Step]:
+        (x, scale, shift), (result,) = self.node.inputs, self.node.outputs
+        sizes = _channels_and_inner(x, scale, shift, result)
+        assert sizes is not None
+        kernel = _native.scale_shift(image_shape(x.shape), *sizes, *self.node.attrs.activation)
+        return [Step(kernel, self.node.inputs, result)]
+
+
+def _channels_and_inner(x: Operand, scale: Operand, shift: Operand, y: Operand) -> Shape | None:
+    """`x` as [any, channels, inner], if the scale and the shift have one value for each channel."""
+    shape = at_rank(scale.shape, y.rank)
+    is_broadcast = same(x.shape, y.shape) and not same(shape, y.shape)
+    if not is_broadcast or not same(shape, at_rank(shift.shape, y.rank)):
+        return None
+    axes = [axis for axis, size in enumerate(shape) if not same(size, 1)]
+    first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
+    inner = math.prod(y.shape[end:])
+    run = scale.size if same(inner, 1) else inner
+    is_short = is_fixed(run) and run < _SHORTEST_SCALED_RUN
+    return (
+        (scale.size, inner) if same(shape[first:end], y.shape[first:end]) and not is_short else None
+    )
+
+
+class Threshold(NodeKernel):
+    """x where it exceeds one number, and else another. Its node's inputs are those three."""
+
+    def steps(self) -> list[Step]:
+        (x, *numbers), (result,) = self.node.inputs, self.node.outputs
+        bound, other = (number.data.item() for number in numbers)
+        kernel = _native.unary(image_shape(result.shape), UnaryOp.threshold, bound, other)
+        return [Step(kernel, (x,), result)]
 
 
 @backend.kernel("Pow", dtypes=["float32"])

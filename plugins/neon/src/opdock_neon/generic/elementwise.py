@@ -7,6 +7,7 @@ import numpy as np
 
 from opdock import Node, Operand, ops
 from opdock_neon import _native
+from opdock_neon.float32.elementwise import Threshold
 from opdock_neon.generic.loops import (
     FLOATS,
     INTEGERS,
@@ -25,7 +26,7 @@ from opdock_neon.steps import Step, temporary
 COMPARISONS = ("Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual")
 
 _WITHOUT_MICROKERNELS = (*INTEGERS, "float64")
-_LIBRARY_FUNCTIONS = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Cosh", "Sinh")
+_LIBRARY_FUNCTIONS = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan")
 
 
 def _clamping(x: Operand, bounds: tuple[float, float], result: Operand) -> list[Step]:
@@ -43,8 +44,19 @@ def _clamping(x: Operand, bounds: tuple[float, float], result: Operand) -> list[
 @backend.kernel("Maximum", "Minimum", dtypes=["bool", *_WITHOUT_MICROKERNELS])
 @backend.kernel("Abs", "Neg", "Pow", "SquaredDifference", dtypes=_WITHOUT_MICROKERNELS)
 @backend.kernel("FloorDiv", "Mod", "Sign", dtypes=NUMBERS)
-@backend.kernel(*_LIBRARY_FUNCTIONS, "Tan", dtypes=FLOATS)
+@backend.kernel("Atan2", dtypes=FLOATS)
+@backend.kernel(*_LIBRARY_FUNCTIONS, dtypes=["float64"])
 class Function(NodeKernel):
+    def absorb_reader(self, reader: Node[Any]) -> Threshold | None:
+        if self.node.op not in ("Greater", "Less") or reader.op != "Select":
+            return None
+        x, bound = self.node.inputs[:: 1 if self.node.op == "Greater" else -1]
+        _, kept, other = reader.inputs
+        are_numbers = all(one.data is not None and one.size == 1 for one in (bound, other))
+        if not are_numbers or x.type_name != "float32" or kept.name != x.name:
+            return None
+        return Threshold.of(reader).fused(inputs=(x, bound, other))
+
     def steps(self) -> list[Step]:
         inputs, (result,) = self.node.inputs, self.node.outputs
         match self.node.attrs:

@@ -16,17 +16,8 @@ from opdock_neon.steps import Array, Step, constant, image_shape
 _EVERY_BYTE = np.arange(256, dtype=np.uint8)
 
 _WITHOUT_FLOAT_KERNEL: dict[str, Callable[[Array], Array]] = {
-    "Acos": np.arccos,
-    "Acosh": np.arccosh,
-    "Asin": np.arcsin,
-    "Asinh": np.arcsinh,
-    "Atan": np.arctan,
-    "Atanh": np.arctanh,
-    "Cosh": np.cosh,
     "Quantize": np.positive,
     "Sign": np.sign,
-    "Sinh": np.sinh,
-    "Tan": np.tan,
 }
 _OPS = (*UNARY_OPS, *_WITHOUT_FLOAT_KERNEL)
 
