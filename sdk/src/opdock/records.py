@@ -1,16 +1,19 @@
-"""The standard `dataclass`, made quick to define, and a `cached_property` with no lock.
+"""The standard `dataclass`, made quick to define and to read, and a `cached_property` with no lock.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
 plain load defines over a hundred classes, and that would take a third of its time. Here the
-standard one only collects the fields, so `fields` and `replace` work as usual. `__init__` is
-compiled only if it is much used, and the other methods need no source.
+standard one only collects the fields, so `fields` and `replace` work as usual, and no method needs
+any source.
+
+Each record is given a whole new `__dict__`. The one that CPython makes on demand shares its keys
+with other instances, and an attribute then takes five times as long to read.
 """
 
 import dataclasses
 from collections.abc import Callable
 from dataclasses import MISSING, FrozenInstanceError
-from functools import partial
 from operator import attrgetter
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -33,14 +36,14 @@ else:
     def changed(record, /, **changes):
         """A quicker `replace`, for a class that keeps nothing but its fields, and checks none."""
         other = object.__new__(type(record))
-        other.__dict__.update(record.__dict__, **changes)
+        _assign(other, "__dict__", {**record.__dict__, **changes})
         return other
 
     def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):
             cls.__doc__ = cls.__doc__ or cls.__name__  # or a signature would be worked out for it
             dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
-            methods = {"__init__": _LateInit(cls), "__repr__": _show}
+            methods = {"__init__": _initializer(cls), "__repr__": _show}
             if frozen:
                 methods |= {"__setattr__": _refuse_change, "__delattr__": _refuse_change}
             if eq:
@@ -54,7 +57,7 @@ else:
 
 __all__ = ["cached_property", "changed", "dataclass"]
 
-_MOST_MADE_SLOWLY = 20
+_assign = object.__setattr__
 
 
 class _Unset:
@@ -62,53 +65,47 @@ class _Unset:
         return "<factory>"
 
 
-class _LateInit:
-    """Stands for a class's `__init__`, until enough instances are made to pay for compiling it."""
-
-    def __init__(self, owner: Any) -> None:
-        self._owner = owner
-        self._uses = 0
-
-    def __get__(self, instance: object, kind: type) -> Any:
-        self._uses += 1
-        if isinstance(instance, self._owner) and self._uses <= _MOST_MADE_SLOWLY:
-            return partial(self._fill, instance)
-        init = self._owner.__init__ = _compiled_init(self._owner)
-        return init.__get__(instance, kind)
-
-    def _fill(self, instance: Any, /, *positional: object, **named: object) -> None:
-        fields = dataclasses.fields(self._owner)
-        given = dict(zip((x.name for x in fields if not x.kw_only), positional, strict=False))
-        given |= named
-        values = {x.name: given.get(x.name, x.default) for x in fields}
-        is_complete = all(value is not MISSING for value in values.values())
-        if is_complete and len(given.keys() & values) == len(positional) + len(named):
-            vars(instance).update(values)
-            if hasattr(self._owner, "__post_init__"):
-                instance.__post_init__()
-        else:  # a default must be made, or Python must say what is wrong with the arguments
-            self._owner.__init__(instance, *positional, **named)
+_UNSET = _Unset()
 
 
-def _compiled_init(cls: Any) -> Any:
-    fields = {x.name: x for x in dataclasses.fields(cls)}
-    positional, keywords, body = ["self"], list[str](), ["__values = self.__dict__"]
-    for name, field in fields.items():
-        parameter, value = name, name
-        if field.default is not MISSING:
-            parameter = f"{name}=__fields[{name!r}].default"
-        elif field.default_factory is not MISSING:
-            parameter = f"{name}=__unset"
-            value = f"__fields[{name!r}].default_factory() if {name} is __unset else {name}"
-        (keywords if field.kw_only else positional).append(parameter)
-        body.append(f"__values[{name!r}] = {value}")
-    if hasattr(cls, "__post_init__"):
-        body.append("self.__post_init__()")
-    parameters = [*positional, "*", *keywords] if keywords else positional
-    namespace: dict[str, Any] = {"__fields": fields, "__unset": _Unset()}
-    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body)}", namespace)
-    namespace["__init__"].__qualname__ = f"{cls.__qualname__}.__init__"
-    return namespace["__init__"]
+def _initializer(cls: Any) -> FunctionType:
+    """`_pass_arguments`, with a parameter for each field."""
+    fields = dataclasses.fields(cls)
+    factories = {x.name: x.default_factory for x in fields if x.default_factory is not MISSING}
+    defaults = {x.name: x.default for x in fields if x.default is not MISSING}
+    defaults |= dict.fromkeys(factories, _UNSET)
+    is_checked = hasattr(cls, "__post_init__")
+
+    def fill(arguments: dict[str, Any]) -> None:
+        record = arguments.pop("self")
+        for name in factories:
+            if arguments[name] is _UNSET:
+                arguments[name] = factories[name]()
+        _assign(record, "__dict__", arguments)
+        if is_checked:
+            record.__post_init__()
+
+    positional = [x.name for x in fields if not x.kw_only]
+    named = [x.name for x in fields if x.kw_only]
+    code = _pass_arguments.__code__.replace(
+        co_argcount=1 + len(positional),
+        co_kwonlyargcount=len(named),
+        co_nlocals=1 + len(fields),
+        co_varnames=("self", *positional, *named),
+        co_name="__init__",
+        co_qualname=f"{cls.__qualname__}.__init__",
+    )
+    init = FunctionType(code, {"fill": fill})
+    optional = [name for name in positional if name in defaults]
+    if optional != positional[len(positional) - len(optional) :]:
+        raise TypeError(f"in {cls.__name__}, a field with no default follows one that has one")
+    init.__defaults__ = tuple([defaults[name] for name in optional])
+    init.__kwdefaults__ = {name: defaults[name] for name in named if name in defaults}
+    return init
+
+
+def _pass_arguments(self: object) -> None:
+    fill(locals().copy())  # type: ignore[name-defined]  # noqa: F821
 
 
 def _refuse_change(self: object, name: str, *value: object) -> NoReturn:
