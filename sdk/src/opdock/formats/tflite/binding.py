@@ -8,7 +8,6 @@ from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.builder import Builder
 from opdock.formats.source import Lowering
-from opdock.formats.tflite.flexbuffer import option_map
 from opdock.formats.tflite.lowering import BUILTINS, CUSTOMS
 from opdock.formats.tflite.lowering.table import Entry, options_of
 from opdock.formats.tflite.lowering.writer import TfliteWriter
@@ -63,7 +62,7 @@ class Binder:
         if lower is None:
             return None, operation
         inputs = tuple(None if at == position else x for at, x in enumerate(operation.inputs))
-        bound = self._bound(operation, subgraph, entry._replace(lower=lower))
+        bound = self._bound(operation, subgraph, replace(entry, lower=lower))
         return bound, replace(operation, inputs=inputs)
 
     def lowering(self, operation: Operation, subgraph: Subgraph) -> tuple[Lowering, Sequence[int]]:
@@ -95,6 +94,8 @@ class Binder:
     ) -> "_Bound":
         options: Any = None
         if operation.is_custom:
+            from opdock.formats.tflite.flexbuffer import option_map
+
             options = option_map(operation.custom_options)
         elif entry is not None and entry.options:
             options = options_of(operation, entry.options)

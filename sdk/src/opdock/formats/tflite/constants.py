@@ -7,11 +7,9 @@ import numpy as np
 from opdock.errors import ModelError
 from opdock.formats.edges import StringTable
 from opdock.formats.tflite.parsed import STORAGE, Blocks, Subgraph, Tensor
-from opdock.formats.tflite.sparse import densify
 from opdock.formats.tflite.strings import stored_strings
 from opdock.ir import Array, Limits, Operand
 from opdock.ops.checks import require
-from opdock.records import changed
 
 PACKED_BITS = {"INT2": 2, "INT4": 4, "UINT4": 4}
 
@@ -31,16 +29,16 @@ class ConstantReader:
 
     def operand(self, tensor: Tensor, subgraph: Subgraph) -> Operand:
         if tensor not in self._operands:
-            declared = tensor.declared()
+            quantization = None if tensor.blocks else tensor.quantization
             try:
                 data = self._values(tensor)
                 if tensor.blocks is not None:
                     data = self._dequantized(data, tensor.blocks, subgraph)
-                    declared = declared.result(dtype=np.float32)
             except ModelError as error:
                 raise ModelError(f"tensor {tensor.name!r}: {error}") from None
             data.flags.writeable = False
-            self._operands[tensor] = changed(declared, data=data)
+            constant = Operand(tensor.name, tensor.shape, data.dtype, quantization, data)
+            self._operands[tensor] = constant
         return self._operands[tensor]
 
     def _values(self, tensor: Tensor) -> Array:
@@ -52,6 +50,8 @@ class ConstantReader:
             return np.zeros(tensor.shape, tensor.dtype)
         elements = self._codes(tensor) if tensor.type == "STRING" else _elements(tensor)
         if tensor.sparsity is not None:
+            from opdock.formats.tflite.sparse import densify
+
             return densify(elements, tensor.shape, tensor.sparsity)
         size = math.prod(tensor.shape)
         require(elements.size >= size, "{} values do not fill {}", elements.size, [*tensor.shape])

@@ -7,15 +7,14 @@ faster than generated accessors, and it shows the fields that the schema does no
 """
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from opdock.errors import ModelError, located
 from opdock.ir import Array, DType
-from opdock.ops.checks import require
 
 _Item = TypeVar("_Item")
 
@@ -50,14 +49,16 @@ class Field(NamedTuple):
 class Table:
     """Its fields are attributes. An enumeration's member is a name, and a vector is an array."""
 
-    def __init__(self, kind: str, fields: Mapping[str, Any]) -> None:
-        self.__dict__ = dict(fields)
-        self.kind = kind
-        self.unknown = ""
-        """What it holds that the schema does not have, and that so cannot be heeded."""
+    kind: str
+    unknown: str
+    """What it holds that the schema does not have, and that so cannot be heeded."""
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the table has no field {name!r}")
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.__dict__ = fields
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Schema:
@@ -109,7 +110,8 @@ class Schema:
         return SCALARS.get(type_name)
 
     def defaults(self, kind: str) -> dict[str, Any]:
-        return {field.name: field.default for field in self.fields(kind)}
+        """The attributes of a table that has none of its fields."""
+        return {"kind": kind, "unknown": ""} | {x.name: x.default for x in self.fields(kind)}
 
     def _default(self, type_name: str, stated: str) -> Any:
         if type_name in self.enums:
@@ -146,13 +148,11 @@ class TableVector:
         return tuple(items)
 
 
-class _Vtable(NamedTuple):
-    """What one vtable says of its tables."""
+_Readers: TypeAlias = list[tuple[str, int, Callable[[int], Any]]]
+"""For each field that is present: its name, its offset, and what reads it from a position."""
 
-    defaults: dict[str, Any]
-    readers: list[tuple[str, int, Callable[[int], Any]]]
-    """For each field that is present: its name, its offset, and what reads it from a position."""
-    unknown: str
+_Vtable: TypeAlias = tuple[dict[str, Any], _Readers]
+"""What one vtable says of its tables: their defaults, and how to read the rest."""
 
 
 class _UnknownMemberError(Exception):
@@ -160,7 +160,9 @@ class _UnknownMemberError(Exception):
 
 
 class FlatBuffer:
-    def __init__(self, content: bytes, schema: Schema) -> None:
+    def __init__(self, content: bytes, schema: Schema, skipped: Container[str] = ()) -> None:
+        """The fields that are `skipped`, each as `Table.field`, keep their defaults."""
+        self._skipped = skipped
         self.content = content
         self.schema = schema
         self._read_budget = _READS_PER_BYTE * len(content)
@@ -179,7 +181,8 @@ class FlatBuffer:
     def spend(self, nbytes: int) -> None:
         # Offsets may all lead to one large table, and make a small file take hours to read.
         self._read_budget -= nbytes
-        require(self._read_budget >= 0, "the file's tables overlap far more than a real model's")
+        if self._read_budget < 0:
+            raise ModelError("the file's tables overlap far more than a real model's")
 
     def _vtable(self, kind: str, start: int) -> _Vtable:
         if start < 0:
@@ -188,7 +191,7 @@ class FlatBuffer:
         self.spend(size)
         offsets = struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.content, start + 4)
         unread = {slot: offset for slot, offset in enumerate(offsets) if offset}
-        readers: list[tuple[str, int, Callable[[int], Any]]] = []
+        readers: _Readers = []
         for name, type_name, slot, _ in self.schema.fields(kind):
             offset = unread.pop(slot, 0)
             if type_name in self.schema.unions:
@@ -196,10 +199,10 @@ class FlatBuffer:
                 if offset:
                     distance = member - offset if member else None
                     readers.append((name, offset, partial(self._union, type_name, distance)))
-            elif offset and name != _DEPRECATED:
+            elif offset and name != _DEPRECATED and f"{kind}.{name}" not in self._skipped:
                 readers.append((name, offset, self._reader(type_name)))
         unknown = f"field {min(unread)} of {kind} is not known" if unread else ""
-        return _Vtable(self.schema.defaults(kind), readers, unknown)
+        return self.schema.defaults(kind) | {"unknown": unknown}, readers
 
     def _reader(self, type_name: str) -> Callable[[int], Any]:
         content = self.content
@@ -223,15 +226,14 @@ class FlatBuffer:
         key = kind, start - _signed(self.content, start)[0]
         if key not in self._vtables:
             self._vtables[key] = self._vtable(*key)
-        defaults, readers, unknown = self._vtables[key]
-        table = Table(kind, defaults)
+        defaults, readers = self._vtables[key]
+        fields = defaults.copy()
         for name, offset, read in readers:
             try:
-                setattr(table, name, read(start + offset))
+                fields[name] = read(start + offset)
             except _UnknownMemberError as number:
-                unknown = f"the {name} {number} is not known"
-        table.unknown = unknown
-        return table
+                fields["unknown"] = f"the {name} {number} is not known"
+        return Table(fields)
 
     def _member(self, members: dict[int, str], scalar: struct.Struct, position: int) -> str:
         (number,) = scalar.unpack_from(self.content, position)
@@ -245,7 +247,7 @@ class FlatBuffer:
         if kind == "NONE":
             return None
         if distance is None:
-            return Table(kind, self.schema.defaults(kind))
+            return Table(self.schema.defaults(kind))
         return self._table(kind, position + distance)
 
     def _vector(self, position: int, itemsize: int) -> tuple[int, int]:

@@ -15,9 +15,12 @@ from opdock.formats.tflite.schema import CIRCLE, TFLITE
 from opdock.ir import Array, Limits
 from opdock.ops.checks import require
 
+_UNUSED_FIELDS = ("QuantizationParameters.min", "QuantizationParameters.max")
+
 
 def parse(content: bytes, limits: Limits) -> ParsedModel:
-    with closing(FlatBuffer(content, CIRCLE if content[4:7] == b"CIR" else TFLITE)) as file:
+    schema = CIRCLE if content[4:7] == b"CIR" else TFLITE
+    with closing(FlatBuffer(content, schema, _UNUSED_FIELDS)) as file:
         return _Parser(file, limits).parsed()
 
 

@@ -43,9 +43,12 @@ class TensorParser:
         shape = tuple(fully_known(tensor).shape.tolist())
         self._limits.check("rank", len(shape), "the rank")
         signature = tuple(tensor.shape_signature.tolist())
-        if len(signature) != len(shape) or min(shape, default=0) < 0:
+        if shape and min(shape) < 0:
+            signature, shape = shape, tuple(map(abs, shape))
+        elif len(signature) != len(shape):
             signature = shape
-        require(min(signature, default=0) >= -1, "{} has a negative size", list(signature))
+        if signature and min(signature) < -1:
+            raise ModelError(f"{list(signature)} has a negative size")
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
         if quantization := tensor.quantization:
@@ -56,7 +59,7 @@ class TensorParser:
         return Tensor(
             name=tensor.name,
             type=tensor.type,
-            shape=tuple(map(abs, shape)),
+            shape=shape,
             shape_signature=signature,
             has_rank=bool(shape) or tensor.has_rank,
             content=self._content(tensor),

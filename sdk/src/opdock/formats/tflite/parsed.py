@@ -1,7 +1,6 @@
 """What a file holds, as plain values whose indices have been checked."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +27,8 @@ _DTYPES = STORAGE | WIDENED
 _CODE_TYPE = np.dtype(np.int64)
 
 
-class Dimension(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dimension:
     """One level of a sparse tensor: dense, or compressed as the rows of a CSR matrix are."""
 
     dense_size: int
@@ -36,13 +36,15 @@ class Dimension(NamedTuple):
     indices: Array | None = None
 
 
-class Sparsity(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sparsity:
     traversal_order: tuple[int, ...]
     block_map: tuple[int, ...]
     dimensions: tuple[Dimension, ...]
 
 
-class Blocks(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Blocks:
     """Blockwise quantization. Scales and zero points are tensors; the latter may be -1."""
 
     scales: int
@@ -163,7 +165,8 @@ class Subgraph:
         return tuple(names[index] for index in range(len(self.tensors)))
 
 
-class SignatureDef(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SignatureDef:
     """Its indices alone are as the file has them."""
 
     subgraph: int

@@ -76,8 +76,8 @@ def _fits(ports: SignatureDef, parsed: ParsedModel) -> bool:
 
 def _signature(wiring: Wiring, ports: SignatureDef) -> Signature:
     subgraph = wiring.parsed.subgraphs[ports.subgraph]
-    inputs, outputs = list(ports.inputs.values()), list(ports.outputs.values())
-    graph = wiring.graph(ports.subgraph, ports=(inputs, outputs))
+    inputs, outputs = tuple(ports.inputs.values()), tuple(ports.outputs.values())
+    graph = wiring.outermost(ports.subgraph, inputs, outputs)
     for tensor in (subgraph.tensors[index] for index in inputs + outputs):
         # Where an operator reads it, the error that lists all such operators says more.
         if not tensor.is_supported and not wiring.binder.foreign_ops:

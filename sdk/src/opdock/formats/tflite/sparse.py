@@ -28,7 +28,7 @@ def densify(values: Array, shape: Shape, sparsity: Sparsity) -> Array:
 
 def _levels(shape: Shape, strides: list[int], sparsity: Sparsity) -> tuple[list[int], list[int]]:
     """Sizes and strides of the tensor's axes, counted in blocks, and then of a block's axes."""
-    order, block_map, levels = sparsity
+    order, block_map, levels = sparsity.traversal_order, sparsity.block_map, sparsity.dimensions
     count = len(shape) + len(block_map)
     is_order = sorted(order) == list(range(count)) and len(levels) == count
     require(is_order, f"the sparse traversal order {list(order)} does not fit {list(shape)}")

@@ -25,6 +25,7 @@ from opdock.ir import Limits, Operand, node_label
 from opdock.ops.checks import require
 
 Handles = tuple[Variable | None, ...]
+Ports = tuple[int, ...]
 
 _HANDLE = Operand("", (), np.dtype(np.int64), data=np.zeros((), np.int64))
 
@@ -47,16 +48,23 @@ class Wiring:
         self.initializers: dict[int, None] = {}
         self._hash_tables = find_hash_tables(parsed)
         self._open: list[int] = []
+        self._outermost: dict[tuple[int, Ports, Ports], SourceGraph] = {}
         self._table_operands: dict[int, Operand] = {}
         self._work = 0
 
-    def graph(
-        self, index: int, handles: Handles = (), *, ports: tuple[Sequence[int], ...] = ()
-    ) -> SourceGraph:
-        """The subgraph on its own. `ports` are inputs and outputs to use in place of its own."""
+    def outermost(self, index: int, inputs: Ports, outputs: Ports) -> SourceGraph:
+        """The subgraph between these tensors. Most signatures have the main graph's own."""
+        if (key := (index, inputs, outputs)) not in self._outermost:
+            with self.entering(index) as subgraph:
+                graph = _Graph(self).whole(subgraph, inputs, outputs, (), is_outermost=True)
+            self._outermost[key] = graph
+        return self._outermost[key]
+
+    def nested(self, index: int, handles: Handles) -> SourceGraph:
+        """The subgraph of a branch or a loop."""
         with self.entering(index) as subgraph:
-            inputs, outputs = ports or (subgraph.inputs, subgraph.outputs)
-            return _Graph(self).whole(subgraph, inputs, outputs, handles, len(self._open) == 1)
+            inputs, outputs = subgraph.inputs, subgraph.outputs
+            return _Graph(self).whole(subgraph, inputs, outputs, handles, is_outermost=False)
 
     def initial_state(self) -> SourceGraph:
         """Zeros, and then what CALL_ONCE assigns. It is known once the other graphs are wired."""
@@ -187,7 +195,7 @@ class _Graph:
         return Loop(test, body)
 
     def _nested(self, index: int, handles: Handles, inputs: int, outputs: int) -> SourceGraph:
-        graph = self._wiring.graph(index, handles)
+        graph = self._wiring.nested(index, handles)
         _check_ports(self._wiring.parsed.subgraphs[index], index, inputs, outputs)
         return graph
 

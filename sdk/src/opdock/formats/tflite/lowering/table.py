@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from opdock.formats.families import FamilyTable
 from opdock.formats.tflite.flatbuffer import Table
@@ -10,6 +10,7 @@ from opdock.formats.tflite.parsed import Operation
 from opdock.formats.tflite.schema import CIRCLE
 from opdock.ir import Operand
 from opdock.ops.checks import require
+from opdock.records import dataclass
 
 Lower: TypeAlias = Callable[..., Operand | Sequence[Operand]]
 """Takes the writer and the operator's inputs. One that may be `None` is optional."""
@@ -17,7 +18,8 @@ Lower: TypeAlias = Callable[..., Operand | Sequence[Operand]]
 _Lower = TypeVar("_Lower", bound=Lower)
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Entry:
     lower: Lower
     least: int
     most: int | None
@@ -90,7 +92,7 @@ def options_of(operation: Operation, kind: str) -> Table:
     """The operator's options. Converters leave out a table that would hold only defaults."""
     if operation.options is not None and operation.options.kind == kind:
         return operation.options
-    return Table(kind, CIRCLE.defaults(kind))  # Circle has all of TFLite's options
+    return Table(CIRCLE.defaults(kind))  # Circle has all of TFLite's options
 
 
 def _registering(
