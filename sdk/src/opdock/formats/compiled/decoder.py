@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from types import NoneType, UnionType
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from opdock.formats.compiled.container import TYPES
-from opdock.formats.compiled.kinds import fields_of, taken_apart
 from opdock.ir import Array, Quantization
 from opdock.ir.sizes import span
 
@@ -54,10 +53,10 @@ _Read: TypeAlias = Callable[[Decoder, Any], Any]
 
 @cache
 def _reader(kind: Any) -> _Read:
-    origin, arguments = taken_apart(kind)
+    origin, arguments = get_origin(kind) or kind, get_args(kind)
     if origin in _READERS:
         return _READERS[origin]
-    if origin is UnionType:
+    if origin in (Union, UnionType):
         # A value that has one of the kinds already is taken as it is, and needs no reader.
         others = [one for one in arguments if one not in (NoneType, bool, str)]
         return partial(_any_of, arguments, [*map(_reader, others or arguments[:1])])
@@ -141,14 +140,16 @@ def _mapping(read_key: _Read, read: _Read, decoder: Decoder, value: Any) -> dict
 def _record(record: type, decoder: Decoder, value: Any) -> Any:
     if type(value) is not dict:
         _refuse(value, record)
-    readers = _field_readers(record)
-    return record(**{name: readers[name](decoder, item) for name, item in value.items()})
+    return record(**{name: _field(record, name)(decoder, item) for name, item in value.items()})
 
 
 @cache
-def _field_readers(record: type) -> dict[str, _Read]:
-    """Made when the first such record is met, since a graph's nodes have graphs."""
-    return {name: _reader(kind) for name, kind in fields_of(record).items()}
+def _field(record: Any, name: str) -> _Read:
+    """Made when the field is first met, since a graph's nodes have graphs."""
+    field = getattr(record, "__dataclass_fields__", {}).get(name)
+    if field is None or isinstance(field.type, str):
+        return _reader(get_type_hints(record)[name])
+    return _reader(field.type)
 
 
 _READERS: Mapping[Any, _Read] = {

@@ -25,7 +25,8 @@ def read_compiled(content: bytes, limits: Limits) -> SourceModel:
         decoder = Decoder(arrays)
         model: schema.Model = decoder(schema.Model, index)
         signatures = [_signature(stored, model, decoder, limits) for stored in model.signatures]
-        initial = model.initial_state and _signature(model.initial_state, model, decoder, limits)
+        first_values, package = model.initial_state, model.package
+        initial = _signature(first_values, model, decoder, limits) if first_values else None
         variables = tuple(spec.name for spec in initial.outputs) if initial else ()
         require(not (initial and (initial.inputs or initial.state)), "the first state has inputs")
         is_known = all(signature.state == variables for signature in signatures)
@@ -38,7 +39,7 @@ def read_compiled(content: bytes, limits: Limits) -> SourceModel:
             initial,
             model.foreign_ops,
             keeps_nodes=True,
-            package_settings=model.package and partial(_package_settings, model.package),
+            package_settings=partial(_package_settings, package) if package else None,
             known_fingerprint=model.fingerprint,
             blobs={key: blob.data for key, blob in model.blobs.items()},
         )

@@ -22,6 +22,7 @@ from opdock.ir.sizes import current_recording, recording, unrecorded
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import require
 from opdock.ops.sizes import Expect
+from opdock.records import changed
 
 
 def replay_first_fitting(
@@ -84,7 +85,7 @@ class Replay:
         trial = Subgraph(self.builder, has_example=True)
         with recording(current_recording().examples):
             own = [trial.captured(position, x) for position, x in enumerate(inputs)]
-            start = graph._replace(nodes=graph.nodes[: late[-1] + 1], outputs=())
+            start = changed(graph, nodes=graph.nodes[: late[-1] + 1], outputs=())
             Replay(self.decode, self.scope, trial.builder).graph(start, own)
         return None
 
@@ -139,12 +140,12 @@ class Replay:
                 Operand("", tuple(map(self.scope.size, y.shape)), y.dtype) for y in node.results
             ]
 
-        name, options, raw_options, refusal = self.decode(schema.CustomAttrs, node.attrs)
-        options = self.decode.untyped(options)
+        stored = self.decode(schema.CustomAttrs, node.attrs)
+        name, options, refusal = stored.name, self.decode.untyped(stored.options), stored.refusal
         require(isinstance(options, dict), "its options are not a map")
         require(name not in OPERATORS, "a custom operator cannot be called {}", name)
         rule = as_stored if refusal else self.builder.setup.custom_ops.get(name, as_stored)
-        attrs = ops.Custom(name, options, raw_options, rule, refusal)
+        attrs = ops.Custom(name, options, stored.raw_options, rule, refusal)
         quantizations = [y.quantization for y in node.results]
         return self.builder.add_multiple(attrs, *inputs, quantizations=quantizations)
 

@@ -5,15 +5,18 @@ field that has one. Any other change needs a new version, and a reader for the o
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias
+from dataclasses import field
+from typing import Any, Literal, TypeAlias
 
 from opdock.ir import Array, DType, Quantization, TensorSpec
+from opdock.records import dataclass
 
 Entry: TypeAlias = int
 """A size, fixed or open, by its place among the file's `formulas`."""
 
 
-class Constant(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Constant:
     name: str
     data: Array
     quantization: Quantization | None = None
@@ -23,7 +26,8 @@ Reference: TypeAlias = int | Constant
 """A number counts a graph's inputs, and then the outputs of its nodes."""
 
 
-class Port(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Port:
     """A tensor's type. A symbol that has no value yet gets it from the tensor."""
 
     shape: tuple[Entry, ...]
@@ -31,13 +35,15 @@ class Port(NamedTuple):
     quantization: Quantization | None = None
 
 
-class Guard(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Guard:
     size: Entry
     relation: Literal[">=", "==", "!="]
     number: int
 
 
-class Node(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Node:
     op: str
     name: str
     origin: str | None = None
@@ -54,14 +60,16 @@ class Node(NamedTuple):
     """Those on the symbols that this node defines."""
 
 
-class Graph(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Graph:
     inputs: tuple[Port, ...]
     guards: tuple[Guard, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[Reference, ...]
 
 
-class WhileAttrs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class WhileAttrs:
     carried: int
     turn: Entry
     most_turns: Entry | None
@@ -69,18 +77,21 @@ class WhileAttrs(NamedTuple):
     """If not, the loop also ends when its first carried value is false."""
 
 
-class ReadSizesAttrs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ReadSizesAttrs:
     defines: tuple[Entry, ...]
 
 
-class CustomAttrs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class CustomAttrs:
     name: str
     options: Any
     raw_options: bytes
     refusal: str = ""
 
 
-class FileOperator(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class FileOperator:
     """An operator of the model's own file, which placement rules may name."""
 
     op: str
@@ -88,7 +99,8 @@ class FileOperator(NamedTuple):
     position: int | None = None
 
 
-class Signature(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Signature:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     variants: tuple[Graph, ...]
@@ -96,12 +108,13 @@ class Signature(NamedTuple):
     operators: tuple[FileOperator, ...]
     state: tuple[str, ...] = ()
     example_shapes: tuple[tuple[int, ...], ...] | None = None
-    size_names: Mapping[tuple[int, int], str] = {}
+    size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
     metadata: Any = None
     edges: Any = None
 
 
-class Package(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Package:
     """An nnpackage's own settings. Each list of backends is in order of preference."""
 
     backends: tuple[str, ...]
@@ -110,7 +123,8 @@ class Package(NamedTuple):
     node_rules: Mapping[str, tuple[str, ...]]
 
 
-class Model(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Model:
     format: str
     fingerprint: str
     """These two are those of the model's own file."""
@@ -119,8 +133,8 @@ class Model(NamedTuple):
     formulas: tuple[tuple[str, int, int], ...]
     signatures: tuple[Signature, ...]
     """The first is the main one."""
-    signature_names: Mapping[str, int] = {}
+    signature_names: Mapping[str, int] = field(default_factory=dict)
     initial_state: Signature | None = None
-    foreign_ops: Mapping[str, str] = {}
+    foreign_ops: Mapping[str, str] = field(default_factory=dict)
     package: Package | None = None
-    blobs: Mapping[str, Array] = {}
+    blobs: Mapping[str, Array] = field(default_factory=dict)

@@ -70,7 +70,8 @@ class Scope:
                 self._sizes.setdefault(entry, size)
 
     def check(self, guards: Iterable[schema.Guard]) -> None:
-        for size, relation, number in guards:
+        for guard in guards:
+            size, relation, number = guard.size, guard.relation, guard.number
             if not _RELATIONS[relation](self.size(size), number):
                 condition = self.shown(size)
                 if condition.startswith("-") and relation == ">=":

@@ -15,6 +15,7 @@ from opdock.ir import Graph, Layout, Node, Operand, Shape
 from opdock.ir.sizes import Symbol, Turn, from_expression, same, size_of
 from opdock.ops.control import Control
 from opdock.ops.sizes import ReadSizes
+from opdock.records import changed
 
 
 class Variants(NamedTuple):
@@ -97,8 +98,10 @@ class _Writer:
 
         guards = self._guards_by_node(graph)
         nodes = tuple(
-            self._node(node)._replace(
-                inputs=tuple(x and reference(x) for x in node.inputs), guards=tuple(guards[at])
+            changed(
+                self._node(node),
+                inputs=tuple(x and reference(x) for x in node.inputs),
+                guards=tuple(guards[at]),
             )
             for at, node in enumerate(graph.nodes)
         )
