@@ -73,12 +73,8 @@ class NodeKernel(opdock.Kernel):
 
     @classmethod
     def validate(cls, node: Node[Any]) -> str | None:
-        # A step whose output turns out to be empty is left out, so that takes no guard.
-        has_result = greatest(*(is_positive(y.size) for y in node.outputs))
         inputs: list[Operand] = [] if cls.takes_empty_inputs else [*filter(None, node.inputs)]
-        if same(has_result, 0) or any(is_positive(x.size) < has_result for x in inputs):
-            return "a tensor is empty"
-        return cls.refusal(node)
+        return "a tensor is empty" if _lacks_elements(inputs, node.outputs) else cls.refusal(node)
 
     def prepare(self, node: Node[Any], context: opdock.Context) -> None:
         self.threads = context.settings.threads
@@ -101,3 +97,16 @@ class NodeKernel(opdock.Kernel):
 
     def bind(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> opdock.IFunction:
         return self._program.bind(inputs, outputs)
+
+
+def _lacks_elements(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> bool:
+    """Whether the outputs are always empty, or an input is empty while they are not.
+
+    A step whose output turns out to be empty is left out, so that takes no guard.
+    """
+    sizes = [size for x in (*inputs, *outputs) for size in x.shape]
+    doubtful = [size for size in sizes if type(size) is not int or not size]
+    if len(outputs) == 1 and set(map(id, doubtful)) <= set(map(id, outputs[0].shape)):
+        return any(same(size, 0) for size in doubtful)  # the output has each open size too
+    has_result = greatest(*(is_positive(y.size) for y in outputs))
+    return same(has_result, 0) or any(is_positive(x.size) < has_result for x in inputs)

@@ -6,25 +6,25 @@ opdock's own groups are parsed, and a folder is read again only when it has chan
 """
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from importlib import import_module
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from opdock.mapped import read_content
+from opdock.records import dataclass
 
 if TYPE_CHECKING:
     from importlib.metadata import Distribution
 
 _GROUP_PREFIX = "opdock."
-_ENTRY = re.compile(r"(.+?)\s*=\s*([\w.]+)\s*(?::\s*([\w.]+))?\s*(?:\[.*\])?")
 
 
-class EntryPoint(NamedTuple):
+@dataclass(frozen=True)
+class EntryPoint:
     group: str
     name: str
     module: str
@@ -116,8 +116,10 @@ def _declared(place: str, metadata: str, content: bytes) -> Iterator[EntryPoint]
         if line.startswith("["):
             group = line.strip("[]")
         elif group.startswith(_GROUP_PREFIX) and line and not line.startswith(("#", ";")):
-            if entry := _ENTRY.fullmatch(line):
-                yield EntryPoint(group, entry[1], entry[2], entry[3], place, metadata)
+            name, _, target = map(str.strip, line.partition("="))
+            module, _, attribute = map(str.strip, target.partition("[")[0].partition(":"))
+            if name and module:
+                yield EntryPoint(group, name, module, attribute or None, place, metadata)
             else:
                 path = os.path.join(place, metadata, "entry_points.txt")
                 warnings.warn(f"ignored the malformed line {line!r} of {path}", stacklevel=1)

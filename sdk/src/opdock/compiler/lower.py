@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,8 @@ from opdock.ir.sizes import Recording, Values, recording, resuming
 from opdock.records import dataclass
 
 
-class Example(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Example:
     """Values for the inputs, by which lowering decides what depends on values."""
 
     arrays: Sequence[Array]

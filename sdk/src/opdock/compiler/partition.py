@@ -6,7 +6,6 @@ what the host must do for the devices, then the devices' work, then the rest of 
 runs while they are busy. With no such backend, there is one round and the file's order is kept.
 """
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -76,6 +75,8 @@ def _stretches(steps: Sequence[Step], groups: Mapping[Step, Hashable]) -> list[l
     backends = {step.backend for step in steps}
     if len(backends) == 1 and not groups and not steps[0].backend.is_apart:
         return [list(steps)]
+    import heapq  # most models have one backend
+
     waiting_for = sources_of(steps)
     times = _times(steps, waiting_for)
     owners = [

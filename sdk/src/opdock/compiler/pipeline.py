@@ -9,15 +9,12 @@ import numpy as np
 
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import ActiveBackend, Backends
-from opdock.compiler.compose import compose_moves
 from opdock.compiler.fold import fold
 from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.lower import Example, Lowered, lower
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.place import History, Placer
-from opdock.compiler.rewrites.reshapes import merge_reshapes
-from opdock.compiler.rewrites.sweep import sweep
 from opdock.compiler.rules import Rules
 from opdock.compiler.schedule import Outline, Schedule
 from opdock.compiler.select import Selection
@@ -87,7 +84,7 @@ class Compiler:
 
     def _rewritten(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:
-            return sweep(graph, builder, (merge_reshapes,))
+            return graph
         # A compiled file starts sooner without these.
         from opdock.compiler.rewrites.order import rewrite
         from opdock.compiler.rewrites.placement import PlacementVeto
@@ -182,5 +179,9 @@ class Compiler:
             from opdock.compiler.expand import expand  # most models have nothing to expand
 
             graph, histories = expand(graph, placer, self._setup)
-        placed = placer.place(graph, histories)
-        return compose_moves(insert_permutes(placed, placer.backends, placer.declined))
+        placed = insert_permutes(placer.place(graph, histories), placer.backends, placer.declined)
+        if sum(step.node.op in ("Transpose", "Permute") for step in placed.steps) < 2:
+            return placed.rebuilt(placed.steps, placed.outputs)
+        from opdock.compiler.compose import compose_moves
+
+        return compose_moves(placed)

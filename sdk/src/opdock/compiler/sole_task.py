@@ -7,13 +7,14 @@ such plan: it reads the caller's arrays and writes new ones, and only its scratc
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 from opdock.backend.kernel import Kernel
 from opdock.compiler.step import PlacedGraph
 from opdock.compiler.tasks import Task
 from opdock.ir import HOST, Array, DType, Operand, Shape
 from opdock.ir.sizes import Evaluation, structure
+from opdock.records import dataclass
 
 
 class SoleTask:
@@ -52,7 +53,8 @@ class SoleTask:
         )
 
 
-class SoleCall(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SoleCall:
     """A sole task at one shape."""
 
     sole: SoleTask

@@ -52,12 +52,11 @@ from opdock.ir.sizes import (
     greatest,
     same,
     size_of,
-    structure,
     symbols_in,
     unrecorded,
 )
 from opdock.ir.sizes.size import product
-from opdock.ops.checks import none_negative
+from opdock.ops.checks import none_negative, require
 from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
 from opdock.ops.sizes import Expect, Reading, ReadSizes
@@ -94,7 +93,8 @@ class Builder:
         self._node_names = UniqueNames()
         self._node_count = itertools.count(1)
         self._folded_bytes = 0
-        self._checked: set[Hashable] = set()
+        self._most_bytes: dict[Hashable, int] = {}
+        """For some open sizes, the most that they have been multiplied by in a tensor's bytes."""
         self._writers: dict[str, Node[Any]] = {}
         self._sizes: dict[str, Array] = {}
         self.begin("node")
@@ -183,17 +183,24 @@ class Builder:
             raise UnsupportedError(f"tensors of type {name} are not supported")
         if operand.quantization is not None:
             operand.quantization.check(operand.shape, operand.dtype)
-        kind = structure(operand.shape), operand.dtype
-        if kind not in self._checked:
-            self._check_size(operand)
-            self._checked.add(kind)
-
-    def _check_size(self, operand: Operand) -> None:
-        if not none_negative(operand.shape):
-            raise ModelError(f"{operand} has a negative size")
-        self.setup.limits.check("rank", operand.rank, "a tensor's rank")
+        self.setup.limits.check("rank", len(operand.shape), "a tensor's rank")
         # Without its empty axes, since kernels multiply the others together all the same.
-        nbytes = product([*[greatest(size, 1) for size in operand.shape], operand.dtype.itemsize])
+        nbytes, open_sizes = operand.dtype.itemsize, []
+        for size in operand.shape:
+            if type(size) is Size:
+                open_sizes.append(size.expression)
+            elif size < 0:
+                raise ModelError(f"{operand} has a negative size")
+            else:
+                nbytes *= size or 1
+        if nbytes > self._most_bytes.get(key := tuple(open_sizes), 0):
+            self._check_bytes(operand, nbytes)
+            self._most_bytes[key] = nbytes
+
+    def _check_bytes(self, operand: Operand, fixed_bytes: int) -> None:
+        open_sizes = [size for size in operand.shape if type(size) is Size]
+        require(none_negative(open_sizes), "{} has a negative size", operand)
+        nbytes = product([*[greatest(size, 1) for size in open_sizes], fixed_bytes])
         # A loop checks in each turn what its turns change. A guard would keep it from backends.
         with unrecorded() if self.changes_by_turn(nbytes) else nullcontext():
             self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")

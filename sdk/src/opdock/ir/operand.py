@@ -11,7 +11,7 @@ from opdock.ir.layout import Axes, permuted
 from opdock.ir.quantization import Quantization
 from opdock.ir.sizes import Evaluation, Size
 from opdock.ir.sizes.size import product
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 _Result = TypeVar("_Result", bound="Operand | None")
 
@@ -60,7 +60,7 @@ class Operand:
         return made
 
     def renamed(self, name: str) -> "Operand":
-        return Operand(name, self.shape, self.dtype, self.quantization, self.data)
+        return self if name == self.name else changed(self, name=name)
 
     def result(self, shape: Shape | None = None, dtype: object = None) -> "Operand":
         """An unnamed result like this operand. Another `dtype` drops the quantization."""

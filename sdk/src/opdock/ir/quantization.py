@@ -100,4 +100,6 @@ class Quantization:
 
 def _extremes(values: Array) -> tuple[float, float]:
     """A NaN counts as both. On a few values, `argmin` is several times faster than `min`."""
+    if values.size == 1:
+        return (values.item(),) * 2
     return values.item(values.argmin()), values.item(values.argmax())

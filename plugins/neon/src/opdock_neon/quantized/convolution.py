@@ -127,8 +127,8 @@ class Convolution(IntegerProduct):
                 kernel = _native.paired_conv(self.weights, self.paired_weights, *arguments)
             return [Step(kernel, (x,), result)]
         steps = [_repeating_channels(x, result)] if result.shape[3] > x.shape[3] else []
-        x = steps[0].output if steps else x
-        shapes = geometry(replace(self.node, inputs=(x, *constants)), window)
+        node = replace(self.node, inputs=(steps[0].output, *constants)) if steps else self.node
+        x, shapes = node.inputs[0], geometry(node, window)
         if isinstance(self.weights, _native.SlidingWeights):
             kernel = _native.sliding_depthwise(self.weights, shapes, self.requantization())
         else:

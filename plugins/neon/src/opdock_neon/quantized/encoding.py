@@ -1,7 +1,7 @@
 """Quantized operands as the native kernels see them, and the way through float32 for the rest."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +18,16 @@ _UNBOUNDED = ops.Activation()
 
 def parameters(operand: Operand) -> Quantization:
     """The quantization of an operand whose type says that it has one."""
-    return cast(Quantization, operand.quantization)
+    assert operand.quantization is not None
+    return operand.quantization
 
 
 def encoding(operand: Operand, activation: ops.Activation = _UNBOUNDED) -> _native.Encoding:
-    scale, zero_point = parameters(operand).scale, parameters(operand).zero_point
-    is_signed = operand.dtype.kind == "i"
+    steps, is_signed = parameters(operand), operand.dtype.kind == "i"
     low, high = (-128, 127) if is_signed else (0, 255)
     if activation != _UNBOUNDED:
         low, high = map(int, activation.stored_bounds(operand))
-    return _native.Encoding(scale, zero_point, is_signed, low, high)
+    return _native.Encoding(steps.scale, steps.zero_point, is_signed, low, high)
 
 
 def output_encoding(node: Node[Any]) -> _native.Encoding:

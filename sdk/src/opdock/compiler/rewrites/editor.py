@@ -1,12 +1,12 @@
 """What a rewrite is, and what it is given to look at a graph and to write new nodes."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from opdock.formats.builder import Builder
 from opdock.ir import Array, Node, Operand, Operator, Uses
 from opdock.ops.activation import NO_ACTIVATION
-from opdock.records import changed
+from opdock.records import changed, dataclass
 
 Replacement: TypeAlias = Operand | Sequence[Operand] | None
 """What takes the place of a node's outputs, or `None` to leave the node as it is."""
@@ -69,7 +69,8 @@ class Editor:
         return self._builder.operand(changed(constant, **fields))
 
 
-class Rewrite(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rewrite:
     kinds: tuple[type[Operator], ...]
     """The operators whose nodes it is shown."""
     apply: Callable[[Editor, Node[Any]], Replacement]
