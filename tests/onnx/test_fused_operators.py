@@ -32,6 +32,7 @@ def one_node(call, outputs="y"):
         "QuickGelu<alpha = 1.5>(x)",
         "FusedMatMul<alpha = 0.5, transB = 1>(x, z)",
         "FusedMatMul<transA = 1, transBatchA = 1, transBatchB = 1>(x, z)",
+        "TransposeMatMul<transA = 1>(x, z)",
         "SkipLayerNormalization<epsilon = 0.01>(x, z, row, row, row)",
         "SkipSimplifiedLayerNormalization<epsilon = 0.01>(x, z, row)",
         *(f"Attention<num_heads = 2>(x, w, b, {mask})" for mask in MASKS),
@@ -52,6 +53,14 @@ def test_a_normalization_in_an_opset_that_lacks_it(op):
 def test_the_sum_before_a_normalization_is_an_output():
     call = "com.microsoft.SkipLayerNormalization(x, z, row, row, row)"
     assert_agrees(one_node(call, 'y, "", "", total'))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_distances(metric):
+    text = f"""(float[5,24] x) => (float[] y) {{
+        y = com.microsoft.CDist<metric = "{metric}">(x, w)
+    }}"""
+    assert_agrees(model(text, **CONSTANTS))
 
 
 def test_embeddings():

@@ -1,7 +1,7 @@
 """Attention, in ONNX's own domain and in com.microsoft. A cache grows by a `Concat`."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Required, TypedDict, Unpack
 
 import numpy as np
 
@@ -82,6 +82,13 @@ def standard_attention(
     return [merge_heads(g, y) if query.rank == 3 else y, k, v]
 
 
+class SelfAttentionOptions(TypedDict, total=False):
+    num_heads: Required[int]
+    unidirectional: int
+    scale: float
+    mask_filter_value: float
+
+
 @lowers("com.microsoft.Attention")
 def attention(
     g: OnnxWriter,
@@ -93,33 +100,33 @@ def attention(
     attention_bias: Operand | None = None,
     past_length: Operand | None = None,
     *,
-    num_heads: int,
     qkv_hidden_sizes: Ints = (),
-    unidirectional: int = 0,
-    scale: float = 0.0,
-    mask_filter_value: float = -10000.0,
     do_rotary: Literal[0] = 0,
     past_present_share_buffer: Literal[0] = 0,
+    **options: Unpack[SelfAttentionOptions],
+) -> list[Operand]:
+    require_rank(weights, 2, "weights")
+    sizes = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
+    projections = [matmul(g, x, part) for part in parts_of(g, weights, 1, sizes)]
+    return self_attention(g, projections, bias, mask, attention_bias, past, options)
+
+
+def self_attention(
+    g: OnnxWriter,
+    projections: Sequence[Operand],
+    bias: Operand | None,
+    mask: Operand | None,
+    attention_bias: Operand | None,
+    past: Operand | None,
+    options: SelfAttentionOptions,
 ) -> list[Operand]:
     """The past and the present have the keys and the values stacked."""
-    require_rank(weights, 2, "weights")
-    if mask is not None and mask.shape != x.shape[:2] and mask.shape[1:] == (1,):
+    query, key, value = projections
+    if mask is not None and mask.shape != query.shape[:2] and mask.shape[1:] == (1,):
         mask = None  # exporters' way to give none
-    sizes = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
-    query, key, value = (matmul(g, x, part) for part in parts_of(g, weights, 1, sizes))
     past_key, past_value = (past and g.pick(past, 0, index) for index in range(2))
     others = (bias, mask, attention_bias, past_key, past_value)
-    y, *present = multi_head_attention(
-        g,
-        query,
-        key,
-        value,
-        *others,
-        num_heads=num_heads,
-        unidirectional=unidirectional,
-        scale=scale,
-        mask_filter_value=mask_filter_value,
-    )
+    y, *present = multi_head_attention(g, query, key, value, *others, **options)
     return [y, g.stack(present, 0)] if any(g.wanted[1:]) else [y]
 
 

@@ -1,7 +1,8 @@
 """The operators that ONNX Runtime's optimizer fuses others into."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -127,7 +128,7 @@ def fused_gemm(
     return activate(g, y, **{name: given[name] for name in names if name in given})
 
 
-@lowers("com.microsoft.FusedMatMul")
+@lowers("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul")
 def fused_matmul(
     g: OnnxWriter,
     a: Operand,
@@ -214,10 +215,37 @@ def embed_layer_norm(
 ) -> list[Operand]:
     require_rank(tokens, 2, "input_ids")
     positions = positions or g.positions(tokens.shape[1], 1, 2)
-    total = g.op(ops.Gather(), token_table, tokens)
-    total = g.add(total, g.op(ops.Gather(), position_table, positions))
-    if segments and segment_table:
-        total = g.add(total, g.op(ops.Gather(), segment_table, segments))
-    mask = mask or g.full(tokens.shape, 0, np.int32)
+    lookups = [(token_table, tokens), (position_table, positions), (segment_table, segments)]
+    rows = (g.op(ops.Gather(), table, indices) for table, indices in lookups if table and indices)
+    return embeddings_normalized(g, rows, gamma, beta, mask, epsilon)
+
+
+def embeddings_normalized(
+    g: OnnxWriter,
+    rows: Iterable[Operand],
+    gamma: Operand,
+    beta: Operand,
+    mask: Operand | None,
+    epsilon: float,
+) -> list[Operand]:
+    """The normalized sum of the rows, the length of each sequence, and the sum itself."""
+    total = reduce(g.add, rows)
+    mask = mask or g.full(total.shape[:2], 0, np.int32)
     lengths = g.squeeze(g.op(ops.Sum((1,)), g.cast(g.equal(mask, 1), np.int32)), 1)
     return [g.op(ops.LayerNorm(epsilon), total, gamma, beta), lengths, total]
+
+
+@lowers("com.microsoft.CDist")
+def distances(
+    g: OnnxWriter,
+    a: Operand,
+    b: Operand,
+    *,
+    metric: Literal["euclidean", "sqeuclidean"] = "sqeuclidean",
+) -> Operand:
+    """Between the rows of two matrices, as skl2onnx writes nearest neighbours."""
+    require(a.rank == b.rank == 2, f"{a} and {b} must be matrices")
+    own, others = (g.op(ops.Sum((1,)), g.mul(x, x)) for x in (a, b))
+    products = g.mul(matmul(g, a, g.transpose(b, (1, 0))), -2)
+    squares = g.add(g.add(products, own), g.transpose(others, (1, 0)))
+    return squares if metric == "sqeuclidean" else g.op(ops.Sqrt(), g.op(ops.Relu(), squares))

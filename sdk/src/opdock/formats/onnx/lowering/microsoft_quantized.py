@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any, Unpack
 
 from opdock.formats.onnx.lowering.matrix import gemm
-from opdock.formats.onnx.lowering.pooling import average_pool, global_average_pool
-from opdock.formats.onnx.lowering.qoperators import qlinear, scaled, scaled_bias
+from opdock.formats.onnx.lowering.pooling import average_pool, global_average_pool, max_pool
+from opdock.formats.onnx.lowering.qoperators import qlinear, qlinear_conv, scaled, scaled_bias
 from opdock.formats.onnx.lowering.table import LOWERINGS, Lower, lowers
 from opdock.formats.onnx.lowering.window import Geometry
 from opdock.formats.onnx.lowering.writer import OnnxWriter
-from opdock.ir import Operand
+from opdock.ir import Operand, as_list
 
 
 def _unary(g: OnnxWriter, lower: Lower, inputs: tuple[Any, ...]) -> Operand:
@@ -43,15 +43,42 @@ def softmax(g: OnnxWriter, *inputs: Any, axis: int = -1, opset: int) -> Operand:
     return _unary(OnnxWriter(g.builder, opset), partial(LOWERINGS["Softmax"], axis=axis), inputs)
 
 
-def _pooling(pool: Callable[[OnnxWriter, Operand], Operand], channels_last: int) -> Lower:
+@lowers("com.microsoft.QLinearWhere")
+def where(g: OnnxWriter, condition: Operand, *inputs: Any) -> Operand:
+    a, b = (
+        qlinear(g, lambda g, x: x, [scaled(*inputs[at : at + 3])], *inputs[6:]) for at in (0, 3)
+    )
+    return g.where(condition, a, b)
+
+
+def _on_images(lower: Callable[..., Operand], channels_last: int) -> Callable[..., Operand]:
     if not channels_last:
-        return pool
-    return lambda g, x: g.move_axis(pool(g, g.move_axis(x, -1, 1)), 1, -1)
+        return lower
+    return lambda g, x, *others: g.move_axis(lower(g, g.move_axis(x, -1, 1), *others), 1, -1)
+
+
+@lowers("com.microsoft.QLinearConv")
+def convolution(
+    g: OnnxWriter,
+    *inputs: Any,
+    channels_last: int = 0,
+    group: int = 1,
+    **geometry: Unpack[Geometry],
+) -> Operand:
+    return _on_images(partial(qlinear_conv, group=group, **geometry), channels_last)(g, *inputs)
+
+
+@lowers("com.microsoft.NhwcMaxPool")
+def maximum(
+    g: OnnxWriter, x: Operand, *, ceil_mode: int = 0, **geometry: Unpack[Geometry]
+) -> Operand:
+    y, *_ = as_list(max_pool(g, g.move_axis(x, -1, 1), ceil_mode=ceil_mode, **geometry))
+    return g.move_axis(y, 1, -1)
 
 
 @lowers("com.microsoft.QLinearGlobalAveragePool")
 def global_average(g: OnnxWriter, *inputs: Any, channels_last: int = 0) -> Operand:
-    return _unary(g, _pooling(global_average_pool, channels_last), inputs)
+    return _unary(g, _on_images(global_average_pool, channels_last), inputs)
 
 
 @lowers("com.microsoft.QLinearAveragePool")
@@ -64,7 +91,9 @@ def average(
     **geometry: Unpack[Geometry],
 ) -> Operand:
     options: dict[str, Any] = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
-    return _unary(g, _pooling(partial(average_pool, **options, **geometry), channels_last), inputs)
+    return _unary(
+        g, _on_images(partial(average_pool, **options, **geometry), channels_last), inputs
+    )
 
 
 @lowers("com.microsoft.QLinearConcat")

@@ -40,7 +40,11 @@ def open_resize(
     is_plain = not isinstance(how, Filter) or not how.antialias
     if not (is_usual and is_plain and x.rank in (3, 4) and target.shape == (len(axes),)):
         return None
-    if isinstance(how, Filter) and x.dtype.kind != "f":
+    if (
+        isinstance(how, Filter)
+        and x.dtype.kind != "f"
+        and (how.a is not None or not x.quantization)
+    ):
         return None
     shape, scales = list(x.shape), dict.fromkeys(range(x.rank), Fraction(1))
     if target.dtype.kind == "f":

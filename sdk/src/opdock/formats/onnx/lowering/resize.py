@@ -13,8 +13,10 @@ from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
-from opdock.ir import Operand
+from opdock.ir import DType, Operand, Quantization
 from opdock.ops.checks import checked_axis, require
+
+_WHOLE_NUMBERS = Quantization(1.0, 0)
 
 
 @lowers("Resize")
@@ -43,10 +45,11 @@ def resize(
     how = (
         nearest_mode if mode == "nearest" else Filter(cubic, bool(antialias), bool(exclude_outside))
     )
+    dtype, x = x.dtype, _for_filtering(g, x, how)
     given = [y for y in (scales, sizes) if y is not None and y.size]
     is_usual = len(given) == 1 and keep_aspect_ratio_policy == "stretch"
     if is_usual and (y := open_resize(g, x, listed, given[0], coordinate_transformation_mode, how)):
-        return y
+        return _rounded_to(g, y, dtype)
     old = [x.shape[axis] for axis in listed]
     counts, factors = _targets(g, old, scales, sizes, keep_aspect_ratio_policy)
     regions = [(0.0, 1.0)] * len(listed)
@@ -62,7 +65,7 @@ def resize(
             listed, old, counts, factors, regions, strict=True
         )
     }
-    y = _resample(g, x, stretches, how)
+    y = _rounded_to(g, _resample(g, x, stretches, how), dtype)
     if is_cropped:
         for axis, stretch in stretches.items():
             positions = stretch.positions(np.arange(stretch.count, dtype=np.float64))
@@ -79,18 +82,32 @@ def upsample(
     *,
     mode: Literal["nearest", "linear", "bilinear"] = "nearest",
 ) -> Operand:
-    if mode != "nearest" or (g.values(scales) >= 1).all():
-        how: Filter | Rounding = "floor" if mode == "nearest" else Filter(None)
-        if y := open_resize(g, x, range(x.rank), scales, "asymmetric", how):
-            return y
+    how: Filter | Rounding = "floor" if mode == "nearest" else Filter(None)
+    dtype, x = x.dtype, _for_filtering(g, x, how)
+    is_usual = mode != "nearest" or (g.values(scales) >= 1).all()
+    if is_usual and (y := open_resize(g, x, range(x.rank), scales, "asymmetric", how)):
+        return _rounded_to(g, y, dtype)
     counts, factors = _targets(g, x.shape, scales, None, "stretch")
     for_axes = enumerate(zip(x.shape, counts, factors, strict=True))
     stretches = {axis: Stretch(*target, "asymmetric") for axis, target in for_axes}
     if mode != "nearest":
-        return _resample(g, x, stretches, Filter(None))
+        return _rounded_to(g, _resample(g, x, stretches, how), dtype)
     shrinking = {axis: stretch for axis, stretch in stretches.items() if stretch.scale < 1}
     growing = {axis: stretch for axis, stretch in stretches.items() if stretch.scale >= 1}
     return _resample(g, _resample(g, x, shrinking, "ceil"), growing, "floor")
+
+
+def _for_filtering(g: Writer, x: Operand, how: Filter | Rounding) -> Operand:
+    """Plain bytes, which a quantizer leaves here, are weighed as float32."""
+    if not isinstance(how, Filter) or x.type_name not in ("int8", "uint8"):
+        return x
+    return g.op(ops.Dequantize(), g.op(ops.Bitcast(x.dtype, _WHOLE_NUMBERS), x))
+
+
+def _rounded_to(g: Writer, y: Operand, dtype: DType) -> Operand:
+    if y.dtype == dtype:
+        return y
+    return g.op(ops.Bitcast(dtype), g.op(ops.Quantize(dtype, _WHOLE_NUMBERS), y))
 
 
 def _targets(

@@ -56,6 +56,8 @@ _FAMILIES = (
     "folding",
     "fused",
     "microsoft_quantized",
+    "quantized_transformers",
+    "bitsandbytes",
     "ml",
     "random",
     "search",

@@ -35,6 +35,8 @@ def fuse_dynamic_quantization(body: Body) -> Body:
 def _fused(body: Body, call: Call) -> Call | None:
     if _producer(body, call.outputs[0], "com.microsoft.MatMulIntegerToFloat"):
         return _with_its_quantization(body, call)
+    if _producer(body, call.outputs[0], "com.microsoft.QAttention"):
+        return _attention_on_floats(body, call)
     if not _producer(body, call.outputs[0], "Mul"):
         return None
     for sums, scales in permutations(call.inputs):
@@ -66,6 +68,19 @@ def _with_its_quantization(body: Body, product: Call) -> Call | None:
     inputs = [*quantize.inputs, weights, weights_scale, *others]
     with locating(product):
         return product.helper(replace(bind(product), lower=dynamic_matmul), inputs, product.outputs)
+
+
+def _attention_on_floats(body: Body, call: Call) -> Call | None:
+    stored, weights, bias, scale, weights_scale, mask, zero_point, *others = (
+        *call.inputs,
+        *[None] * 9,
+    )[:9]
+    quantize = _producer(body, stored, "DynamicQuantizeLinear")
+    if not quantize or not zero_point or quantize.outputs != (stored, scale, zero_point):
+        return None
+    inputs = [*quantize.inputs, weights, bias, None, weights_scale, mask, None, *others]
+    with locating(call):
+        return call.helper(bind(call), inputs, call.outputs)
 
 
 def _product_and_bias(body: Body, sums: str | None) -> tuple[Call | None, str | None]:
