@@ -1,6 +1,7 @@
 """The base of the kernels for single nodes."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -104,9 +105,15 @@ def _lacks_elements(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> bo
 
     A step whose output turns out to be empty is left out, so that takes no guard.
     """
-    sizes = [size for x in (*inputs, *outputs) for size in x.shape]
-    doubtful = [size for size in sizes if type(size) is not int or not size]
-    if len(outputs) == 1 and set(map(id, doubtful)) <= set(map(id, outputs[0].shape)):
-        return any(same(size, 0) for size in doubtful)  # the output has each open size too
-    has_result = greatest(*(is_positive(y.size) for y in outputs))
-    return same(has_result, 0) or any(is_positive(x.size) < has_result for x in inputs)
+    own, others = [*map(_doubtful_sizes, outputs)], [*map(_doubtful_sizes, inputs)]
+    if len(own) == 1 and all(not sizes or same(sizes, own[0]) for sizes in others):
+        return any(same(size, 0) for size in own[0])
+    has_result = greatest(*(is_positive(math.prod(sizes)) for sizes in own))
+    if same(has_result, 0):
+        return True
+    return any(is_positive(math.prod(sizes)) < has_result for sizes in others if sizes)
+
+
+def _doubtful_sizes(x: Operand) -> tuple[int, ...]:
+    """Those that are zero, or may be."""
+    return tuple([size for size in x.shape if type(size) is not int or not size])

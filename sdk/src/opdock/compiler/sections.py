@@ -10,7 +10,6 @@ from opdock import ops
 from opdock.ir import Graph, Node, Operand
 from opdock.ir.sizes import Symbol, follows_turn
 from opdock.ops.checks import may_refuse_values
-from opdock.ops.indexing import Overwrite
 from opdock.ops.sizes import Reading
 
 Piece: TypeAlias = Graph | Node[Any]
@@ -36,7 +35,7 @@ def cut(graph: Graph, *, at_control: bool) -> list[Piece]:
     needed = {x.name for x in pieces[0].inputs}
     for nodes in filter(None, reversed(groups)):
         written = (y for node in nodes for y in node.outputs)
-        if isinstance(nodes[0].attrs, Reading | Overwrite) or _counts_turns(nodes[0]):
+        if _is_done_in_passing(nodes[0]):
             pieces.append(nodes[0])
         else:
             outputs = tuple(y for y in written if nodes[0].attrs.decides or y.name in needed)
@@ -70,6 +69,11 @@ def _decided_before_the_run(graph: Graph) -> set[Node[Any]]:
             early.add(node)
             needed.update(x.name for x in node.variable_inputs)
     return early
+
+
+def _is_done_in_passing(node: Node[Any]) -> bool:
+    is_overwrite = node.attrs.decides and node.op == "Overwrite"
+    return is_overwrite or isinstance(node.attrs, Reading) or _counts_turns(node)
 
 
 def _counts_turns(node: Node[Any]) -> bool:

@@ -18,7 +18,6 @@ from opdock.compiler.tasks import DeclinedError
 from opdock.ir import Array, Graph, Node
 from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
 from opdock.ops.control import GuardError
-from opdock.ops.indexing import Overwrite
 from opdock.ops.sizes import Expect, ReadSizes
 from opdock.records import dataclass
 from opdock.runtime.control import ControlFlow
@@ -260,9 +259,9 @@ def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes, run: Run) -> list
         case Expect(values=values):
             if given[0].shape != values.shape or given[0].tobytes() != values.tobytes():
                 raise GuardError
-        case Overwrite() as attrs:
-            assert run.overwrite is not None
-            return [run.overwrite(attrs, *given)]
         case ops.Sizes(values=values, shape=shape, dtype=dtype):
             return [np.array(Evaluation(sizes)(values), dtype).reshape(shape)]
+        case overwrite:
+            assert run.overwrite is not None
+            return [run.overwrite(overwrite, *given)]
     return []
