@@ -1,9 +1,11 @@
 """A compiled file gives what its model does."""
 
+import gc
 import pickle
 import random
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -144,6 +146,19 @@ def test_a_shape_outside_the_guards_names_the_condition_and_the_remedy(compiled)
     np.testing.assert_equal(loaded.run(noise(6))["y"], -noise(6))
     path = compiled(content, examples=[{"x": (7,)}])
     assert_same_results(path, content, [noise(7)], [noise(6)], [noise(7)])
+
+
+def test_a_dropped_model_is_freed_at_once_whichever_graph_has_served(compiled):
+    path = compiled(onnx_file(SEVEN_IS_SPECIAL, seven=[7]), examples=[{"x": (7,)}, {"x": (6,)}])
+    gc.disable()
+    try:
+        loaded = opdock.load(path)
+        loaded.run(noise(6)), loaded.run(noise(7))
+        compiler = weakref.ref(loaded._loaded.compiler)
+        del loaded
+        assert compiler() is None
+    finally:
+        gc.enable()
 
 
 def test_values_that_decide_an_attribute_come_from_the_examples(compiled):

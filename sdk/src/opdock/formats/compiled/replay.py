@@ -33,16 +33,16 @@ def replay_first_fitting(
     inputs: Sequence[Operand],
 ) -> list[Operand]:
     """Raises `UnfitError` with the condition that fails in the first variant."""
-    failure = None
+    unmet = []  # not the errors, whose tracebacks would keep the model in a cycle
     for graph in variants:
         try:
             if len(variants) > 1:
                 Replay(decoder, scope.inner(), builder).try_out(graph, inputs)
         except UnfitError as error:
-            failure = failure or error
+            unmet.append(str(error))
         else:
             return Replay(decoder, scope.inner(), builder).graph(graph, inputs)
-    raise failure or ModelError("there is no graph")
+    raise UnfitError(unmet[0]) if unmet else ModelError("there is no graph")
 
 
 class Replay:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -71,7 +70,7 @@ class _TensorReader:
     def __init__(self, content: bytes, limits: Limits) -> None:
         self._content = content
         self._limits = limits
-        self._labels = cache(self._read_labels)
+        self._label_files: dict[str | None, str | None] = {}
 
     def by_name(
         self, role: str, described: TableVector, order: Sequence[int], ports: Mapping[str, int]
@@ -103,9 +102,12 @@ class _TensorReader:
     def _zip(self) -> Zip:
         return Zip(self._content, self._limits)
 
-    def _read_labels(self, name: str | None) -> str | None:
-        if name is None:
-            return None
+    def _labels(self, name: str | None) -> str | None:
+        if name is not None and name not in self._label_files:
+            self._label_files[name] = self._read_labels(name)
+        return self._label_files.get(name)
+
+    def _read_labels(self, name: str) -> str | None:
         try:
             if (text := self._zip.read(name)) is not None:
                 return text.decode("utf-8-sig", errors="replace")
