@@ -51,6 +51,14 @@ def test_functions_of_one_byte(attrs):
     check(attrs, stored(np.int8, 2, 500), scale=0.01)
 
 
+@both_types
+def test_a_value_less_itself_is_zero_at_any_scale(isa, dtype):
+    def build(g, x):
+        return g.add(ops.Sub(), x, x, quantization=steps_of(dtype, 1e-9))
+
+    check_quantized(build, [stored(dtype, 300)], slack=0)
+
+
 def test_tables_are_composed():
     def build(g, x):
         y = g.add(ops.Tanh(), x, quantization=steps_of(np.uint8, 1 / 128))

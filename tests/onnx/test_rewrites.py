@@ -238,3 +238,29 @@ def test_float16_weights_do_not_widen_what_they_are_not_connected_to():
         np.inf,
         1,
     ]
+
+
+@pytest.mark.parametrize(
+    ("shape", "call", "op"),
+    [
+        ([2, 5, 8], "GatherElements(x, spread)", "Gather"),
+        ([2, 5, 4], "GatherElements(x, spread)", "GatherElements"),
+        ([2, 5, 8], 'ScatterElements<reduction = "add">(x, spread, x)', "ScatterNd"),
+        ([2, 5, 8], 'ScatterElements<reduction = "max">(x, spread, x)', "ScatterNd"),
+    ],
+)
+def test_indices_that_repeat_along_rows_move_whole_rows(shape, call, op):
+    text = f"""(float[2,5,8] x, int64[2,1,1] indices) => (float[] y) {{
+        spread = Expand(indices, shape) y = {call}
+    }}"""
+    feeds = [[noise(2, 5, 8), np.reshape(rows, (2, 1, 1))] for rows in ([1, 0], [-1, 1])]
+    assert op in work(assert_agrees(model(text, shape=shape), *feeds))
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_each_of_a_batch_gathers_its_own_rows(batch):
+    text = f"""(float[2,5,8] x, int64[{batch},3,1] indices) => (float[] y) {{
+        spread = Expand(indices, shape) y = GatherElements<axis = 1>(x, spread)
+    }}"""
+    indices = np.reshape([4, 0, -2, 1, 1, 3], (2, 3, 1))[:batch]
+    assert "Gather" in work(assert_agrees(model(text, shape=[2, 3, 8]), [noise(2, 5, 8), indices]))

@@ -232,3 +232,26 @@ def test_a_tensor_that_is_read_as_a_size_later_is_data_until_then():
     }"""
     peaks = np.eye(4, dtype=np.float32)
     assert_agrees(model(text, zero=[0], both=[0, 1]), [peaks[2]], [peaks[1]])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize(("height", "order"), [(1, [0, 1, 2, 3]), (4, [0, 1, 3, 2])])
+def test_one_plan_crops_every_box_of_every_image(mode, height, order):
+    text = f"""(float[1, 3, h, w] x, float[2] start, float[2] end) => (float[] y) {{
+        roi = Concat<axis = 0>(zeros, start, ones, end) turned = Transpose<perm = {order}>(x)
+        y = Resize<
+            mode = "{mode}",
+            coordinate_transformation_mode = "tf_crop_and_resize",
+            extrapolation_value = 7.0
+        >(turned, roi, "", size)
+    }}"""
+    proto = model(text, zeros=[0.0, 0.0], ones=[1.0, 1.0], size=[1, 3, height, 5])
+    boxes = [[0.1, 0.2], [0.8, 0.9]], [[0.9, -0.3], [0.2, 1.2]], [[0, 0], [1, 1]]
+    first, *others = ([noise(1, 3, 9 + at, 8), *np.float32(box)] for at, box in enumerate(boxes))
+    assert_agrees(proto, first, *others)
+    loaded = load(proto)
+    loaded.run(*first)
+    with counted_plans() as counts:
+        for arrays in others:
+            loaded.run(*arrays)
+    assert counts.lowerings == 0

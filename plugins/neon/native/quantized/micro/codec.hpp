@@ -30,8 +30,10 @@ OPDOCK_INLINE Reals decode(Bytes bytes, const Encoding& encoding) {
   Reals reals;
   OPDOCK_UNROLL
   for (int part = 0; part < 4; ++part) {
+    // Adding zero keeps the product from being fused into a later sum, where x - x would leave
+    // its rounding error. Keras tests for finite values so, with an output scale of 1e-9.
     reals.parts[part] =
-        (Floats(quad.parts[part]) - (encoding.zero_point + 0x1p23f)) * encoding.scale;
+        (Floats(quad.parts[part]) - (encoding.zero_point + 0x1p23f)) * encoding.scale + 0.0f;
   }
   return reals;
 }

@@ -25,6 +25,8 @@ _SIMPLIFICATIONS = {
     "repeats.drop_neutral_arithmetic": _ARITHMETIC,
     "requantization.skip_dequantization": "Dequantize Bitcast",
     "broadcasts.delay_broadcast": "Tile",
+    "repeated_indices.gather_rows": "GatherElements",
+    "repeated_indices.scatter_rows": "ScatterElements",
     "layer_norm.recognise_layer_norm": "Sqrt Rsqrt",
     "layer_norm.recognise_expanded_layer_norm": "Sqrt Rsqrt",
     "layer_norm.recognise_rms_norm": "Sqrt Rsqrt",

@@ -117,8 +117,22 @@ def _resized(
         return None
     for axis in spatial:
         positions = _positions(g, x.shape[axis], shape[axis], scales.get(axis), coordinates)
-        x = _picked(g, x, axis, _rounded(g, positions, how))
+        x = resampled_at(g, x, axis, positions, how)
     return x
+
+
+def resampled_at(
+    g: Writer, x: Operand, axis: int, positions: Operand, how: Filter | Rounding
+) -> Operand:
+    """One axis of `x`, read at float32 positions that a run computes. There is no antialiasing."""
+    if not isinstance(how, Filter):
+        return _picked(g, x, axis, _rounded(g, positions, how))
+    if how.a is not None:
+        return _cubic(g, x, axis, positions, how)
+    below = g.op(ops.Floor(), positions)
+    share = g.along(g.cast(g.sub(positions, below), x.dtype), axis, x.rank)
+    lower, upper = (_picked(g, x, axis, places) for places in (below, g.add(below, 1)))
+    return g.add(g.mul(lower, g.sub(1, share)), g.mul(upper, share))
 
 
 def _whole_ratio(count: int, size: int) -> int | None:

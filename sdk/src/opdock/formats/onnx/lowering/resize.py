@@ -50,12 +50,20 @@ def resize(
     is_usual = len(given) == 1 and keep_aspect_ratio_policy == "stretch"
     if is_usual and (y := open_resize(g, x, listed, given[0], coordinate_transformation_mode, how)):
         return _rounded_to(g, y, dtype)
+    is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
+    require(
+        not is_cropped or (roi and roi.size == 2 * len(listed)), "the roi does not fit the axes"
+    )
+    is_computed = is_cropped and roi and roi.data is None and x.dtype.kind == "f"
+    if is_computed and is_usual and not antialias and sizes and sizes.shape == (len(listed),):
+        from opdock.formats.onnx.lowering.computed_crop import computed_crop  # few regions are
+
+        y = computed_crop(g, x, listed, g.integers(sizes), roi or x, how, extrapolation_value)
+        return _rounded_to(g, y, dtype)
     old = [x.shape[axis] for axis in listed]
     counts, factors = _targets(g, old, scales, sizes, keep_aspect_ratio_policy)
     regions = [(0.0, 1.0)] * len(listed)
-    is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     if is_cropped:
-        require(roi and roi.size == 2 * len(listed), "the roi does not fit the axes")
         edges = g.values(roi or x).reshape(2, -1)
         require(np.isfinite(edges).all(), "the roi must be finite")
         regions = [(float(start), float(end)) for start, end in edges.T]
