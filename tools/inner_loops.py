@@ -15,7 +15,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-OBJECTS = Path(__file__).resolve().parent.parent / "build" / "aarch64" / "cmake" / "CMakeFiles"
+PROJECT = Path(__file__).resolve().parent.parent
+BUILDS = [PROJECT / folder / "aarch64" / "cmake" / "CMakeFiles" for folder in ("build", ".tox")]
+"""Where tools/aarch64.py compiles, when it is run by hand and by tox."""
 
 JUDGED_PROCESSOR = "neoverse-n1"
 PROCESSOR_OF_TARGET = {
@@ -82,8 +84,12 @@ def inner_loops(kernel: str, function: str) -> Iterator[Loop]:
         straight = {}
 
 
-def largest_loops(target: str) -> Iterator[Loop]:
-    objects = sorted((OBJECTS / f"{target}.dir").rglob("*.o"))
+def last_compiled(build: Path) -> float:
+    return max((file.stat().st_mtime for file in build.rglob("*.o")), default=0)
+
+
+def largest_loops(build: Path, target: str) -> Iterator[Loop]:
+    objects = sorted((build / f"{target}.dir").rglob("*.o"))
     if not objects:
         sys.exit(f"{target} is not built: run tools/aarch64.py first")
     command = ["aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", *map(str, objects)]
@@ -108,10 +114,10 @@ def main() -> int:
     )
     parser.add_argument("--all", action="store_true", help="list the smaller tiles too")
     lists_all = parser.parse_args().all
-    failures = 0
+    build, failures = max(BUILDS, key=last_compiled), 0
     for target, processor in PROCESSOR_OF_TARGET.items():
         print(f"{target} on {processor}".ljust(48), "multiply-adds  spills  cycles  over limit")
-        for loop in largest_loops(target):
+        for loop in largest_loops(build, target):
             if loop.is_small_tile and not lists_all and not loop.spills:
                 continue
             turn = estimate("Total Cycles", loop.instructions, processor) / TURNS
