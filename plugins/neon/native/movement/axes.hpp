@@ -58,6 +58,7 @@ void with_copier(Index bytes, Visit visit) {
   if (bytes < 16) return by_words(std::array<char, 8>{});
   if (bytes < 32) return by_words(std::array<char, 16>{});
   if (bytes <= 64) return by_words(std::array<char, 32>{});
+  if (bytes <= 128) return by_words(std::array<char, 64>{});
   visit(
       [bytes](std::byte* target, const std::byte* source) { std::memcpy(target, source, bytes); });
 }

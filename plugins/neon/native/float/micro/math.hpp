@@ -1,4 +1,5 @@
 // Functions of one vector. Each passes NaN on, and gives its limit at infinity if it has one.
+// Coefficients that are no plain fractions make the greatest error least, by Lawson's algorithm.
 #pragma once
 
 #include "float/micro/activations.hpp"
@@ -32,23 +33,27 @@ OPDOCK_INLINE Floats floor(Floats x) {
   return nearest > x ? nearest - 1 : nearest;
 }
 
+/// Adding it leaves the nearest integer in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
+/// 2^(n + offset), for `rounded` = n + kRounder. Where that would be 2^-127, it is zero.
+OPDOCK_INLINE Floats power_of_two(Floats rounded, int offset = 0) {
+  using Bits = std::uint32_t __attribute__((vector_size(sizeof(Floats))));
+  return Floats((Bits(rounded) + static_cast<std::uint32_t>(127 + offset)) << 23);
+}
+
 /// e^x = 2^n e^r, with n the integer nearest to x / ln 2. Within 2 units in the last place;
 /// results below the normal numbers are zero.
 OPDOCK_INLINE Floats exp(Floats x) {
-  constexpr float kLowest = -86.9f;
-  constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-  const Floats bounded = clamp(x, splat(kLowest), splat(89));
+  const Floats bounded = clamp(x, splat(-87.5f), splat(89));
   const Floats rounded = multiply_add(bounded, splat(1.44269504f), splat(kRounder));
   const Floats n = rounded - kRounder;
   // ln 2 in two parts, so that the first product is exact.
   const Floats r =
       multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), bounded));
-  // 2^128 is no float, so the power is 2^(n-1) and the Taylor series is that of 2 e^r.
-  using Bits = std::uint32_t __attribute__((vector_size(sizeof(Floats))));
-  const Floats power = Floats((Bits(rounded) + 126) << 23);
-  const Floats series =
-      polynomial(r, 2.0f, 2.0f, 1.0f, 1.0f / 3, 1.0f / 12, 1.0f / 60, 1.0f / 360, 1.0f / 2520);
-  return x < kLowest ? splat(0) : series * power;
+  // 2^128 is no float, so the power is 2^(n-1) and the polynomial is that of 2 e^r.
+  return power_of_two(rounded, -1) * polynomial(r, 2.0f, 2.0f, 0.999999881f, 0.333330423f,
+                                                0.083336778f, 0.016737476f, 0.00276291347f);
 }
 
 OPDOCK_INLINE Floats exp_minus_one(Floats x) {
@@ -92,18 +97,20 @@ OPDOCK_INLINE Floats softplus(Floats x) {
 OPDOCK_INLINE Floats sigmoid(Floats x) { return 1 / (1 + exp(-x)); }
 OPDOCK_INLINE Floats swish(Floats x) { return x / (1 + exp(-x)); }
 
+/// Within 6 units in the last place. The quotient passes 1 before `x` reaches its bound.
 OPDOCK_INLINE Floats tanh(Floats x) {
-  // Near zero the formula cancels, and the Taylor series takes over.
-  const Floats decay = exp(-2 * abs(x));
-  const Floats far = with_sign((1 - decay) / (1 + decay), x);
-  const Floats near = x * polynomial(x * x, 1.0f, -1.0f / 3, 2.0f / 15, -17.0f / 315, 62.0f / 2835);
-  return abs(x) < 0.25f ? near : far;
+  const Floats bounded = clamp(x, splat(-12), splat(12)), square = bounded * bounded;
+  const Floats above =
+      polynomial(square, 1.0f, 0.133774996f, 0.00349129061f, 2.05340984e-5f, 1.32428744e-8f);
+  const Floats below =
+      polynomial(square, 1.0f, 0.46710819f, 0.025860915f, 3.27842135e-4f, 7.73246882e-7f);
+  return clamp(bounded * above / below, splat(-1), splat(1));
 }
 
 /// sin(x + phase π) = ±sin r, with r = x - (n - phase) π and n the integer that makes r least.
 /// An argument too large for that subtraction to be exact goes to `precise`.
 OPDOCK_INLINE Floats shifted_sine(Floats x, float phase, float (*precise)(float)) {
-  constexpr float kLargest = 6000, kRounder = 0x1.8p23f;
+  constexpr float kLargest = 6000;
   const Floats rounded = multiply_add(x, splat(0.318309886f), splat(phase)) + kRounder;
   const Floats turns = rounded - kRounder - phase;
   // π in four parts, the first three so short that their products are exact.
@@ -131,23 +138,26 @@ OPDOCK_INLINE Floats cos(Floats x) {
   return shifted_sine(x, 0.5f, [](float large) { return __builtin_cosf(large); });
 }
 
-/// erfc(|x|) to within 1.5e-7: Abramowitz and Stegun, formula 7.1.26.
-OPDOCK_INLINE Floats erfc_of_magnitude(Floats x) {
-  const Floats t = 1 / multiply_add(abs(x), splat(0.3275911f), splat(1));
-  const Floats series =
-      polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
-  return t * series * exp(-x * x);
-}
-
+/// By the same method as `tanh`.
 OPDOCK_INLINE Floats erf(Floats x) {
-  // Arithmetic may give a NaN either sign, and results must not depend on how work is split.
-  const Floats far = with_sign(abs(1 - erfc_of_magnitude(x)), x);
-  const Floats near = 1.12837917f * x * polynomial(x * x, 1.0f, -1.0f / 3, 1.0f / 10, -1.0f / 42);
-  return abs(x) < 0.25f ? near : far;
+  const Floats bounded = clamp(x, splat(-5), splat(5)), square = bounded * bounded;
+  const Floats above = polynomial(square, 1.12837923f, 0.192935377f, 0.0530194864f, 0.00385641935f,
+                                  2.83824134e-4f, 1.98987846e-6f);
+  const Floats below = polynomial(square, 1.0f, 0.504317343f, 0.115096278f, 0.015153938f,
+                                  0.00117875962f, 3.74130323e-5f);
+  return clamp(bounded * above / below, splat(-1), splat(1));
 }
 
+/// The normal distribution's tail is 2 to the power of a polynomial, which falls without end. So
+/// nothing cancels for a negative x, as it would in 1 + erf.
 OPDOCK_INLINE Floats gelu(Floats x) {
-  const Floats tail = 0.5f * erfc_of_magnitude(x * 0.70710678f);
+  const Floats logarithm =
+      polynomial(abs(x), -1.0f, -1.15110958f, -0.459158778f, -0.0526726469f, 0.00734748691f,
+                 -3.7081234e-4f, -8.4518244e-5f, 1.73030949e-5f, -9.59353315e-7f);
+  const Floats bounded = at_least(logarithm, splat(-127)), rounded = bounded + kRounder;
+  const Floats tail = power_of_two(rounded) * polynomial(bounded - (rounded - kRounder), 1.0f,
+                                                         0.693147004f, 0.240222424f, 0.0555073358f,
+                                                         0.00967151672f, 0.0013264739f);
   return x * where_negative(x, tail, 1 - tail);
 }
 

@@ -8,9 +8,6 @@ namespace opdock::OPDOCK_ISA {
 
 using Doubles = double __attribute__((vector_size(2 * sizeof(Floats))));
 
-/// 2^n, for a whole number within the range of normal floats.
-OPDOCK_INLINE Floats power_of_two(Ints n) { return Floats((n + 127) << 23); }
-
 /// 2^(y log2 x), for an x that is not negative. The error before the last rounding is a small part
 /// of a unit in the last place, so a power that float32 can hold comes out exactly.
 OPDOCK_INLINE Floats power_of_magnitude(Floats x, Floats y) {
@@ -33,9 +30,10 @@ OPDOCK_INLINE Floats power_of_magnitude(Floats x, Floats y) {
   Doubles growth = Doubles{} + 1.0 / 40320;
   OPDOCK_UNROLL
   for (const double term : kTaylor) growth = growth * r + term;
-  const Ints k = __builtin_convertvector(whole, Ints);
+  // In two factors, since the whole power may be beyond the normal floats.
+  const Floats half = whole * 0.5f + kRounder, other_half = whole - (half - kRounder) + kRounder;
   const Floats result =
-      __builtin_convertvector(growth, Floats) * power_of_two(k >> 1) * power_of_two(k - (k >> 1));
+      __builtin_convertvector(growth, Floats) * power_of_two(half) * power_of_two(other_half);
   return is_in_range ? result : rough < 0 ? splat(0) : abs(rough) * kInfinity;
 }
 
