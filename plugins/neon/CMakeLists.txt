@@ -49,7 +49,7 @@ add_microkernels(float portable neon avx2 avx512)
 add_microkernels(half neon_fp16)
 add_microkernels(quantized portable neon avx2 avx512)
 add_microkernels(quantized_conv
-  portable neon neon_bytes neon_dot neon_i8mm avx2 avx_vnni avx512 avx512_vnni)
+  portable neon neon_bytes neon_dot neon_i8mm avx2 avx2_bytes avx_vnni avx512 avx512_vnni)
 add_microkernels(movement portable neon avx2 avx512)
 add_microkernels(generic portable neon avx2 avx512)
 add_microkernels(attention portable neon avx2 avx512)

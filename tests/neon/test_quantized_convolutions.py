@@ -5,7 +5,9 @@ import pytest
 
 import opdock
 from opdock import Quantization, ops
+from opdock.testing import load_graph
 from support.arrays import noise
+from support.native import convolve
 from support.neon_graphs import SAME
 from support.quantized_graphs import check_quantized, conv, quantized, steps_of, stored, weighted
 
@@ -83,6 +85,24 @@ def test_the_largest_products_do_not_saturate(isa, least):
         return g.add(ops.FullyConnected(), x, constant, quantization=Quantization(2.5))
 
     check_quantized(build, [np.repeat(np.int8([[-128], [127]]), 64, 1)], slack=0)
+
+
+@pytest.mark.parametrize(("dtype", "zero", "groups"), [(np.int8, 0, 2), (np.uint8, 120, 1)])
+@pytest.mark.parametrize("pixels", [1, 11])
+def test_a_few_large_pairs_among_small_weights_do_not_saturate(isa, dtype, zero, groups, pixels):
+    """AVX2 multiplies such weights as bytes, and repeats the steps that have those pairs."""
+    weights = (noise(42, 2, 1, 302) * 8).astype(int)
+    least, most = np.iinfo(dtype).min - zero + 1, np.iinfo(dtype).max - zero
+    for channel, pair in {0: [most] * 2, 17: [least] * 2, 20: [64, 65], 41: [-64, -64]}.items():
+        weights[channel, 1, 0, 300:] = weights[channel, 0, 0, 2 * channel :][:2] = pair
+
+    def build(g, x):
+        filters = g.constant(weights + zero, dtype, Quantization(1, zero))
+        return g.add(ops.DynamicConv2D(groups=groups), x, filters)
+
+    x = np.where(noise(1, 2, pixels, 302 * groups) > -1, np.float32(255), np.float32(0))
+    (y,) = load_graph(build, [x], ["neon"]).run(x).values()
+    np.testing.assert_array_equal(y, convolve(x, weights, 1, 1, 0))
 
 
 @both_types

@@ -28,6 +28,8 @@ check_cxx_symbol_exists(__arm__ cstddef target_is_arm32)
 if(target_is_x86_64)
   # Every processor with AVX2 also converts float16.
   add_isa(avx2 FLAGS -mavx2 -mfma -mf16c)
+  # No set of its own: a second table for AVX2, which multiplies bytes unwidened.
+  add_isa(avx2_bytes FLAGS ${flags_avx2})
   add_isa(avx_vnni OPTIONAL FLAGS ${flags_avx2} -mavxvnni)
   if(OPDOCK_NEON_EMULATE_AVX512)
     add_isa(avx512 FLAGS ${flags_avx2} -Wno-psabi)

@@ -23,6 +23,13 @@ const QuantizedConvMicrokernels& quantized_conv_microkernels() {
   return widening_microkernels();
 }
 
+const QuantizedConvMicrokernels* pairing_microkernels() {
+#if defined(__x86_64__)
+  if (active_isa() == Isa::avx2) return &avx2_bytes::kQuantizedConvMicrokernels;
+#endif
+  return nullptr;
+}
+
 const QuantizedConvMicrokernels& widening_microkernels() {
   [[maybe_unused]] const Isa isa = active_isa();
 #if defined(__x86_64__)

@@ -48,6 +48,20 @@ struct ProductInput {
   const std::int32_t* pixel_terms;
 };
 
+/// AVX2 multiplies bytes with an instruction that adds two neighbouring products in 16 bits, and
+/// saturates. That cannot happen while the sum of the two weights is at most this in size, as it
+/// nearly always is where a tensor has one scale. Of a pair beyond it, the second weight is taken
+/// out of its panel, and goes into a row that is otherwise zero. The product makes that step again
+/// with this row, and so stays exact.
+constexpr int kMostPairSum = 128;
+
+struct RepeatedSteps {
+  /// Their positions among the product's steps, and a row of weights for each.
+  const Index* positions = nullptr;
+  const std::uint8_t* weights = nullptr;
+  Index count = 0;
+};
+
 /// Some neighbouring output channels, with weights as [step][channel][value]. A product may read
 /// `kMostVectorBytes` past them.
 struct ProductPanel {
@@ -57,6 +71,7 @@ struct ProductPanel {
   Index input_offset;
   Index first_channel;
   Index channels;
+  RepeatedSteps repeated{};
 };
 
 struct ProductPanels {
@@ -213,6 +228,7 @@ namespace neon_bytes { extern const QuantizedConvMicrokernels kQuantizedConvMicr
 namespace neon_dot { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
 namespace neon_i8mm { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
 namespace avx2 { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
+namespace avx2_bytes { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
 namespace avx512 { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
 namespace avx_vnni { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
 namespace avx512_vnni { extern const QuantizedConvMicrokernels kQuantizedConvMicrokernels; }
@@ -220,6 +236,9 @@ namespace avx512_vnni { extern const QuantizedConvMicrokernels kQuantizedConvMic
 
 /// The table of the active instruction set.
 const QuantizedConvMicrokernels& quantized_conv_microkernels();
+
+/// A faster table for dense products whose weights keep to `kMostPairSum`, or null.
+const QuantizedConvMicrokernels* pairing_microkernels();
 
 /// The best table whose weights have 16 bits, and so hold any byte less any zero point.
 const QuantizedConvMicrokernels& widening_microkernels();

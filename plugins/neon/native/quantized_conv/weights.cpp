@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "core/panels.hpp"
 
@@ -11,6 +12,11 @@ namespace {
 
 /// So many weights do not stay in a core's cache, and to fetch them costs more than to widen them.
 constexpr Index kLeastNarrowed = 96 * 1024;
+
+/// With more of their steps repeated, products of bytes are no faster than those of 16 bits.
+constexpr double kMostRepeatedShare = 0.1;
+
+bool is_large_pair(int first, int second) { return std::abs(first + second) > kMostPairSum; }
 
 struct Statistics {
   std::int64_t sum = 0;
@@ -126,12 +132,12 @@ QuantizedConvWeights::QuantizedConvWeights(const ByteFilters& filters, Index gro
     throw std::invalid_argument("the groups do not divide the output channels");
   }
   if (groups > 1 || dilated) runs_ = shape_.width;
-  if (micro_->value_bytes == 1 && (least_ < micro_->least_weight || greatest_ > INT8_MAX)) {
-    if (groups == 1 && greatest_ - least_ <= INT8_MAX - micro_->least_weight) {
-      offset_ = greatest_ - INT8_MAX;
-    } else {
-      micro_ = &widening_microkernels();
-    }
+  const QuantizedConvMicrokernels* pairing = pairing_microkernels();
+  if (pairing) micro_ = pairing;
+  if (micro_->value_bytes == 1 &&
+      (!find_offset() || (pairing && repeated_share(filters) > kMostRepeatedShare))) {
+    micro_ = &widening_microkernels();
+    offset_ = 0;
   }
   if (const int least = std::min(least_, 0); shape_.size() >= kLeastNarrowed &&
                                              micro_->value_bytes == 2 &&
@@ -156,6 +162,56 @@ QuantizedConvWeights::QuantizedConvWeights(const ByteFilters& filters, Index gro
            for (Index at = 0; at < values; ++at) row[at] = filter[at] - offset;
          }
        });
+  if (micro_ == pairing) split_large_pairs();
+}
+
+bool QuantizedConvWeights::find_offset() {
+  if (least_ >= micro_->least_weight && greatest_ <= INT8_MAX) return true;
+  offset_ = greatest_ - INT8_MAX;
+  return groups_ == 1 && least_ - offset_ >= micro_->least_weight;
+}
+
+double QuantizedConvWeights::repeated_share(const ByteFilters& filters) const {
+  constexpr Index kSampledFilters = 32;
+  std::vector<std::int16_t> filter(filters.filter_size());
+  Index large = 0, seen = 0;
+  const Index spacing = divide_up(shape_.batch, kSampledFilters);
+  for (Index channel = 0; channel < shape_.batch; channel += spacing, seen += length(filter)) {
+    filters.centre(channel, filter.data());
+    for (Index at = 1; at < length(filter); at += 2) {
+      large += is_large_pair(filter[at - 1] - offset_, filter[at] - offset_);
+    }
+  }
+  return 1.0 * large / seen * micro_->depth_step * micro_->panel_vectors * micro_->lanes;
+}
+
+void QuantizedConvWeights::split_large_pairs() {
+  const auto row_bytes = [&](const ProductPanel& panel) {
+    return round_up(panel.channels, micro_->lanes) * micro_->depth_step;
+  };
+  auto* row = reinterpret_cast<std::int8_t*>(packed_.data());
+  for (ProductPanel& panel : panels_) {
+    const Index size = row_bytes(panel);
+    for (Index step = 0; step < panel.bytes / size; ++step, row += size) {
+      std::uint8_t has_large = 0;
+      for (Index at = 0; at < size; at += 2) has_large |= is_large_pair(row[at], row[at + 1]);
+      if (!has_large) continue;
+      ++panel.repeated.count;
+      repeated_positions_.push_back(step);
+      for (Index at = 0; at < size; at += 2) {
+        const bool is_large = is_large_pair(row[at], row[at + 1]);
+        repeated_weights_.push_back(0);
+        repeated_weights_.push_back(is_large ? std::exchange(row[at + 1], 0) : 0);
+      }
+    }
+  }
+  RepeatedSteps next{repeated_positions_.data(), repeated_weights_.data()};
+  for (ProductPanel& panel : panels_) {
+    next.count = panel.repeated.count;
+    panel.repeated = next;
+    next.positions += next.count;
+    next.weights += next.count * row_bytes(panel);
+  }
 }
 
 QuantizedDepthwiseWeights::QuantizedDepthwiseWeights(const ByteFilters& filters)

@@ -90,8 +90,16 @@ class QuantizedConvWeights final : public PackedFilters {
   Index multiplied_bytes() const { return bytes() * (narrowed_from_ ? 2 : 1); }
 
  private:
+  /// Whether the weights fit signed bytes, as they are or less an `offset`.
+  bool find_offset();
+  /// About how many of the steps would be repeated: see `kMostPairSum`.
+  double repeated_share(const ByteFilters& filters) const;
+  void split_large_pairs();
+
   Index runs_ = 1;
   int offset_ = 0;
+  std::vector<Index> repeated_positions_;
+  std::vector<std::uint8_t> repeated_weights_;
 };
 
 /// Depthwise filters. A word holds the weights of one channel for rows of the window that lie one

@@ -38,6 +38,24 @@ OPDOCK_INLINE Ints dot(Ints sums, Words values, Words weights) {
   return sums;
 }
 
+#elif defined(OPDOCK_ISA_AVX2_BYTES)
+
+using Value = std::uint8_t;
+using Word = std::int32_t;
+using Words = Ints;
+
+/// Two products are added in 16 bits, so the weights must keep to `kMostPairSum`.
+OPDOCK_INLINE Ints dot(Ints sums, Words values, Words weights) {
+  // A full tile has no register left for the ones.
+  static constexpr Ints kOnes = {0x10001, 0x10001, 0x10001, 0x10001,
+                                 0x10001, 0x10001, 0x10001, 0x10001};
+  Ints products;
+  asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+               : "+x"(sums), "=&x"(products)
+               : "x"(values), "x"(weights), "m"(kOnes));
+  return sums;
+}
+
 #elif defined(OPDOCK_SIMD_AVX512) || defined(OPDOCK_SIMD_AVX2)
 
 using Value = std::int16_t;

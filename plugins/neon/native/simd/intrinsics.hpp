@@ -7,7 +7,7 @@
 
 #if defined(OPDOCK_ISA_AVX512) || defined(OPDOCK_ISA_AVX512_VNNI)
 #define OPDOCK_SIMD_AVX512
-#elif defined(OPDOCK_ISA_AVX2) || defined(OPDOCK_ISA_AVX_VNNI)
+#elif defined(OPDOCK_ISA_AVX2) || defined(OPDOCK_ISA_AVX2_BYTES) || defined(OPDOCK_ISA_AVX_VNNI)
 #define OPDOCK_SIMD_AVX2
 #elif defined(OPDOCK_ISA_NEON) || defined(OPDOCK_ISA_NEON_BYTES) || \
     defined(OPDOCK_ISA_NEON_DOT) || defined(OPDOCK_ISA_NEON_I8MM) || defined(OPDOCK_ISA_NEON_FP16)

@@ -53,14 +53,22 @@ OPDOCK_INLINE void add_dense(IntegerTile<Pixels, Vectors>& tile, const Index (&p
   constexpr Index kWords = kDepthStep / kWordValues, kRowBytes = Vectors * kWordsBytes;
   // The narrowest tiles have no load and no register to spare for a prefetch.
   constexpr bool kPrefetch = Pixels < 8;
-  for_each_step<kWords * kRowBytes, kPrefetch>(work, [&](auto values, auto weights) {
+  const auto add_step = [&](auto values, auto weights) {
     OPDOCK_UNROLL
     for (int word = 0; word < kWords; ++word) {
       add_row(tile, weights + word * kRowBytes, [&](int pixel, int) {
         return Words{} + load_as<Word>(values + pixels[pixel] + word * kWordBytes);
       });
     }
-  });
+  };
+  for_each_step<kWords * kRowBytes, kPrefetch>(work, add_step);
+#if defined(OPDOCK_ISA_AVX2_BYTES)
+  const RepeatedSteps& repeated = afresh(work.repeated);
+  for (Index at = 0; at < repeated.count; ++at) {
+    add_step(stepped(work.data, work.steps[repeated.positions[at]]),
+             repeated.weights + at * kRowBytes);
+  }
+#endif
 }
 
 }  // namespace opdock::OPDOCK_ISA

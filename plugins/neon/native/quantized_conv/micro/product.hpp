@@ -69,6 +69,8 @@ OPDOCK_INLINE void product_panel(PanelWork& work, Index upcoming_bytes) {
       return product_panel<Depthwise, Vectors - 1>(work, upcoming_bytes);
     }
   }
+  // One row is little more work than the way down to its tile.
+  if (!Depthwise && work.pixels == 1) return product_tiles<false, 1, Vectors>(work);
 #if defined(OPDOCK_SIMD_NEON)
   // A depthwise tile also holds a word for each pixel, and a row of weights.
   constexpr int kRoom = Depthwise ? (kRegisters - 1) / (Vectors + 1) : kRegisters;
@@ -93,6 +95,9 @@ void product(const ProductInput& input, ProductPanels panels, const ProductOutpu
     const Index first = panel->first_channel;
     work.data = input.data + panel->input_offset;
     work.weights = panel->weights;
+#if defined(OPDOCK_ISA_AVX2_BYTES)
+    work.repeated = panel->repeated;
+#endif
     work.pixels = input.pixels;
     work.offsets = input.offsets;
     work.pixel_terms = input.pixel_terms;

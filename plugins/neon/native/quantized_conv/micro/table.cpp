@@ -1,14 +1,18 @@
 #include <type_traits>
 
 #include "quantized_conv/micro/product.hpp"
-#include "quantized_conv/micro/sliding.hpp"
 #include "quantized_conv/micro/stage.hpp"
+#if !defined(OPDOCK_ISA_AVX2_BYTES)
+#include "quantized_conv/micro/sliding.hpp"
 #include "quantized_conv/micro/winograd.hpp"
+#endif
 
 namespace opdock::OPDOCK_ISA {
 
 #if defined(OPDOCK_ISA_NEON_BYTES)
 constexpr double kProductTime = 0.57;
+#elif defined(OPDOCK_ISA_AVX2_BYTES)
+constexpr double kProductTime = 0.8;
 #else
 constexpr double kProductTime = sizeof(Value) == 2 ? 1 : 0.3;
 #endif
@@ -26,13 +30,14 @@ constexpr QuantizedConvMicrokernels make_table() {
   table.lane_values = kLaneValues;
   table.depth_step = kDepthStep;
   table.product_time = kProductTime;
-  table.zips_columns = kZipsColumns;
 
   table.stage = stage;
-  table.stage_words = stage_words;
-  table.widen_weights = widen_weights;
   table.sum_windows = sum_windows;
   table.dense = product<false>;
+#if !defined(OPDOCK_ISA_AVX2_BYTES)
+  table.stage_words = stage_words;
+  table.widen_weights = widen_weights;
+  table.zips_columns = kZipsColumns;
 #if !defined(OPDOCK_ISA_NEON_BYTES)
   table.depthwise = product<true>;
 #endif
@@ -41,6 +46,7 @@ constexpr QuantizedConvMicrokernels make_table() {
     table.winograd_input = winograd_input;
     table.winograd_output = winograd_output;
   }
+#endif
   return table;
 }
 

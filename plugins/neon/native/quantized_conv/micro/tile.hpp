@@ -16,6 +16,9 @@ struct PanelWork {
   const std::uint8_t* weights;
   const Index* steps;
   const Index* steps_end;
+#if defined(OPDOCK_ISA_AVX2_BYTES)
+  RepeatedSteps repeated;
+#endif
 
   Index pixels;
   const Index* offsets;
