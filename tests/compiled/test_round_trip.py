@@ -225,3 +225,22 @@ def test_a_file_of_nested_loops_serves_the_examples_that_it_was_compiled_for(com
     model, source = opdock.load(compiled(content, examples=examples)), opdock.load(content)
     for example in examples:
         np.testing.assert_equal(model.run(example), source.run(example))
+
+
+def test_a_model_that_fails_on_the_default_input_compiles(compiled):
+    text = """(float[n] x) => (float[] y) {
+        total = ReduceSum(x) count = Cast<to = 7>(total) less = Sub(count, two)
+        y = Tile(x, less)
+    }"""
+    content = onnx_file(text, two=[2])
+    assert_same_results(compiled(content), content, [np.float32([2, 3])])
+
+
+def test_a_cubic_resize_serves_the_size_that_changes_nothing(compiled):
+    text = """(float[1, 1, h, w] x) => (float[] y) {
+        shape = Shape(x) y = Resize<mode = "cubic">(table, "", "", shape)
+    }"""
+    table = noise(1, 1, 5, 5)
+    table[0, 0, 2, 2] = np.inf
+    loaded = opdock.load(compiled(onnx_file(text, table=table)))
+    np.testing.assert_equal(loaded.run(noise(1, 1, 5, 5))["y"], table)

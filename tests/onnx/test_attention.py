@@ -218,6 +218,25 @@ def test_a_position_bias_and_a_mask_are_summed_once_for_all_layers():
     assert "neon" not in FASTEST or work(loaded) == {"Attention": 2, "Add": 1}
 
 
+@pytest.mark.parametrize("fill", [-1e4, -np.inf, float(np.finfo(np.float32).min)])
+@pytest.mark.parametrize("sides", ["fill, scores", "scores, fill"])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_masked_fill_between_heads_that_are_in_the_batch(fill, sides, has_bias):
+    """As DeBERTa has it."""
+    text = f"""(float[6,20,8] q, float[6,8,9] k, float[6,9,8] v, float[6,20,9] bias,
+        bool[2,1,20,9] flags) => (float[] y) {{
+        raw = MatMul(q, k) biased = {"Add(raw, bias)" if has_bias else "Identity(raw)"}
+        scores = Reshape(biased, apart) filled = Where(flags, {sides})
+        soft = Softmax(filled) weights = Reshape(soft, joined) y = MatMul(weights, v)
+    }}"""
+    is_hidden, k = noise(2, 1, 20, 9) > 0, noise(6, 8, 9)
+    is_hidden[..., 3], is_hidden[0, 0, 5], k[:, 0, 3] = True, True, np.nan
+    flags = is_hidden == sides.startswith("fill")
+    arrays = [noise(6, 20, 8), k, noise(6, 9, 8), noise(6, 20, 9), flags]
+    loaded = assert_agrees(model(text, fill=fill, apart=[2, 3, 20, 9], joined=[6, 20, 9]), arrays)
+    assert_whole(loaded, Attention=int(not has_bias or -np.inf < fill < -1e4))
+
+
 def test_weights_that_something_else_reads_are_still_computed_once():
     assert_whole(assert_agrees(spelled_out(more=", float[] soft")), Attention=0, Softmax=1)
 

@@ -96,6 +96,24 @@ def test_packed_weights_and_rows_that_are_not_looked_up_take_no_memory(
     assert sum(resident_bytes(copies)) < TABLE.nbytes
 
 
+SCALED = """(float[N,64] x) => (float[] y) {
+    product = MatMul(x, weights) scaled = Mul(product, half) flat = Squeeze(scaled) y = Neg(flat)
+}"""
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_weights_that_were_folded_leave_memory_once_they_are_packed(copies, has_room):
+    pytest.importorskip("opdock_neon")
+    if not has_room:
+        copies.rmdir()
+    loaded = opdock.load(model(SCALED, weights=WEIGHTS, half=0.5).SerializeToString(), FASTEST)
+    loaded.run(TABLE[:3])
+    assert sum(resident_bytes(copies)) < WEIGHTS.nbytes
+    for x in TABLE[:3], TABLE[:1]:  # the second takes another graph, which finds the same copy
+        np.testing.assert_allclose(loaded.run(x)["y"], (x @ WEIGHTS).squeeze() / -2, atol=1e-4)
+        assert len(resident_bytes(copies)) == has_room
+
+
 def test_with_no_place_for_a_copy_the_file_is_read(tmp_path, copies):
     copies.rmdir()
     assert_works(opdock.load(saved(tmp_path)[0], FASTEST))

@@ -8,7 +8,7 @@ import pytest
 
 import opdock
 from support.arrays import noise
-from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx, oracle
+from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx, oracle, work
 from support.plans import counted_plans
 
 NETWORK = """(float[n,16,h,w] x) => (float[n,?,64] y) {
@@ -255,3 +255,11 @@ def test_one_plan_crops_every_box_of_every_image(mode, height, order):
         for arrays in others:
             loaded.run(*arrays)
     assert counts.lowerings == 0
+
+
+def test_a_mask_that_picks_from_several_tensors_is_searched_once():
+    text = """(float[n] x, float[n] z) => (float[] y) {
+        mask = Less(x, z) a = Compress(x, mask) b = Compress(z, mask) y = Sub(a, b)
+    }"""
+    feeds = [[noise(n), noise(n, seed=1)] for n in (9, 30, 0, 4)]
+    assert work(assert_agrees(model(text), *feeds))["NonZero"] == 1

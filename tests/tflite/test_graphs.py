@@ -154,6 +154,17 @@ def test_slices_at_a_computed_position_need_one_plan_for_all_positions(skipped, 
     assert plans.lowerings == 1
 
 
+def test_sizes_that_an_einsum_multiplies_together_need_no_run():
+    model = ModelWriter()
+    x = model.input((None, None, None))
+    merged = model.op("UNSORTED_SEGMENT_PROD", [model.op("SHAPE", [x], Out("int32")), [0, 1, 1], 2])
+    loaded = opdock.load(model.finish(model.op("RESHAPE", [x, merged], Out("float32"))))
+    for shape in (2, 3, 4), (3, 2, 5), (4, 5, 2):
+        (y,) = loaded.run(np.zeros(shape, np.float32)).values()
+        assert y.shape == (shape[0], shape[1] * shape[2])
+    assert {step.op for step in loaded.plan.steps} == {"Reshape"}
+
+
 def test_a_composite_runs_its_decomposition():
     model = ModelWriter()
     options = {"name": "negate", "decompositionSubgraphIndex": unary_graph(model, "NEG")}

@@ -8,9 +8,10 @@ given back once they have been packed, and a later read fetches them again.
 
 import mmap
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -80,6 +81,24 @@ def copy_of(array: "NDArray[Any]") -> "NDArray[Any]":
         columns = np.s_[:, start : start + _COLUMNS_AT_ONCE]
         copy[columns] = array[columns]
     return copy
+
+
+def mapped_copies(arrays: Sequence["NDArray[Any]"]) -> list["NDArray[Any]"]:
+    """Of contiguous arrays, each on pages of its own. None, if they are few or there is no room."""
+    paddings = [-array.nbytes % mmap.PAGESIZE for array in arrays]
+    sizes = (array.nbytes + padding for array, padding in zip(arrays, paddings, strict=True))
+    *starts, total = accumulate(sizes, initial=0)
+
+    def pieces() -> Iterator[bytes | memoryview]:
+        for array, padding in zip(arrays, paddings, strict=True):
+            yield from (array.reshape(-1).view(np.uint8).data, bytes(padding))
+
+    if total >= LEAST_MAPPED_BYTES // 2:
+        with suppress(OSError):
+            mapping = _mapped_copy(pieces())
+            pairs = zip(arrays, starts, strict=True)
+            return [np.ndarray(x.shape, x.dtype, mapping, start) for x, start in pairs]
+    return []
 
 
 def owns_mapping(array: object) -> bool:

@@ -22,6 +22,8 @@ void for_each_block(Range keys, Visit visit) {
   for (; !keys.empty(); keys.begin = first_block(keys).end) visit(first_block(keys));
 }
 
+void add_mask(float mask, float fill, float& score) { score = mask == fill ? mask : score + mask; }
+
 /// Strides count floats.
 void transpose(const MovementMicrokernels& movement, const float* source, Index source_stride,
                Index rows, Index columns, float* target, Index target_stride,
@@ -259,7 +261,7 @@ void AttentionKernel::add_own_masks(const Group& group, Range keys, float* score
     transpose(*movement_, group.masks[first] + keys.begin, stride, end - first, keys.size(),
               turned + first, width, true);
   }
-  micro_->add_tiles(turned, keys.size(), scores);
+  micro_->add_tiles(turned, config_.fill, keys.size(), scores);
 }
 
 void AttentionKernel::mask_tile(const Group& group, Range keys, float* scores) const {
@@ -267,14 +269,17 @@ void AttentionKernel::mask_tile(const Group& group, Range keys, float* scores) c
   const auto is_first_row = [&](const float* row) { return row == group.masks[0]; };
   const bool is_shared =
       key_stride == 1 && std::all_of(group.masks, group.masks + group.size, is_first_row);
-  if (is_shared) micro_->add_to_tile(group.masks[0] + keys.begin, keys.size(), scores);
+  if (is_shared)
+    micro_->add_to_tile(group.masks[0] + keys.begin, config_.fill, keys.size(), scores);
   if (key_stride == 1 && !is_shared) add_own_masks(group, keys, scores);
   for (Index query = 0; query < group.size; ++query) {
     const auto score = [&](Index key) -> float& {
       return scores[(key - keys.begin) * width + query];
     };
     if (const float* mask = group.masks[query]; mask != nullptr && key_stride == 0) {
-      for (Index key = keys.begin; key < keys.end; ++key) score(key) += *mask;
+      for (Index key = keys.begin; key < keys.end; ++key) {
+        add_mask(*mask, config_.fill, score(key));
+      }
     }
     const Range visible = group.visible[query];
     for (Index key = keys.begin; key < lesser(visible.begin, keys.end); ++key)
@@ -315,7 +320,7 @@ void AttentionKernel::attend_by_rows(const Group& group, RunningSoftmax& softmax
         if (config_.soft_cap > 0) micro_->soft_cap(scores, keys.size(), config_.soft_cap);
         if (const float* mask = group.masks[query]) {
           for (Index at = 0; at < keys.size(); ++at) {
-            scores[at] += mask[(keys.begin + at) * mask_strides_[3]];
+            add_mask(mask[(keys.begin + at) * mask_strides_[3]], config_.fill, scores[at]);
           }
         }
         micro_->weigh_row(scores, keys.size(), softmax, query);

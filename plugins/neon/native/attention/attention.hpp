@@ -50,6 +50,8 @@ class AttentionKernel final : public Kernel {
     ZeroedRows zeroed_rows;
     CachedPositions cached_keys;
     CachedPositions cached_values;
+    /// A value of the mask that takes the place of a score. None equals NaN.
+    float fill;
   };
 
   static Status validate(const Config& config);

@@ -53,9 +53,10 @@ struct AttentionMicrokernels {
   /// up to kMostProductRows further rows.
   void (*multiply_tile)(const StridedMatrix&, const float* tile, const float* rescales,
                         float* sums);
-  /// Adds one value to each row of a tile, or a whole other tile.
-  void (*add_to_tile)(const float* values, Index rows, float* tile);
-  void (*add_tiles)(const float* other, Index rows, float* tile);
+  /// Adds one value to each row of a tile, or a whole other tile. A value that equals `fill` is
+  /// stored instead.
+  void (*add_to_tile)(const float* values, float fill, Index rows, float* tile);
+  void (*add_tiles)(const float* other, float fill, Index rows, float* tile);
   /// Turns a tile of scores into weights.
   void (*weigh_tile)(float* scores, Index keys, RunningSoftmax&);
 

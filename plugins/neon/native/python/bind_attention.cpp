@@ -9,9 +9,9 @@ inline auto fields_of(CachedPositions& x) { return std::tie(x.store_batch, x.cap
 void bind_attention(py::module_& module) {
   def_enum<ZeroedRows>(module, "ZeroedRows", {"none", "hidden", "nan"});
   def_kernel<AttentionKernel, ImageShape, ImageShape, Indices, bool, Index, Index, float, float,
-             ZeroedRows, CachedPositions, CachedPositions>(
+             ZeroedRows, CachedPositions, CachedPositions, float>(
       module, "attention", "queries", "values", "mask_shape", "has_starts", "keys_before",
-      "keys_after", "scale", "soft_cap", "zeroed_rows", "cached_keys", "cached_values");
+      "keys_after", "scale", "soft_cap", "zeroed_rows", "cached_keys", "cached_values", "fill");
   def_kernel<RopeKernel, Indices, Indices, bool>(module, "rope", "shape", "table_shape",
                                                  "interleaved");
 }

@@ -10,6 +10,7 @@ from opdock.formats.example_run import ExampleRun, RunGraph, ValueNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.source import SourceGraph
 from opdock.ir import Array, Graph, Operand
+from opdock.ir.constants import moved_to_a_mapping
 from opdock.ir.sizes import Recording, Values, recording, resuming
 from opdock.records import dataclass
 
@@ -29,7 +30,7 @@ class Lowered:
     graph: Graph
     pending: str | None
     """With no example to run, the graph stops short at the first node that needs a value."""
-    _example: ExampleRun
+    _example: ExampleRun | None
     _recording: Recording
     _outputs: Sequence[Operand]
 
@@ -39,7 +40,8 @@ class Lowered:
         return self._recording.examples
 
     def example_outputs(self) -> list[Array]:
-        """Those of the very run that the graph was made for."""
+        """Those of the very run that the graph was made for, if it decides anything."""
+        assert self._example is not None
         with resuming(self._recording):
             return [array.copy() for array in self._example.values(self._outputs)]
 
@@ -69,6 +71,15 @@ def lower(
             written = (y for node in builder.nodes if not node.of_sizes for y in node.outputs)
             outputs = [y for y in written if y.name not in read]
         graph = builder.finish(own, outputs)
-    return Lowered(
-        replace(graph, guards=decided.guards), pending, builder.example, decided, outputs
-    )
+    graph = replace(_with_mapped_constants(graph), guards=decided.guards)
+    # The example holds every node as it was first written, with the constants that were folded.
+    decides = any(node.attrs.decides for node in graph.nodes)
+    return Lowered(graph, pending, builder.example if decides else None, decided, outputs)
+
+
+def _with_mapped_constants(graph: Graph) -> Graph:
+    moved = moved_to_a_mapping(x for node in graph.nodes for x in node.inputs if x)
+    if not moved:
+        return graph
+    nodes = (node.with_inputs(lambda x: moved.get(x, x)) for node in graph.nodes)
+    return replace(graph, nodes=tuple(nodes))

@@ -87,6 +87,8 @@ class Builder:
         self.setup = setup
         self.nodes: list[Node[Any]] = []
         self.example = ExampleRun(self.nodes, setup.layout, setup.run_graph, input_value)
+        self.non_zero_counts: dict[str, int] = {}
+        """By the name of a mask. Each read of a size cuts the graph, so none is made twice."""
         self._outer_symbols: frozenset[Symbol] | None = None
         """For a subgraph, those of the outermost graph."""
         self._operand_names = UniqueNames()

@@ -62,7 +62,7 @@ _REDUCTIONS: dict[str, Callable[[Sequence[int]], int]] = {
     "ReduceMax": lambda sizes: greatest(*sizes),
     "ReduceMin": lambda sizes: least(*sizes),
 }
-_OTHERS = ("Cast", "Concat", "Gather", "Reshape", "Slice", "Tile", "Transpose")
+_OTHERS = ("Cast", "Concat", "Gather", "Reshape", "ScatterNd", "Slice", "Tile", "Transpose")
 _FOLDED = {*_ELEMENTWISE, *_ON_BOOLS, *_REDUCTIONS, *_OTHERS}
 
 
@@ -117,6 +117,8 @@ def _fold(node: Node[Any], arrays: Sequence[Array]) -> Array | None:
             return np.concatenate(arrays, axis)
         case ops.Gather(axis=axis, batch_axes=0) if not symbols_in(*arrays[1].flat):
             return np.take(x, arrays[1].astype(np.int64).reshape(-1), axis)
+        case ops.ScatterNd(combine="mul" | "add" as combine) if not symbols_in(*arrays[1].flat):
+            return _scattered(_ELEMENTWISE[combine.title()], *arrays)
         case ops.Slice(slices=slices):
             return x[slices] if slices else x
         case ops.Tile(repeats=repeats):
@@ -130,6 +132,18 @@ def _fold(node: Node[Any], arrays: Sequence[Array]) -> Array | None:
         return None
     columns = (np.broadcast_to(array, y.shape).flat for array in arrays)
     return size_array(map(function, *columns), y.shape)
+
+
+def _scattered(
+    combine: Callable[..., int], x: Array, indices: Array, updates: Array
+) -> Array | None:
+    """As TensorFlow multiplies together the sizes that an einsum merges."""
+    if x.ndim != 1 or indices.shape[-1] != 1 or any(index < 0 for index in indices.flat):
+        return None
+    result = x.copy()
+    for index, update in zip(indices.flat, updates.flat, strict=True):
+        result[index] = combine(result[index], update)
+    return result
 
 
 def fits(size: int, dtype: DType) -> bool:

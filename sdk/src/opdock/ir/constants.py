@@ -1,6 +1,6 @@
 """Constants derived from other constants, computed once however many plans use them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from weakref import WeakValueDictionary, ref
 
@@ -8,29 +8,33 @@ import numpy as np
 
 from opdock.ir.dtypes import Array
 from opdock.ir.operand import Operand
-from opdock.mapped import address_of, copy_of, owns_mapping, release
+from opdock.mapped import address_of, copy_of, mapped_copies, owns_mapping, release
 from opdock.records import changed
 
 _LARGEST_COMPARED_BY_VALUE = 4096
+_LONGEST_VECTOR_COMPARED_BY_VALUE = 1 << 20
+_SMALLEST_MOVED = 1 << 15
 
 
 class ArrayIdentity:
     """A dictionary key for an array that never changes.
 
-    Small arrays are rebuilt for each plan, so they compare by value. A derived one compares by how
-    it was derived, so that a key does not keep it alive. Any other compares by the memory that it
-    views, which this key keeps alive.
+    Small arrays, and vectors with a value for each channel, are rebuilt for each plan, so they
+    compare by value. A derived one compares by how it was derived, so that a key does not keep it
+    alive. Any other compares by the memory that it views, which this key keeps alive.
     """
 
     __slots__ = ("_array", "_key")
 
     def __init__(self, array: Array) -> None:
         content: Hashable
-        owner = array.base if isinstance(array.base, np.ndarray) else array
+        owner = _owner_of(array)
         if array.nbytes <= _LARGEST_COMPARED_BY_VALUE:
             content = array.tobytes()
-        elif derivation := _derivations.get(id(owner)):
-            content = (derivation, address_of(array) - address_of(owner), array.strides)
+        elif entry := _derivations.get(id(owner)):
+            content = (entry[0], address_of(array) - address_of(owner), array.strides)
+        elif array.size in array.shape and array.nbytes <= _LONGEST_VECTOR_COMPARED_BY_VALUE:
+            content = array.tobytes()
         else:
             content, self._array = (address_of(array), array.strides), array
         self._key = (content, array.shape, array.dtype)
@@ -50,9 +54,45 @@ class _Derivation:
     def __init__(self) -> None:
         self.result: Callable[[], Array | None] = lambda: None
 
+    def give(self, result: Array) -> None:
+        self.result = ref(result, partial(_derivations.pop, id(result)))
+        _derivations[id(result)] = self, self.result
 
-_derivations: dict[int, _Derivation] = {}
-"""By the `id` of each derived array that is alive."""
+
+_derivations: dict[int, tuple[_Derivation, object]] = {}
+"""By the `id` of each derived array that is alive, with the reference that removes the entry."""
+
+
+def _owner_of(array: Array) -> Array:
+    return array.base if isinstance(array.base, np.ndarray) else array
+
+
+def moved_to_a_mapping(operands: Iterable[Operand]) -> dict[Operand, Operand]:
+    """If much has been derived for these constants, the same ones in a mapped copy.
+
+    A graph holds its constants for as long as it lasts, since another shape may need them packed
+    another way. In a mapping, as a large file's own weights are, they take no memory meanwhile.
+    """
+    derived = {
+        x: owner
+        for x in operands
+        if x.data is not None and x.data.nbytes >= _SMALLEST_MOVED
+        if id(owner := _owner_of(x.data)) in _derivations and owner.flags.owndata
+    }
+    owners = {id(owner): owner for owner in derived.values()}
+    copies = dict(zip(owners, mapped_copies([*owners.values()]), strict=False))
+    for key, copy in copies.items():
+        _derivations[key][0].give(copy)
+
+    def moved(x: Operand, owner: Array) -> Operand:
+        assert x.data is not None
+        offset = address_of(x.data) - address_of(owner)
+        data: Array = np.ndarray(
+            x.data.shape, x.data.dtype, copies[id(owner)], offset, x.data.strides
+        )
+        return changed(x, data=data)
+
+    return {x: moved(x, owner) for x, owner in derived.items()} if copies else {}
 
 
 class Constants:
@@ -77,8 +117,7 @@ class Constants:
             result.flags.writeable = False
             for source in sources:
                 release(source)
-            _derivations[id(result)] = derivation
-            derivation.result = ref(result, partial(_derivations.pop, id(result)))
+            derivation.give(result)
         return result
 
     def contiguous(self, array: Array) -> Array:

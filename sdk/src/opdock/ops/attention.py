@@ -37,6 +37,8 @@ class Attention(Operator):
     """If positive, a score `s` becomes `soft_cap * tanh(s / soft_cap)` before the mask is added."""
     zeroed_rows: Literal["none", "hidden", "nan"] = "none"
     """Which queries get weights of zero, not NaN: those whose scores are all -inf, or any."""
+    fill: float | None = None
+    """Where the mask has this value, it takes the place of the score, and is not added to it."""
 
     def infer(
         self,

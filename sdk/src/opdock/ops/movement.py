@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -47,15 +48,17 @@ class Reshape(Operator):
         return Operand("", self.shape, x.dtype, x.quantization.along(axis))
 
 
-def axis_after_reshape(shape: Shape, axis: int, reshaped: Shape) -> int | None:
+def axis_after_reshape(
+    shape: Shape, axis: int, reshaped: Shape, is_equal: Callable[[int, int], bool] = operator.eq
+) -> int | None:
     """Where a reshape leaves the axis, or `None` if it splits or merges it."""
-    wanted = shape[axis], math.prod(shape[:axis])
-    places = [(size, math.prod(reshaped[:at])) for at, size in enumerate(reshaped)]
-    # An answer that holds at every shape comes first, since the other search takes guards.
-    for is_equal in same, operator.eq:
-        for candidate, place in enumerate(places):
-            if is_equal(place, wanted):
-                return candidate
+    before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    for at, size in enumerate(reshaped):
+        if is_equal(size, shape[axis]) and (
+            is_equal(math.prod(reshaped[:at]), before)
+            or (same(math.prod(reshaped[at + 1 :]), after) and not same(after, 0))
+        ):
+            return at
     return None
 
 

@@ -130,7 +130,8 @@ class Compilation:
         search.guess(shapes)
         if not search.variants:
             search.add(default)  # which raises the reason
-        if not examples and any(x.may_serve([*default, *variables]) for x in search.variants):
+        fits = search.variants[0].example_shapes == [x.shape for x in (*default, *variables)]
+        if not examples and fits:
             examples.append(default)
         return Variants([variant.graph for variant in search.variants], stated)
 

@@ -148,6 +148,8 @@ def example_runner(planning: Planning) -> RunGraph:
 
     def run(graph: Graph, given: Sequence[Array], sizes: Sizes) -> list[Array]:
         routines.append(Routine(graph, planning))
-        return routines[-1].run(given, sizes, Run(ControlFlow(planning.compiler.limits)))
+        results = routines[-1].run(given, sizes, Run(ControlFlow(planning.compiler.limits)))
+        routines[-1].free_arenas()
+        return results
 
     return run

@@ -88,6 +88,11 @@ class Routine:
             guards.check(sizes)
         return results
 
+    def free_arenas(self) -> None:
+        for piece in self._pieces:
+            if isinstance(piece, Section):
+                piece.idle_frames.clear()
+
     def plan_ahead(self, sizes: Sizes) -> None:
         """Make the schedules that need no value. Raises `GuardError` as `run` does."""
         self._first_guards.check(sizes)

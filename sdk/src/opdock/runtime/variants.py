@@ -34,6 +34,7 @@ _MOST_RELATED_SIZES = 4
 class Variant(NamedTuple):
     graph: Graph
     pattern: Pattern
+    example_shapes: list[Shape]
     has_late_guards: bool
     """Whether it has sizes that only a run can tell, so that shapes do not say what it serves."""
 
@@ -77,7 +78,8 @@ class Search:
         lowered = self._compiler.lower(
             signature.graph, pattern.inputs, pattern.sizes_of(arrays), example
         )
-        new = Variant(lowered.graph, pattern, len(lowered.sizes) > len(pattern.sizes_of(arrays)))
+        is_late = len(lowered.sizes) > len(pattern.sizes_of(arrays))
+        new = Variant(lowered.graph, pattern, [x.shape for x in arrays], is_late)
         if new.has_late_guards or not any(
             old.expected == new.expected and old.may_serve(arrays) and not old.has_late_guards
             for old in self.variants

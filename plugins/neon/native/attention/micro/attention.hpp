@@ -56,19 +56,23 @@ inline void multiply_query_tile(const StridedMatrix& matrix, const float* tile,
   }
 }
 
-inline void add_to_tile(const float* values, Index rows, float* tile) {
+OPDOCK_INLINE Floats masked(Floats scores, Floats mask, float fill) {
+  return mask == fill ? mask : scores + mask;
+}
+
+inline void add_to_tile(const float* values, float fill, Index rows, float* tile) {
   for (Index row = 0; row < rows; ++row) {
     const Floats value = splat(values[row]);
     OPDOCK_UNROLL
     for (int vector = 0; vector < kQueryVectors; ++vector, tile += kLanes) {
-      store(tile, load(tile) + value);
+      store(tile, masked(load(tile), value, fill));
     }
   }
 }
 
-inline void add_tiles(const float* other, Index rows, float* tile) {
+inline void add_tiles(const float* other, float fill, Index rows, float* tile) {
   for (Index at = 0; at < rows * kTileQueries; at += kLanes) {
-    store(tile + at, load(tile + at) + load(other + at));
+    store(tile + at, masked(load(tile + at), load(other + at), fill));
   }
 }
 

@@ -72,6 +72,7 @@ class Attention(NodeKernel):
             getattr(_native.ZeroedRows, attrs.zeroed_rows),
             key_cache,
             value_cache,
+            np.nan if attrs.fill is None else attrs.fill,
         )
         inputs = [*filter(None, self.node.inputs)]
         if self.caches:

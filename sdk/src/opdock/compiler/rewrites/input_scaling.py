@@ -9,6 +9,7 @@ from opdock.compiler.rewrites.editor import Editor, rewriting
 from opdock.compiler.rewrites.patterns import is_wide_float, line_to
 from opdock.compiler.rewrites.weights import has_constant_parameters, scaled_rows
 from opdock.ir import Array, Node, Operand
+from opdock.ir.sizes import same
 from opdock.ops.window import NO_PADS
 
 _LARGEST_FOLDED_SHIFT = 16.0
@@ -22,7 +23,7 @@ def fold_input_scaling(graph: Editor, node: Node[Any]) -> Operand | None:
         return None
     x, slope, intercept = line_to(graph, scaled)
     # Padding is not shifted, so a shift before a padded convolution stays outside too.
-    shifts_first = node.attrs.pads != NO_PADS or abs(intercept) > _LARGEST_FOLDED_SHIFT
+    shifts_first = not same(node.attrs.pads, NO_PADS) or abs(intercept) > _LARGEST_FOLDED_SHIFT
     if x is scaled or (slope == 1 and shifts_first):
         return None
     new_weights = scaled_rows(graph, weights, np.array(slope))

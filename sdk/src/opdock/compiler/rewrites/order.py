@@ -59,7 +59,7 @@ def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
     first = (merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
     graph = sweep(graph, builder, (*first, sharing_repeated_work(Operator)), veto)
     second = (merge_reshapes, *raising_1d_work(graph), *_possible(_FOLDS, graph))
-    sharing = sharing_repeated_work(ops.Reshape, ops.Add)  # each layer's attention sums its masks
+    sharing = sharing_repeated_work(ops.Reshape, ops.Add, ops.Select)  # as of each layer's masks
     return sweep(graph, builder, (*second, sharing), veto)
 
 

@@ -78,7 +78,7 @@ def _way_from_layer(
         if isinstance(node.attrs, ops.Transpose):
             axes = [node.attrs.axes[axis] for axis in axes]
         else:
-            earlier = [axis_after_reshape(y.shape, axis, x.shape) for axis in axes]
+            earlier = [axis_after_reshape(y.shape, axis, x.shape, same) for axis in axes]
             if None in earlier:
                 break
             axes = [axis for axis in earlier if axis is not None]

@@ -1,8 +1,9 @@
 """Attention and rotary positions, as exporters spell them out, become single operators."""
 
+import math
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from opdock import ops
 from opdock.compiler.rewrites.attention import unscaled
@@ -19,6 +20,7 @@ from opdock.ir.sizes import same
 from opdock.records import dataclass
 
 _MOST_MASKS = 3
+_END_OF_THE_RANGE = -1e38
 
 
 @dataclass(frozen=True)
@@ -32,32 +34,84 @@ class _Scores:
     """Whatever is added to them, such as a bias for relative positions."""
 
 
+class _Filling(NamedTuple):
+    """A `Select` between the scores and a number, as `masked_fill` and Keras write a mask."""
+
+    condition: Operand
+    fill: float
+    fills_if_true: bool
+
+
 @rewriting(ops.BatchMatMul)
 def recognise_attention(graph: Editor, node: Node[Any]) -> Operand | None:
     weights, values = node.inputs
     if node.attrs != ops.BatchMatMul() or not is_plain_float(node) or weights.rank not in (3, 4):
         return None
-    softmax, is_guarded = _softmax_before(graph, weights)
-    if softmax is None or softmax.attrs.axis != weights.rank - 1:
+    heads = _before_regrouping(graph, weights)
+    softmax, is_guarded = _softmax_before(graph, heads)
+    if softmax is None or softmax.attrs.axis != heads.rank - 1:
         return None
-    scores = _scores(graph, softmax.inputs[0], softmax.attrs.beta)
+    unfilled, filling = _before_filling(graph, softmax)
+    scores = _scores(graph, unfilled, softmax.attrs.beta)
     if scores is None or scores.product.attrs.transpose_a:
         return None
-    if not all(_fills(x, weights) for x in (*scores.product.inputs, values)):
+    products = scores.product.outputs[0]
+    if not (all(_fills(x, products) for x in scores.product.inputs) and _fills(values, weights)):
+        return None
+    if filling and not _is_unmistakable(filling.fill, scores.masks):
         return None
     queries, query_factor = unscaled(graph, scores.product.inputs[0])
     keys, key_factor = _keys(graph, scores.product)
     scale = scores.scale * query_factor * key_factor
     if not is_modest_factor(scale):
         return None
+    queries, keys, values = (_regrouped(graph, x, heads) for x in (queries, keys, values))
     shared = [_before_repeat(graph, x) for x in (keys, values)]
     if same(shared[0].shape[-3], shared[1].shape[-3]):
         keys, values = shared
     zeroed_rows: Any = "nan" if is_guarded else "none"
     attrs = ops.Attention(scale=scale, soft_cap=scores.soft_cap, zeroed_rows=zeroed_rows)
     mask = reduce(partial(graph.add, ops.Add()), scores.masks) if scores.masks else None
+    if filling:
+        attrs, mask = replace(attrs, fill=filling.fill), _filled(graph, mask, filling, heads)
     inputs = (x and _at_rank(graph, x, 4) for x in (queries, keys, values, mask))
     return graph.reshape(graph.copy(node, *inputs, attrs=attrs), node.outputs[0].shape)
+
+
+def _before_regrouping(graph: Editor, y: Operand) -> Operand:
+    """The same matrices, before a `Reshape` that has split their batch or joined it."""
+    reshape = graph.private_producer(y, ops.Reshape)
+    x: Operand = reshape.inputs[0] if reshape else y
+    return x if x.rank in (3, 4) and same(x.shape[-2:], y.shape[-2:]) else y
+
+
+def _regrouped(graph: Editor, x: Operand, like: Operand) -> Operand:
+    is_alike = x.rank == like.rank and x.shape[:-2] == like.shape[:-2]
+    return x if is_alike else graph.reshape(x, (*like.shape[:-2], *x.shape[-2:]))
+
+
+def _before_filling(graph: Editor, softmax: Node[Any]) -> tuple[Operand, _Filling | None]:
+    (y,) = softmax.inputs
+    if (select := graph.private_producer(y, ops.Select)) and softmax.attrs.beta == 1:
+        condition, *sides = select.inputs
+        for at, x in enumerate(sides):
+            if (fill := number(sides[1 - at])) is not None and x.shape == y.shape:
+                return x, _Filling(condition, fill, fills_if_true=bool(at))
+    return y, None
+
+
+def _is_unmistakable(fill: float, masks: tuple[Operand, ...]) -> bool:
+    """Whether the fill can stand in the mask, where an equal value would be taken for it.
+
+    Added masks rule that out, unless the fill is at the end of float32's range, where adding a
+    score changes nothing either.
+    """
+    return -math.inf < fill < _END_OF_THE_RANGE if masks else fill < 0
+
+
+def _filled(graph: Editor, mask: Operand | None, filling: _Filling, scores: Operand) -> Operand:
+    sides = graph.constant(filling.fill, scores.dtype), mask or graph.constant(0, scores.dtype)
+    return graph.add(ops.Select(), filling.condition, *sides[:: 1 if filling.fills_if_true else -1])
 
 
 def _softmax_before(graph: Editor, weights: Operand) -> tuple[Node[Any] | None, bool]:
@@ -77,6 +131,11 @@ def _softmax_before(graph: Editor, weights: Operand) -> tuple[Node[Any] | None, 
 
 
 def _scores(graph: Editor, y: Operand, beta: float, masks: int = _MOST_MASKS) -> _Scores | None:
+    if (inner := _before_regrouping(graph, y)) is not y and masks:
+        scores = _scores(graph, inner, beta, masks - 1)
+        if scores is None or not all(same(x.shape[:-2], inner.shape[:-2]) for x in scores.masks):
+            return None
+        return replace(scores, masks=tuple(_regrouped(graph, x, y) for x in scores.masks))
     addition = graph.private_producer(y, ops.Add)
     if addition is None or beta != 1 or not masks:
         return _unmasked_scores(graph, y, beta)

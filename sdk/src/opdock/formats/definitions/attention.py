@@ -54,7 +54,10 @@ def attention(
     scores = with_heads(g.op(ops.BatchMatMul(transpose_b=True), scaled, g.widened(keys)), heads)
     if attrs.soft_cap:
         scores = g.mul(g.op(ops.Tanh(), g.div(scores, attrs.soft_cap)), attrs.soft_cap)
-    scores = g.biased(scores, mask and g.widened(mask))
+    if mask is not None:
+        scores = g.add(scores, mask := g.widened(mask))
+        if attrs.fill is not None:
+            scores = g.where(g.equal(mask, attrs.fill), attrs.fill, scores)
     if (attrs.keys_before, attrs.keys_after) != (None, None):
         start = (
             g.constant(length - positions, np.int64) if starts is None else g.along(starts, 0, 4)

@@ -28,13 +28,13 @@ def attention(case: Sketch) -> Sequence[Operand]:
     keys = case.tensor("keys", (batch, key_heads, length, depth), _PLAIN)
     values = case.tensor("values", (batch, key_heads, length, channels), _PLAIN)
 
-    mask = starts = None
+    mask = starts = fill = None
     if hidden_share := case.pick("masked", (None, None, 1e-9, 0.3, 0.9)):
         shape = _broadcast_from(case, "mask", (batch, heads, positions, length))
         terms = case.array("mask", shape, _PLAIN)
-        mask = case.given(
-            "mask", np.where(case.random.random(shape) < hidden_share, -np.inf, terms)
-        )
+        fill = case.pick("fill", (None, None, -2.0))
+        is_hidden = case.random.random(shape) < hidden_share
+        mask = case.given("mask", np.where(is_hidden, fill or -np.inf, terms))
     if case.flag("has starts", one_in=3):
         starts = case.given("starts", case.random.integers(-2, length, batch, np.int32))
     attrs = ops.Attention(
@@ -43,6 +43,7 @@ def attention(case: Sketch) -> Sequence[Operand]:
         keys_after=case.pick("keys after", (None, 0, 0, 2)),
         soft_cap=case.pick("soft cap", (0.0, 0.0, 0.5)),
         zeroed_rows=case.pick("zeroed rows", ("none", "hidden", "nan")),
+        fill=fill,
     )
     return case.add(attrs, queries, keys, values, mask, starts)
 

@@ -20,7 +20,7 @@ from opdock.formats.onnx.lowering.sampling import (
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
-from opdock.ir.sizes import symbols_in, unrecorded
+from opdock.ir.sizes import is_positive, same, symbols_in, unrecorded
 
 _EXACT_IN_FLOAT32 = 1 << 24
 _LARGEST_SIMPLE_NUMERATOR = 1 << 12
@@ -68,10 +68,26 @@ def open_resize(
         y = g.in_floats(x)
         for axis in range(2, x.rank):
             size, count, scale = x.shape[axis], shape[axis], scales.get(axis)
-            if count != size or scale not in (None, 1):
-                y = _cubic(g, y, axis, _positions(g, size, count, scale, coordinates), how)
+            if not same(count, size) or scale not in (None, 1):
+                positions = _positions(g, size, count, scale, coordinates)
+                weighed = _cubic(g, y, axis, positions, how)
+                y = weighed if scale else _unless_unchanged(g, y, axis, weighed)
         return g.cast(y, x.dtype)
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
+
+
+def _unless_unchanged(g: Writer, x: Operand, axis: int, weighed: Operand) -> Operand:
+    """An axis that keeps its size is copied, since a weight of zero would spread an infinity.
+
+    A guard would do too, but a compiled file would then refuse the very size that a vision
+    transformer was trained at.
+    """
+    size, count = x.shape[axis], weighed.shape[axis]
+    if not symbols_in(size, count):
+        return weighed
+    with g.builder.unnumbered():
+        differs = g.constant(is_positive(abs(count - size)), np.bool_)
+        return g.where(differs, weighed, _picked(g, x, axis, g.positions(count)))
 
 
 def _scaled(g: Writer, size: int, scale: Fraction) -> int:

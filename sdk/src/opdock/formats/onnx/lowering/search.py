@@ -20,7 +20,10 @@ def _first(g: Writer, rows: Operand, count: int) -> Operand:
 
 def _coordinates(g: Writer, x: Operand) -> Operand:
     rows, count = g.op_outputs(ops.NonZero(), x)
-    return _first(g, rows, g.integer(count))
+    counts = g.builder.non_zero_counts
+    if x.name not in counts:
+        counts[x.name] = g.integer(count)
+    return _first(g, rows, counts[x.name])
 
 
 @lowers("TopK")
