@@ -244,3 +244,19 @@ def test_a_cubic_resize_serves_the_size_that_changes_nothing(compiled):
     table[0, 0, 2, 2] = np.inf
     loaded = opdock.load(compiled(onnx_file(text, table=table)))
     np.testing.assert_equal(loaded.run(noise(1, 1, 5, 5))["y"], table)
+
+
+def test_the_graph_whose_loop_has_a_body_for_each_turn_serves_an_input(compiled):
+    """Only from the turn 2 on does the Squeeze drop no axis."""
+    text = """(float[n] x) => (float[] y) {
+        turns = Size(x)
+        y = Loop(turns, yes, zero) <body = step (int64 i, bool go, float before)
+            => (bool on, float after) {
+            on = Identity(go) half = Div(i, two) count = Add(half, one) ones = Expand(zero, count)
+            flat = Squeeze(ones) shape = Shape(flat) rank = Size(shape) step = Cast<to = 1>(rank)
+            after = Add(before, step)
+        }>
+    }"""
+    content = onnx_file(text, yes=True, zero=0.0, one=[1], two=2)
+    path = compiled(content, examples=[{"x": (2,)}, {"x": (5,)}])
+    assert_same_results(path, content, [noise(2)], [noise(5)])

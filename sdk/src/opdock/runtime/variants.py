@@ -36,7 +36,7 @@ class Variant(NamedTuple):
     pattern: Pattern
     example_shapes: list[Shape]
     has_late_guards: bool
-    """Whether it has sizes that only a run can tell, so that shapes do not say what it serves."""
+    """Whether only a run can tell some of its sizes, or if its loops have a body for each turn."""
 
     def may_serve(self, arrays: Sequence[Array]) -> bool:
         """As far as shapes tell."""
@@ -79,6 +79,7 @@ class Search:
             signature.graph, pattern.inputs, pattern.sizes_of(arrays), example
         )
         is_late = len(lowered.sizes) > len(pattern.sizes_of(arrays))
+        is_late |= any(x.attrs.subgraphs and x.attrs.decides for x in lowered.graph.nodes)
         new = Variant(lowered.graph, pattern, [x.shape for x in arrays], is_late)
         if new.has_late_guards or not any(
             old.expected == new.expected and old.may_serve(arrays) and not old.has_late_guards

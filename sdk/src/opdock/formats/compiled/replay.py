@@ -76,7 +76,7 @@ class Replay:
 
     def try_out(self, graph: schema.Graph, inputs: Sequence[Operand]) -> None:
         """Raise `UnfitError` if `graph` would, and leave no node and no guard."""
-        late = [at for at, node in enumerate(graph.nodes) if node.guards or node.op == "Expect"]
+        late = [at for at, node in enumerate(graph.nodes) if _may_not_fit(node)]
         if not late:
             with unrecorded():
                 return self._enter(graph, inputs)
@@ -154,6 +154,12 @@ class Replay:
 
         subgraph = partial(replay_first_fitting, decoder=self.decode)
         return replay_control(node, inputs, self.decode, self.scope, self.builder, subgraph)
+
+
+def _may_not_fit(node: schema.Node) -> bool:
+    """A loop may lack a body for some turn, where another variant of the graph around it has one."""
+    inner = (graph.guards or any(map(_may_not_fit, graph.nodes)) for graph in node.subgraphs)
+    return bool(node.guards) or node.op == "Expect" or any(inner)
 
 
 _SPECIAL: Mapping[str, Callable[[Replay, schema.Node, list[Any]], Sequence[Operand]]] = {
