@@ -244,6 +244,24 @@ def test_log_softmax_keeps_the_digits_of_a_result_near_zero(lanes):
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-30)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("length", [1, 3, 21])
+def test_many_short_runs(float_isa, length):
+    x = (noise(1, 301, 1, length) * 3).round()
+    x[0, 5, 0, -1], x[0, 6, 0, 0], x[0, 7] = -np.inf, np.inf, 0
+    wide = x.astype(float) - x.max(3, keepdims=True)
+    expected = wide - np.logaddexp.reduce(wide, 3, keepdims=True)
+    assert_close(run_kernel(_native.log_softmax(x.shape), [x], x.shape), expected)
+    for name in "max", "min":
+        kernel = _native.arg_extreme(getattr(Reduction, name), x.shape, 4)
+        found = run_kernel(kernel, [x], x.shape[:3], np.int32)
+        np.testing.assert_array_equal(found, getattr(np, f"arg{name}")(x, axis=3))
+    x[0, 9, 0, -1] = np.nan
+    for name, reduce in REDUCTIONS.items():
+        kernel = _native.reduce(getattr(Reduction, name), 301, length, 1, False)
+        assert_close(run_kernel(kernel, [x], x.shape[:3]), reduce(x, axis=3))
+
+
 def test_bilinear_resizing(lanes):
     blends = [(0, 0, 0.0), (0, 1, 0.4), (1, 2, 0.0), (1, 2, 0.6), (2, 2, 0.0)]
     matrix = np.array([(1 - w) * np.eye(3)[a] + w * np.eye(3)[b] for a, b, w in blends])

@@ -117,7 +117,7 @@ def test_what_integers_cannot_do_is_an_input_error(attrs, b, reason):
 
 
 @pytest.mark.parametrize("source", ["bool", *NUMBERS])
-def test_casts_between_all_types(source):
+def test_casts_between_all_types(float_isa, source):
     x = corners(source)
     for target in map(np.dtype, ["bool", *NUMBERS]):
         if x.dtype.kind == "f" and target.kind in "iu":
@@ -181,6 +181,15 @@ def test_searches(float_isa, dtype, axis):
     options = [(np.int64, False), (np.int32, True)]
     searches = [kind(axis, *option) for kind in (ops.ArgMax, ops.ArgMin) for option in options]
     check(searches, numbers(dtype, 9, 20))
+
+
+@pytest.mark.parametrize("largest", [False, True])
+@pytest.mark.parametrize("nan_is_least", [False, True])
+def test_the_top_of_long_rows_with_ties_and_nan(largest, nan_is_least):
+    x = (noise(3, 999) * 4).round()
+    x[1, 700], x[2, :500] = np.nan, np.nan
+    attrs = ops.TopK(k=6, axis=1, largest=largest, nan_is_least=nan_is_least)
+    check_against_cpu(lambda graph, values: graph.add_multiple(attrs, values)[1], [x])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float32"])

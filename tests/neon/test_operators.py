@@ -6,7 +6,9 @@ import pytest
 import opdock
 from opdock import ops
 from opdock.testing import load_graph
+from opdock_neon import _native
 from support.arrays import noise
+from support.native import run_kernel
 from support.neon_graphs import SAME, check_against_cpu, conv
 
 pytest.importorskip("opdock_cpu")
@@ -103,6 +105,38 @@ def test_convolutions(kind, outputs, size, attrs):
 def test_groups_of_filters_that_the_model_computes(float_isa, attrs, channels, filters, kernel):
     inputs = [noise(2, 7, 6, channels), noise(*filters), noise(filters[0])]
     assert kernel in check_against_cpu(lambda graph, *x: graph.add(attrs, *x), inputs, threads=2)
+
+
+@pytest.mark.parametrize(
+    ("attrs", "filters"),
+    [
+        (ops.TransposeConv2D(strides=(2, 2)), (5, 3, 3, 6)),
+        (ops.TransposeConv2D(strides=(2, 1), pads=((1, 1), (2, 0)), groups=2), (4, 4, 3, 3)),
+        (
+            ops.TransposeConv2D(strides=(2, 3), groups=6, activation=ops.Activation(0, 6)),
+            (6, 2, 4, 1),
+        ),
+    ],
+)
+def test_transposed_filters_that_the_model_computes(attrs, filters):
+    inputs = [noise(2, 4, 5, 6), noise(*filters), noise(filters[0])]
+    assert "gather" in check_against_cpu(lambda graph, *x: graph.add(attrs, *x), inputs)
+
+
+@pytest.mark.parametrize(("mode", "kernel"), [("linear", "resize"), ("nearest", "remap")])
+def test_an_image_shrinks_before_its_channels_move(mode, kernel):
+    def build(g, x):
+        return g.add(ops.Resize((5, 4), mode, "half_pixel"), x)
+
+    launches = check_against_cpu(build, [noise(2, 3, 17, 19)], layout="NCHW")
+    assert launches[0] == kernel
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_the_channels_of_many_pixels_are_reversed(dtype):
+    x = (noise(2, 301, 3) * 9 + 99).astype(dtype)
+    kernel = _native.strided_copy(x.itemsize, x.size, 5, (2, 300, 3), (903, 3, -1))
+    np.testing.assert_array_equal(run_kernel(kernel, [x], (2, 300, 3), dtype), x[:, 1:, ::-1])
 
 
 def test_winograd_is_chosen_only_where_it_pays():

@@ -24,16 +24,6 @@ void for_each_block(Range keys, Visit visit) {
 
 void add_mask(float mask, float fill, float& score) { score = mask == fill ? mask : score + mask; }
 
-/// Strides count floats.
-void transpose(const MovementMicrokernels& movement, const float* source, Index source_stride,
-               Index rows, Index columns, float* target, Index target_stride,
-               bool prefetch = false) {
-  movement.transpose({reinterpret_cast<const std::uint8_t*>(source), bytes_of<float>(source_stride),
-                      reinterpret_cast<std::uint8_t*>(target), bytes_of<float>(target_stride), rows,
-                      columns, prefetch},
-                     sizeof(float));
-}
-
 Status validate_cache(const CachedPositions& cache, const ImageShape& whole) {
   OPDOCK_CHECK(validate_counts({cache.store_batch, whole.height, cache.capacity, whole.channels}));
   OPDOCK_REQUIRE(cache.length >= 0 && cache.length <= lesser(cache.capacity, whole.width),
@@ -231,7 +221,7 @@ void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax
         *sums = scores + kScoreRows * width;
   if (group.size < width) std::fill_n(queries, depth * width, 0.0f);
   std::fill_n(sums, (channels + kMostProductRows) * width, 0.0f);
-  transpose(*movement_, group.queries, depth, group.size, depth, queries, width);
+  transpose_floats(*movement_, group.queries, depth, group.size, depth, queries, width);
   micro_->scale(queries, depth * width, config_.scale, queries);
   for_each_block(group.seen, [&](Range keys) {
     group.keys.for_each_run(keys, [&](const float* data, Index skipped, Index count) {
@@ -247,7 +237,7 @@ void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax
       std::fill_n(softmax.rescales, width, 1.0f);
     });
   });
-  transpose(*movement_, sums, width, channels, group.size, group.output, channels);
+  transpose_floats(*movement_, sums, width, channels, group.size, group.output, channels);
 }
 
 /// A tile has a row for each key and a mask one for each query, so the mask is transposed first.
@@ -258,8 +248,8 @@ void AttentionKernel::add_own_masks(const Group& group, Range keys, float* score
   for (Index first = 0, end; first < group.size; first = end) {
     end = first + 1;
     while (end < group.size && group.masks[end] - group.masks[end - 1] == stride) ++end;
-    transpose(*movement_, group.masks[first] + keys.begin, stride, end - first, keys.size(),
-              turned + first, width, true);
+    transpose_floats(*movement_, group.masks[first] + keys.begin, stride, end - first, keys.size(),
+                     turned + first, width, true);
   }
   micro_->add_tiles(turned, config_.fill, keys.size(), scores);
 }

@@ -2,6 +2,8 @@
 
 #include "core/shape.hpp"
 #include "float/microkernels.hpp"
+#include "float/short_runs.hpp"
+#include "generic/microkernels.hpp"
 
 namespace opdock {
 
@@ -25,7 +27,9 @@ class ArgExtremeKernel final : public Kernel {
 
  private:
   const FloatMicrokernels* micro_ = nullptr;
+  const GenericMicrokernels* search_ = &generic_microkernels();
   Config config_;
+  ShortRuns short_runs_;
 };
 
 }  // namespace opdock

@@ -219,6 +219,8 @@ struct FloatMicrokernels : BasicFloatMicrokernels<float> {
   float (*reduce_run)(Reduction, const float* input, Index count);
   void (*softmax)(const float* input, Index runs, Index count, float beta, float* output);
   void (*log_softmax)(const float* input, Index count, float* output);
+  /// The same in place, for `count` columns of `length` rows that are `stride` apart.
+  void (*log_softmax_columns)(float* values, Index length, Index stride, Index count);
   /// Unless it `centres`, the mean stays in, which makes it a root-mean-square norm.
   void (*layer_norm)(const float* input, Index count, bool centres, const float* scale,
                      const float* shift, float epsilon, float* output);

@@ -24,10 +24,25 @@ void SoftmaxKernel::run(const Operands& operands, const Window& window, const Th
   });
 }
 
+void LogSoftmaxKernel::configure(Config config) {
+  constexpr Index kMostTransposedChannels = 128;
+  NormalizeKernel::configure(config);
+  short_runs_ = ShortRuns(config.shape.pixels(), config.shape.channels, kMostTransposedChannels);
+  if (short_runs_.is_used()) micro_ = &float_microkernels();
+  workload_.workspace_bytes = short_runs_.workspace_bytes();
+}
+
 void LogSoftmaxKernel::run(const Operands& operands, const Window& window,
-                           const ThreadInfo&) const {
+                           const ThreadInfo& thread) const {
   const Index channels = config_.shape.channels;
   const Range all = pixels(window);
+  if (short_runs_.is_used()) {
+    float* columns = thread.workspace_as<float>();
+    return short_runs_.for_each_block(operands.input<float>(), all, columns, [&](Range block) {
+      micro_->log_softmax_columns(columns, channels, ShortRuns::kBlockRuns, block.size());
+      short_runs_.restore(columns, block, operands.output<float>());
+    });
+  }
   for (Index at = all.begin * channels; at < all.end * channels; at += channels)
     micro_->log_softmax(operands.input<float>() + at, channels, operands.output<float>() + at);
 }

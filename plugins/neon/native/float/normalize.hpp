@@ -2,6 +2,7 @@
 
 #include "core/shape.hpp"
 #include "float/microkernels.hpp"
+#include "float/short_runs.hpp"
 
 namespace opdock {
 
@@ -34,8 +35,12 @@ class SoftmaxKernel final : public NormalizeKernel {
 
 class LogSoftmaxKernel final : public NormalizeKernel {
  public:
+  void configure(Config config);
   const char* name() const override { return "log_softmax"; }
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
+
+ private:
+  ShortRuns short_runs_;
 };
 
 /// Inputs: the image, and a scale and a shift for each channel.

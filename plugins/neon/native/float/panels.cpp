@@ -12,14 +12,7 @@ namespace {
 void transpose_panel(const float* corner, Index channel_stride, Index channels, Index depth,
                      Index width, float* panel) {
   if (channels < width) std::fill_n(panel, depth * width, 0.0f);
-  TransposeBlock block{};
-  block.source = reinterpret_cast<const std::uint8_t*>(corner);
-  block.source_stride = bytes_of<float>(channel_stride);
-  block.target = reinterpret_cast<std::uint8_t*>(panel);
-  block.target_stride = bytes_of<float>(width);
-  block.rows = channels;
-  block.columns = depth;
-  movement_microkernels().transpose(block, sizeof(float));
+  transpose_floats(movement_microkernels(), corner, channel_stride, channels, depth, panel, width);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ namespace opdock {
 namespace {
 
 constexpr Index kLineSize = kCacheLine / sizeof(float);
+constexpr Index kLongestShortRun = 24;
 
 }  // namespace
 
@@ -16,7 +17,10 @@ Status ReduceKernel::validate(const Config& config) {
 
 void ReduceKernel::configure(Config config) {
   config_ = config;
-  micro_ = &float_microkernels(config.inner == 1 ? config.length : config.inner);
+  if (config.inner == 1) short_runs_ = ShortRuns(config.outer, config.length, kLongestShortRun);
+  const Index run = config.inner == 1 ? config.length : config.inner;
+  micro_ = &float_microkernels(short_runs_.is_used() ? kMostFloatLanes : run);
+  workload_.workspace_bytes = short_runs_.workspace_bytes();
   const ImageShape input{1, config.outer, config.length, config.inner};
   inputs_ = {input.extent<float>()};
   output_ = ImageShape{1, config.outer, 1, config.inner}.extent<float>();
@@ -25,9 +29,18 @@ void ReduceKernel::configure(Config config) {
   workload_.row_wise = true;
 }
 
-void ReduceKernel::run(const Operands& operands, const Window& window, const ThreadInfo&) const {
+void ReduceKernel::run(const Operands& operands, const Window& window,
+                       const ThreadInfo& thread) const {
   const auto [reduction, outer, length, inner, average] = config_;
   const float scale = average ? 1 / static_cast<float>(length) : 1;
+  if (short_runs_.is_used()) {
+    float* columns = thread.workspace_as<float>();
+    return short_runs_.for_each_block(
+        operands.input<float>(), window.rows, columns, [&](Range block) {
+          micro_->reduce_rows(config_.reduction, columns, config_.length, ShortRuns::kBlockRuns,
+                              block.size(), scale, operands.output<float>() + block.begin);
+        });
+  }
   const Index first = window.columns.begin * kLineSize;
   const Index count = lesser(window.columns.end * kLineSize, inner) - first;
   for (Index row = window.rows.begin; row < window.rows.end; ++row) {

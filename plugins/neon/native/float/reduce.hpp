@@ -2,6 +2,7 @@
 
 #include "core/shape.hpp"
 #include "float/microkernels.hpp"
+#include "float/short_runs.hpp"
 
 namespace opdock {
 
@@ -27,6 +28,7 @@ class ReduceKernel final : public Kernel {
  private:
   const FloatMicrokernels* micro_ = nullptr;
   Config config_;
+  ShortRuns short_runs_;
 };
 
 }  // namespace opdock

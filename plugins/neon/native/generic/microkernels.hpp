@@ -33,6 +33,10 @@ struct ColumnSearch {
 struct GenericMicrokernels {
   ElementFunction widen_halves;
   ElementFunction narrow_to_halves;
+  /// From float32: see `scalars::cast`.
+  ElementFunction cast_to_int8;
+  ElementFunction cast_to_uint8;
+  ElementFunction cast_to_int32;
   /// These four are on float32.
   ElementFunction atan2;
   ElementFunction power;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/shape.hpp"
+#include "float/microkernels.hpp"
 
 namespace opdock {
 
@@ -58,6 +59,9 @@ class TopKKernel final : public Kernel {
   }
 
  private:
+  /// Once the heap has seen enough, most blocks of floats are passed over for their extreme.
+  static constexpr Index kBlock = 32;
+
   /// The lesser comes first.
   struct Candidate {
     std::int64_t rank;
@@ -86,15 +90,33 @@ class TopKKernel final : public Kernel {
     const auto rank = [&](Index at) { return as_integer(values[at * inner]) ^ flip; };
     for (Index at = 0; at < k; ++at) best[at] = {rank(at), at};
     std::make_heap(best, best + k);
-    for (Index at = k; at < length; ++at) {
-      if (rank(at) >= best->rank) continue;
-      std::pop_heap(best, best + k);
-      best[k - 1] = {rank(at), at};
-      std::push_heap(best, best + k);
-    }
+    for_each_piece({k, length}, kBlock, [&](Range block) {
+      if constexpr (std::is_same_v<T, float>) {
+        if (inner == 1 && block.begin >= k * kBlock / 2) {
+          const Reduction extreme = config_.largest ? Reduction::max : Reduction::min;
+          const float bound = micro_->reduce_run(extreme, values + block.begin, block.size());
+          if (bound == bound && (as_integer(bound) ^ flip) >= best->rank) return;
+        }
+      }
+      for (Index at = block.begin; at < block.end; ++at) {
+        if (rank(at) < best->rank) replace_worst(best, {rank(at), at});
+      }
+    });
     std::sort(best, best + k);
   }
 
+  void replace_worst(Candidate* heap, Candidate newcomer) const {
+    Index hole = 0;
+    for (Index child = 1; child < config_.k; child = 2 * hole + 1) {
+      child += child + 1 < config_.k && heap[child] < heap[child + 1];
+      if (heap[child] < newcomer) break;
+      heap[hole] = heap[child];
+      hole = child;
+    }
+    heap[hole] = newcomer;
+  }
+
+  const FloatMicrokernels* micro_ = &float_microkernels();
   Config config_;
 };
 

@@ -75,4 +75,14 @@ namespace avx512 { MovementMicrokernels movement_table(); }
 /// The table of the active instruction set.
 const MovementMicrokernels& movement_microkernels();
 
+/// Strides count floats.
+static inline void transpose_floats(const MovementMicrokernels& movement, const float* source,
+                                    Index source_stride, Index rows, Index columns, float* target,
+                                    Index target_stride, bool prefetch = false) {
+  movement.transpose({reinterpret_cast<const std::uint8_t*>(source), bytes_of<float>(source_stride),
+                      reinterpret_cast<std::uint8_t*>(target), bytes_of<float>(target_stride), rows,
+                      columns, prefetch},
+                     sizeof(float));
+}
+
 }  // namespace opdock

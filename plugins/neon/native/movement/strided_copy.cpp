@@ -36,15 +36,41 @@ void StridedCopyKernel::configure(Config config) {
   workload_.cycles = copy_cycles(output_.bytes()) + static_cast<double>(runs);
 }
 
+Index StridedCopyKernel::short_lines(Index run, Index end) const {
+  // So many stay in the first-level cache from one pass to the next.
+  constexpr Index kMostLines = 128;
+  const Axis& line = axes_.back();
+  if (axes_.size() < 2 || line.size * line.target_stride > kCacheLine || run % line.size) return 0;
+  const Index neighbours = axes_[axes_.size() - 2].size;
+  return lesser(lesser(neighbours - run / line.size % neighbours, (end - run) / line.size),
+                kMostLines);
+}
+
 void StridedCopyKernel::run(const Operands& operands, const Window& window,
                             const ThreadInfo&) const {
   const std::byte* source = operands.input<std::byte>() + offset_ + window.columns.begin;
   std::byte* target = operands.output<std::byte>() + window.columns.begin;
+  const Index bytes = window.columns.size();
+  const bool is_element = bytes <= 16 && (bytes & (bytes - 1)) == 0;
   for (Index run = window.rows.begin; run < window.rows.end;) {
     Axis line = axes_.back();
     line.size = lesser(line.size - run % line.size, window.rows.end - run);
     const Offsets offsets = offsets_at(axes_, run);
-    copy_runs(source + offsets.source, target + offsets.target, line, window.columns.size());
+    if (const Index lines = short_lines(run, window.rows.end); lines > line.size) {
+      Axis across = axes_[axes_.size() - 2];
+      across.size = lines;
+      for (Index at = 0; at < line.size; ++at) {
+        copy_runs(source + offsets.source + at * line.source_stride,
+                  target + offsets.target + at * line.target_stride, across, bytes);
+      }
+      run += lines * line.size;
+      continue;
+    }
+    if (line.source_stride == 0 && line.target_stride == bytes && is_element) {
+      fill_elements(source + offsets.source, bytes, line.size, target + offsets.target);
+    } else {
+      copy_runs(source + offsets.source, target + offsets.target, line, bytes);
+    }
     run += line.size;
   }
 }

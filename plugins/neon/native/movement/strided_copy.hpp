@@ -26,6 +26,10 @@ class StridedCopyKernel final : public Kernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
+  /// How many whole lines from `run` on to copy together, a pass for each place in a line. That is
+  /// for lines as short as a pixel, which would take longer to find than to copy.
+  Index short_lines(Index run, Index end) const;
+
   Index offset_ = 0;
   /// The axes above the runs; never empty.
   std::vector<Axis> axes_;

@@ -47,11 +47,17 @@ OPDOCK_INLINE Floats splat_even(float value) {
 
 /// Whether a comparison holds in any lane.
 OPDOCK_INLINE bool any(Ints holds) {
+#if defined(OPDOCK_SIMD_AVX512) && !defined(OPDOCK_EMULATE_AVX512)
+  return _mm512_test_epi32_mask(__m512i(holds), __m512i(holds)) != 0;
+#elif defined(OPDOCK_SIMD_AVX2)
+  return _mm256_movemask_ps(__m256(holds)) != 0;
+#else
   using Pairs = std::uint64_t __attribute__((vector_size(sizeof(Floats))));
   std::uint64_t found = 0;
   OPDOCK_UNROLL
   for (Index pair = 0; pair < kLanes / 2; ++pair) found |= Pairs(holds)[pair];
   return found != 0;
+#endif
 }
 
 OPDOCK_INLINE Floats where_positive(Floats v, Floats a, Floats b) { return v > 0 ? a : b; }

@@ -1,7 +1,7 @@
 """Operators that only move elements, and so serve every type."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from opdock_neon import _native
 from opdock_neon.half import fits_half
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import is_unpadded
-from opdock_neon.steps import Step
+from opdock_neon.sizes import is_fixed, is_unpadded
+from opdock_neon.steps import Shape, Step, temporary
+
+_LEAST_SHRINKING = 8
+"""Resizing a channel at a time takes no vectors, and pays only for so many times fewer pixels."""
 
 
 class _Movement(NodeKernel):
@@ -96,13 +99,39 @@ def sampling(attrs: "ops.Resize") -> _native.Sampling:
     return _native.Sampling(coordinates, rounding, attrs.steps, attrs.shifts)
 
 
-@backend.kernel("Resize", when=_only_picks)
-class ResizeNearest(_Movement):
+class Resize(NodeKernel):
+    reads_planes = False
+    """Whether the input's channels come first, so that only the small result is transposed."""
+
+    def kernel(self, shape: Shape) -> _native.Kernel:
+        raise NotImplementedError
+
+    def absorb_writer(self, writer: Node[Any]) -> Self | None:
+        before, after = math.prod(self.node.inputs[0].shape[1:3]), math.prod(self.node.attrs.size)
+        is_transposed = writer.op in ("Permute", "Transpose") and writer.attrs.axes == (0, 2, 3, 1)
+        is_known = is_fixed(before) and is_fixed(after)
+        shrinks = is_known and before >= _LEAST_SHRINKING * after
+        if not is_transposed or not shrinks or self.reads_planes:
+            return None
+        kernel = self.fused(inputs=writer.inputs)
+        kernel.reads_planes = True
+        return kernel
+
     def steps(self) -> list[Step]:
-        (x,), attrs = self.node.inputs, self.node.attrs
-        height, width = attrs.size
-        kernel = _native.resize_nearest(x.dtype.itemsize, x.shape, height, width, sampling(attrs))
-        return [Step(kernel, (x,), self.node.outputs[0])]
+        (x,), (result,) = self.node.inputs, self.node.outputs
+        if not self.reads_planes:
+            return [Step(self.kernel(x.shape), (x,), result)]
+        batch, channels, *sizes = x.shape
+        planes = temporary(result, "planes", (batch, channels, *result.shape[1:3]))
+        resizing = Step(self.kernel((batch * channels, *sizes, 1)), (x,), planes)
+        return [resizing, transposing(planes, (0, 2, 3, 1), result)]
+
+
+@backend.kernel("Resize", when=_only_picks)
+class ResizeNearest(_Movement, Resize):
+    def kernel(self, shape: Shape) -> _native.Kernel:
+        size, attrs = self.node.inputs[0].dtype.itemsize, self.node.attrs
+        return _native.resize_nearest(size, shape, attrs.size[0], attrs.size[1], sampling(attrs))
 
 
 @backend.kernel("Pad")

@@ -32,6 +32,7 @@ _FAMILIES = {
     "quantized.wide": "",
     "quantized.wide_layers": "",
     "float32.computed_weights": "",
+    "float32.computed_transposed": "",
     "generic.detection": "NonMaxSuppression RoiAlign",
     "generic.float16": "",
     "generic.matrix": "",

@@ -42,6 +42,10 @@ _Plain = TypeVar("_Plain", bound=_Convolution)
 
 
 def transposed_refusal(node: Node[Any]) -> str | None:
+    return phases_refusal(node) or weights_refusal(node)
+
+
+def phases_refusal(node: Node[Any]) -> str | None:
     attrs, window = node.attrs, node.inputs[1].shape[1:3]
     if math.prod(attrs.strides) > _MOST_PHASES:
         return f"the product of its strides is over {_MOST_PHASES}"
@@ -49,7 +53,7 @@ def transposed_refusal(node: Node[Any]) -> str | None:
         reach = max(window[axis] * attrs.dilations[axis], -attrs.pads[axis][0])
         if reach > MOST_PADDING * attrs.strides[axis]:
             return f"it reaches over more than {MOST_PADDING} pixels of its input"
-    return weights_refusal(node)
+    return None
 
 
 class _Window(NamedTuple):

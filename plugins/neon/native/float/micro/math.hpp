@@ -89,6 +89,12 @@ OPDOCK_INLINE Floats log(Floats x) {
   return x > 0 ? (x < kInfinity ? result : x) : outside;
 }
 
+/// ln(1 + x). The quotient gives back what the sum has rounded away.
+OPDOCK_INLINE Floats log_of_one_plus(Floats x) {
+  const Floats sum = 1 + x;
+  return log(sum) + (x < kInfinity ? (x - (sum - 1)) / sum : splat(0));
+}
+
 OPDOCK_INLINE Floats softplus(Floats x) {
   const Floats decay = exp(-abs(x));
   return at_least(x, splat(0)) + log_of_ratio(decay / (decay + 2));

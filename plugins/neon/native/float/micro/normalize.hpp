@@ -62,6 +62,26 @@ OPDOCK_FLATTEN inline void log_softmax(const float* input, Index count, float* o
   transform(count, output, [&](Floats x) { return x - peak - log_sum; }, input);
 }
 
+OPDOCK_FLATTEN inline void log_softmax_columns(float* values, Index length, Index stride,
+                                               Index count) {
+  for (Index at = 0; at < count; at += kLanes) {
+    const auto row = [&](Index index) {
+      return load_up_to(values + index * stride + at, count - at);
+    };
+    const Floats peak = fold<Peak>(length, row);
+    Floats other_peaks = splat(-1), lesser = splat(0);
+    for (Index index = 0; index < length; ++index) {
+      const Floats gap = row(index) - peak;
+      other_peaks += gap == 0 ? splat(1) : splat(0);
+      lesser += gap == 0 ? splat(0) : exp(gap);
+    }
+    const Floats log_sum = log_of_one_plus(other_peaks + lesser);
+    for (Index index = 0; index < length; ++index) {
+      store_up_to(values + index * stride + at, row(index) - peak - log_sum, count - at);
+    }
+  }
+}
+
 OPDOCK_FLATTEN inline void layer_norm(const float* input, Index count, bool centres,
                                       const float* scale, const float* shift, float epsilon,
                                       float* output) {

@@ -15,6 +15,14 @@ OPDOCK_FLATTEN inline void blend_rows(const float* first, const float* second, f
 
 OPDOCK_FLATTEN inline void blend_pixels(const float* input, const Blend* blends, Index width,
                                         Index channels, float* output) {
+  if (channels == 1) {
+    for (Index x = 0; x < width; ++x) {
+      const auto [first, second, weight] = blends[x];
+      output[x] =
+          multiply_add(splat(input[second]), splat(weight), splat(input[first] * (1 - weight)))[0];
+    }
+    return;
+  }
   for (Index x = 0; x < width; ++x, output += channels) {
     const auto [first, second, weight] = blends[x];
     blend_rows(input + first * channels, input + second * channels, weight, channels, output);

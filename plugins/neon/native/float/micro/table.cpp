@@ -22,6 +22,7 @@ constexpr FloatMicrokernels kFloatMicrokernels = [] {
   table.reduce_run = reduce_run;
   table.softmax = softmax;
   table.log_softmax = log_softmax;
+  table.log_softmax_columns = log_softmax_columns;
   table.layer_norm = layer_norm;
   table.blend_pixels = blend_pixels;
   table.blend_rows = blend_rows;

@@ -55,12 +55,6 @@ OPDOCK_INLINE Floats cosh(Floats x) {
   return abs(half + 0.25f / half);
 }
 
-/// ln(1 + x). The quotient gives back what the sum has rounded away.
-OPDOCK_INLINE Floats log_of_one_plus(Floats x) {
-  const Floats sum = 1 + x;
-  return log(sum) + (x < kInfinity ? (x - (sum - 1)) / sum : splat(0));
-}
-
 /// ln(1 + near), where 1 + near tends to twice `x`. That limit takes over before it overflows.
 OPDOCK_INLINE Floats hyperbolic_angle(Floats x, Floats near) {
   const Ints is_large = x > 0x1p30f;

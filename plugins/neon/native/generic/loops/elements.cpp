@@ -147,7 +147,12 @@ ElementLoop function_loop(const std::string& op, const std::string& type) {
 ElementLoop cast_loop(const std::string& from, const std::string& to) {
   const GenericMicrokernels& micro = generic_microkernels();
   if (from == "float16" && to == "float32") return {micro.widen_halves, {2}, 4, kVectorized};
-  if (from == "float32" && to == "float16") return {micro.narrow_to_halves, {4}, 2, kVectorized};
+  if (from == "float32") {
+    if (to == "float16") return {micro.narrow_to_halves, {4}, 2, kVectorized};
+    if (to == "int8") return {micro.cast_to_int8, {4}, 1, kVectorized};
+    if (to == "uint8") return {micro.cast_to_uint8, {4}, 1, kVectorized};
+    if (to == "int32") return {micro.cast_to_int32, {4}, 4, kVectorized};
+  }
   return with_type(from, [&](auto source) {
     using From = decltype(source);
     return with_type(to, [](auto target) { return loop<cast<decltype(target), From>>(); });

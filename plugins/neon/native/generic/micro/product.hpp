@@ -45,10 +45,12 @@ OPDOCK_INLINE void plain_strips(const PlainProduct& product, Index& column) {
 template <class T>
 OPDOCK_FLATTEN void plain_product(const PlainProduct& arguments) {
   typedef T Vector __attribute__((vector_size(kVectorBytes)));
+  typedef T Shortest __attribute__((vector_size(16)));
   const PlainProduct product = arguments;
   Index column = 0;
   plain_strips<T, Vector, kRegisters / 8>(product, column);
   plain_strips<T, Vector, 1>(product, column);
+  if constexpr (kVectorBytes > 16) plain_strips<T, Shortest, 1>(product, column);
   plain_strips<T, T, 1>(product, column);
 }
 

@@ -27,6 +27,37 @@ OPDOCK_FLATTEN const char* narrow_to_halves(const void* const* inputs, Index cou
   return nullptr;
 }
 
+template <int Least, int Most>
+OPDOCK_FLATTEN const char* cast_to_bytes(const void* const* inputs, Index count, void* output) {
+  const auto* values = static_cast<const float*>(inputs[0]);
+  for (Index first = 0; first < count; first += kVectorBytes) {
+    Quad quad{};
+    OPDOCK_UNROLL
+    for (int part = 0; part < 4; ++part) {
+      const Index at = first + part * kLanes;
+      if (at >= count) break;
+      const Floats x = load_up_to(values + at, count - at);
+      quad.parts[part] =
+          __builtin_convertvector(x < splat(Most) ? at_least(x, splat(Least)) : splat(Most), Ints) -
+          Least;
+    }
+    const Bytes bytes = after_narrow(narrow(quad)) ^ static_cast<std::uint8_t>(Least);
+    store_up_to(static_cast<std::uint8_t*>(output) + first, bytes, count - first);
+  }
+  return nullptr;
+}
+
+OPDOCK_FLATTEN const char* cast_to_int32(const void* const* inputs, Index count, void* output) {
+  const auto cast = [](Floats x) {
+    const Ints fits = x < 0x1p31f;
+    const Ints whole =
+        __builtin_convertvector(fits ? at_least(x, splat(-0x1p31f)) : splat(0), Ints);
+    return Floats(fits ? whole : Ints{} + INT32_MAX);
+  };
+  transform(count, static_cast<float*>(output), cast, static_cast<const float*>(inputs[0]));
+  return nullptr;
+}
+
 template <Floats (*function)(Floats, Floats)>
 OPDOCK_FLATTEN const char* of_two_floats(const void* const* inputs, Index count, void* output) {
   const auto *a = static_cast<const float*>(inputs[0]), *b = static_cast<const float*>(inputs[1]);
@@ -60,6 +91,9 @@ constexpr GenericMicrokernels kGenericMicrokernels = [] {
   GenericMicrokernels table{};
   table.widen_halves = widen_halves;
   table.narrow_to_halves = narrow_to_halves;
+  table.cast_to_int8 = cast_to_bytes<INT8_MIN, INT8_MAX>;
+  table.cast_to_uint8 = cast_to_bytes<0, UINT8_MAX>;
+  table.cast_to_int32 = cast_to_int32;
   table.atan2 = of_two_floats<atan2>;
   table.power = of_two_floats<power>;
   table.truncated_remainder = of_two_floats<truncated_remainder>;

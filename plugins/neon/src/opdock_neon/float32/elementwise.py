@@ -11,7 +11,7 @@ from opdock_neon._native import BinaryOp, UnaryOp
 from opdock_neon.generic.loops import applying
 from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
-from opdock_neon.movement import sampling
+from opdock_neon.movement import Resize, sampling
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import at_rank, is_fixed
 from opdock_neon.steps import Shape, Step, image_shape, temporary
@@ -212,8 +212,7 @@ class Power(NodeKernel):
 
 
 @backend.kernel("Resize", dtypes=["float32"], when=lambda node: node.attrs.mode == "linear")
-class ResizeLinear(NodeKernel):
-    def steps(self) -> list[Step]:
-        (x,), (height, width) = self.node.inputs, self.node.attrs.size
-        kernel = _native.resize(x.shape, height, width, sampling(self.node.attrs))
-        return [Step(kernel, (x,), self.node.outputs[0])]
+class ResizeLinear(Resize):
+    def kernel(self, shape: Shape) -> _native.Kernel:
+        height, width = self.node.attrs.size
+        return _native.resize(shape, height, width, sampling(self.node.attrs))

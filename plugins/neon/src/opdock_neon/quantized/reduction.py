@@ -67,6 +67,12 @@ class Softmax(ByteKernel):
         return through_floats(floats.Softmax, self.node)
 
 
+@backend.kernel("LogSoftmax", dtypes=BYTE_TYPES)
+class LogSoftmax(ByteKernel):
+    def steps(self) -> list[Step]:
+        return through_floats(floats.LogSoftmax, self.node)
+
+
 @backend.kernel("BatchMatMul", dtypes=BYTE_TYPES)
 class BatchMatMul(ByteKernel):
     def steps(self) -> list[Step]:
