@@ -5,7 +5,7 @@ import pytest
 
 import opdock
 from support.arrays import noise
-from support.onnx_oracle import FASTEST, assert_agrees, load, model, work
+from support.onnx_oracle import FASTEST, assert_agrees, load, model, oracle, work
 
 HEADS, KEY_HEADS, CHANNELS = 4, 2, 16
 ANGLES = noise(40, CHANNELS // 2) * 3
@@ -75,6 +75,25 @@ def test_padding_in_the_cache_of_a_single_sequence_is_an_error():
     arrays[5] -= 2
     with pytest.raises(opdock.InputError, match="out of range"):
         load(grouped()).run(*arrays)
+
+
+@pytest.mark.parametrize("capacity", [4, 6])
+@pytest.mark.parametrize("steps", [[([3], 3), ([4], 1), ([13], 9)], [([9, 9], 9)]])
+def test_a_cache_of_the_size_of_a_window(capacity, steps):
+    """Rows past a sequence's own may hold anything, so each side goes on with its own caches."""
+    proto = grouped(", do_rotary = 1, local_window_size = 4, sliding_window_cache = 1", ROTARY)
+    loaded, expect = load(proto), oracle(proto)
+    ours = theirs = np.zeros((2, len(steps[0][0]), KEY_HEADS, capacity, CHANNELS), np.float32)
+    last = steps[-1][0]
+    for lengths, new in [*steps, *(([n + more for n in last], 1) for more in range(1, 8))]:
+        arrays = step(lengths, new, capacity)
+        arrays[1:3] = noise(2, len(lengths), new, 32, seed=lengths[0])
+        y, *ours = loaded.run(*arrays[:3], *ours, *arrays[5:]).values()
+        wanted, *theirs = expect(*arrays[:3], *theirs, *arrays[5:])
+        for at, length in enumerate(lengths):
+            np.testing.assert_allclose(y[at, :length], wanted[at, :length], atol=2e-5)
+            kept = np.s_[:, at, :, : min(length, 4)]
+            np.testing.assert_allclose(np.array(ours)[kept], np.array(theirs)[kept], atol=2e-5)
 
 
 def test_a_sink_is_refused():

@@ -157,7 +157,7 @@ class Replay:
 
 
 def _may_not_fit(node: schema.Node) -> bool:
-    """A loop may lack a body for some turn, where another variant of the graph around it has one."""
+    """A loop may lack a body for some turn, where another variant of its graph has one."""
     inner = (graph.guards or any(map(_may_not_fit, graph.nodes)) for graph in node.subgraphs)
     return bool(node.guards) or node.op == "Expect" or any(inner)
 

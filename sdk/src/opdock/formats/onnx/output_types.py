@@ -24,8 +24,11 @@ _TYPED_AS: dict[str, tuple[tuple[int, ...], str]] = {
     "EmbedLayerNormalization": ((2, 0, 2), _FLOATS),
     "GatherBlockQuantized": ((2,), _FLOATS),
     "MatMulIntegerToFloat": ((2,), _FLOATS),
+    "QAttention": ((2, 2), _FLOATS),
+    "QEmbedLayerNormalization": ((8, 0), _FLOATS),
     "QGemm": ((8,), _FLOATS),
     "QLinearConcat": ((1,), _BYTES),
+    "QLinearWhere": ((1,), _BYTES),
     "QuantizeLinear": ((2,), _BYTES),
 }
 _GIVING_FLOATS = ("FeatureVectorizer", "LinearRegressor", "Normalizer", "Scaler", "SVMRegressor")

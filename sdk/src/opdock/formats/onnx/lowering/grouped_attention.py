@@ -2,6 +2,7 @@
 
 Each sequence of the batch has its own length, and its new keys and values go right after that many
 rows of the cache. The cache grows to what the longest needs, unless it has more rows already.
+A window-sized cache never grows, but drops its oldest rows.
 """
 
 from typing import Literal
@@ -15,7 +16,7 @@ from opdock.formats.onnx.lowering.slicing import parts_of
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
-from opdock.ops.checks import require_rank
+from opdock.ops.checks import require, require_rank
 
 
 @lowers("com.microsoft.GroupQueryAttention", most_outputs=3)
@@ -50,7 +51,7 @@ def group_query_attention(
     causal: Literal[1] = 1,
     smooth_softmax: Literal[-1, 0] = 0,
     qk_output: Literal[0] = 0,
-    sliding_window_cache: Literal[0] = 0,
+    sliding_window_cache: int = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
 ) -> list[Operand]:
@@ -64,7 +65,8 @@ def group_query_attention(
     # The first prompt may be padded at its end, and so be longer than its sequence.
     starts = g.binary(ops.Maximum(), g.sub(lasts, g.constant(length - 1, np.int32)), 0)
     past = 0 if past_key is None else past_key.shape[2]
-    appends = past_key is None or (batch == 1 and total == past + length)
+    is_windowed = bool(sliding_window_cache)
+    appends = not is_windowed and (past_key is None or (batch == 1 and total == past + length))
     if appends:
         starts = _required(g, starts, past)
     rows = g.add(g.unsqueeze(starts, 1), g.positions(length, 1, 2, np.int32))
@@ -73,6 +75,13 @@ def group_query_attention(
             raise ModelError("do_rotary needs the caches of cosines and sines")
         turns = rows if positions is None else _given_positions(g, positions, length, total)
         q, k = (rotated(g, x, (cosines, sines), turns, rotary_interleaved) for x in (q, k))
+    if is_windowed:
+        fits = past_key and past_value and 0 < local_window_size <= past
+        require(fits, "a cache of {} rows does not hold the window {}", past, local_window_size)
+        require(bias is None, "a bias with a window-sized cache is not supported")
+        before, after = (_evicted(g, n, past, local_window_size) for n in (starts, g.add(lasts, 1)))
+        starts, rows = g.sub(starts, before), g.sub(rows, g.unsqueeze(before, 1))
+        total = past + length
     if past_key and past_value:
         k, v = (
             g.concat([old, new], 2) if appends else _written(g, old, new, rows, total)
@@ -87,7 +96,25 @@ def group_query_attention(
         keys_after=0,
         soft_cap=softcap,
     )
-    return [merge_heads(g, g.op(attrs, q, k, v, bias, starts)), k, v]
+    y = merge_heads(g, g.op(attrs, q, k, v, bias, starts))
+    if is_windowed:
+        k, v = (_shifted(g, cache, g.sub(after, before), past) for cache in (k, v))
+    return [y, k, v]
+
+
+def _evicted(g: Writer, lengths: Operand, capacity: int, window: int) -> Operand:
+    """How many positions a window-sized cache has dropped. When full, it keeps only the window."""
+    at_once = g.constant(capacity - window + 1, np.int32)
+    excess = g.op(ops.Relu(), g.sub(lengths, g.constant(window, np.int32)))
+    return g.mul(g.op(ops.FloorDiv(), excess, at_once), at_once)
+
+
+def _shifted(g: Writer, cache: Operand, dropped: Operand, capacity: int) -> Operand:
+    """So many rows of each sequence, after those that it drops. Any row serves past its end."""
+    batch, heads, length, _ = cache.shape
+    rows = g.add(g.along(dropped, 0, 3), g.positions(capacity, 2, 3, np.int32))
+    rows = g.op(ops.Minimum(), rows, g.constant(length - 1, np.int32))
+    return g.op(ops.Gather(2, batch_axes=2), cache, g.expand(rows, (batch, heads, capacity)))
 
 
 def _heads(

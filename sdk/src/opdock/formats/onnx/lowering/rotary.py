@@ -2,8 +2,10 @@
 
 from typing import Literal
 
+import numpy as np
+
 from opdock import ops
-from opdock.formats.onnx.lowering.table import lowers
+from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
@@ -89,4 +91,49 @@ def microsoft_rotary_embedding(
         interleaved=interleaved,
         num_heads=heads,
         rotary_embedding_dim=width,
+    )
+
+
+@lowers("com.microsoft.MRotaryEmbedding")
+def multimodal_rotary_embedding(
+    g: Writer,
+    x: Operand,
+    positions: Operand,
+    cosines: Operand,
+    sines: Operand,
+    *,
+    mrope_section: Ints,
+    mrope_layout: Literal[0, 1] = 0,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: Literal[0] = 0,
+    scale: float = 1.0,
+) -> Operand:
+    """A token has a position in time, height and width, and each pair of channels follows one."""
+    require(positions.rank == 3 and cosines.rank == 2, f"{positions} does not fit {cosines}")
+    pairs = rotary_embedding_dim // 2 or cosines.shape[1]
+    fits = len(mrope_section) == 3 and min(mrope_section) >= 0 and sum(mrope_section) == pairs
+    require(fits and pairs <= cosines.shape[1], "the sections do not fit {} pairs", pairs)
+    followed = np.repeat(np.arange(3), mrope_section)
+    if mrope_layout:
+        followed[:] = 0
+        for axis in 1, 2:
+            followed[axis : 3 * mrope_section[axis] : 3] = axis
+
+    def table(cache: Operand) -> Operand:
+        rows = g.op(ops.Gather(from_end=False), g.slice(cache, {1: range(pairs)}), positions)
+        y = g.pick(rows, 0, 0)
+        for axis in 1, 2:
+            y = g.where(g.constant(followed == axis), g.pick(rows, 0, axis), y)
+        return g.scaled(y, scale)
+
+    return rotary_embedding(
+        g,
+        x,
+        table(cosines),
+        table(sines),
+        interleaved=interleaved,
+        num_heads=num_heads,
+        rotary_embedding_dim=2 * pairs,
     )

@@ -63,6 +63,8 @@ _FAMILIES = (
     "search",
     "signal",
     "warping",
+    "linear_attention",
+    "experts",
 )
 
 LOWERINGS: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
