@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.arrays import noise
-from support.onnx_oracle import assert_agrees, load, model, onnx, work
+from support.onnx_oracle import FASTEST, assert_agrees, load, model, onnx, work
 
 STEP = 0.05
 ONE_STEP = 1.01 * STEP
@@ -173,15 +173,21 @@ def test_four_bit_constants_are_dequantized():
     assert load(proto).run(np.ones(4, np.float32))["y"].tolist() == [-4, 3.5, 0, -0.5]
 
 
-def test_a_dynamically_quantized_lstm():
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize(
+    "scales", [[0.01, 0.02], np.linspace(0.002, 0.02, 16).reshape(2, 8).tolist()]
+)
+def test_a_dynamically_quantized_lstm(dtype, scales):
     text = """(float[4,2,3] x) => (float[] y) {
         y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 2, direction = "bidirectional">(
             x, w, r, "", "", "", "", "", scales, zeros, scales, zeros
         )
     }"""
-    weights = {"w": integers(2, 3, 8), "r": integers(2, 2, 8), "zeros": np.zeros(2, np.int8)}
+    weights = {"w": integers(2, 3, 8, dtype=dtype), "r": integers(2, 2, 8, dtype=dtype)}
+    zeros = np.full(np.shape(scales), 128 if dtype == np.uint8 else 0, dtype)
     # ONNX Runtime rounds the inputs to 8 bits as well.
-    assert_agrees(model(text, scales=[0.01, 0.02], **weights), atol=0.02)
+    loaded = assert_agrees(model(text, scales=scales, zeros=zeros, **weights), atol=0.02)
+    assert ("HybridLstm" in work(loaded)) == (dtype == np.int8 and "neon" in FASTEST)
 
 
 @pytest.mark.parametrize("level", [0, 110, 140])

@@ -1,5 +1,6 @@
 """Operators on floats with 8-bit weights, whose inputs are quantized anew at each run."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,7 +13,7 @@ from opdock.formats.onnx.lowering.quantization import (
     Scaling,
     dynamic_quantize_linear,
 )
-from opdock.formats.onnx.lowering.recurrent import Options, lstm
+from opdock.formats.onnx.lowering.recurrent import Options, in_gate_order, lstm_layers
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.window import Geometry, Slide, as_image, planar, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
@@ -68,7 +69,22 @@ def dynamic_conv(
 def dynamic_lstm(
     g: OnnxWriter, x: Operand, *inputs: Any, input_forget: int = 0, **options: Unpack[Options]
 ) -> list[Operand]:
-    """The weights become floats at load, and the inputs stay floats."""
+    """Constant int8 weights stay so. Others become floats, and the inputs then stay floats."""
+    matrices, scalings = inputs[:2], (inputs[7:9], inputs[9:11])
+    is_constant = all(part.data is not None for part in (*matrices, *inputs[7:11]))
+    if is_constant and all(w.dtype == np.int8 and w.rank == 3 for w in matrices):
+        quantizations = [
+            [
+                _by_row(g, w, scaling, direction)
+                for w, scaling in zip(matrices, scalings, strict=True)
+            ]
+            for direction in range(matrices[0].shape[0])
+        ]
+        if all(map(all, quantizations)):
+            for _ in range(8):  # four nodes once made floats of each matrix
+                g.builder.skip_name()
+            turned = (g.transpose(w, (0, 2, 1)) for w in matrices)
+            return lstm_layers(g, [x, *turned, *inputs[2:7]], input_forget, options, quantizations)
 
     def real(stored: Operand, scale: Operand, zero_point: Operand) -> Operand:
         scale, zero_point = (g.reshape(v, (stored.shape[0], 1, -1)) for v in (scale, zero_point))
@@ -76,4 +92,15 @@ def dynamic_lstm(
         return g.transpose(g.mul(steps, scale), (0, 2, 1))
 
     weights, recurrent = real(inputs[0], *inputs[7:9]), real(inputs[1], *inputs[9:11])
-    return lstm(g, x, weights, recurrent, *inputs[2:7], input_forget=input_forget, **options)
+    return lstm_layers(g, [x, weights, recurrent, *inputs[2:7]], input_forget, options)
+
+
+def _by_row(g: OnnxWriter, stored: Operand, scaling: Sequence[Operand], direction: int) -> Any:
+    """The quantization of one direction's matrix, or `None` if the IR cannot hold it."""
+    count, depth, rows = stored.shape
+    with g.builder.unnumbered():
+        scale, zero_point = (
+            in_gate_order(g, g.expand(g.pick(g.reshape(v, (count, -1)), 0, direction), (rows,)))
+            for v in scaling
+        )
+    return Scaling(scale, zero_point, axis=0).for_ir((rows, depth), stored.dtype)

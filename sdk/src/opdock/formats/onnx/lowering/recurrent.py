@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
 
 from opdock import ops
@@ -9,7 +10,7 @@ from opdock.errors import UnsupportedError, unknown_name
 from opdock.formats.onnx.lowering.slicing import parts_of
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
-from opdock.ir import Operand, Operator
+from opdock.ir import Operand, Operator, Quantization
 from opdock.ops.checks import require, require_rank
 from opdock.records import dataclass
 
@@ -147,21 +148,38 @@ def gru(
 def lstm(
     g: Writer, *inputs: Operand | None, input_forget: int = 0, **options: Unpack[Options]
 ) -> list[Operand]:
-    *common, peepholes = _filled(inputs, 8)
+    return lstm_layers(g, inputs, input_forget, options)
 
-    def reordered(gates: Operand) -> Operand:
-        admit, output, forget, candidate = parts_of(g, gates, 0, [gates.shape[0] // 4] * 4)
-        return g.concat([admit, forget, candidate, output], 0)
+
+def in_gate_order(g: Writer, gates: Operand) -> Operand:
+    """The rows of an LSTM's four gates, from ONNX's order to the IR's."""
+    admit, output, forget, candidate = parts_of(g, gates, 0, [gates.shape[0] // 4] * 4)
+    return g.concat([admit, forget, candidate, output], 0)
+
+
+def lstm_layers(
+    g: Writer,
+    inputs: Sequence[Operand | None],
+    input_forget: int,
+    options: Options,
+    quantizations: Sequence[Sequence[Quantization]] = (),
+) -> list[Operand]:
+    """If the two matrices are int8, each direction has their `quantizations`, in the IR's order."""
+    *common, peepholes = _filled(inputs, 8)
+    reordered = partial(in_gate_order, g)
 
     def layer(way: _Direction) -> Any:
         gate, candidate, squash = way.functions[:3]
         coupled: Any = "forget" if input_forget else None
-        attrs = ops.Lstm(
+        attrs = (ops.HybridLstm if quantizations else ops.Lstm)(
             gate=gate, candidate=candidate, squash=squash, coupled=coupled, **way.attributes
         )
         bias = reordered(g.add(*way.biases)) if way.biases else None
         no_candidate = {0: (0, way.recurrent.shape[1])}
         own = peepholes and reordered(g.pad(g.pick(peepholes, 0, way.index), no_candidate))
-        return attrs, [reordered(way.weights), reordered(way.recurrent), *way.states, bias], [own]
+        matrices = [reordered(way.weights), reordered(way.recurrent)]
+        if quantizations:
+            matrices = [*map(g.relabelled, matrices, quantizations[way.index])]
+        return attrs, [*matrices, *way.states, bias], [own]
 
     return _both_ways(g, layer, ["sigmoid", "tanh", "tanh"], common, options)
