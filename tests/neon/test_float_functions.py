@@ -67,7 +67,7 @@ REDUCTIONS = {"sum": np.sum, "max": np.max, "min": np.min}
 
 def test_the_tables_cover_every_native_operation():
     for table, kind in (UNARY, UnaryOp), (BINARY, BinaryOp), (REDUCTIONS, Reduction):
-        assert list(table) == list(kind.__members__)
+        assert list(table) == [name for name, x in vars(kind).items() if isinstance(x, kind)]
 
 
 @pytest.mark.parametrize("name", ["sin", "cos"])

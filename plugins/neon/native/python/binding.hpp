@@ -49,12 +49,13 @@ inline ImageShape image_shape(const py::array& array) {
   return {array.shape(0), array.shape(1), array.shape(2), array.shape(3)};
 }
 
-/// Binds an enumeration whose values are, in order, `names`.
+/// Binds an enumeration whose values are, in order, `names`. It is a plain class, because the
+/// methods of a py::enum_ would be two fifths of all that an import has to define.
 template <class Enum>
 void def_enum(py::module_& module, const char* name, std::initializer_list<const char*> names) {
-  py::enum_<Enum> type(module, name);
+  py::class_<Enum> type(module, name);
   int value = 0;
-  for (const char* member : names) type.value(member, static_cast<Enum>(value++));
+  for (const char* member : names) type.attr(member) = static_cast<Enum>(value++);
 }
 
 template <class T>

@@ -102,6 +102,8 @@ void bind_core(py::module_& module) {
 }  // namespace opdock
 
 PYBIND11_MODULE(_native, module) {
+  py::options options;
+  options.disable_function_signatures();  // _native.pyi has them, and they slow the import
   opdock::bind_core(module);
   opdock::bind_program(module);
   opdock::bind_float(module);
