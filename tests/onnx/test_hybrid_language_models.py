@@ -5,7 +5,7 @@ import pytest
 
 from support.arrays import noise
 from support.onnx_oracle import FASTEST, assert_agrees, load, model
-from support.plans import counted_plans
+from support.plans import assert_one_graph_serves
 
 
 def one_node(inputs, outputs, call, **constants):
@@ -60,12 +60,7 @@ def test_one_plan_serves_linear_attention_at_any_length(
         for n in (5, 1, 9)
     )
     assert_agrees(proto, first, *others)
-    loaded = load(proto)
-    loaded.run(*first)
-    with counted_plans() as counts:
-        for arrays in others:
-            loaded.run(*arrays)
-    assert counts.lowerings == 0
+    assert_one_graph_serves(load(proto), first, *others)
 
 
 @pytest.mark.parametrize(

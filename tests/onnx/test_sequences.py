@@ -6,7 +6,7 @@ import pytest
 import opdock
 from support.arrays import noise
 from support.onnx_oracle import FASTEST, assert_agrees, load, model
-from support.plans import counted_plans
+from support.plans import assert_one_graph_serves
 
 CONSTANTS = {"yes": True, "first": 0, "last": -1, "two": 2, "zero": [0], "level": 0.0}
 STACK, JOIN = "ConcatFromSequence<axis = 1, new_axis = 1>", "ConcatFromSequence<axis = 0>"
@@ -99,11 +99,7 @@ def test_one_native_loop_serves_every_length(name):
     step, reader, options = LOOPS[name]
     loaded = load(looping(step, reader, **options))
     first, *others = feeds(7, 12, 9)
-    loaded.run(*first)
-    with counted_plans() as counts:
-        for arrays in others:
-            loaded.run(*arrays)
-    assert counts.lowerings == 0
+    assert_one_graph_serves(loaded, first, *others)
     if "neon" in FASTEST:
         assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
 
@@ -116,12 +112,7 @@ def test_one_native_loop_serves_a_list_whenever_its_first_item_comes():
         for skipped, (x,) in zip((2, 0, 5, 3), feeds(4, 7, 0, 6), strict=True)
     )
     assert_agrees(proto, first, *others)
-    loaded = load(proto)
-    loaded.run(*first)
-    with counted_plans() as counts:
-        for arrays in others:
-            loaded.run(*arrays)
-    assert counts.lowerings == 0
+    loaded = assert_one_graph_serves(load(proto), first, *others)
     if "neon" in FASTEST:
         assert ("While", "neon") in {(step.op, step.backend) for step in loaded.plan.steps}
 
@@ -143,12 +134,7 @@ def test_one_plan_repeats_any_rows_as_pytorch_exports_it():
     repeats = [2, 3, 1, 4], [3, 2, 2, 5, 1, 1, 2], [4, 1, 3]
     first, *others = ([noise(len(own), 3), np.array(own)] for own in repeats)
     assert_agrees(proto, first, *others, [noise(3, 3), np.array([0, 2, 0])])
-    loaded = load(proto)
-    loaded.run(*first)
-    with counted_plans() as counts:
-        for arrays in others:
-            loaded.run(*arrays)
-    assert counts.lowerings == 0
+    assert_one_graph_serves(load(proto), first, *others)
 
 
 def test_a_loop_reads_items_of_several_shapes():

@@ -9,7 +9,7 @@ import pytest
 import opdock
 from support.arrays import noise
 from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx, oracle, work
-from support.plans import counted_plans
+from support.plans import assert_one_graph_serves, counted_plans
 
 NETWORK = """(float[n,16,h,w] x) => (float[n,?,64] y) {
     a = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, filters)
@@ -249,12 +249,7 @@ def test_one_plan_crops_every_box_of_every_image(mode, height, order):
     boxes = [[0.1, 0.2], [0.8, 0.9]], [[0.9, -0.3], [0.2, 1.2]], [[0, 0], [1, 1]]
     first, *others = ([noise(1, 3, 9 + at, 8), *np.float32(box)] for at, box in enumerate(boxes))
     assert_agrees(proto, first, *others)
-    loaded = load(proto)
-    loaded.run(*first)
-    with counted_plans() as counts:
-        for arrays in others:
-            loaded.run(*arrays)
-    assert counts.lowerings == 0
+    assert_one_graph_serves(load(proto), first, *others)
 
 
 def test_a_mask_that_picks_from_several_tensors_is_searched_once():

@@ -19,3 +19,13 @@ def counted_plans():
     ):
         yield counts
     counts.lowerings, counts.placements = lower.call_count, place.call_count
+
+
+def assert_one_graph_serves(loaded, first, *others):
+    """Each of the other lists of arrays runs on the graph that was lowered for the first."""
+    loaded.run(*first)
+    with counted_plans() as counts:
+        for arrays in others:
+            loaded.run(*arrays)
+    assert counts.lowerings == 0
+    return loaded

@@ -23,23 +23,11 @@ def computed_crop(
     fill: float,
 ) -> Operand:
     """`roi` has a start for each of the axes, and then an end for each."""
+    order = tuple(range(x.rank))
     if (move := g.builder.writer(x)) and isinstance(move.attrs, ops.Transpose):
         # tf2onnx turns the whole image for each box. To turn the box costs less.
-        order, source = move.attrs.axes, move.inputs[0]
-        cropped = _cropped(g, source, [order[axis] for axis in axes], counts, roi, how, fill)
-        return g.transpose(cropped, order)
-    return _cropped(g, x, axes, counts, roi, how, fill)
-
-
-def _cropped(
-    g: Writer,
-    x: Operand,
-    axes: Sequence[int],
-    counts: Sequence[int],
-    roi: Operand,
-    how: Filter | Rounding,
-    fill: float,
-) -> Operand:
+        order, x = move.attrs.axes, move.inputs[0]
+        axes = [order[axis] for axis in axes]
     known, edges = _constant_elements(g, roi), g.cast(g.reshape(roi, (2, len(axes))), np.float32)
     outside = []
     for at, (axis, count) in enumerate(zip(axes, counts, strict=True)):
@@ -61,7 +49,7 @@ def _cropped(
         outside.append(g.along(is_outside, axis, x.rank))
     for is_outside in outside:
         x = g.where(is_outside, fill, x)
-    return x
+    return g.transpose(x, order)
 
 
 def _constant_elements(g: Writer, vector: Operand) -> list[float | None]:
