@@ -138,6 +138,20 @@ def test_determinants_of_regular_singular_and_permuted_matrices(size):
     assert_agrees(model(text), [x], [x[1:]])
 
 
+@pytest.mark.parametrize("backends", BACKENDS)
+def test_determinants_of_points_that_lie_far_from_the_origin(backends):
+    x = noise(200, 3, 3) + np.float32(10_000)
+    (y,) = load(model("(float[200,3,3] x) => (float[] y) { y = Det(x) }"), backends).run(x).values()
+    assert np.median(np.abs(y / np.linalg.det(x.astype(np.float64)) - 1)) < 1e-3
+
+
+def test_overlapping_frames_are_added_in_a_few_nodes_however_long_they_are():
+    text = "(float[1,2048,9] x) => (float[] y) { y = Col2Im<strides = [1, 600]>(x, image, block) }"
+    frames = model(text, image=[1, 2048 + 8 * 600], block=[1, 2048])
+    assert_agrees(frames, [noise(1, 2048, 9)])
+    assert len(load(frames, "cpu").plan.steps) < 20
+
+
 @pytest.mark.parametrize(
     ("attributes", "block", "windows"),
     [

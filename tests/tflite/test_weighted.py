@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 
+import opdock
 from support.tflite_oracle import (
     Draw,
     Values,
@@ -125,6 +126,16 @@ def test_batch_matmul(kind, seed):
     b = draw.values(draw.choice((), (3,), (1, 3)) + (depth, columns)[:: 1 - 2 * turn_b], kind)
     inputs = [a, draw.choice(b, b.constant)]
     assert_agrees("BATCH_MATMUL", inputs, draw.out(kind, 40), adjointLhs=turn_a, adjointRhs=turn_b)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_product_with_8_bit_weights_is_the_batch_matmul_that_rules_name(turned):
+    draw = Draw()
+    a, b = draw.values((2, 3, 8), "qint8"), draw.values((5, 8) if turned else (8, 5), "qint8")
+    product = "BATCH_MATMUL", [a, b.constant], draw.out("qint8", 40)
+    assert_agrees(*product, adjointRhs=turned)
+    content, _ = one_operator(*product, adjointRhs=turned)
+    assert [step.op for step in opdock.load(content).plan.steps] == ["BatchMatMul"]
 
 
 def test_batch_matmul_to_int32():

@@ -266,7 +266,7 @@ def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes, run: Run) -> list
                 raise GuardError
         case ops.Sizes(values=values, shape=shape, dtype=dtype):
             return [np.array(Evaluation(sizes)(values), dtype).reshape(shape)]
-        case overwrite:
+        case overwrite if node.op == "Overwrite":
             assert run.overwrite is not None
             return [run.overwrite(overwrite, *given)]
     return []

@@ -1,4 +1,4 @@
-// The tangent, and the inverse and hyperbolic functions. Each is within 4 units in the last place,
+// The tangent, and the inverse and hyperbolic functions. Each is within 5 units in the last place,
 // and an odd one keeps the sign of a zero.
 #pragma once
 

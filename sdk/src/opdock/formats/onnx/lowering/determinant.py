@@ -18,25 +18,7 @@ def determinant(g: Writer, x: Operand) -> Operand:
         return g.full(batch, 1, x.dtype)
     # With the matrices side by side in the last axis, each step is arithmetic on long rows.
     matrices = g.move_axis(g.reshape(g.widened(x), (math.prod(batch), size, size)), 0, 2)
-    y = _by_cofactors(g, matrices) if size <= 3 else _by_elimination(g, matrices)
-    return g.cast(g.reshape(y, batch), x.dtype)
-
-
-def _by_cofactors(g: Writer, matrices: Operand) -> Operand:
-    size = matrices.shape[0]
-
-    def minor(columns: list[int]) -> Operand:
-        """The determinant of these columns, in as many of the last rows."""
-        row, total = size - len(columns), None
-        for place, column in enumerate(columns):
-            term = g.slice(matrices, {0: range(row, row + 1), 1: range(column, column + 1)})
-            if others := [other for other in columns if other != column]:
-                term = g.mul(term, minor(others))
-            total = term if total is None else (g.sub if place % 2 else g.add)(total, term)
-        assert total is not None
-        return total
-
-    return minor(list(range(size)))
+    return g.cast(g.reshape(_by_elimination(g, matrices), batch), x.dtype)
 
 
 def _by_elimination(g: Writer, matrices: Operand) -> Operand:

@@ -1,8 +1,9 @@
 """Col2Im, which adds up overlapping windows into an image, one axis after another.
 
-Along an axis, the tap `t` of the window `w` lands at `w * stride + t * dilation`. Taps whose
-offsets leave the same remainder by the stride fall on the same *phase* of the axis, each shifted
-by whole windows. So a phase is a sum of padded slices, and the axis is its phases interleaved.
+Along an axis, the tap `t` of the window `w` lands at `w * stride + t * dilation`. The remainder of
+that offset by the stride is the tap's *phase*, and the quotient shifts it by whole windows. So the
+axis, seen as windows by phases, is a sum of padded slices: one for each run of taps that share a
+shift and have neighbouring phases.
 """
 
 import math
@@ -47,16 +48,16 @@ def col2im(
 
 def _phases(g: Writer, x: Operand, taps_axis: int, windows_axis: int, slide: Slide) -> Operand:
     """`x` with phases in the place of its taps."""
-    if slide.taps == slide.stride and slide.dilation == 1:
-        return x
-    longest_shift = (int(slide.span) - 1) // slide.stride
-    terms: dict[int, list[Operand]] = {phase: [] for phase in g.unroll(slide.stride)}
-    for tap in g.unroll(int(slide.taps)):
-        shift, phase = divmod(tap * slide.dilation, slide.stride)
-        values = g.slice(x, {taps_axis: span(tap, 1)})
-        terms[phase].append(g.pad(values, {windows_axis: (shift, longest_shift - shift)}))
-    shape = terms[0][0].shape
-    sums = [
-        reduce(g.add, parts) if parts else g.full(shape, 0, x.dtype) for parts in terms.values()
-    ]
-    return g.concat(sums, taps_axis)
+    taps, stride, terms = int(slide.taps), slide.stride, []
+    longest_shift = (int(slide.span) - 1) // stride
+    longest_run = stride if slide.dilation == 1 else 1
+    for run in g.unroll(-(-taps // longest_run)):
+        first = run * longest_run
+        count = min(longest_run, taps - first)
+        shift, phase = divmod(first * slide.dilation, stride)
+        pads = {
+            taps_axis: (phase, stride - phase - count),
+            windows_axis: (shift, longest_shift - shift),
+        }
+        terms.append(g.pad(g.slice(x, {taps_axis: span(first, count)}), pads))
+    return reduce(g.add, terms)

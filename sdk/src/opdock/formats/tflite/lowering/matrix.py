@@ -49,8 +49,7 @@ def _unshuffled(g: TfliteWriter, weights: Operand) -> Operand:
 def batch_matmul(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
     attrs = ops.BatchMatMul(g.options.adj_x, g.options.adj_y)
     is_weights = b.data is not None and b.rank == 2 and a.rank >= 2 and not attrs.transpose_a
-    is_in_bytes = a.type_name == b.type_name == "qint8" and g.output.dtype == a.dtype
-    if is_weights and (a.dtype.kind == "f" or is_in_bytes):
+    if is_weights and a.dtype.kind == "f":
         weights = b if attrs.transpose_b else g.transpose(b, (1, 0))
         return weighted(g, ops.FullyConnected(), a, weights, None)
     if g.output.dtype == np.int32:  # the sums of the stored values, zero points and all
