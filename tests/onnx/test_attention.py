@@ -253,7 +253,19 @@ def test_a_masked_fill_between_heads_that_are_in_the_batch(fill, sides, has_bias
     flags = is_hidden == sides.startswith("fill")
     arrays = [noise(6, 20, 8), k, noise(6, 9, 8), noise(6, 20, 9), flags]
     loaded = assert_agrees(model(text, fill=fill, apart=[2, 3, 20, 9], joined=[6, 20, 9]), arrays)
-    assert_whole(loaded, Attention=int(not has_bias or -np.inf < fill < -1e4))
+    assert_whole(loaded, Attention=int(not has_bias))
+
+
+def test_a_bias_that_equals_the_fill_hides_no_nan():
+    text = """(float[2,4,8] q, float[2,8,4] k, float[2,4,8] v, float[2,4,4] bias, bool[4,4] seen)
+        => (float[] y) {
+        raw = MatMul(q, k) biased = Add(raw, bias) filled = Where(seen, biased, fill)
+        weights = Softmax(filled) y = MatMul(weights, v)
+    }"""
+    fill, k, bias = float(np.finfo(np.float32).min), noise(2, 8, 4), noise(2, 4, 4)
+    k[0, :, 0], bias[..., 0] = np.nan, fill
+    arrays = [noise(2, 4, 8), k, noise(2, 4, 8), bias, np.ones((4, 4), bool)]
+    assert_agrees(model(text, fill=fill), arrays)
 
 
 def test_weights_that_something_else_reads_are_still_computed_once():

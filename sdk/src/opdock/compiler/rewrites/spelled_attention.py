@@ -1,6 +1,5 @@
 """Attention and rotary positions, as exporters spell them out, become single operators."""
 
-import math
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -20,7 +19,6 @@ from opdock.ir.sizes import same
 from opdock.records import dataclass
 
 _MOST_MASKS = 3
-_END_OF_THE_RANGE = -1e38
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,8 @@ def recognise_attention(graph: Editor, node: Node[Any]) -> Operand | None:
     products = scores.product.outputs[0]
     if not (all(_fills(x, products) for x in scores.product.inputs) and _fills(values, weights)):
         return None
-    if filling and not _is_unmistakable(filling.fill, scores.masks):
+    # The fill will stand in the mask, where no other value may be taken for it.
+    if filling and (scores.masks or not filling.fill < 0):
         return None
     queries, query_factor = unscaled(graph, scores.product.inputs[0])
     keys, key_factor = _keys(graph, scores.product)
@@ -73,7 +72,7 @@ def recognise_attention(graph: Editor, node: Node[Any]) -> Operand | None:
     attrs = ops.Attention(scale=scale, soft_cap=scores.soft_cap, zeroed_rows=zeroed_rows)
     mask = reduce(partial(graph.add, ops.Add()), scores.masks) if scores.masks else None
     if filling:
-        attrs, mask = replace(attrs, fill=filling.fill), _filled(graph, mask, filling, heads)
+        attrs, mask = replace(attrs, fill=filling.fill), _as_mask(graph, filling, heads)
     inputs = (x and _at_rank(graph, x, 4) for x in (queries, keys, values, mask))
     return graph.reshape(graph.copy(node, *inputs, attrs=attrs), node.outputs[0].shape)
 
@@ -100,17 +99,8 @@ def _before_filling(graph: Editor, softmax: Node[Any]) -> tuple[Operand, _Fillin
     return y, None
 
 
-def _is_unmistakable(fill: float, masks: tuple[Operand, ...]) -> bool:
-    """Whether the fill can stand in the mask, where an equal value would be taken for it.
-
-    Added masks rule that out, unless the fill is at the end of float32's range, where adding a
-    score changes nothing either.
-    """
-    return -math.inf < fill < _END_OF_THE_RANGE if masks else fill < 0
-
-
-def _filled(graph: Editor, mask: Operand | None, filling: _Filling, scores: Operand) -> Operand:
-    sides = graph.constant(filling.fill, scores.dtype), mask or graph.constant(0, scores.dtype)
+def _as_mask(graph: Editor, filling: _Filling, scores: Operand) -> Operand:
+    sides = graph.constant(filling.fill, scores.dtype), graph.constant(0, scores.dtype)
     return graph.add(ops.Select(), filling.condition, *sides[:: 1 if filling.fills_if_true else -1])
 
 
