@@ -97,6 +97,12 @@ def test_a_mixture_of_experts(options):
     assert {step.backend for step in loaded.plan.steps} == {FASTEST[0]}
 
 
+def test_the_last_of_equal_experts_is_picked():
+    call = "MoE<k = 2, normalize_routing_weights = 1>(x, scores, w, , w)"
+    x, scores = TOKENS[0]
+    assert_agrees(one_node(ROUTED, "y", call, w=noise(5, 32, 32) / 5), [x, np.zeros_like(scores)])
+
+
 @pytest.mark.parametrize(("bits", "block"), [(4, 16), (8, 0)])
 @pytest.mark.parametrize("rest", ["", ', "", "", "", "", first_zeros, second_zeros'])
 def test_quantized_experts(bits, block, rest):

@@ -16,6 +16,7 @@ from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.branch import Branch
 from opdock.formats.builder import Builder
+from opdock.formats.onnx.lowering.fused import quick_gelu
 from opdock.formats.onnx.lowering.packed import matmul_n_bits
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.writer import OnnxWriter
@@ -147,9 +148,12 @@ def _mixed(
 
 def _routed(g: Writer, scores: Operand, options: _Options) -> tuple[Operand, Operand]:
     """For each token and expert: the expert's share in the result, and whether it is picked."""
-    _, picks = g.op_outputs(ops.TopK(1, k=options.get("k", 1)), scores)
+    require(options.get("k", 1) > 0, "a token must pick at least one expert")
+    # Of experts with equal scores, ONNX Runtime picks the last.
+    backwards = {1: range(scores.shape[1])[::-1]}
+    _, picks = g.op_outputs(ops.TopK(1, k=options.get("k", 1)), g.slice(scores, backwards))
     none, each = (g.full(x.shape, x is picks, np.bool_) for x in (scores, picks))
-    is_picked = g.op(ops.ScatterElements(1), none, picks, each)
+    is_picked = g.slice(g.op(ops.ScatterElements(1), none, picks, each), backwards)
     if options.get("normalize_routing_weights"):
         scores = g.where(is_picked, scores, -math.inf)
     return g.op(ops.Softmax(), scores), is_picked
@@ -158,7 +162,7 @@ def _routed(g: Writer, scores: Operand, options: _Options) -> tuple[Operand, Ope
 def _activated(g: Writer, x: Operand, options: _Options) -> Operand:
     kind = options.get("activation_type", "relu")
     if kind == "silu":
-        return g.mul(x, g.op(ops.Sigmoid(), x))
+        return quick_gelu(g, x, alpha=1.0)
     if kind != "swiglu":
         return x if kind == "identity" else g.op(_ACTIVATIONS[kind], x)
     if not options.get("swiglu_fusion"):
@@ -166,6 +170,6 @@ def _activated(g: Writer, x: Operand, options: _Options) -> Operand:
     gate, linear = (g.slice(x, {1: range(at, x.shape[1], 2)}) for at in (0, 1))
     if (limit := options.get("swiglu_limit", math.inf)) < math.inf:
         gate, linear = g.op(ops.Clip(high=limit), gate), g.op(ops.Clip(-limit, limit), linear)
-    gated = g.mul(gate, g.op(ops.Sigmoid(), g.scaled(gate, options.get("activation_alpha", 1.0))))
+    gated = quick_gelu(g, gate, alpha=options.get("activation_alpha", 1.0))
     shift = options.get("activation_beta", 0.0)
     return g.mul(gated, g.add(linear, shift) if shift else linear)

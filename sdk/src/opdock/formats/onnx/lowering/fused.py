@@ -27,6 +27,7 @@ from opdock.formats.onnx.lowering.normalization import layer_normalization
 from opdock.formats.onnx.lowering.table import Lower, lowers, lowers_without_schema
 from opdock.formats.onnx.lowering.window import Geometry
 from opdock.formats.onnx.lowering.writer import OnnxWriter
+from opdock.formats.writer import Writer
 from opdock.ir import Operand, Operator
 from opdock.ops.checks import checked_axis, require, require_rank
 
@@ -42,7 +43,7 @@ def fast_gelu(g: OnnxWriter, x: Operand, bias: Operand | None = None) -> Operand
 
 
 @lowers("com.microsoft.QuickGelu")
-def quick_gelu(g: OnnxWriter, x: Operand, *, alpha: float = 1.702) -> Operand:
+def quick_gelu(g: Writer, x: Operand, *, alpha: float = 1.702) -> Operand:
     return g.mul(x, g.op(ops.Sigmoid(), g.scaled(x, alpha)))
 
 

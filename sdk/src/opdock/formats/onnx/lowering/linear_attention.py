@@ -1,6 +1,7 @@
 """The layers of language models that keep a state of fixed size, as Qwen3.5 and LFM2 do."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from opdock import ops
 from opdock.formats.builder import Builder
 from opdock.formats.loop import Loop
 from opdock.formats.onnx.lowering.convolution import conv
+from opdock.formats.onnx.lowering.fused import quick_gelu
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.source import SourceGraph
 from opdock.formats.writer import Writer
@@ -16,9 +18,7 @@ from opdock.ir import Operand, TensorSpec
 from opdock.ir.sizes import span
 from opdock.ops.checks import require, require_rank
 
-
-def _silu(g: Writer, x: Operand) -> Operand:
-    return g.mul(x, g.op(ops.Sigmoid(), x))
+_silu = partial(quick_gelu, alpha=1.0)
 
 
 @lowers("com.microsoft.CausalConvWithState", most_outputs=2)
@@ -92,6 +92,7 @@ def linear_attention(
     require(min(q_num_heads, kv_num_heads) > 0, "the numbers of heads must be positive")
     (batch, length, _), heads = query.shape, kv_num_heads
     depth, channels = query.shape[2] // q_num_heads, value.shape[-1] // heads
+    require(depth and channels, "{} and {} have fewer channels than heads", query, value)
 
     def by_token(x: Operand, width: int) -> Operand:
         """As [tokens, batch, heads, rows, width]. A head that several share is repeated."""

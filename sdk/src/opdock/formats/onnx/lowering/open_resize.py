@@ -69,9 +69,10 @@ def open_resize(
         for axis in range(2, x.rank):
             size, count, scale = x.shape[axis], shape[axis], scales.get(axis)
             if not same(count, size) or scale not in (None, 1):
-                positions = _positions(g, size, count, scale, coordinates)
-                weighed = _cubic(g, y, axis, positions, how)
-                y = weighed if scale else _unless_unchanged(g, y, axis, weighed)
+                with g.builder.unnumbered():
+                    positions = _positions(g, size, count, scale, coordinates)
+                    weighed = _cubic(g, y, axis, positions, how)
+                    y = weighed if scale else _unless_unchanged(g, y, axis, weighed)
         return g.cast(y, x.dtype)
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
 
@@ -85,9 +86,8 @@ def _unless_unchanged(g: Writer, x: Operand, axis: int, weighed: Operand) -> Ope
     size, count = x.shape[axis], weighed.shape[axis]
     if not symbols_in(size, count):
         return weighed
-    with g.builder.unnumbered():
-        differs = g.constant(is_positive(abs(count - size)), np.bool_)
-        return g.where(differs, weighed, _picked(g, x, axis, g.positions(count)))
+    differs = g.constant(is_positive(abs(count - size)), np.bool_)
+    return g.where(differs, weighed, _picked(g, x, axis, g.positions(count)))
 
 
 def _scaled(g: Writer, size: int, scale: Fraction) -> int:
@@ -131,9 +131,10 @@ def _resized(
             return g.reshape(g.op(replace(attrs, size=size), as_image(g, x)), shape)
     if isinstance(how, Filter):
         return None
-    for axis in spatial:
-        positions = _positions(g, x.shape[axis], shape[axis], scales.get(axis), coordinates)
-        x = resampled_at(g, x, axis, positions, how)
+    with g.builder.unnumbered():
+        for axis in spatial:
+            positions = _positions(g, x.shape[axis], shape[axis], scales.get(axis), coordinates)
+            x = resampled_at(g, x, axis, positions, how)
     return x
 
 

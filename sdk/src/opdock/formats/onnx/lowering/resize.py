@@ -1,7 +1,9 @@
 """Resize. The usual kinds are the IR's own; the others gather and weigh along each axis."""
 
 import math
-from typing import Literal
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,13 +15,29 @@ from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
-from opdock.ir import DType, Operand, Quantization
+from opdock.ir import Operand, Quantization
 from opdock.ops.checks import checked_axis, require
 
 _WHOLE_NUMBERS = Quantization(1.0, 0)
 
 
+def _filtering_bytes_as_floats(lower: Callable[..., Operand]) -> Callable[..., Operand]:
+    """For the plain bytes that a quantizer leaves around a resize."""
+
+    @wraps(lower)
+    def lower_any(g: OnnxWriter, x: Operand, *inputs: Any, **attributes: Any) -> Operand:
+        if x.type_name not in ("int8", "uint8") or attributes.get("mode", "nearest") == "nearest":
+            return lower(g, x, *inputs, **attributes)
+        with g.builder.unnumbered():
+            reals = g.op(ops.Dequantize(), g.op(ops.Bitcast(x.dtype, _WHOLE_NUMBERS), x))
+            y = lower(g, reals, *inputs, **attributes)
+            return g.op(ops.Bitcast(x.dtype), g.op(ops.Quantize(x.dtype, _WHOLE_NUMBERS), y))
+
+    return lower_any
+
+
 @lowers("Resize")
+@_filtering_bytes_as_floats
 def resize(
     g: OnnxWriter,
     x: Operand,
@@ -45,11 +63,10 @@ def resize(
     how = (
         nearest_mode if mode == "nearest" else Filter(cubic, bool(antialias), bool(exclude_outside))
     )
-    dtype, x = x.dtype, _for_filtering(g, x, how)
     given = [y for y in (scales, sizes) if y is not None and y.size]
     is_usual = len(given) == 1 and keep_aspect_ratio_policy == "stretch"
     if is_usual and (y := open_resize(g, x, listed, given[0], coordinate_transformation_mode, how)):
-        return _rounded_to(g, y, dtype)
+        return y
     is_cropped = coordinate_transformation_mode == "tf_crop_and_resize"
     require(
         not is_cropped or (roi and roi.size == 2 * len(listed)), "the roi does not fit the axes"
@@ -58,8 +75,9 @@ def resize(
     if is_computed and is_usual and not antialias and sizes and sizes.shape == (len(listed),):
         from opdock.formats.onnx.lowering.computed_crop import computed_crop  # few regions are
 
-        y = computed_crop(g, x, listed, g.integers(sizes), roi or x, how, extrapolation_value)
-        return _rounded_to(g, y, dtype)
+        counts = g.integers(sizes)
+        with g.builder.unnumbered():
+            return computed_crop(g, x, listed, counts, roi or x, how, extrapolation_value)
     old = [x.shape[axis] for axis in listed]
     counts, factors = _targets(g, old, scales, sizes, keep_aspect_ratio_policy)
     regions = [(0.0, 1.0)] * len(listed)
@@ -73,7 +91,7 @@ def resize(
             listed, old, counts, factors, regions, strict=True
         )
     }
-    y = _rounded_to(g, _resample(g, x, stretches, how), dtype)
+    y = _resample(g, x, stretches, how)
     if is_cropped:
         for axis, stretch in stretches.items():
             positions = stretch.positions(np.arange(stretch.count, dtype=np.float64))
@@ -83,6 +101,7 @@ def resize(
 
 
 @lowers("Upsample")
+@_filtering_bytes_as_floats
 def upsample(
     g: Writer,
     x: Operand,
@@ -91,31 +110,17 @@ def upsample(
     mode: Literal["nearest", "linear", "bilinear"] = "nearest",
 ) -> Operand:
     how: Filter | Rounding = "floor" if mode == "nearest" else Filter(None)
-    dtype, x = x.dtype, _for_filtering(g, x, how)
     is_usual = mode != "nearest" or (g.values(scales) >= 1).all()
     if is_usual and (y := open_resize(g, x, range(x.rank), scales, "asymmetric", how)):
-        return _rounded_to(g, y, dtype)
+        return y
     counts, factors = _targets(g, x.shape, scales, None, "stretch")
     for_axes = enumerate(zip(x.shape, counts, factors, strict=True))
     stretches = {axis: Stretch(*target, "asymmetric") for axis, target in for_axes}
     if mode != "nearest":
-        return _rounded_to(g, _resample(g, x, stretches, how), dtype)
+        return _resample(g, x, stretches, how)
     shrinking = {axis: stretch for axis, stretch in stretches.items() if stretch.scale < 1}
     growing = {axis: stretch for axis, stretch in stretches.items() if stretch.scale >= 1}
     return _resample(g, _resample(g, x, shrinking, "ceil"), growing, "floor")
-
-
-def _for_filtering(g: Writer, x: Operand, how: Filter | Rounding) -> Operand:
-    """Plain bytes, which a quantizer leaves here, are weighed as float32."""
-    if not isinstance(how, Filter) or x.type_name not in ("int8", "uint8"):
-        return x
-    return g.op(ops.Dequantize(), g.op(ops.Bitcast(x.dtype, _WHOLE_NUMBERS), x))
-
-
-def _rounded_to(g: Writer, y: Operand, dtype: DType) -> Operand:
-    if y.dtype == dtype:
-        return y
-    return g.op(ops.Bitcast(dtype), g.op(ops.Quantize(dtype, _WHOLE_NUMBERS), y))
 
 
 def _targets(
