@@ -1,4 +1,4 @@
-"""Pooling, reductions, softmax, and products of two variable matrices."""
+"""Pooling, reductions, softmax, and batches of matrix products."""
 
 import math
 from dataclasses import replace
