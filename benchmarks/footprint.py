@@ -15,7 +15,7 @@ from benchmarks.subjects import Subject
 from benchmarks.workload import Workload
 
 _IMPORTS = ("numpy", OPDOCK.module, LITERT.module)
-_IMPORT_ROUNDS = 5
+_ROUNDS = 5
 _TIMED_IMPORT = (
     "from time import perf_counter as now; start = now(); import {}; print(now() - start)"
 )
@@ -30,7 +30,7 @@ def measure(workload: Workload) -> Section:
 def _import_table() -> str:
     rounds = [
         [float(_python("-c", _TIMED_IMPORT.format(module))) for module in _IMPORTS]
-        for _ in range(_IMPORT_ROUNDS)
+        for _ in range(_ROUNDS)
     ]
     times = dict(zip(_IMPORTS, map(min, zip(*rounds, strict=True)), strict=True))
     rows = [(name, figure(x * MILLI), ratio(x, times["numpy"])) for name, x in times.items()]
@@ -38,7 +38,11 @@ def _import_table() -> str:
 
 
 def _row(subject: Subject) -> list[str]:
-    ours, theirs = _cold_start(OPDOCK, subject), _cold_start(subject.peer, subject)
+    rounds = [[_cold_start(x, subject) for x in (OPDOCK, subject.peer)] for _ in range(_ROUNDS)]
+    ours, theirs = (
+        {key: min(figures[key] for figures in side) for key in side[0]}
+        for side in zip(*rounds, strict=True)
+    )
     cells = [subject.name]
     for key, unit in ("first", MILLI), ("later", MILLI), ("peak", 1 / MEBI):
         cells += [figure(ours[key] * unit), ratio(ours[key], theirs[key])]

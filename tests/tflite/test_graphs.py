@@ -162,9 +162,7 @@ def test_sizes_that_an_einsum_multiplies_together_need_no_run():
     for shape in (2, 3, 4), (3, 2, 5), (4, 5, 2):
         (y,) = loaded.run(np.zeros(shape, np.float32)).values()
         assert y.shape == (shape[0], shape[1] * shape[2])
-    assert {step.op for step in loaded.plan.steps} - {"Permute"} == {
-        "Reshape"
-    }
+    assert {step.op for step in loaded.plan.steps} - {"Permute"} == {"Reshape"}
 
 
 def test_a_composite_runs_its_decomposition():
