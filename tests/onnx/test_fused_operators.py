@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import opdock
 from support.arrays import noise
 from support.onnx_oracle import assert_agrees, load, model
 
@@ -145,3 +146,10 @@ def test_an_output_without_a_type(nodes, dtype):
     proto.graph.output[0].ClearField("type")
     loaded = load(proto)
     assert loaded.outputs[0].dtype == loaded.run(noise(2, 4))["y"].dtype == dtype
+
+
+@pytest.mark.parametrize(("op", "least"), [("BiasGelu", 2), ("QLinearAdd", 7), ("QGemm", 6)])
+def test_an_operator_with_no_schema_says_how_many_inputs_it_needs(op, least):
+    text = f"(float[2,8] x) => (float[2,8] y) {{ y = com.microsoft.{op}(x) }}"
+    with pytest.raises(opdock.ModelError, match=f"needs at least {least} inputs, and has 1"):
+        load(model(text), "cpu")

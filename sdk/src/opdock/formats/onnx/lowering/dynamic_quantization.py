@@ -65,7 +65,7 @@ def dynamic_conv(
     return g.squeeze(y, 2) if x.rank == 3 else y
 
 
-@lowers("com.microsoft.DynamicQuantizeLSTM")
+@lowers("com.microsoft.DynamicQuantizeLSTM", least_inputs=12)
 def dynamic_lstm(
     g: OnnxWriter, x: Operand, *inputs: Any, input_forget: int = 0, **options: Unpack[Options]
 ) -> list[Operand]:

@@ -112,7 +112,7 @@ class _Parameters(TypedDict, total=False):
     activation_gamma: float
 
 
-@lowers("com.microsoft.FusedGemm")
+@lowers("com.microsoft.FusedGemm", least_inputs=2)
 def fused_gemm(
     g: OnnxWriter,
     *inputs: Any,

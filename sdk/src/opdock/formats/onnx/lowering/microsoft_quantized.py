@@ -24,26 +24,26 @@ def _binary(op: str) -> Lower:
     return lower
 
 
-lowers("com.microsoft.QLinearAdd")(_binary("Add"))
-lowers("com.microsoft.QLinearMul")(_binary("Mul"))
+lowers("com.microsoft.QLinearAdd", least_inputs=7)(_binary("Add"))
+lowers("com.microsoft.QLinearMul", least_inputs=7)(_binary("Mul"))
 
 
-@lowers("com.microsoft.QLinearSigmoid")
+@lowers("com.microsoft.QLinearSigmoid", least_inputs=4)
 def sigmoid(g: OnnxWriter, *inputs: Any) -> Operand:
     return _unary(g, LOWERINGS["Sigmoid"], inputs)
 
 
-@lowers("com.microsoft.QLinearLeakyRelu")
+@lowers("com.microsoft.QLinearLeakyRelu", least_inputs=4)
 def leaky_relu(g: OnnxWriter, *inputs: Any, alpha: float = 0.01) -> Operand:
     return _unary(g, partial(LOWERINGS["LeakyRelu"], alpha=alpha), inputs)
 
 
-@lowers("com.microsoft.QLinearSoftmax")
+@lowers("com.microsoft.QLinearSoftmax", least_inputs=4)
 def softmax(g: OnnxWriter, *inputs: Any, axis: int = -1, opset: int) -> Operand:
     return _unary(OnnxWriter(g.builder, opset), partial(LOWERINGS["Softmax"], axis=axis), inputs)
 
 
-@lowers("com.microsoft.QLinearWhere")
+@lowers("com.microsoft.QLinearWhere", least_inputs=8)
 def where(g: OnnxWriter, condition: Operand, *inputs: Any) -> Operand:
     a, b = (
         qlinear(g, lambda g, x: x, [scaled(*inputs[at : at + 3])], *inputs[6:]) for at in (0, 3)
@@ -57,7 +57,7 @@ def _on_images(lower: Callable[..., Operand], channels_last: int) -> Callable[..
     return lambda g, x, *others: g.move_axis(lower(g, g.move_axis(x, -1, 1), *others), 1, -1)
 
 
-@lowers("com.microsoft.QLinearConv")
+@lowers("com.microsoft.QLinearConv", least_inputs=7)
 def convolution(
     g: OnnxWriter,
     *inputs: Any,
@@ -76,12 +76,12 @@ def maximum(
     return g.move_axis(y, 1, -1)
 
 
-@lowers("com.microsoft.QLinearGlobalAveragePool")
+@lowers("com.microsoft.QLinearGlobalAveragePool", least_inputs=4)
 def global_average(g: OnnxWriter, *inputs: Any, channels_last: int = 0) -> Operand:
     return _unary(g, _on_images(global_average_pool, channels_last), inputs)
 
 
-@lowers("com.microsoft.QLinearAveragePool")
+@lowers("com.microsoft.QLinearAveragePool", least_inputs=4)
 def average(
     g: OnnxWriter,
     *inputs: Any,
@@ -96,13 +96,13 @@ def average(
     )
 
 
-@lowers("com.microsoft.QLinearConcat")
+@lowers("com.microsoft.QLinearConcat", least_inputs=4)
 def concat(g: OnnxWriter, scale: Operand, zero_point: Operand, *inputs: Any, axis: int) -> Operand:
     parts = [scaled(*inputs[start : start + 3]) for start in range(0, len(inputs), 3)]
     return qlinear(g, partial(LOWERINGS["Concat"], axis=axis), parts, scale, zero_point)
 
 
-@lowers("com.microsoft.QGemm")
+@lowers("com.microsoft.QGemm", least_inputs=6)
 def qgemm(
     g: OnnxWriter, *inputs: Any, alpha: float = 1.0, trans_a: int = 0, trans_b: int = 0
 ) -> Operand:

@@ -43,7 +43,7 @@ def quantized_attention(
     return self_attention(g, projections, None, mask, None, past, options)
 
 
-@lowers("com.microsoft.QEmbedLayerNormalization")
+@lowers("com.microsoft.QEmbedLayerNormalization", least_inputs=18)
 def quantized_embeddings(
     g: OnnxWriter, tokens: Operand, segments: Operand | None, *inputs: Any, epsilon: float = 1e-12
 ) -> list[Operand]:

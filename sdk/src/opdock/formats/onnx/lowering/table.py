@@ -74,14 +74,21 @@ _WITHOUT_SCHEMA: FamilyTable[Lower] = FamilyTable(__package__, _FAMILIES)
 """Operators that files have in ONNX's own domain, in opsets that do not define them."""
 
 _MOST_OUTPUTS: dict[str, int | None] = {}
+_LEAST_INPUTS: dict[str, int] = {}
 
 _TYPES = (DType, DType | None)
 _KINDS: dict[Any, Any] = {int: int, float: int | float, str: str, **dict.fromkeys(_TYPES, int)}
 _WITHOUT_MEANING = "consumed_inputs"  # opset 1's hint for working in place
 
 
-def lowers(*names: str, most_outputs: int | None = None) -> Callable[[_Lower], _Lower]:
-    """A call that has more than `most_outputs` is refused, or left to ONNX's own definition."""
+def lowers(
+    *names: str, most_outputs: int | None = None, least_inputs: int = 0
+) -> Callable[[_Lower], _Lower]:
+    """A call that has more than `most_outputs` is refused, or left to ONNX's own definition.
+
+    `least_inputs` is for a lowering that takes `*inputs`, where no schema has counted them.
+    """
+    _LEAST_INPUTS.update(dict.fromkeys(names, least_inputs))
     _MOST_OUTPUTS.update(dict.fromkeys(names, most_outputs))
     return _registering(LOWERINGS, names)
 
@@ -134,7 +141,10 @@ class Bound:
 def bind(call: Call) -> Bound:
     lower = _lowering_of(call)
     assert lower is not None
-    input_names, types = _parameters(lower)
+    input_names, least, types = _parameters(lower)
+    if call.domain:
+        least, given = max(least, _LEAST_INPUTS.get(call.full_op, 0)), len(call.inputs)
+        require(given >= least, "it needs at least {} inputs, and has {}", least, given)
     attributes, former_inputs = {}, {}
     for name, value in call.attributes.items():
         parameter = name if name.islower() else re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
@@ -151,9 +161,9 @@ def bind(call: Call) -> Bound:
 
 
 @cache
-def _parameters(lower: Lower) -> tuple[list[str], dict[str, Any]]:
-    """The names of a lowering's inputs, and the types of its attributes."""
-    inputs, types = [], {}
+def _parameters(lower: Lower) -> tuple[list[str], int, dict[str, Any]]:
+    """The names of a lowering's inputs, how many it requires, and the types of its attributes."""
+    inputs, least, types = [], 0, {}
     for name, parameter in list(inspect.signature(lower).parameters.items())[1:]:
         if parameter.kind is parameter.KEYWORD_ONLY:
             types[name] = parameter.annotation
@@ -161,7 +171,9 @@ def _parameters(lower: Lower) -> tuple[list[str], dict[str, Any]]:
             types |= get_type_hints(get_args(parameter.annotation)[0])
         else:
             inputs.append(name)
-    return inputs, types
+            is_named = parameter.kind is not parameter.VAR_POSITIONAL
+            least += is_named and parameter.default is parameter.empty
+    return inputs, least, types
 
 
 def _checked(name: str, value: Any, annotation: Any) -> Any:
