@@ -1,7 +1,7 @@
 """The standard `dataclass`, made quick to define and to read, and a `cached_property` with no lock.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
-plain load defines over a hundred classes, and that would take a third of its time. Here the
+plain load defines some eighty classes, and that would take a third of its time. Here the
 standard one only collects the fields, so `fields` and `replace` work as usual, and no method needs
 any source.
 

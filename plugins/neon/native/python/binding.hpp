@@ -50,7 +50,7 @@ inline ImageShape image_shape(const py::array& array) {
 }
 
 /// Binds an enumeration whose values are, in order, `names`. It is a plain class, because the
-/// methods of a py::enum_ would be two fifths of all that an import has to define.
+/// methods of a py::enum_ would have to be defined at every import.
 template <class Enum>
 void def_enum(py::module_& module, const char* name, std::initializer_list<const char*> names) {
   py::class_<Enum> type(module, name);

@@ -1,6 +1,7 @@
 """The C++ library. A function that makes a kernel raises `ValueError` if it refuses.
 
-Each kernel's header, under `native/`, says what its arguments mean.
+Each kernel's header, under `native/`, says what its arguments mean. An `Enum` here has its
+members and nothing else: it cannot be listed, and they have no `name` or `value`.
 """
 
 from collections.abc import Sequence

@@ -129,12 +129,13 @@ class Builder:
         """Start on one of the file's operators. Its nodes are named after it, unless told."""
         self._origin, self._index, self._name = origin, index, origin if name is None else name
 
-    def skip_name(self) -> None:
-        """Leave out a number, where weights that stay packed once had a node that widened them.
+    def skip_name(self, count: int = 1) -> None:
+        """Leave out the numbers of nodes that a lowering has lost, as for widening its weights.
 
         `compiler/rules.py` explains why the operator's next node must keep its own.
         """
-        self._node_names.claim(self._name)
+        for _ in range(count):
+            self._node_names.claim(self._name)
 
     @contextmanager
     def unnumbered(self) -> Iterator[None]:

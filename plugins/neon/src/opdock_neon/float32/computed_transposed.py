@@ -16,7 +16,7 @@ from opdock.sizes import greatest
 from opdock_neon import _native
 from opdock_neon.float32.computed_weights import ComputedWeights
 from opdock_neon.float32.elementwise import Binary
-from opdock_neon.generic.loops import scalar
+from opdock_neon.generic.loops import with_bias_and_activation
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import is_fixed
@@ -72,14 +72,9 @@ class ComputedTransposed(NodeKernel):
         )
 
     def steps(self) -> list[Step]:
-        (_, filters, bias, *_), (result,) = (*self.node.inputs, None), self.node.outputs
-        linear = replace(self.node.attrs, activation=ops.Activation())
-        is_linear = bias is None and linear == self.node.attrs
-        sums = result if is_linear else temporary(result, "sums", result.shape)
+        return with_bias_and_activation(Binary, self.node, self._summing)
+
+    def _summing(self, sums: Operand) -> list[Step]:
+        linear, filters = replace(self.node.attrs, activation=ops.Activation()), self.node.inputs[1]
         node = replace(self.node, attrs=linear, outputs=(sums,))
-        steps = self.phases.steps(node, lambda phase, _: setattr(phase, "all_filters", filters))
-        if is_linear:
-            return steps
-        terms = sums, bias or scalar(-0.0, sums)
-        add = replace(self.node, attrs=ops.Add(self.node.attrs.activation), inputs=terms)
-        return [*steps, *Binary.of(add).steps()]
+        return self.phases.steps(node, lambda phase, _: setattr(phase, "all_filters", filters))

@@ -1,13 +1,14 @@
 """The types that the native loops know, and the steps that run a loop over elements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from opdock import Operand
+from opdock import Node, Operand, ops
 from opdock_neon import _native
+from opdock_neon.kernel import NodeKernel
 from opdock_neon.sizes import at_rank
 from opdock_neon.steps import Step, constant, temporary
 
@@ -49,3 +50,16 @@ def casting(x: Operand, result: Operand) -> Step:
     if loop_type(x) == loop_type(result):
         return Step(None, (x,), result)
     return looping(_native.ElementLoop.cast(loop_type(x), loop_type(result)), (x,), result)
+
+
+def with_bias_and_activation(
+    adder: type[NodeKernel], layer: Node[Any], summing: Callable[[Operand], list[Step]]
+) -> list[Step]:
+    """A layer whose sums `summing` writes to a given tensor, and `adder` finishes if need be."""
+    (_, _, bias, *_), (result,) = (*layer.inputs, None), layer.outputs
+    if bias is None and layer.attrs.activation == ops.Activation():
+        return summing(result)
+    sums = temporary(result, "sums", result.shape)
+    terms = sums, bias or scalar(-0.0, sums)
+    add = replace(layer, attrs=ops.Add(layer.attrs.activation), inputs=terms)
+    return [*summing(sums), *adder.of(add).steps()]

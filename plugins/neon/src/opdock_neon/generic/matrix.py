@@ -1,18 +1,17 @@
 """Matrix products in float64 and in integers."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
-from opdock import Node, Operand, ops
+from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.float32.matrix import turned
 from opdock_neon.generic.elementwise import Arithmetic
-from opdock_neon.generic.loops import scalar
+from opdock_neon.generic.loops import with_bias_and_activation
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import at_rank
-from opdock_neon.steps import Step, constant, temporary
+from opdock_neon.steps import Step, constant
 
 
 def _multiplying(a: Operand, b: Operand, result: Operand) -> Step:
@@ -44,12 +43,9 @@ class FullyConnected(NodeKernel):
         self.matrix = None if weights is None else constant(weights.T.copy())
 
     def steps(self) -> list[Step]:
-        (x, weights, bias, *_), (result,) = (*self.node.inputs, None), self.node.outputs
+        (x, weights, *_), (result,) = self.node.inputs, self.node.outputs
         steps: list[Step] = []
         matrix = self.matrix or turned(weights, "weights", result, steps)
-        if bias is None and self.node.attrs.activation == ops.Activation():
-            return [*steps, _multiplying(x, matrix, result)]
-        sums = temporary(result, "sums", result.shape)
-        terms = sums, bias or scalar(-0.0, result)
-        add = replace(self.node, attrs=ops.Add(self.node.attrs.activation), inputs=terms)
-        return [*steps, _multiplying(x, matrix, sums), *Arithmetic.of(add).steps()]
+        return with_bias_and_activation(
+            Arithmetic, self.node, lambda sums: [*steps, _multiplying(x, matrix, sums)]
+        )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.attention import unscaled
@@ -32,7 +32,8 @@ class _Scores:
     """Whatever is added to them, such as a bias for relative positions."""
 
 
-class _Filling(NamedTuple):
+@dataclass(frozen=True)
+class _Filling:
     """A `Select` between the scores and a number, as `masked_fill` and Keras write a mask."""
 
     condition: Operand

@@ -81,8 +81,7 @@ def dynamic_lstm(
             for direction in range(matrices[0].shape[0])
         ]
         if all(map(all, quantizations)):
-            for _ in range(8):  # four nodes once made floats of each matrix
-                g.builder.skip_name()
+            g.builder.skip_name(8)  # four nodes once made floats of each matrix
             turned = (g.transpose(w, (0, 2, 1)) for w in matrices)
             return lstm_layers(g, [x, *turned, *inputs[2:7]], input_forget, options, quantizations)
 

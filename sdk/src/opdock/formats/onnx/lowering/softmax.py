@@ -24,8 +24,7 @@ def _softmax(g: Writer, x: Operand, axis: int) -> Operand:
 
 def _hardmax(g: Writer, x: Operand, axis: int) -> Operand:
     chosen = g.op(ops.ArgMax(axis), x)
-    for _ in range(2):  # an Equal and a Cast once followed
-        g.builder.skip_name()
+    g.builder.skip_name(2)  # an Equal and a Cast once followed
     with g.builder.unnumbered():
         zeros, ones = g.full(x.shape, 0, x.dtype), g.full(chosen.shape, 1, x.dtype)
         return g.op(ops.ScatterElements(axis), zeros, chosen, ones)
