@@ -129,7 +129,7 @@ def release(array: "NDArray[Any]") -> None:
 
 
 def _mapping_of(owner: Any) -> _Mapping | None:
-    while isinstance(owner, np.ndarray | memoryview):
+    while isinstance(owner, (np.ndarray, memoryview)):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     return owner if isinstance(owner, _Mapping) else None
 

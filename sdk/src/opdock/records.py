@@ -69,25 +69,24 @@ _UNSET = _Unset()
 
 
 def _initializer(cls: Any) -> FunctionType:
-    """`_pass_arguments`, with a parameter for each field."""
+    """`_keep_arguments`, with a parameter for each field."""
     fields = dataclasses.fields(cls)
     factories = {x.name: x.default_factory for x in fields if x.default_factory is not MISSING}
     defaults = {x.name: x.default for x in fields if x.default is not MISSING}
     defaults |= dict.fromkeys(factories, _UNSET)
     is_checked = hasattr(cls, "__post_init__")
 
-    def fill(arguments: dict[str, Any]) -> None:
-        record = arguments.pop("self")
+    def finish(record: Any) -> None:
+        values = record.__dict__
         for name in factories:
-            if arguments[name] is _UNSET:
-                arguments[name] = factories[name]()
-        _assign(record, "__dict__", arguments)
+            if values[name] is _UNSET:
+                values[name] = factories[name]()
         if is_checked:
             record.__post_init__()
 
     positional = [x.name for x in fields if not x.kw_only]
     named = [x.name for x in fields if x.kw_only]
-    code = _pass_arguments.__code__.replace(
+    code = _keep_arguments.__code__.replace(
         co_argcount=1 + len(positional),
         co_kwonlyargcount=len(named),
         co_nlocals=1 + len(fields),
@@ -95,7 +94,7 @@ def _initializer(cls: Any) -> FunctionType:
         co_name="__init__",
         co_qualname=f"{cls.__qualname__}.__init__",
     )
-    init = FunctionType(code, {"fill": fill})
+    init = FunctionType(code, {"_assign": _assign, "finish": (factories or is_checked) and finish})
     optional = [name for name in positional if name in defaults]
     if optional != positional[len(positional) - len(optional) :]:
         raise TypeError(f"in {cls.__name__}, a field with no default follows one that has one")
@@ -104,8 +103,11 @@ def _initializer(cls: Any) -> FunctionType:
     return init
 
 
-def _pass_arguments(self: object) -> None:
-    fill(locals().copy())  # type: ignore[name-defined]  # noqa: F821
+def _keep_arguments(self: object) -> None:
+    _assign(self, "__dict__", locals().copy())
+    del self.__dict__["self"]
+    if finish:  # type: ignore[name-defined]  # noqa: F821
+        finish(self)  # type: ignore[name-defined]  # noqa: F821
 
 
 def _refuse_change(self: object, name: str, *value: object) -> NoReturn:

@@ -1,6 +1,6 @@
 """What a backend says that it can do with an operator: run it, or write it in other operators."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from opdock.backend.kernel import Kernel
@@ -40,13 +40,12 @@ class Claim:
                 problem = unknown_name("dtype", str(name), TYPE_NAMES)
                 raise BackendError(f"{subject} lists an {problem}")
 
-    def unlisted_type(self, node: Node[Any]) -> str | None:
-        """A type among `node`'s data operands that it does not list."""
-        if self.dtypes is None:
-            return None
-        for operand in node.data_operands():
-            if operand.type_name not in self.dtypes:
-                return operand.type_name
+    def unlisted_type(self, type_names: Iterable[str]) -> str | None:
+        """One of these that it does not list."""
+        if self.dtypes is not None:
+            for name in type_names:
+                if name not in self.dtypes:
+                    return name
         return None
 
 

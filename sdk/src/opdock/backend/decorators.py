@@ -98,14 +98,13 @@ class Backend:
 
     def kernels_for(self, op: str) -> Iterator[KernelEntry]:
         """Those of `opdock_kernels` for one operator. A family is imported when it is reached."""
-        given, families = 0, self._families_for(op)
-        while True:
-            for entry in self._entries.get(op, [])[given:]:
-                given += 1
-                yield entry
-            if (family := next(families, None)) is None:
-                return
+        given = self._entries.get(op, [])[:]
+        yield from given
+        for family in self._families_for(op):
             import_module(family)
+            new = self._entries.get(op, [])[len(given) :]
+            given += new
+            yield from new
 
     def _families_for(self, op: str) -> Iterator[str]:
         yield from (family for family, ops in self._first_for.items() if op in ops)

@@ -156,9 +156,9 @@ class Plugin:
         if self._means_another(node):
             kind = "custom" if isinstance(node.attrs, Custom) else "standard"
             return f"no kernel for the {kind} operator {node.op}"
-        reason, unlisted_type = None, None
+        reason, unlisted_type, type_names = None, None, _type_names(node)
         for entry in self.kernels_for(node.op):
-            if unlisted := entry.unlisted_type(node):
+            if unlisted := entry.unlisted_type(type_names):
                 unlisted_type = unlisted_type or unlisted
                 continue
             with blaming(self.id, "to validate", node):
@@ -170,7 +170,7 @@ class Plugin:
 
     def find_rewrites(self, node: Node[Any]) -> list[RewriteEntry]:
         listed = () if self._means_another(node) else self.rewrites.get(node.op, ())
-        return [entry for entry in listed if not entry.unlisted_type(node)]
+        return [entry for entry in listed if not entry.unlisted_type(_type_names(node))]
 
     def _means_another(self, node: Node[Any]) -> bool:
         """A file's custom operator may have the name of one of ours, and mean something else."""
@@ -188,6 +188,10 @@ class Plugin:
             if not all(isinstance(output, Operand) for output in outputs):
                 raise BackendError(f"it gave {given!r}, not operands like inputs[0].result(shape)")
         return outputs
+
+
+def _type_names(node: Node[Any]) -> list[str]:
+    return [operand.type_name for operand in node.data_operands()]
 
 
 def _has_families(implementation: object) -> TypeGuard[Backend]:

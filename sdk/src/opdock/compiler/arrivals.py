@@ -10,6 +10,8 @@ from opdock.ir import Graph, Layout, LayoutRule
 
 def transposed_images(graph: Graph) -> dict[str, Layout]:
     """By name, the operands that are better taken in the layout that is not the model's."""
+    if ops.Transpose not in [type(node.attrs) for node in graph.nodes]:
+        return {}
     other = Layout.NHWC if graph.layout is Layout.NCHW else Layout.NCHW
     from_other = ops.Transpose(other.axes_to(graph.layout))
     transposed: set[str] = set()

@@ -41,6 +41,9 @@ class Transfer(Kernel):
 def insert_permutes(
     graph: PlacedGraph, backends: Backends, declined: Declined = NONE_DECLINED
 ) -> PlacedGraph:
+    layouts = (Layout.UNKNOWN, graph.layout)
+    if all(x.backend.memory == HOST and x.node.layout in layouts for x in graph.steps):
+        return graph
     router = _Router(graph, backends, declined)
     for operand in graph.inputs:
         router.define(operand, HOST, Layout.UNKNOWN)

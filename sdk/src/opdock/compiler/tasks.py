@@ -153,28 +153,29 @@ class TaskMaker:
             node = kernel.node = self._node_for(kernel, step.node)
         else:
             with blaming(step.backend.id, "to prepare", step.node):
-                prepared = self._prepare(step)
+                prepared, node = self._prepare(step)
                 kernel = copy.copy(prepared)
-                node = kernel.node = self._node_for(kernel, step.node)
+                kernel.node = node
                 if bodies:
                     kernel.bodies = bodies
                 kernel.configure(node)
         packed = kernel.prepared_inputs
-        inputs = tuple(None if i in packed else x for i, x in enumerate(node.inputs))
-        return Task((step,), kernel, inputs, node.outputs, (prepared,))
+        inputs = [None if at in packed else x for at, x in enumerate(node.inputs)]
+        return Task((step,), kernel, tuple(inputs), node.outputs, (prepared,))
 
-    def _prepare(self, step: Step) -> Kernel:
+    def _prepare(self, step: Step) -> tuple[Kernel, Node[Any]]:
+        """The prepared kernel, and the step's node as that takes it."""
         name = None if step.kernel.shares_weights else step.node.name
         key = (step.backend, step.kernel, name, _preparation_key(step.node))
-        prepared = self._prepared.get(key)
-        if prepared is None:
-            node = step.node.with_inputs(self._constants.in_order)
-            prepared = self._prepared[key] = instantiate(step.kernel, node, step.backend.context)
-            prepared.node = self._node_for(prepared, step.node)
-            for position, x in enumerate(node.inputs):
-                if position in prepared.prepared_inputs and x and x.data is not None:
-                    release(x.data)
-        return prepared
+        if (prepared := self._prepared.get(key)) is not None:
+            return prepared, self._node_for(prepared, step.node)
+        node = step.node.with_inputs(self._constants.in_order)
+        prepared = self._prepared[key] = instantiate(step.kernel, node, step.backend.context)
+        prepared.node = node if node is step.node else self._node_for(prepared, step.node)
+        for position, x in enumerate(node.inputs):
+            if position in prepared.prepared_inputs and x and x.data is not None:
+                release(x.data)
+        return prepared, prepared.node
 
     def _node_for(self, kernel: Kernel, node: Node[Any]) -> Node[Any]:
         """With contiguous constants. Those that `kernel` has packed are not worth a copy."""
@@ -226,12 +227,12 @@ def _partition_task(part: PlacedPartition, tasks: list[Task]) -> Task | None:
 
 
 def _preparation_key(node: Node[Any]) -> Hashable:
-    operands = tuple(
+    operands = [
         x and (x.dtype, x.rank, x.quantization, None if x.data is None else ArrayIdentity(x.data))
         for x in (*node.inputs, *node.outputs)
-    )
+    ]
     # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
     has_window = isinstance(node.attrs, WindowOperator)
     channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None
     attrs = node.attrs.preparation_key()
-    return node.layout, structure((attrs, channels)), operands
+    return node.layout, structure(attrs), channels, *operands

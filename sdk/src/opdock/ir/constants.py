@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from typing import Self
 from weakref import WeakValueDictionary, ref
 
 import numpy as np
@@ -16,7 +17,7 @@ _LONGEST_VECTOR_COMPARED_BY_VALUE = 1 << 20
 _SMALLEST_MOVED = 1 << 15
 
 
-class ArrayIdentity:
+class ArrayIdentity(tuple[Hashable, ...]):
     """A dictionary key for an array that never changes.
 
     Small arrays, and vectors with a value for each channel, are rebuilt for each plan, so they
@@ -24,26 +25,20 @@ class ArrayIdentity:
     alive. Any other compares by the memory that it views, which this key keeps alive.
     """
 
-    __slots__ = ("_array", "_key")
+    _array: Array
 
-    def __init__(self, array: Array) -> None:
-        content: Hashable
-        owner = _owner_of(array)
-        if array.nbytes <= _LARGEST_COMPARED_BY_VALUE:
-            content = array.tobytes()
-        elif entry := _derivations.get(id(owner)):
-            content = (entry[0], address_of(array) - address_of(owner), array.strides)
-        elif array.size in array.shape and array.nbytes <= _LONGEST_VECTOR_COMPARED_BY_VALUE:
-            content = array.tobytes()
-        else:
-            content, self._array = (address_of(array), array.strides), array
-        self._key = (content, array.shape, array.dtype)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArrayIdentity) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
+    def __new__(cls, array: Array) -> Self:
+        kind = array.shape, array.dtype
+        if array.nbytes > _LARGEST_COMPARED_BY_VALUE:
+            owner = _owner_of(array)
+            if entry := _derivations.get(id(owner)):
+                offset = address_of(array) - address_of(owner)
+                return tuple.__new__(cls, (entry[0], offset, array.strides, kind))
+            if array.size not in array.shape or array.nbytes > _LONGEST_VECTOR_COMPARED_BY_VALUE:
+                key = tuple.__new__(cls, (address_of(array), array.strides, kind))
+                key._array = array
+                return key
+        return tuple.__new__(cls, (array.tobytes(), kind))
 
 
 class _Derivation:

@@ -1,6 +1,6 @@
 """What operands and nodes are called."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _PART_MARK = "#part"
 
@@ -19,6 +19,13 @@ class UniqueNames:
             self._next_suffix[wanted] += 1
         self._next_suffix[name] = 1
         return name
+
+    def claim_all(self, wanted: Sequence[str]) -> Sequence[str]:
+        new = dict.fromkeys(wanted, 1)
+        if len(new) < len(wanted) or not new.keys().isdisjoint(self._next_suffix.keys()):
+            return [*map(self.claim, wanted)]
+        self._next_suffix |= new
+        return wanted
 
 
 def part_name(whole: str, number: int) -> str:

@@ -19,7 +19,7 @@ def require(condition: object, problem: str, *details: object) -> None:
 
 
 def require_rank(operand: Operand, rank: int, role: str) -> None:
-    if operand.rank != rank:
+    if len(operand.shape) != rank:
         raise ModelError(f"the {role} must have rank {rank}, not {operand}")
 
 

@@ -20,7 +20,7 @@ from opdock.ops.checks import (
     require_same_type,
 )
 from opdock.ops.window import Pair
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Transpose(Operator):
     axes: Axes
 
     def normalized(self, first: Operand) -> Self:
-        return replace(self, axes=tuple(checked_axis(axis, first.rank) for axis in self.axes))
+        rank = first.rank
+        return changed(self, axes=tuple([checked_axis(axis, rank) for axis in self.axes]))
 
     def infer(self, x: Operand) -> Operand:
         is_permutation = sorted(self.axes) == list(range(x.rank))

@@ -16,7 +16,7 @@ from opdock.compiler.schedule import Outline, Planned, Schedule
 from opdock.compiler.sections import Piece, cut
 from opdock.compiler.tasks import DeclinedError
 from opdock.ir import Array, Graph, Node
-from opdock.ir.sizes import Evaluation, Guard, Symbol, learn
+from opdock.ir.sizes import Evaluation, Guard, Symbol, learn, symbols_in
 from opdock.ops.control import GuardError
 from opdock.ops.sizes import Expect, ReadSizes
 from opdock.records import dataclass
@@ -147,7 +147,10 @@ class Section:
 
     def planned_for(self, sizes: Sizes) -> Planned:
         if self._symbols is None:
-            self._symbols = list(self.graph.symbols() & sizes.keys())
+            used = symbols_in(*[x.shape for x in self.graph.inputs])  # most often these are all
+            self._symbols = list(
+                sizes if used >= sizes.keys() else self.graph.symbols() & sizes.keys()
+            )
         own = {symbol: sizes[symbol] for symbol in self._symbols}
         latest = self.latest
         if latest is not None and latest.sizes == own:

@@ -11,7 +11,6 @@ import numpy as np
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Rewrite, Veto
-from opdock.compiler.rewrites.one_dimensional import raising_1d_work
 from opdock.compiler.rewrites.repeats import sharing_repeated_work
 from opdock.compiler.rewrites.reshapes import merge_reshapes
 from opdock.compiler.rewrites.sweep import sweep
@@ -58,9 +57,17 @@ def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
         graph = sweep(graph, builder, [widening_half_precision(graph)], veto)
     first = (merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
     graph = sweep(graph, builder, (*first, sharing_repeated_work(Operator)), veto)
-    second = (merge_reshapes, *raising_1d_work(graph), *_possible(_FOLDS, graph))
+    second = (merge_reshapes, *_raising_1d_work(graph), *_possible(_FOLDS, graph))
     sharing = sharing_repeated_work(ops.Reshape, ops.Add, ops.Select)  # as of each layer's masks
     return sweep(graph, builder, (*second, sharing), veto)
+
+
+def _raising_1d_work(graph: Graph) -> list[Rewrite]:
+    if 3 not in [len(y.shape) for node in graph.nodes for y in node.outputs]:
+        return []
+    from opdock.compiler.rewrites.one_dimensional import raising_1d_work
+
+    return raising_1d_work(graph)
 
 
 def _possible(rewrites: Mapping[str, str], graph: Graph) -> Iterator[Rewrite]:

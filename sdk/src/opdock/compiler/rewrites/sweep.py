@@ -26,11 +26,11 @@ def sweep(
     written: list[Node[Any]] = []
     with builder.collecting(written):
         while pending:
-            node = uses.updated(pending.pop())
-            builder.begin(node.origin, node.index)
+            node = uses.updated(pending.pop()) if uses.has_changed else pending.pop()
             if (kind := type(node.attrs)) not in by_kind:
                 by_kind[kind] = [one for one in rewrites if issubclass(kind, one.kinds)]
             for rewrite in () if node.attrs.decides or node.attrs.subgraphs else by_kind[kind]:
+                builder.begin(node.origin, node.index)
                 written.clear()
                 if (replacement := rewrite.apply(editor, node)) is None:
                     continue
@@ -41,6 +41,8 @@ def sweep(
                     break
             else:
                 visited.append(node)
+    if not uses.has_changed:
+        return graph
     nodes = tuple(
         node for node in visited if node.attrs.decides or uses.writer(node.outputs[0]) is node
     )
@@ -53,11 +55,13 @@ class _ChangingUses(Uses):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph.nodes, graph.outputs)
         self._substitutes: dict[str, Operand] = {}
+        self.has_changed = False
 
     def add(self, node: Node[Any]) -> None:
         self._note(node)
 
     def remove(self, node: Node[Any]) -> None:
+        self.has_changed = True
         for x in node.variable_inputs:
             self._counts[x.name] -= 1
         for y in node.outputs:
@@ -76,7 +80,7 @@ class _ChangingUses(Uses):
 
     def updated(self, node: Node[Any]) -> Node[Any]:
         """`node`, reading the substitutes of its inputs."""
-        if not any(x and x.name in self._substitutes for x in node.inputs):
+        if self._substitutes.keys().isdisjoint([x.name for x in node.inputs if x]):
             return node
         node = node.with_inputs(self.resolved)
         self._writers |= {y.name: node for y in node.outputs}

@@ -33,6 +33,15 @@ def _narrow_matrix(operation: Operation, position: int, subgraph: Subgraph) -> T
     return tensor if is_narrow and is_fixed and len(tensor.shape) == 2 else None
 
 
+def _type_refusal(operation: Operation, subgraph: Subgraph, entry: Entry | None) -> str:
+    ports = [subgraph.tensors[i] for i in operation.inputs + operation.outputs if i is not None]
+    refused = [x.type for x in ports if not x.is_supported]
+    if entry and entry.takes_lists:
+        refused = [name for name in refused if name != "VARIANT"]
+    refused += ["STRING"] if needs_text(operation, ports) else []
+    return f"{refused[0]} is not supported" if refused else ""
+
+
 class Binder:
     def __init__(self, subgraphs: tuple[Subgraph, ...]) -> None:
         self._subgraphs = subgraphs
@@ -69,12 +78,7 @@ class Binder:
         """The lowering, and the inputs whose new values follow its outputs."""
         require(operation.outputs, "the operator has no output")
         entry = (CUSTOMS if operation.is_custom else BUILTINS).get(operation.op)
-        ports = [subgraph.tensors[i] for i in operation.inputs + operation.outputs if i is not None]
-        refused = [x.type for x in ports if not x.is_supported]
-        if entry and entry.takes_lists:
-            refused = [name for name in refused if name != "VARIANT"]
-        refused += ["STRING"] if needs_text(operation, ports) else []
-        refusal = f"{refused[0]} is not supported" if refused else ""
+        refusal = "" if subgraph.is_numeric else _type_refusal(operation, subgraph, entry)
         refusal = refusal or (operation.unknown if entry else "")
         if refusal or entry is None:
             kind = "custom" if operation.is_custom else "builtin"
@@ -99,8 +103,8 @@ class Binder:
             options = option_map(operation.custom_options)
         elif entry is not None and entry.options:
             options = options_of(operation, entry.options)
-        outputs = tuple(subgraph.tensors[index] for index in operation.outputs)
-        intermediates = tuple(subgraph.tensors[index] for index in operation.intermediates)
+        outputs = tuple(map(subgraph.tensors.__getitem__, operation.outputs))
+        intermediates = tuple(map(subgraph.tensors.__getitem__, operation.intermediates))
         return _Bound(operation, entry, options, outputs, intermediates, self._subgraphs, refusal)
 
 

@@ -46,6 +46,8 @@ class ConstantReader:
         self._limits.check("tensor_bytes", nbytes, "the size in bytes")
         if tensor.type not in STORAGE or tensor.type == "BOOL" or tensor.sparsity is not None:
             self._reserve(nbytes)
+        elif tensor.content is not None and tensor.content.size == nbytes:  # as nearly all are
+            return np.ndarray(tensor.shape, tensor.dtype, tensor.content)
         if not tensor.is_supported:  # only operators that are refused read it
             return np.zeros(tensor.shape, tensor.dtype)
         elements = self._codes(tensor) if tensor.type == "STRING" else _elements(tensor)

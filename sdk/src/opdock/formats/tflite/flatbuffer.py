@@ -8,7 +8,6 @@ faster than generated accessors, and it shows the fields that the schema does no
 
 import struct
 from collections.abc import Callable, Container, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +16,8 @@ from opdock.errors import ModelError, located
 from opdock.ir import Array, DType
 
 _Item = TypeVar("_Item")
+_Read: TypeAlias = Callable[[int], Any]
+"""Reads the field that lies at a position."""
 
 SCALARS = {
     "bool": struct.Struct("<?"),
@@ -77,6 +78,7 @@ class Schema:
         self.unions = unions
         self._fields: dict[str, list[Field]] = {}
         self._members: dict[str, dict[int, str]] = {}
+        self._defaults: dict[str, dict[str, Any]] = {}
 
     def fields(self, kind: str) -> list[Field]:
         if kind not in self._fields:
@@ -111,7 +113,10 @@ class Schema:
 
     def defaults(self, kind: str) -> dict[str, Any]:
         """The attributes of a table that has none of its fields."""
-        return {"kind": kind, "unknown": ""} | {x.name: x.default for x in self.fields(kind)}
+        if kind not in self._defaults:
+            fields = {x.name: x.default for x in self.fields(kind)}
+            self._defaults[kind] = {"kind": kind, "unknown": ""} | fields
+        return self._defaults[kind].copy()
 
     def _default(self, type_name: str, stated: str) -> Any:
         if type_name in self.enums:
@@ -127,32 +132,29 @@ class Schema:
 class TableVector:
     """Tables that are not read until they are wanted."""
 
-    def __init__(self, count: int = 0, table_at: Callable[[int], Table] | None = None) -> None:
-        self._count = count
+    def __init__(self, positions: range = range(0), table_at: _Read | None = None) -> None:
+        self._positions = positions
         self._table_at = table_at
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._positions)
 
     def each(self, label: str, read: Callable[[Table], _Item]) -> tuple[_Item, ...]:
-        """`read` of each table. An error gets the label and the table's position."""
-        items = []
-        for position in range(self._count):
-            assert self._table_at is not None
-            try:
+        """`read` of each table. An error gets the label and the table's number."""
+        items: list[_Item] = []
+        try:
+            for position in self._positions:
+                assert self._table_at is not None
                 items.append(read(self._table_at(position)))
-            except _BAD_OFFSET as error:
-                raise _damaged(f"{label} {position}") from error
-            except ModelError as error:
-                raise located(f"{label} {position}", error) from error.__cause__
+        except _BAD_OFFSET as error:
+            raise _damaged(f"{label} {len(items)}") from error
+        except ModelError as error:
+            raise located(f"{label} {len(items)}", error) from error.__cause__
         return tuple(items)
 
 
-_Readers: TypeAlias = list[tuple[str, int, Callable[[int], Any]]]
-"""For each field that is present: its name, its offset, and what reads it from a position."""
-
-_Vtable: TypeAlias = tuple[dict[str, Any], _Readers]
-"""What one vtable says of its tables: their defaults, and how to read the rest."""
+_Vtable: TypeAlias = tuple[dict[str, Any], list[tuple[str, int, _Read]]]
+"""What one vtable says of its tables: their defaults, and each field's offset and reader."""
 
 
 class _UnknownMemberError(Exception):
@@ -166,23 +168,65 @@ class FlatBuffer:
         self.content = content
         self.schema = schema
         self._read_budget = _READS_PER_BYTE * len(content)
-        self._vtables: dict[tuple[str, int], _Vtable] = {}
+        self._readers: dict[str, _Read] = {}
 
     def root(self, kind: str) -> Table:
         try:
-            return self._table(kind, 0)
+            root: Table = self._reader(kind)(0)
         except _BAD_OFFSET as error:
             raise _damaged("the root table") from error
+        return root
 
     def close(self) -> None:
         """Its readers refer back to it, so the content would else wait for the cycle collector."""
-        self._vtables.clear()
+        self._readers.clear()
 
     def spend(self, nbytes: int) -> None:
         # Offsets may all lead to one large table, and make a small file take hours to read.
         self._read_budget -= nbytes
         if self._read_budget < 0:
             raise ModelError("the file's tables overlap far more than a real model's")
+
+    def _reader(self, type_name: str) -> _Read:
+        if type_name not in self._readers:
+            self._readers[type_name] = self._new_reader(type_name)
+        return self._readers[type_name]
+
+    def _new_reader(self, type_name: str) -> _Read:
+        content = self.content
+        if type_name in self.schema.enums or type_name in self.schema.unions:
+            return self._member_reader(type_name)
+        if type_name in SCALARS:
+            unpack = SCALARS[type_name].unpack_from
+            return lambda position: unpack(content, position)[0]
+        if type_name == "string":
+            return self._string
+        if not type_name.startswith("["):
+            return self._table_reader(type_name)
+        if element := self.schema.scalar(type_name[1:-1]):
+            return self._array_reader(np.dtype(element.format))
+        table_at = self._reader(type_name[1:-1])
+        return lambda position: TableVector(self._elements(position, 4), table_at)
+
+    def _table_reader(self, kind: str) -> _Read:
+        content, vtables = self.content, dict[int, _Vtable]()
+
+        def read_table(position: int) -> Table:
+            self.spend(_TABLE_BYTES)
+            start = position + _unsigned(content, position)[0]
+            vtable = start - _signed(content, start)[0]
+            if vtable not in vtables:
+                vtables[vtable] = self._vtable(kind, vtable)
+            defaults, readers = vtables[vtable]
+            fields = defaults.copy()
+            for name, offset, read in readers:
+                try:
+                    fields[name] = read(start + offset)
+                except _UnknownMemberError as number:
+                    fields["unknown"] = f"the {name} {number} is not known"
+            return Table(fields)
+
+        return read_table
 
     def _vtable(self, kind: str, start: int) -> _Vtable:
         if start < 0:
@@ -191,87 +235,72 @@ class FlatBuffer:
         self.spend(size)
         offsets = struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.content, start + 4)
         unread = {slot: offset for slot, offset in enumerate(offsets) if offset}
-        readers: _Readers = []
+        readers = []
         for name, type_name, slot, _ in self.schema.fields(kind):
             offset = unread.pop(slot, 0)
             if type_name in self.schema.unions:
                 member = unread.pop(slot + 1, 0)
                 if offset:
                     distance = member - offset if member else None
-                    readers.append((name, offset, partial(self._union, type_name, distance)))
+                    readers.append((name, offset, self._union_reader(type_name, distance)))
             elif offset and name != _DEPRECATED and f"{kind}.{name}" not in self._skipped:
                 readers.append((name, offset, self._reader(type_name)))
-        unknown = f"field {min(unread)} of {kind} is not known" if unread else ""
-        return self.schema.defaults(kind) | {"unknown": unknown}, readers
+        defaults = self.schema.defaults(kind)
+        if unread:
+            defaults["unknown"] = f"field {min(unread)} of {kind} is not known"
+        return defaults, readers
 
-    def _reader(self, type_name: str) -> Callable[[int], Any]:
-        content = self.content
-        if scalar := self.schema.scalar(type_name):
-            if type_name in self.schema.enums:
-                return partial(self._member, self.schema.members(type_name), scalar)
-            return lambda position: scalar.unpack_from(content, position)[0]
-        if type_name == "string":
-            return self._string
-        if not type_name.startswith("["):
-            return partial(self._table, type_name)
-        if element := self.schema.scalar(type_name[1:-1]):
-            return partial(self._array, np.dtype(element.format))
-        return partial(self._tables, type_name[1:-1])
+    def _member_reader(self, kind: str) -> _Read:
+        """Gives the name of an enumeration's member, or of a union's."""
+        content, members = self.content, self.schema.members(kind)
+        unpack = (self.schema.scalar(kind) or SCALARS["ubyte"]).unpack_from
 
-    # Each of these reads the field that lies at `position`.
+        def read_member(position: int) -> str:
+            (number,) = unpack(content, position)
+            if number not in members:
+                raise _UnknownMemberError(number)
+            return members[number]
 
-    def _table(self, kind: str, position: int) -> Table:
-        self.spend(_TABLE_BYTES)
-        start = position + _unsigned(self.content, position)[0]
-        key = kind, start - _signed(self.content, start)[0]
-        if key not in self._vtables:
-            self._vtables[key] = self._vtable(*key)
-        defaults, readers = self._vtables[key]
-        fields = defaults.copy()
-        for name, offset, read in readers:
-            try:
-                fields[name] = read(start + offset)
-            except _UnknownMemberError as number:
-                fields["unknown"] = f"the {name} {number} is not known"
-        return Table(fields)
+        return read_member
 
-    def _member(self, members: dict[int, str], scalar: struct.Struct, position: int) -> str:
-        (number,) = scalar.unpack_from(self.content, position)
-        if number not in members:
-            raise _UnknownMemberError(number)
-        return members[number]
+    def _union_reader(self, union: str, distance: int | None) -> _Read:
+        """The field has the member's kind, and its table is `distance` on, if there is one."""
+        read_kind = self._reader(union)
 
-    def _union(self, union: str, distance: int | None, position: int) -> Table | None:
-        """`position` has the member's kind, and its table is `distance` on, if there is one."""
-        kind = self._member(self.schema.members(union), SCALARS["ubyte"], position)
-        if kind == "NONE":
-            return None
-        if distance is None:
-            return Table(self.schema.defaults(kind))
-        return self._table(kind, position + distance)
+        def read_union(position: int) -> Any:
+            if (kind := read_kind(position)) == "NONE":
+                return None
+            if distance is None:
+                return Table(self.schema.defaults(kind))
+            return self._reader(kind)(position + distance)
 
-    def _vector(self, position: int, itemsize: int) -> tuple[int, int]:
-        """Where the elements start, and how many they are."""
-        start = position + _unsigned(self.content, position)[0]
-        (count,) = _unsigned(self.content, start)
-        if start + 4 + count * itemsize > len(self.content):
+        return read_union
+
+    def _array_reader(self, dtype: DType) -> _Read:
+        content, itemsize = self.content, dtype.itemsize
+
+        def read_array(position: int) -> Array:
+            start = position + _unsigned(content, position)[0]
+            (count,) = _unsigned(content, start)
+            array = np.frombuffer(content, dtype, count, start + 4)
+            if itemsize > 1:  # bytes are weights, which are never copied and may well be shared
+                self.spend(count * itemsize)
+            return array
+
+        return read_array
+
+    def _elements(self, position: int, itemsize: int) -> range:
+        """The positions of a vector's elements."""
+        start = position + _unsigned(self.content, position)[0] + 4
+        end = start + _unsigned(self.content, start - 4)[0] * itemsize
+        if end > len(self.content):
             raise ValueError("a vector ends after the file")
-        return start + 4, count
+        return range(start, end, itemsize)
 
     def _string(self, position: int) -> str:
-        start, count = self._vector(position, 1)
-        self.spend(count)
-        return self.content[start : start + count].decode(errors="replace")
-
-    def _array(self, dtype: DType, position: int) -> Array:
-        start, count = self._vector(position, dtype.itemsize)
-        if dtype.itemsize > 1:  # bytes are weights, which are never copied and may well be shared
-            self.spend(count * dtype.itemsize)
-        return np.frombuffer(self.content, dtype, count, start)
-
-    def _tables(self, kind: str, position: int) -> TableVector:
-        start, count = self._vector(position, 4)
-        return TableVector(count, lambda index: self._table(kind, start + 4 * index))
+        letters = self._elements(position, 1)
+        self.spend(len(letters))
+        return self.content[letters.start : letters.stop].decode(errors="replace")
 
 
 def _damaged(place: str) -> ModelError:

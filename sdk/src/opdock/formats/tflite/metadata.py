@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -52,15 +53,17 @@ def read_metadata(
     """
     try:
         require(buffer[4:8] == _IDENTIFIER, "it is not of version 1")
-        root = FlatBuffer(buffer, _SCHEMA).root("ModelMetadata")
-        described = root.subgraph_metadata.each("subgraph", lambda table: table)
-        if ports.subgraph >= len(described):
-            return Metadata()
-        own, reader = described[ports.subgraph], _TensorReader(content, limits)
-        return Metadata(
-            reader.by_name("input", own.input_tensor_metadata, subgraph.inputs, ports.inputs),
-            reader.by_name("output", own.output_tensor_metadata, subgraph.outputs, ports.outputs),
-        )
+        with closing(FlatBuffer(buffer, _SCHEMA)) as file:
+            described = file.root("ModelMetadata").subgraph_metadata.each("subgraph", lambda x: x)
+            if ports.subgraph >= len(described):
+                return Metadata()
+            own, reader = described[ports.subgraph], _TensorReader(content, limits)
+            return Metadata(
+                reader.by_name("input", own.input_tensor_metadata, subgraph.inputs, ports.inputs),
+                reader.by_name(
+                    "output", own.output_tensor_metadata, subgraph.outputs, ports.outputs
+                ),
+            )
     except ModelError as error:
         warnings.warn(f"ignored the model's metadata: {error}", stacklevel=1)
         return Metadata()

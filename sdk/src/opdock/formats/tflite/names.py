@@ -32,7 +32,7 @@ class Names:
         """The name of each variable's latest value."""
 
     def scope(self, subgraph: Subgraph) -> Scope:
-        return Scope(subgraph, [self._unique.claim(name) for name in subgraph.names])
+        return Scope(subgraph, self._unique.claim_all(subgraph.names))
 
     def read(self, scope: Scope, index: int) -> str:
         tensor = scope.subgraph.tensors[index]

@@ -1,6 +1,7 @@
 """From a file's bytes to a parsed model. Nothing after this follows an offset of the file's."""
 
 from contextlib import closing
+from typing import Any
 
 from opdock.errors import UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
@@ -62,21 +63,23 @@ class _Parser:
         require(len(set(inputs)) == len(inputs), "a tensor is listed twice among the inputs")
         return Subgraph(tensors, inputs, self._tensor_indices(subgraph.outputs), operations)
 
-    def _tensor_indices(self, vector: Array) -> tuple[int, ...]:
-        count = self._tensor_count
-        return tuple([checked_index(index, count, "tensor") for index in vector.tolist()])
+    def _tensor_indices(self, vector: Array, absent: int | None = None) -> tuple[Any, ...]:
+        """Each that is `absent` becomes `None`."""
+        indices, count = vector.tolist(), self._tensor_count
+        for position, index in enumerate(indices):
+            if not 0 <= index < count:
+                indices[position] = (
+                    None if index == absent else checked_index(index, count, "tensor")
+                )
+        return tuple(indices)
 
     def _operation(self, operator: Table) -> Operation:
         op, is_custom = self._codes[checked_index(operator.opcode_index, len(self._codes), "code")]
-        inputs = tuple(
-            None if index == -1 else checked_index(index, self._tensor_count, "tensor")
-            for index in operator.inputs.tolist()
-        )
         options = operator.builtin_options or operator.builtin_options_2
         return Operation(
             op,
             is_custom,
-            inputs,
+            self._tensor_indices(operator.inputs, absent=-1),
             self._tensor_indices(operator.outputs),
             self._tensor_indices(operator.intermediates),
             options,

@@ -4,7 +4,7 @@ import numpy as np
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
-from opdock.formats.tflite.parsed import Blocks, Dimension, Sparsity, Tensor
+from opdock.formats.tflite.parsed import Blocks, Dimension, Sparsity, Tensor, dtype_of
 from opdock.formats.tflite.schema import CIRCLE
 from opdock.ir import Array, Limits, Shape
 from opdock.ops.checks import require
@@ -59,6 +59,7 @@ class TensorParser:
         return Tensor(
             name=tensor.name,
             type=tensor.type,
+            dtype=dtype_of(tensor.type),
             shape=shape,
             shape_signature=signature,
             has_rank=bool(shape) or tensor.has_rank,

@@ -27,6 +27,11 @@ _DTYPES = STORAGE | WIDENED
 _CODE_TYPE = np.dtype(np.int64)
 
 
+def dtype_of(type_name: str) -> DType:
+    """The type in the IR. Strings, handles and types that it lacks are integers there."""
+    return _DTYPES.get(type_name, _CODE_TYPE)
+
+
 @dataclass(frozen=True, eq=False)
 class Dimension:
     """One level of a sparse tensor: dense, or compressed as the rows of a CSR matrix are."""
@@ -58,6 +63,7 @@ class Tensor:
     """As the file has it: it may be empty or repeated."""
     type: str
     """The schema's name for the element type."""
+    dtype: DType
     shape: Shape
     shape_signature: Shape
     """The shape with -1 for each open size."""
@@ -73,19 +79,16 @@ class Tensor:
     is_variable: bool
 
     @property
-    def dtype(self) -> DType:
-        """The type in the IR. Strings, handles and types that it lacks are integers there."""
-        return _DTYPES.get(self.type, _CODE_TYPE)
-
-    @property
     def is_supported(self) -> bool:
         is_decoded = self.type in WIDENED and self.content is not None
         return self.type in STORAGE or self.type in ("RESOURCE", "STRING") or is_decoded
 
     @cached_property
     def quantization(self) -> Quantization | None:
-        scales, live = self.scales, np.count_nonzero(self.scales)
-        if not live or self.dtype.kind not in "iu" or self.type == "STRING":
+        scales = self.scales
+        if not scales.size or self.dtype.kind not in "iu" or self.type == "STRING":
+            return None
+        if not (live := np.count_nonzero(scales)):
             return None
         if live < scales.size:  # converters give a dead channel the scale zero
             scales = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
@@ -146,6 +149,11 @@ class Subgraph:
         return frozenset((*self.inputs, *written, *self.outputs))
 
     @cached_property
+    def is_numeric(self) -> bool:
+        """Whether the IR has the type of every tensor."""
+        return STORAGE.keys() >= {tensor.type for tensor in self.tensors}
+
+    @cached_property
     def dequantized(self) -> dict[int, int]:
         """The input of each DEQUANTIZE, by its output."""
         return {
@@ -159,10 +167,10 @@ class Subgraph:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """A unique name for each tensor. Inputs and outputs are the first to keep their own."""
-        unique, names = UniqueNames(), {}
-        for index in dict.fromkeys([*self.inputs, *self.outputs, *range(len(self.tensors))]):
-            names[index] = unique.claim(self.tensors[index].name or f"tensor_{index}")
-        return tuple(names[index] for index in range(len(self.tensors)))
+        order = dict.fromkeys([*self.inputs, *self.outputs, *range(len(self.tensors))])
+        wanted = [self.tensors[index].name or f"tensor_{index}" for index in order]
+        names = dict(zip(order, UniqueNames().claim_all(wanted), strict=True))
+        return tuple(map(names.__getitem__, range(len(self.tensors))))
 
 
 @dataclass(frozen=True, eq=False)

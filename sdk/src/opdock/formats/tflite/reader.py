@@ -36,7 +36,9 @@ def read_tflite(content: bytes, limits: Limits) -> SourceModel:
         graph = wiring.initial_state()
         specs = tuple(TensorSpec(x.name, None, x.first_value(limits).dtype) for x in variables)
         initial_state = Signature(graph, (), specs)
-    if any(x.type == "STRING" for subgraph in parsed.subgraphs for x in subgraph.tensors):
+    if any(
+        x.type == "STRING" for one in parsed.subgraphs if not one.is_numeric for x in one.tensors
+    ):
         main = _with_edges(main, wiring, own_ports)
         signatures = {
             name: _with_edges(plain, wiring, parsed.signatures[name])

@@ -26,6 +26,8 @@ class Formulas:
 
     def entry(self, size: int) -> int:
         """Where in the table a size is, be it open or fixed."""
+        if type(size) is int:
+            return self._emit("number", size, 0)
         p = expression(size)
         if p not in self._entries:
             for atom in in_order([p], self._entries):

@@ -8,20 +8,19 @@ from opdock.formats.tflite.lowering.weights import weighted
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
 from opdock.ops.checks import require, require_rank
-from opdock.ops.window import Pair, same_pads
+from opdock.ops.window import NO_PADS, Pair, same_pads
 
 
 def window_pads(
     is_same: bool, x: Operand, taps: tuple[int, ...], strides: Pair, dilations: Pair = (1, 1)
 ) -> tuple[Pair, Pair]:
     require_rank(x, 4, "input")
-    rows, columns = (
-        same_pads(x.shape[1 + axis], taps[axis], strides[axis], dilations[axis])
-        if is_same
-        else (0, 0)
-        for axis in range(2)
+    if not is_same:
+        return NO_PADS
+    return (
+        same_pads(x.shape[1], taps[0], strides[0], dilations[0]),
+        same_pads(x.shape[2], taps[1], strides[1], dilations[1]),
     )
-    return rows, columns
 
 
 def is_same_padded(g: TfliteWriter) -> bool:

@@ -42,4 +42,6 @@ def _with_narrow_weights(
 
 
 def bias_vector(g: TfliteWriter, bias: Operand | None) -> Operand | None:
-    return g.reshape(bias, [bias.size]) if bias and bias.size else None
+    if bias is None or not bias.size:
+        return None
+    return bias if bias.rank == 1 else g.reshape(bias, [bias.size])
