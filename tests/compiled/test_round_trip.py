@@ -14,7 +14,7 @@ import opdock
 from opdock import ops
 from support import onnx_seeds, small_models
 from support.arrays import noise
-from support.onnx_oracle import model
+from support.onnx_oracle import model, oracle
 from support.plans import counted_plans
 
 
@@ -260,3 +260,69 @@ def test_the_graph_whose_loop_has_a_body_for_each_turn_serves_an_input(compiled)
     content = onnx_file(text, yes=True, zero=0.0, one=[1], two=2)
     path = compiled(content, examples=[{"x": (2,)}, {"x": (5,)}])
     assert_same_results(path, content, [noise(2)], [noise(5)])
+
+
+DETECTOR = """(float[20, 4] boxes, float[20] x) => (int64[] y) {{
+    scores = Sub(x, least_score)
+    is_likely = Greater(scores, zero)
+    likely_boxes = Compress<axis = 0>(boxes, is_likely)
+    likely_scores = Compress(scores, is_likely)
+    is_wide = Less(likely_scores, nine)
+    kept_boxes = Compress<axis = 0>(likely_boxes, is_wide)
+    kept_scores = Compress(likely_scores, is_wide)
+    image = Unsqueeze(kept_boxes, first)
+    classes = Unsqueeze(kept_scores, first_two)
+    count = Size(kept_scores)
+    {ending}
+}}"""
+SUPPRESS = "NonMaxSuppression(image, classes, ten, half)"
+ENDINGS = {
+    "no branch": f"y = {SUPPRESS}",
+    "a branch on none": f"""is_empty = Equal(count, none)
+        y = If(is_empty) <
+            then_branch = empty () => (int64[] a) {{ a = Identity(first_two) }},
+            else_branch = some () => (int64[] b) {{ b = {SUPPRESS} }}>""",
+    "a branch on many": f"""is_many = Greater(count, ten)
+        y = If(is_many) <
+            then_branch = many () => (int64[] a) {{ best, a = TopK(kept_scores, three) }},
+            else_branch = few () => (int64[] b) {{ b = {SUPPRESS} }}>""",
+}
+
+
+@pytest.mark.parametrize("least_score", [0.5, 2.0], ids=["ones are found", "ones are not"])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_detector_serves_any_number_of_detections(compiled, ending, least_score):
+    numbers = {"zero": 0.0, "half": 0.5, "nine": 9.0, "none": 0, "ten": 10, "three": [3]}
+    text = DETECTOR.format(ending=ENDINGS[ending])
+    content = onnx_file(text, least_score=least_score, first=[0], first_two=[0, 1], **numbers)
+    scores = [np.where(np.arange(20) < found, 3 + noise(20) ** 2, 0) for found in (0, 1, 2, 10, 20)]
+    runs = ([noise(20, 4), x.astype(np.float32)] for x in [*scores, np.full(20, 99)])
+    assert_same_results(compiled(content), content, *runs)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("coordinates", ["pytorch_half_pixel", "half_pixel", "align_corners"])
+def test_a_loop_resizes_masks_to_boxes_of_one_pixel(compiled, mode, coordinates):
+    proto = model(
+        f"""(float[1, 1, 5, 6] mask, int64[4, 2] boxes) => (float[] y) {{
+            y = Loop(four, "", nothing) <body = paste (int64 i, bool going, float[] before)
+                    => (bool still, float[] after) {{
+                still = Identity(going)
+                box = Gather(boxes, i)
+                sizes = Concat<axis = 0>(ones, box)
+                resized = Resize<mode = "{mode}", coordinate_transformation_mode = "{coordinates}">
+                    (mask, "", "", sizes)
+                flat = Reshape(resized, any)
+                after = Concat<axis = 0>(before, flat)
+            }}>
+        }}""",
+        four=4,
+        ones=[1, 1],
+        any=[-1],
+        nothing=np.zeros(0, np.float32),
+    )
+    mask, boxes = noise(1, 1, 5, 6), np.array([[1, 7], [3, 1], [1, 1], [8, 6]])
+    example = {"boxes": np.full((4, 2), 3)}
+    with opdock.load(compiled(proto.SerializeToString(), examples=[example])) as loaded:
+        (expected,) = oracle(proto)(mask, boxes)
+        np.testing.assert_allclose(loaded.run(mask, boxes)["y"], expected, atol=1e-5, strict=True)

@@ -165,3 +165,14 @@ def test_col2im_adds_each_value_only_to_its_own_pixel(attributes, block, windows
     x = spoiled(noise(2, 3 * block[0] * block[1], windows), np.inf)
     text = f"(float[n,c,l] x) => (float[] y) {{ y = Col2Im<{attributes}>(x, image, block) }}"
     assert_agrees(model(text, image=[7, 8], block=block), [x], [x[1:]])
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("k", [1, 5, 300, 900])
+def test_equal_scores_are_sorted_and_suppressed_in_their_order(k, largest):
+    text = f"""(float[1,900,4] boxes, float[1,2,900] scores)
+            => (float[] best, int64[] places, int64[] kept) {{
+        best, places = TopK<largest = {largest}>(scores, k)
+        kept = NonMaxSuppression(boxes, scores, k, overlap)
+    }}"""
+    assert_agrees(model(text, k=[k], overlap=0.5), [noise(1, 900, 4), noise(1, 2, 900).round()])

@@ -1,7 +1,7 @@
 """From a model's source graph and the types of its inputs to its graph."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Example:
     run_graph: RunGraph
     contrary: int | None = None
     """The number of a branch that is to go the other way than it does for these values."""
+    supposed: Mapping[str, int] = field(default_factory=dict)
+    """What some sizes that are read from values are to be instead, by their symbols' names."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def lower(
     if example is not None:
         builder = Builder(replace(setup, run_graph=example.run_graph), lambda x: by_name[x.name])
         builder.example.contrary = example.contrary
+        builder.example.supposed = example.supposed
     pending = None
     with recording(sizes) as decided, np.errstate(all="ignore"):  # constants may overflow too
         own = tuple(map(builder.operand, inputs))

@@ -276,7 +276,7 @@ class Builder:
         low, high = (0, 1) if limits is None else (int(limits.min), int(limits.max))
         symbols = tuple(Symbol(f"{x.name}[{at}]", low, high) for at in range(x.size))
         for symbol, value in zip(symbols, values.flat, strict=True):
-            symbol.example = int(value)
+            symbol.example = self.example.supposed.get(symbol.name, int(value))
         current_recording().define({symbol: symbol.example for symbol in symbols})
         self._read(ReadSizes(symbols), x)
         return size_array(map(size_of, symbols), x.shape)

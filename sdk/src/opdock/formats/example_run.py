@@ -1,7 +1,7 @@
 """The values that tensors have for the example inputs, computed when lowering must know one."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +41,8 @@ class ExampleRun:
         self._branches = 0
         self.contrary: int | None = None
         """The number of a branch that is to go the other way, so that its graph can be compiled."""
+        self.supposed: Mapping[str, int] = {}
+        """To the same end, what some sizes are taken to be, whatever is read. By symbol's name."""
 
     def branch_on(self, condition: Operand) -> None:
         """Call before the value of a condition is asked for."""

@@ -130,7 +130,9 @@ class Compilation:
         search.guess(shapes)
         if not search.variants:
             search.add(default)  # which raises the reason
-        fits = search.variants[0].example_shapes == [x.shape for x in (*default, *variables)]
+        search.suppose()
+        first = search.variants[0].example.arrays
+        fits = [x.shape for x in first[: len(default)]] == [x.shape for x in default]
         if not examples and fits:
             examples.append(default)
         return Variants([variant.graph for variant in search.variants], stated)

@@ -4,11 +4,17 @@ Lowering gives a graph that serves every input which passes its guards, and a co
 way back to the model for the others. So the model is lowered for each of the user's examples, and
 then for likely inputs that no graph serves yet: small and large sizes, a batch of one and of
 several, and the other side of each branch that an input's value has decided.
+
+Other courses turn on a size that the model computes from its data, as a detector's does on whether
+it has found anything. No input can be made up for those. Instead the model is lowered again on the
+same example, and the size is supposed to be one that fails a guard. That is sound, since a graph
+depends on its example only through its guards.
 """
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +25,9 @@ from opdock.errors import InputError, ModelError
 from opdock.formats.example_run import RunGraph
 from opdock.formats.source import Signature
 from opdock.ir import Array, Graph, Shape
-from opdock.ir.sizes import Evaluation
+from opdock.ir.sizes import Evaluation, Guard, Symbol, Values
 from opdock.ops.control import GuardError
-from opdock.ops.sizes import Expect
+from opdock.ops.sizes import Expect, ReadSizes
 from opdock.runtime.pattern import Pattern, Place, declared_open
 
 _MOST_GUESSED = 8
@@ -29,23 +35,53 @@ _MOST_FAILURES = 40
 _MOST_BRANCHES = 3
 _MOST_GUESSED_ELEMENTS = 1 << 22
 _MOST_RELATED_SIZES = 4
+_MOST_SUPPOSED = 16
+_FEW = (0, 2, 1)
+"""Two comes before one, since a graph for several often serves one too."""
+_COUNTS = (*_FEW, *range(3, 1026), *(2**power for power in range(11, 17)))
 
 
 class Variant(NamedTuple):
     graph: Graph
     pattern: Pattern
-    example_shapes: list[Shape]
+    example: Example
+    sizes: Values
+    """What its symbols are in the example."""
     has_late_guards: bool
     """Whether only a run can tell some of its sizes, or if its loops have a body for each turn."""
 
-    def may_serve(self, arrays: Sequence[Array]) -> bool:
-        """As far as shapes tell."""
+    def may_serve(self, arrays: Sequence[Array], supposed: Mapping[str, int]) -> bool:
+        """As far as shapes tell, and the sizes that are `supposed` to be read."""
         try:
             sizes = self.pattern.sizes_of(arrays)
         except GuardError:
             return False
-        early = [guard for guard in self.graph.guards if guard.expression.symbols <= sizes.keys()]
-        return Evaluation(sizes).passes(early)
+        known = sizes | {x: supposed[x.name] for x in self.sizes if x.name in supposed}
+        early = [guard for guard in self.graph.guards if guard.expression.symbols <= known.keys()]
+        return Evaluation(known).passes(early)
+
+    def departures(self, guard: Guard) -> Iterator[dict[str, int]]:
+        """Ways for a run to fail `guard` by its data: each has the sizes read up to there."""
+        computed, symbols = _computed_sizes(self.graph), guard.expression.symbols
+        if computed.isdisjoint(symbols):
+            return
+        read = [x for node in self.graph.nodes for x in getattr(node.attrs, "defines", ())]
+        last = max(at for at, x in enumerate(read) if x in symbols)
+        earlier = [
+            x for x in self.graph.guards if x.expression.symbols.isdisjoint(read[last + 1 :])
+        ]
+        # A branch tests for equality. A bound that only a large count fails is a tensor's limit.
+        for count in _FEW if guard.relation == ">=" else _COUNTS:
+            sizes = {**self.sizes, **{x: min(count, x.high) for x in computed & symbols}}
+            if _holds(guard, sizes):
+                continue
+            # A second filter keeps no more than the first has, which must then keep as many.
+            for other in reversed(earlier):
+                if not _holds(other, sizes):
+                    for x in computed & other.expression.symbols:
+                        sizes[x] = max(sizes[x], min(count, x.high))
+            if not _holds(guard, sizes):
+                yield {x.name: sizes[x] for x in read[: last + 1] if x in computed}
 
     @property
     def expected(self) -> list[bytes]:
@@ -72,17 +108,19 @@ class Search:
 
     def add(self, arrays: Sequence[Array], contrary: int | None = None) -> Variant:
         """The graph for these inputs, which is kept unless an earlier one is as good."""
-        signature, arrays = self._signature, [*arrays, *self._variables]
+        return self._add(Example([*arrays, *self._variables], self._run_graph, contrary))
+
+    def _add(self, example: Example) -> Variant:
+        signature, arrays = self._signature, example.arrays
         pattern = Pattern(signature.graph, signature, arrays, declared_open(signature))
-        example = Example(arrays, self._run_graph, contrary)
         lowered = self._compiler.lower(
             signature.graph, pattern.inputs, pattern.sizes_of(arrays), example
         )
         is_late = len(lowered.sizes) > len(pattern.sizes_of(arrays))
         is_late |= any(x.attrs.subgraphs and x.attrs.decides for x in lowered.graph.nodes)
-        new = Variant(lowered.graph, pattern, [x.shape for x in arrays], is_late)
+        new = Variant(lowered.graph, pattern, example, lowered.sizes, is_late)
         if new.has_late_guards or not any(
-            old.expected == new.expected and old.may_serve(arrays) and not old.has_late_guards
+            old.expected == new.expected and old.may_serve(arrays, {}) and not old.has_late_guards
             for old in self.variants
         ):
             self.variants.append(new)
@@ -105,12 +143,49 @@ class Search:
             if len(self.variants) >= most or failures > _MOST_FAILURES:
                 break
             arrays = filled(self._signature, shapes)
-            if not any(variant.may_serve([*arrays, *self._variables]) for variant in found):
+            if not any(variant.may_serve([*arrays, *self._variables], {}) for variant in found):
                 failures += 1
                 with suppress(InputError, ModelError):
                     found.append(self.add(arrays, contrary))
                     failures -= 1
         return found
+
+    def suppose(self) -> None:
+        """Add variants for the courses that the data may take, where no example has."""
+        most, failures = len(self.variants) + _MOST_SUPPOSED, 0
+        for variant in self.variants:  # which grows meanwhile
+            tried: list[dict[str, int]] = []
+            for guard in variant.graph.guards:
+                unserved = (x for x in variant.departures(guard) if not self._serves(variant, x))
+                for supposed in itertools.islice(unserved, 2):
+                    if len(self.variants) >= most or failures > _MOST_FAILURES:
+                        return
+                    if supposed not in tried:
+                        tried.append(supposed)
+                        try:
+                            self._add(replace(variant.example, supposed=supposed))
+                        except (InputError, ModelError):
+                            failures += 1
+
+    def _serves(self, like: Variant, supposed: Mapping[str, int]) -> bool:
+        """Whether there is a variant for the example of `like`, were these sizes read in it."""
+        example = like.example
+        return any(
+            x.may_serve(example.arrays, supposed)
+            and all(a == b for a, b in zip(x.expected, like.expected, strict=False))
+            for x in self.variants
+        )
+
+
+def _holds(guard: Guard, sizes: Values) -> bool:
+    return guard.admits(Evaluation(sizes).value(guard.expression))
+
+
+def _computed_sizes(graph: Graph) -> set[Symbol]:
+    """The symbols that are read from data, and not from an input or from what shapes tell."""
+    computed = {y.name for node in graph.nodes if not node.of_sizes for y in node.outputs}
+    reads = (node for node in graph.nodes if isinstance(node.attrs, ReadSizes))
+    return {x for node in reads if node.inputs[0].name in computed for x in node.attrs.defines}
 
 
 def filled(signature: Signature, shapes: Sequence[Shape]) -> list[Array]:

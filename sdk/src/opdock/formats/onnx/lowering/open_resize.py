@@ -20,7 +20,7 @@ from opdock.formats.onnx.lowering.sampling import (
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
-from opdock.ir.sizes import is_positive, same, symbols_in, unrecorded
+from opdock.ir.sizes import greatest, is_positive, same, span, symbols_in, unrecorded
 
 _EXACT_IN_FLOAT32 = 1 << 24
 _LARGEST_SIMPLE_NUMERATOR = 1 << 12
@@ -62,8 +62,13 @@ def open_resize(
         return None
     if any(scales.get(axis, 1) != 1 for axis in (0, 1)):
         return None
-    if not all(size > 0 for size in x.shape[2:]) or not all(count > 1 for count in shape[2:]):
-        return None
+    for axis in range(2, x.rank):
+        # A loop that pastes masks meets boxes of one pixel. A guard would give it more bodies.
+        may_be_one = axis not in scales and g.builder.changes_by_turn(shape[axis])
+        if x.shape[axis] <= 0 or shape[axis] <= (0 if may_be_one else 1):
+            return None
+        if may_be_one and coordinates in ("pytorch_half_pixel", "align_corners"):
+            x = _first_alone_if_one(g, x, axis, shape[axis])
     if isinstance(how, Filter) and how.a is not None:
         y = g.in_floats(x)
         for axis in range(2, x.rank):
@@ -75,6 +80,12 @@ def open_resize(
                     y = weighed if scale else _unless_unchanged(g, y, axis, weighed)
         return g.cast(y, x.dtype)
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
+
+
+def _first_alone_if_one(g: Writer, x: Operand, axis: int, count: int) -> Operand:
+    """For the coordinates by which a result of one element is the input's first."""
+    with g.builder.unnumbered():
+        return g.slice(x, {axis: span(0, 1 + (x.shape[axis] - 1) * is_positive(count - 1))})
 
 
 def _unless_unchanged(g: Writer, x: Operand, axis: int, weighed: Operand) -> Operand:
@@ -165,7 +176,8 @@ def _positions(
     real = np.float32
     indices = g.positions(count, dtype=real)
     if coordinates == "align_corners":
-        return g.div(g.mul(indices, g.constant(size - 1, real)), g.constant(count - 1, real))
+        steps = g.constant(greatest(count - 1, 1), real)
+        return g.div(g.mul(indices, g.constant(size - 1, real)), steps)
     ratio = float(scale) if scale else g.div(g.constant(count, real), g.constant(size, real))
     if coordinates == "asymmetric":
         return g.div(indices, ratio)

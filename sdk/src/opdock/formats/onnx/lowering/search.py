@@ -10,7 +10,7 @@ from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
-from opdock.ir.sizes import least, span
+from opdock.ir.sizes import least, same, span
 from opdock.ops.checks import require, require_rank
 
 
@@ -20,6 +20,8 @@ def _first(g: Writer, rows: Operand, count: int) -> Operand:
 
 def _coordinates(g: Writer, x: Operand) -> Operand:
     rows, count = g.op_outputs(ops.NonZero(), x)
+    if same(x.size, 0):
+        return rows
     counts = g.builder.non_zero_counts
     if x.name not in counts:
         counts[x.name] = g.integer(count)
