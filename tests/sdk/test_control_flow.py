@@ -9,6 +9,7 @@ from opdock.formats.branch import Branch
 from opdock.formats.file import ModelFile
 from opdock.formats.loop import Loop
 from opdock.formats.source import Signature, SourceGraph, SourceModel, SourceNode
+from opdock.formats.tensor_values import value_of
 from opdock.runtime.loaded import LoadedModel
 from opdock.settings import resolve_settings
 from support.toy_backends import only, toy_backend
@@ -46,7 +47,7 @@ def load(main, state="", initial=None, **limits):
 
 
 def reshape_by_value(builder, inputs):
-    return builder.reshape(inputs[0], builder.value(inputs[1]))
+    return builder.reshape(inputs[0], value_of(builder, inputs[1]))
 
 
 def test_a_shape_follows_a_computed_value():
@@ -73,8 +74,8 @@ def test_a_shape_follows_a_computed_value():
 def test_a_lowering_may_ask_for_values_that_it_computes_itself():
     def crop(builder, inputs):
         x, n = inputs
-        start = int(builder.value(builder.add(ops.Add(), n, n)))
-        stop = int(builder.value(builder.add(ops.Mul(), n, n)))
+        start = int(value_of(builder, builder.add(ops.Add(), n, n)))
+        stop = int(value_of(builder, builder.add(ops.Mul(), n, n)))
         return builder.add(ops.Slice((range(start, stop),)), x)
 
     model = load(graph("xn", "y", node("xn", "y", crop)))

@@ -1,7 +1,16 @@
 """What a backend that declares `open_sizes` needs to work with them."""
 
-from opdock.ir.sizes import Formulas, Size, greatest, is_positive, least, length, same, size_of
-from opdock.ops.control import NoBodyFitsError
+from opdock.ir.sizes import (
+    Formulas,
+    NoBodyFitsError,
+    Size,
+    greatest,
+    is_positive,
+    least,
+    length,
+    same,
+    size_of,
+)
 
 __all__ = [
     "Formulas",

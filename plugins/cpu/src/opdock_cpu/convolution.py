@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, ops
-from opdock_cpu.plugin import Array
+from opdock_cpu.formulas import Array
 from opdock_cpu.weighted import weighted
 from opdock_cpu.windows import taps
 

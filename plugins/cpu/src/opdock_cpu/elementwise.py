@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opdock import InputError, Node, ops
-from opdock_cpu.plugin import Array, clip, on_real, on_stored
+from opdock_cpu.formulas import Array, clip, on_real, on_stored
 
 
 def _erf(x: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opdock_cpu.plugin import Array
+from opdock_cpu.formulas import Array
 
 ONE = 32767
 """The nearest that a number with no whole bits comes to one."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opdock import Node, ops
-from opdock_cpu.plugin import Array, on_stored
+from opdock_cpu.formulas import Array, on_stored
 
 
 @on_stored("Fft")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opdock import InputError, Node, ops
-from opdock_cpu.plugin import Array, on_stored
+from opdock_cpu.formulas import Array, on_stored
 
 _COMBINE: dict[str, np.ufunc] = {
     "add": np.add,

@@ -14,7 +14,7 @@ from opdock_cpu.fixed_point import (
     sigmoid_table,
     tanh_table,
 )
-from opdock_cpu.plugin import Array
+from opdock_cpu.formulas import Array
 
 _X, _WEIGHTS, _RECURRENT, _HIDDEN, _CELL, _PEEPHOLES, _NORM, _PROJECTION = 0, 1, 2, 3, 4, 7, 8, 9
 _GATE_WHOLE_BITS = 3

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opdock import Node, ops
-from opdock_cpu.plugin import Array
+from opdock_cpu.formulas import Array
 from opdock_cpu.weighted import weighted
 
 

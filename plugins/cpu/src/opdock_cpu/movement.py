@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from opdock import Kernel, Node, ops
-from opdock_cpu.plugin import Array, backend, on_stored
+from opdock_cpu.formulas import Array, on_stored
+from opdock_cpu.plugin import backend
 
 
 @backend.permute

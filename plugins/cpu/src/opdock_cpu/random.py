@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from opdock import Context, Kernel, Node, ops
-from opdock_cpu.plugin import Array, backend
+from opdock_cpu.formulas import Array
+from opdock_cpu.plugin import backend
 
 
 @backend.kernel("Random")

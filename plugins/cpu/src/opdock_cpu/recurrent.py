@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opdock import InputError, Node, ops
+from opdock_cpu.formulas import Array, clip, on_stored
 from opdock_cpu.integer_lstm import IntegerLstm
-from opdock_cpu.plugin import Array, clip, on_stored
 
 _Step = Callable[..., Sequence[Array]]
 """From one time's driving values and the state to the next state, the hidden one first."""

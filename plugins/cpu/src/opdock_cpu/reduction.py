@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, ops
-from opdock_cpu.plugin import Array, extremes, on_real, on_stored
+from opdock_cpu.formulas import Array, extremes, on_real, on_stored
 
 
 def _sum(x: Array, axes: tuple[int, ...]) -> Any:

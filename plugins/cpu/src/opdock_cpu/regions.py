@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from opdock import InputError, Node, ops
-from opdock_cpu.plugin import Array, on_stored
+from opdock_cpu.formulas import Array, on_stored
 
 _MOST_SAMPLES = 1 << 28
 

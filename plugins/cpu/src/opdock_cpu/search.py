@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, ops
-from opdock_cpu.plugin import Array, on_stored
+from opdock_cpu.formulas import Array, on_stored
 from opdock_cpu.suppression import suppress
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opdock import ops
-from opdock_cpu.plugin import Array
+from opdock_cpu.formulas import Array
 
 _BLOCK = 48
 

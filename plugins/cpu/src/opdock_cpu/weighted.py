@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, Operand
-from opdock_cpu.plugin import Array, on_stored, real, stored
+from opdock_cpu.formulas import Array, on_stored, real, stored
 
 Product = Callable[[Node[Any], Array, Array], Array]
 

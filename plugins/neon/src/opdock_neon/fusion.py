@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import opdock
-from opdock_neon.half import steps_with_conversions
-from opdock_neon.kernel import NodeKernel
+from opdock_neon.kernel import NodeKernel, steps_of
 from opdock_neon.steps import Step
 
 
@@ -23,7 +22,7 @@ def fused_steps(partition: opdock.Partition) -> list[Step]:
         from opdock_neon.quantized.signs import with_native_signs
 
         kernels = with_native_signs(kernels, partition.outputs)
-    return steps_with_conversions(kernels, partition.outputs)
+    return steps_of(kernels, partition.outputs)
 
 
 def _uses(kernels: Sequence[NodeKernel], partition: opdock.Partition) -> opdock.Uses:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import opdock
 from opdock import Node, Operand
 from opdock.sizes import greatest, is_positive, same
-from opdock_neon.half import steps_with_conversions
 from opdock_neon.program import Program
 from opdock_neon.steps import Step
 
@@ -92,7 +91,7 @@ class NodeKernel(opdock.Kernel):
     @property
     def _program(self) -> Program:
         if self._own_program is None:
-            steps = steps_with_conversions([self], self.node.outputs)
+            steps = steps_of([self], self.node.outputs)
             self._own_program = Program(steps, self.node.inputs, self.node.outputs, self.threads)
         return self._own_program
 
@@ -105,6 +104,14 @@ class NodeKernel(opdock.Kernel):
 
     def bind(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> opdock.IFunction:
         return self._program.bind(inputs, outputs)
+
+
+def steps_of(kernels: Sequence[NodeKernel], outputs: Sequence[Operand]) -> list[Step]:
+    if not any(kernel.is_half for kernel in kernels):
+        return [step for kernel in kernels for step in kernel.steps()]
+    from opdock_neon.conversions import steps_with_conversions
+
+    return steps_with_conversions(kernels, outputs)
 
 
 def _lacks_elements(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> bool:

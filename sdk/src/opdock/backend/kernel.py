@@ -71,6 +71,19 @@ class BoundCall:
         self.run: Callable[[], Any] = partial(function, *arguments)
 
 
+class Transfer(Kernel):
+    """A plain copy between a device and the host, which every device's context can do."""
+
+    def prepare(self, node: Node[Any], context: Context) -> None:
+        self._context = context
+
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        if self.node.attrs.source_on_host:
+            self._context.upload(outputs[0], inputs[0])
+        else:
+            self._context.download(inputs[0], outputs[0])
+
+
 @dataclass(frozen=True)
 class Partition:
     """A stretch of one backend's nodes that no path leaves and re-enters."""

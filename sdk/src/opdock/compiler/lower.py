@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from opdock.formats.builder import Builder, BuildSetup
-from opdock.formats.example_run import ExampleRun, RunGraph, ValueNotKnownError
+from opdock.formats.builder import Builder, BuildSetup, ValueNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.source import SourceGraph
 from opdock.ir import Array, Graph, Operand
@@ -14,13 +14,16 @@ from opdock.ir.constants import moved_to_a_mapping
 from opdock.ir.sizes import Recording, Values, recording, resuming
 from opdock.records import dataclass
 
+if TYPE_CHECKING:
+    from opdock.formats.example_run import ExampleRun, RunGraph
+
 
 @dataclass(frozen=True, eq=False)
 class Example:
     """Values for the inputs, by which lowering decides what depends on values."""
 
     arrays: Sequence[Array]
-    run_graph: RunGraph
+    run_graph: "RunGraph"
     contrary: int | None = None
     """The number of a branch that is to go the other way than it does for these values."""
     supposed: Mapping[str, int] = field(default_factory=dict)
@@ -32,7 +35,7 @@ class Lowered:
     graph: Graph
     pending: str | None
     """With no example to run, the graph stops short at the first node that needs a value."""
-    _example: ExampleRun | None
+    _example: "ExampleRun | None"
     _recording: Recording
     _outputs: Sequence[Operand]
 

@@ -1,13 +1,11 @@
 """Permute insertion: an operand gets one copy for each memory and layout that its users need."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from opdock import ops
-from opdock.backend.contract import Context
-from opdock.backend.kernel import Kernel
+from opdock.backend.kernel import Transfer
 from opdock.compiler.backends import ActiveBackend, Backends
 from opdock.compiler.place import offer
 from opdock.compiler.step import NONE_DECLINED, Declined, PlacedGraph, Step
@@ -25,25 +23,9 @@ from opdock.records import changed
 _factor = cache(PermuteFactor)
 
 
-class Transfer(Kernel):
-    """A plain copy between a device and the host, which every device's context can do."""
-
-    def prepare(self, node: Node[ops.Permute], context: Context) -> None:
-        self._context = context
-
-    def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        if self.node.attrs.source_on_host:
-            self._context.upload(outputs[0], inputs[0])
-        else:
-            self._context.download(inputs[0], outputs[0])
-
-
 def insert_permutes(
     graph: PlacedGraph, backends: Backends, declined: Declined = NONE_DECLINED
 ) -> PlacedGraph:
-    layouts = (Layout.UNKNOWN, graph.layout)
-    if all(x.backend.memory == HOST and x.node.layout in layouts for x in graph.steps):
-        return graph
     router = _Router(graph, backends, declined)
     for operand in graph.inputs:
         router.define(operand, HOST, Layout.UNKNOWN)

@@ -1,4 +1,4 @@
-"""The passes in order."""
+"""The passes in order. One that few graphs need is imported when a graph does."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,22 +9,19 @@ import numpy as np
 
 from opdock.backend.registry import Registry
 from opdock.compiler.backends import ActiveBackend, Backends
-from opdock.compiler.fold import fold
 from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.lower import Example, Lowered, lower
-from opdock.compiler.partition import PlacedPartition
-from opdock.compiler.permute import insert_permutes
+from opdock.compiler.partition import Partitioned, PlacedPartition, partition
 from opdock.compiler.place import History, Placer
 from opdock.compiler.rules import Rules
 from opdock.compiler.schedule import Outline, Schedule
-from opdock.compiler.select import Selection
 from opdock.compiler.step import NONE_DECLINED, Declined, PlacedGraph, Step
 from opdock.compiler.tasks import DeclinedError, TaskMaker
 from opdock.errors import BackendError
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.source import SourceGraph, SourceModel
 from opdock.garbage import rare_collections
-from opdock.ir import Constants, Graph, Node, Operand
+from opdock.ir import Array, Constants, Graph, Node, Operand
 from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.log import log
 from opdock.settings import Settings
@@ -65,7 +62,7 @@ class Compiler:
             settings.limits,
             constants,
             self.backends.custom_ops,
-            partial(fold, self.backends, constants),
+            partial(_fold, self.backends, constants),
         )
 
     def lower(
@@ -100,10 +97,8 @@ class Compiler:
     def partitions(self, graph: Graph, sizes: Values) -> tuple[PlacedGraph, list[PlacedPartition]]:
         """As `outline` has them, unless a compiler declines one. Nothing is prepared yet."""
         with recording(sizes), np.errstate(all="ignore"):
-            placer = Placer(self.backends, self._rules)
-            return self._select(
-                Selection(self.backends.by_id.values(), self._is_ruled), placer, graph
-            )
+            made = self._partition(Placer(self.backends, self._rules), graph, self._is_ruled)
+            return made.graph, made.partitions
 
     def schedule(
         self, graph: Graph, *, fuse: bool = True, declined: Declined = NONE_DECLINED
@@ -133,14 +128,13 @@ class Compiler:
         must_stay: Callable[[Step], bool],
     ) -> tuple[Outline, Schedule]:
         while True:
-            selection = Selection(self.backends.by_id.values(), must_stay)
             try:
                 with recording(sizes) as decided, np.errstate(all="ignore"):
-                    placed, partitions = self._select(selection, placer, graph, fuse=fuse)
-                    outline = Outline(placed, partitions, self._task_maker, self.limits)
+                    made = self._partition(placer, graph, must_stay, fuse=fuse)
+                    outline = Outline(made.graph, made.partitions, self._task_maker, self.limits)
                     for symbol in sizes if placer.declined else ():
                         int(size_of(symbol))  # at other sizes, a compiler may not decline
-                outline.declined = {**placer.declined, **selection.dropped}
+                outline.declined = {**placer.declined, **made.dropped}
                 schedule = outline.at_checked_sizes(Evaluation(sizes))
             except DeclinedError as error:
                 reasons = {(x.backend.id, x.node.name): why for x, why in error.reasons.items()}
@@ -150,21 +144,26 @@ class Compiler:
                     raise BackendError(problem) from None
                 placer = replace(placer, declined={**placer.declined, **reasons})
                 continue
-            outline.guards, outline.verdicts = GuardCheck(decided.guards), selection.verdicts
+            outline.guards, outline.verdicts = GuardCheck(decided.guards), made.verdicts
             steps = sum(len(task.placed) for task in schedule.tasks)
             log(__name__, "debug", "planned %d steps in %d tasks", steps, len(schedule.tasks))
             return outline, schedule
 
-    def _select(
-        self, selection: Selection, placer: Placer, graph: Graph, *, fuse: bool = True
-    ) -> tuple[PlacedGraph, list[PlacedPartition]]:
+    def _partition(
+        self, placer: Placer, graph: Graph, must_stay: Callable[[Step], bool], *, fuse: bool = True
+    ) -> Partitioned:
         def route(dropped: Declined) -> PlacedGraph:
             return self._route(replace(placer, declined={**placer.declined, **dropped}), graph)
 
-        return selection.settle(route, fuse=fuse)
+        if selecting := [x for x in self.backends.by_id.values() if x.plugin.selects]:
+            from opdock.compiler.select import Selection
+
+            return Selection(selecting, must_stay).settle(route, fuse=fuse)
+        placed = self._route(placer, graph)
+        return Partitioned(placed, partition(placed, fuse=fuse))
 
     def _offer_control(self, placer: Placer, node: Node[Any], backend: ActiveBackend) -> Step | str:
-        from opdock.compiler.control import offer_control  # most models have none
+        from opdock.compiler.control import offer_control
 
         return offer_control(self._route, self._task_maker, placer, node, backend)
 
@@ -176,12 +175,22 @@ class Compiler:
     def _route(self, placer: Placer, graph: Graph) -> PlacedGraph:
         histories: Mapping[str, History] = {}
         if any(map(placer.may_expand, graph.nodes)):
-            from opdock.compiler.expand import expand  # most models have nothing to expand
+            from opdock.compiler.expand import expand
 
             graph, histories = expand(graph, placer, self._setup)
-        placed = insert_permutes(placer.place(graph, histories), placer.backends, placer.declined)
+        placed = placer.place(graph, histories)
+        if not placed.is_as_the_caller_has_it:
+            from opdock.compiler.permute import insert_permutes
+
+            placed = insert_permutes(placed, placer.backends, placer.declined)
         if sum(step.node.op in ("Transpose", "Permute") for step in placed.steps) < 2:
             return placed.rebuilt(placed.steps, placed.outputs)
         from opdock.compiler.compose import compose_moves
 
         return compose_moves(placed)
+
+
+def _fold(backends: Backends, constants: Constants, node: Node[Any]) -> Sequence[Array] | None:
+    from opdock.compiler.fold import fold
+
+    return fold(backends, constants, node)

@@ -15,7 +15,6 @@ from opdock.errors import ConfigError, UnsupportedError
 from opdock.formats.definitions import has_definition
 from opdock.ir import HOST, Graph, Layout, Node, whole_name
 from opdock.ops import Custom
-from opdock.ops.control import Control
 from opdock.records import dataclass
 from opdock.settings import Rule
 
@@ -84,7 +83,7 @@ class Placer:
     def _choose(self, node: Node[Any], arriving: Sequence[Layout], history: History) -> Step | str:
         if isinstance(node.attrs, Custom) and node.attrs.refusal:
             return node.attrs.refusal
-        if isinstance(node.attrs, Control):
+        if node.attrs.subgraphs:
             return self._choose_for_control(node)
         refusals: dict[str, str] = {}
         doubts = list(history.doubts)

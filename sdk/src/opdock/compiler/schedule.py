@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from opdock.backend.kernel import Transfer
 from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.memory import MemoryPlan, plan_memory
 from opdock.compiler.partition import PlacedPartition
-from opdock.compiler.permute import Transfer
-from opdock.compiler.select import Verdict, ask, kept_of
-from opdock.compiler.sole_task import SoleCall, SoleTask
 from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.errors import BackendError
 from opdock.ir import Graph, Limits, Operand
 from opdock.ir.sizes import Evaluation, Values
 from opdock.records import cached_property, dataclass
+
+if TYPE_CHECKING:
+    from opdock.compiler.select import Verdict
+    from opdock.compiler.sole_task import SoleCall, SoleTask
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Planned:
         graph: Graph,
         sizes: Values,
         make_schedule: Callable[[], Schedule],
-        first_call: SoleCall | None = None,
+        first_call: "SoleCall | None" = None,
     ) -> None:
         self.sizes = sizes
         self.first_call = first_call
@@ -100,12 +102,14 @@ class Outline:
         self._made = dict(zip(once, maker.make_all(once), strict=True))
 
     @cached_property
-    def _sole_task(self) -> SoleTask | None:
+    def _sole_task(self) -> "SoleTask | None":
         if len(self._partitions) != 1 or self._partitions[0] not in self._open:
             return None
+        from opdock.compiler.sole_task import SoleTask  # for a second shape
+
         return SoleTask.of(self._graph, self._made.get(self._partitions[0], ()))
 
-    def sole_call(self, evaluation: Evaluation) -> SoleCall | None:
+    def sole_call(self, evaluation: Evaluation) -> "SoleCall | None":
         """If there is one, `at` gives a schedule too."""
         if self._sole_task is None or not self._holds(evaluation):
             return None
@@ -153,7 +157,7 @@ class Outline:
                 return False
         for verdict in self.verdicts:
             candidate = _asked_again(verdict.candidate, evaluation)
-            if candidate is None or kept_of(ask(candidate)) != verdict.kept:
+            if candidate is None or not verdict.holds_for(candidate):
                 return False
         return True
 

@@ -21,21 +21,15 @@ def cut(graph: Graph, *, at_control: bool) -> list[Piece]:
 
     With `at_control`, every branch and loop is a section of its own.
     """
-
-    def stands_alone(node: Node[Any]) -> bool:
-        return (
-            node.attrs.decides or _counts_turns(node) or (at_control and bool(node.attrs.subgraphs))
-        )
-
-    if not any(map(stands_alone, graph.nodes)):
-        return [graph]
     early = _decided_before_the_run(graph)
     groups: list[list[Node[Any]]] = [[]]
     for node in sorted(graph.nodes, key=lambda node: node not in early):
-        if stands_alone(node):
+        if node.attrs.decides or _counts_turns(node) or (at_control and node.attrs.subgraphs):
             groups += [[node], []]
         else:
             groups[-1].append(node)
+    if len(groups) == 1:
+        return [graph]
 
     pieces: list[Piece] = [_section(graph, groups.pop(), graph.outputs)]
     needed = {x.name for x in pieces[0].inputs}

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 from opdock.backend.kernel import Partition
 from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
-from opdock.compiler.partition import PlacedPartition, partition, sources_of
+from opdock.compiler.partition import Partitioned, PlacedPartition, partition
 from opdock.compiler.step import Declined, PlacedGraph, Step
+from opdock.compiler.stretches import sources_of
 from opdock.errors import BackendError
 from opdock.ir.sizes import Evaluation
 from opdock.records import dataclass
@@ -31,33 +32,35 @@ class Verdict:
     candidate: PlacedPartition
     kept: Kept
 
+    def holds_for(self, candidate: PlacedPartition) -> bool:
+        """`candidate` is its own at another shape."""
+        return _kept_of(_ask(candidate)) == self.kept
+
 
 class Selection:
     """A step for which `must_stay` holds runs alone if it is left out, and not elsewhere."""
 
-    def __init__(self, order: Iterable[ActiveBackend], must_stay: Callable[[Step], bool]) -> None:
-        self.dropped: dict[tuple[str, str], str] = {}
-        self.verdicts: list[Verdict] = []
-        self._selecting = [backend for backend in order if backend.plugin.selects]
+    def __init__(
+        self, selecting: Sequence[ActiveBackend], must_stay: Callable[[Step], bool]
+    ) -> None:
+        self._dropped: dict[tuple[str, str], str] = {}
+        self._verdicts: list[Verdict] = []
+        self._selecting = selecting
         self._must_stay = must_stay
         self._groups: dict[tuple[str, str], Hashable] = {}
         self._settled: set[Hashable] = set()
 
-    def settle(
-        self, route: Callable[[Declined], PlacedGraph], *, fuse: bool
-    ) -> tuple[PlacedGraph, list[PlacedPartition]]:
+    def settle(self, route: Callable[[Declined], PlacedGraph], *, fuse: bool) -> Partitioned:
         """`route` places the graph, given the nodes that have been left out."""
-        graph = route(self.dropped)
-        while self._selecting:
+        graph = route(self._dropped)
+        while True:
             candidates = partition(graph, fuse=True, groups=self._groups_in(graph))
-            dropped_before = len(self.dropped)
+            dropped_before = len(self._dropped)
             if all(self._keeps_all(backend, candidates) for backend in self._selecting):
-                if fuse:
-                    return graph, candidates
-                break
-            if len(self.dropped) > dropped_before:
-                graph = route(self.dropped)
-        return graph, partition(graph, fuse=fuse)
+                partitions = candidates if fuse else partition(graph, fuse=False)
+                return Partitioned(graph, partitions, self._dropped, self._verdicts)
+            if len(self._dropped) > dropped_before:
+                graph = route(self._dropped)
 
     def _keeps_all(self, backend: ActiveBackend, candidates: Sequence[PlacedPartition]) -> bool:
         own = [x for x in candidates if x.steps[0].backend is backend]
@@ -70,10 +73,10 @@ class Selection:
             return True
         self._settled.add(_identity(steps))
         is_asked_again = not backend.plugin.open_sizes and any(x.node.is_open for x in steps)
-        answer = ask(candidate.at(Evaluation.of_example()) if is_asked_again else candidate)
-        kept = kept_of(answer)
+        answer = _ask(candidate.at(Evaluation.of_example()) if is_asked_again else candidate)
+        kept = _kept_of(answer)
         if is_asked_again:
-            self.verdicts.append(Verdict(candidate, kept))
+            self._verdicts.append(Verdict(candidate, kept))
         left_out = set(range(len(steps))).difference(*kept)
         staying = [{at} for at in left_out if self._must_stay(steps[at])]
         for positions in (*kept, *staying):
@@ -82,7 +85,7 @@ class Selection:
             self._settled.add(group)
         reason = answer if isinstance(answer, str) else _LEFT_OUT
         for at in left_out.difference(*staying):
-            self.dropped[backend.id, steps[at].node.name] = reason
+            self._dropped[backend.id, steps[at].node.name] = reason
         return [*map(len, (*kept, *staying))] == [len(steps)]
 
     def _groups_in(self, graph: PlacedGraph) -> dict[Step, Hashable]:
@@ -111,7 +114,7 @@ def _identity(steps: Sequence[Step]) -> frozenset[tuple[str, str]]:
     return frozenset((step.backend.id, step.node.name) for step in lasting)
 
 
-def ask(candidate: PlacedPartition) -> Kept | str:
+def _ask(candidate: PlacedPartition) -> Kept | str:
     backend, nodes = candidate.steps[0].backend, tuple(step.node for step in candidate.steps)
     offered = Partition(nodes, (), candidate.inputs, candidate.outputs)
     with blaming(backend.id, f"to select from the partition at {nodes[0]}"):
@@ -121,7 +124,7 @@ def ask(candidate: PlacedPartition) -> Kept | str:
         return _checked([nodes] if answer is None else answer, candidate.steps)
 
 
-def kept_of(answer: Kept | str) -> Kept:
+def _kept_of(answer: Kept | str) -> Kept:
     return frozenset() if isinstance(answer, str) else answer
 
 

@@ -74,6 +74,12 @@ class PlacedGraph:
     outputs: tuple[Operand, ...]
     layout: Layout
 
+    @property
+    def is_as_the_caller_has_it(self) -> bool:
+        """Whether every step works in host memory and in the model's own order."""
+        layouts = Layout.UNKNOWN, self.layout
+        return all(x.backend.memory == HOST and x.node.layout in layouts for x in self.steps)
+
     def operand_names(self) -> UniqueNames:
         """For a pass that adds operands: the names that are taken."""
         written = (y for step in self.steps for y in step.node.outputs)

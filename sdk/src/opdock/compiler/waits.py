@@ -5,8 +5,8 @@ Work in a device's own memory needs no wait here, since the download of its resu
 
 from collections.abc import Sequence
 
+from opdock.backend.kernel import Transfer
 from opdock.compiler.backends import ActiveBackend
-from opdock.compiler.permute import Transfer
 from opdock.compiler.tasks import Task
 from opdock.ir import HOST
 

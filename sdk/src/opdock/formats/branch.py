@@ -12,8 +12,7 @@ from typing import Any
 
 from opdock import ops
 from opdock.errors import InputError, ModelError
-from opdock.formats.builder import Builder
-from opdock.formats.example_run import ValueNotKnownError
+from opdock.formats.builder import Builder, ValueNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.size_tensors import can_hold_sizes
 from opdock.formats.source import ControlLowering, SourceGraph
@@ -26,6 +25,7 @@ from opdock.formats.subgraph import (
     positions_read,
     without_items,
 )
+from opdock.formats.tensor_values import known_sizes, sizes_of
 from opdock.ir import Graph, Operand
 from opdock.ir.sizes import (
     Guard,
@@ -58,7 +58,7 @@ class Branch(ControlLowering):
         # The caller's own switch, as between a decoder's first run and the rest, picks a plan.
         is_switch = builder.is_outermost and builder.writer(given) is None
         condition = as_condition(builder, [given])
-        test = builder.known_sizes(condition)
+        test = known_sizes(builder, condition)
         is_known = test is not None
         # A guard on a loop's turn would give that loop a body for each side.
         wants_node = not is_switch if test is None else builder.changes_by_turn(test.item())
@@ -155,7 +155,7 @@ def _as_if(
         if same(first, second):
             return first
         if not builder.is_outermost:
-            is_taken: int = builder.sizes(condition).item()
+            is_taken: int = sizes_of(builder, condition).item()
             return second + is_taken * (first - second)
         defines.append(Symbol(f"{builder.place[0]}.{len(defines)}"))
         return size_of(defines[-1])

@@ -1,39 +1,19 @@
-"""Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known.
-
-A lowering often needs what a tensor holds, and there are three ways to know it:
-
-- A constant has its data.
-- A *size tensor* is a few integers that follow from shapes. The builder keeps their expressions,
-  and folds arithmetic on them. Its node stays in the graph only if something reads it as data.
-- Any other is computed for the example inputs, and a node is added that reads it in every run.
-  `sizes` makes a symbol of each integer, so one graph serves all values. `value` gives the
-  example's own, and a run with others needs another graph.
-"""
+"""Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known."""
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import field
-from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opdock import ops
 from opdock.errors import ModelError, UnsupportedError
-from opdock.formats.example_run import ExampleRun, RunGraph
-from opdock.formats.size_tensors import (
-    can_hold_sizes,
-    casts_floats_to_sizes,
-    folded_sizes,
-    folds_on_sizes,
-    size_array,
-)
 from opdock.ir import (
     DTYPES,
     Array,
     Constants,
-    DType,
     Graph,
     Layout,
     LayoutRule,
@@ -45,24 +25,23 @@ from opdock.ir import (
     UniqueNames,
     as_list,
 )
-from opdock.ir.sizes import (
-    Size,
-    Symbol,
-    current_recording,
-    greatest,
-    same,
-    size_of,
-    symbols_in,
-    unrecorded,
-)
+from opdock.ir.sizes import Size, Symbol, current_recording, greatest, same, symbols_in, unrecorded
 from opdock.ir.sizes.size import product
 from opdock.ops.checks import none_negative, require
-from opdock.ops.control import Control
 from opdock.ops.custom import ShapeRule
-from opdock.ops.sizes import Expect, Reading, ReadSizes
-from opdock.records import changed, dataclass
+from opdock.records import cached_property, changed, dataclass
 
-_DEEPEST_SIZE_ARITHMETIC = 16
+if TYPE_CHECKING:
+    from opdock.formats.example_run import ExampleRun, RunGraph
+    from opdock.ops.control import Control
+    from opdock.ops.sizes import Reading
+
+
+class ValueNotKnownError(Exception):
+    """Lowering needs a value that only a run can give, and has no example to run."""
+
+    place = ""
+    """The node of the file that needs it."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +54,7 @@ class BuildSetup:
     custom_ops: Mapping[str, ShapeRule] = field(default_factory=dict)
     fold: Callable[[Node[Any]], Sequence[Array] | None] = lambda node: None
     """The outputs of a node whose inputs are all constant, or `None` to leave it in the graph."""
-    run_graph: RunGraph | None = None
+    run_graph: "RunGraph | None" = None
     rewrite: Callable[[Graph, "Builder"], Graph] = lambda graph, builder: graph
 
 
@@ -86,9 +65,10 @@ class Builder:
         """`input_value` gives what an input of the graph is in the example, if there is one."""
         self.setup = setup
         self.nodes: list[Node[Any]] = []
-        self.example = ExampleRun(self.nodes, setup.layout, setup.run_graph, input_value)
-        self.non_zero_counts: dict[str, int] = {}
-        """By the name of a mask. Each read of a size cuts the graph, so none is made twice."""
+        self.size_tensors: dict[Any, Array] = {}
+        """Their sizes, by name or by computation. `tensor_values.py` explains."""
+        self._all_nodes = self.nodes
+        self._input_value = input_value
         self._outer_symbols: frozenset[Symbol] | None = None
         """For a subgraph, those of the outermost graph."""
         self._operand_names = UniqueNames()
@@ -98,8 +78,14 @@ class Builder:
         self._most_bytes: dict[Hashable, int] = {}
         """For some open sizes, the most that they have been multiplied by in a tensor's bytes."""
         self._writers: dict[str, Node[Any]] = {}
-        self._sizes: dict[str, Array] = {}
         self.begin("node")
+
+    @cached_property
+    def example(self) -> "ExampleRun":
+        from opdock.formats.example_run import ExampleRun  # most models never need a value
+
+        setup = self.setup
+        return ExampleRun(self._all_nodes, setup.layout, setup.run_graph, self._input_value)
 
     def nested(self, input_value: Callable[[Operand], Array] | None = None) -> "Builder":
         """A builder for a subgraph. Its nodes count towards this one's limit."""
@@ -151,9 +137,10 @@ class Builder:
         graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)
         # Sizes that were read from values are forgotten, since a rewrite might else use their
         # symbols in a node that comes before the read.
-        for name in [*self._sizes]:
-            if name not in self._writers or self._writers[name].op != "Sizes":
-                del self._sizes[name]
+        known, writers = self.size_tensors, self._writers
+        self.size_tensors = {
+            name: known[name] for name in known.keys() & writers if writers[name].op == "Sizes"
+        }
         return self.setup.rewrite(graph.rebuilt(self.nodes), self)
 
     def writer(self, x: Operand) -> Node[Any] | None:
@@ -214,84 +201,23 @@ class Builder:
         """`values` may be an open size, or a tuple or list of sizes."""
         is_vector = isinstance(values, tuple | list)
         if isinstance(values, Size) or (is_vector and Size in map(type, values)):
-            array = size_array(values, (len(values),)) if is_vector else size_array([values], ())
-            return self.size_tensor(array, np.dtype(np.int64 if dtype is None else dtype))
+            from opdock.formats.tensor_values import open_constant
+
+            return open_constant(self, values, np.dtype(np.int64 if dtype is None else dtype))
         data = np.asarray(values, dtype).view()
         data.flags.writeable = False
         name = f"{self._origin}:constant"
         return self.operand(Operand(name, data.shape, data.dtype, quantization, data))
 
-    def widened_constant(self, x: Operand) -> Operand:
-        """A float16 constant as float32. Some models have one for each weight, so it is no fold."""
-        assert x.data is not None
-        self.reserve(2 * x.data.nbytes)
-        widen = methodcaller("astype", np.float32, order="C")
-        return self.constant(self.setup.constants.derive("float32", widen, x.data))
+    def derive(self, recipe: Hashable, compute: Callable[..., Array], *sources: Array) -> Operand:
+        """The constant `compute(*sources)`, which plans share. `recipe` stands for `compute`."""
+        self.reserve(sources[0].nbytes)
+        return self.constant(self.setup.constants.derive(recipe, compute, *sources))
 
     def reserve(self, nbytes: int) -> None:
         """Count a constant that is about to be computed towards the limit on them all."""
         self._folded_bytes += nbytes
         self.setup.limits.check("tensor_bytes", self._folded_bytes, "the size of folded constants")
-
-    def size_tensor(self, sizes: Array, dtype: DType) -> Operand:
-        """A tensor of integers that may be open. It is computed at run time only if it is data."""
-        if not symbols_in(*sizes.flat):
-            return self.constant(sizes.astype(np.int64).astype(dtype))
-        if not can_hold_sizes(Operand("", (), dtype)):
-            whole = self.size_tensor(sizes, np.dtype(np.int64))
-            return self.add_bookkeeping(ops.Cast(dtype), whole)
-        y = self.add_bookkeeping(ops.Sizes(tuple(sizes.flat), sizes.shape, dtype))
-        self._sizes[y.name] = sizes
-        return y
-
-    def known_sizes(self, x: Operand) -> Array | None:
-        """What `sizes` gives, if that needs no run."""
-        is_known = x.name in self._sizes if x.data is None else can_hold_sizes(x)
-        return self.sizes(x) if is_known else None
-
-    def sizes(self, x: Operand, depth: int = 0) -> Array:
-        """The integers of an operand that decides a shape, as an array of objects.
-
-        Each that only a run can tell becomes a symbol, which is read from `x` in every run.
-        """
-        if x.data is not None:
-            return size_array(x.data.flat, x.shape)
-        if x.name not in self._sizes:
-            # A shape of which one size is computed need not be read whole.
-            writer, sizes = self._writers.get(x.name), None
-            if writer and depth < _DEEPEST_SIZE_ARITHMETIC and _keeps_sizes_apart(writer):
-                sizes = folded_sizes(writer, [self.sizes(y, depth + 1) for y in writer.inputs])
-            self._sizes[x.name] = self._read_sizes(x) if sizes is None else sizes
-        return self._sizes[x.name]
-
-    def _read_sizes(self, x: Operand) -> Array:
-        fixed = x.result(tuple(map(int, x.shape)), np.int64)
-        if not can_hold_sizes(fixed):
-            values = self.value(x)
-            return size_array(values.flat, values.shape)
-        if x.is_open:
-            x = self.add_bookkeeping(ops.Reshape(fixed.shape), x)
-        (values,) = self.example.values([x])
-        limits = None if x.dtype == np.bool_ else np.iinfo(x.dtype)
-        low, high = (0, 1) if limits is None else (int(limits.min), int(limits.max))
-        symbols = tuple(Symbol(f"{x.name}[{at}]", low, high) for at in range(x.size))
-        for symbol, value in zip(symbols, values.flat, strict=True):
-            symbol.example = self.example.supposed.get(symbol.name, int(value))
-        current_recording().define({symbol: symbol.example for symbol in symbols})
-        self._read(ReadSizes(symbols), x)
-        return size_array(map(size_of, symbols), x.shape)
-
-    def value(self, x: Operand) -> Array:
-        """The values of an operand that decides an attribute. Other values need another plan."""
-        if x.data is not None:
-            return x.data
-        if x.name in self._sizes:
-            return np.array([int(size) for size in self._sizes[x.name].flat], x.dtype).reshape(
-                x.shape
-            )
-        (values,) = self.example.values([x])
-        self._read(Expect(values.copy()), x)
-        return values
 
     def add(
         self, attrs: Operator, *inputs: Operand | None, quantization: Quantization | None = None
@@ -332,7 +258,7 @@ class Builder:
         self._append(Node(y.name, attrs, inputs, (y,), self._layout_of(attrs, y), self._index))
         return y
 
-    def add_control(self, attrs: Control, *inputs: Operand) -> tuple[Operand, ...]:
+    def add_control(self, attrs: "Control", *inputs: Operand) -> tuple[Operand, ...]:
         """Add a branch or a loop. If it decides anything, the example runs it first."""
         name = self._node_names.claim(self._name)
         outputs = tuple(y.renamed(self._operand_names.claim(name)) for y in attrs.results)
@@ -344,6 +270,10 @@ class Builder:
         for y in outputs:
             self._check(y)
         return self._append(node).outputs
+
+    def add_reading(self, attrs: "Reading", x: Operand) -> None:
+        """Add a node that reads the values of `x` in every run."""
+        self.nodes.append(Node(self._origin, attrs, (x,), (), index=self._index))
 
     def reshape(self, x: Operand, shape: Iterable[int]) -> Operand:
         """A `Reshape`, unless nothing changes. A constant becomes a view."""
@@ -404,25 +334,19 @@ class Builder:
 
     def _fold(self, node: Node[Any]) -> tuple[Operand, ...]:
         if node.variable_inputs:
-            return self._fold_sizes(node) if self._sizes else ()
+            if not self.size_tensors:
+                return ()
+            from opdock.formats.tensor_values import folded_on_sizes
+
+            return folded_on_sizes(self, node)
         if not node.attrs.is_repeatable or node.is_open:
             return ()
         self.reserve(sum(output.nbytes for output in node.outputs))
         arrays = self.setup.fold(node) or ()
         return tuple(changed(x, data=data) for x, data in zip(node.outputs, arrays, strict=False))
 
-    def _fold_sizes(self, node: Node[Any]) -> tuple[Operand, ...]:
-        result = None
-        if all(x.name in self._sizes for x in node.variable_inputs) and folds_on_sizes(node):
-            result = folded_sizes(node, [self.sizes(x) for x in node.inputs])
-        elif casts_floats_to_sizes(node) and self._follows_from_sizes(node):
-            from opdock.formats.float_sizes import sizes_from_floats  # few models have any
-
-            result = sizes_from_floats(node, self.writer, self.known_sizes)
-        return () if result is None else (self.size_tensor(result, node.outputs[0].dtype),)
-
     def _append(self, node: Node[Any]) -> Node[Any]:
-        if node.attrs.is_repeatable and self._follows_from_sizes(node):
+        if node.attrs.is_repeatable and self.follows_from_sizes(node):
             node = changed(node, of_sizes=True)
         self.nodes.append(node)
         for y in node.outputs:
@@ -430,20 +354,12 @@ class Builder:
         self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
         return node
 
-    def _follows_from_sizes(self, node: Node[Any]) -> bool:
+    def follows_from_sizes(self, node: Node[Any]) -> bool:
         variables = node.variable_inputs
         for x in variables:
             if (writer := self._writers.get(x.name)) is None or not writer.of_sizes:
                 return False
         return bool(variables) or node.is_open
-
-    def _read(self, attrs: Reading, x: Operand) -> None:
-        self.nodes.append(Node(self._origin, attrs, (x,), (), index=self._index))
-
-
-def _keeps_sizes_apart(node: Node[Any]) -> bool:
-    is_simple = isinstance(node.attrs, ops.Add | ops.Cast | ops.Concat | ops.Reshape | ops.Sub)
-    return is_simple and folds_on_sizes(node)
 
 
 def _all_ports(attrs: Operator, inputs: tuple[Operand | None, ...]) -> tuple[Operand | None, ...]:

@@ -6,18 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opdock.formats.builder import ValueNotKnownError
 from opdock.ir import Array, Graph, Layout, Node, Operand
 from opdock.ir.sizes import Symbol, current_recording
 
 RunGraph: TypeAlias = Callable[[Graph, Sequence[Array], dict[Symbol, int]], list[Array]]
 """Runs a graph at the given sizes, to which it adds those that its nodes define."""
-
-
-class ValueNotKnownError(Exception):
-    """Lowering needs a value that only a run can give, and has no example to run."""
-
-    place = ""
-    """The node of the file that needs it."""
 
 
 class ExampleRun:

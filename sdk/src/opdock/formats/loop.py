@@ -21,8 +21,7 @@ from typing import Any
 
 from opdock import ops
 from opdock.errors import InputError, ModelError
-from opdock.formats.builder import Builder
-from opdock.formats.example_run import ValueNotKnownError
+from opdock.formats.builder import Builder, ValueNotKnownError
 from opdock.formats.loop_roles import CarriedValue
 from opdock.formats.lower import lower_graph
 from opdock.formats.source import ControlLowering, SourceGraph
@@ -36,10 +35,12 @@ from opdock.formats.subgraph import (
     positions_read,
     without_items,
 )
+from opdock.formats.tensor_values import known_sizes
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Graph, Operand, TensorSpec
 from opdock.ir.sizes import (
     Evaluation,
+    NoBodyFitsError,
     Symbol,
     Turn,
     bounds,
@@ -55,7 +56,6 @@ from opdock.ir.sizes import (
     turns_while,
 )
 from opdock.ops.checks import require
-from opdock.ops.control import NoBodyFitsError
 from opdock.records import dataclass
 
 _MOST_BODIES = 8
@@ -89,7 +89,7 @@ class Loop(ControlLowering):
         results = None
         for turn in range(builder.setup.limits.loop_iterations + 1):
             going = self.goes_on(builder, values)
-            test = builder.known_sizes(going)
+            test = known_sizes(builder, going)
             if test is not None and not follows_turn(test.item()) and not test.item():
                 break
             try:
@@ -350,7 +350,7 @@ def _conjuncts(builder: Builder, condition: Operand) -> list[int | None]:
     pending = [condition]
     while pending and len(tests) < _MOST_TESTS:
         test = pending.pop()
-        sizes, writer = builder.known_sizes(test), builder.writer(test)
+        sizes, writer = known_sizes(builder, test), builder.writer(test)
         if sizes is None and writer and isinstance(writer.attrs, ops.And | ops.Reshape):
             pending += writer.inputs
         else:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from opdock.formats.builder import Builder
 from opdock.formats.size_tensors import fits, size_array
 from opdock.formats.subgraph import Subgraph, is_known_outside
+from opdock.formats.tensor_values import known_sizes, size_tensor
 from opdock.ir import Array, Operand, Shape
 from opdock.ir.sizes import Evaluation, Symbol, bounds, greatest, same, size_of, unrecorded
 
@@ -32,7 +33,7 @@ class CarriedValue:
         self.initial = initial
         self.varies = False
         self._builder = builder
-        self._start = builder.known_sizes(initial)
+        self._start = known_sizes(builder, initial)
         self._step: int | None = None
         self._growths: dict[int, _Growth] = {}
         self._open_sizes: dict[int, Symbol] = {}
@@ -47,7 +48,7 @@ class CarriedValue:
         if self.is_fixed:
             return inner.captured(self.position, self.initial)
         if not self.varies:
-            return inner.builder.size_tensor(self._counted(turn), self.initial.dtype)
+            return size_tensor(inner.builder, self._counted(turn), self.initial.dtype)
         like = self.initial.result(self.shape_at(turn)).renamed(self.initial.name)
         return inner.input(self.position, like, self.initial if example is None else example)
 
@@ -63,7 +64,7 @@ class CarriedValue:
         """The final value of one that the node does not carry."""
         if self.is_fixed or turns is None:
             return self.initial
-        return self._builder.size_tensor(self._counted(turns), self.initial.dtype)
+        return size_tensor(self._builder, self._counted(turns), self.initial.dtype)
 
     def example_sizes(self, example: Array | None) -> dict[Symbol, int]:
         """What its open sizes are at the start, or in the turn that has `example` for it."""
@@ -75,7 +76,7 @@ class CarriedValue:
         """Give up what a turn from `before` to `after` breaks, and say whether there was any."""
         if self.varies:
             return self._weaken_sizes(before, after)
-        sizes = inner.known_sizes(after) if same(before.shape, after.shape) else None
+        sizes = known_sizes(inner, after) if same(before.shape, after.shape) else None
         if self._start is None or sizes is None:
             if self.is_fixed and after.name == before.name:
                 return False

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from opdock.errors import BackendError, ModelError, located
-from opdock.formats.builder import Builder
-from opdock.formats.example_run import ValueNotKnownError
+from opdock.formats.builder import Builder, ValueNotKnownError
 from opdock.formats.source import SourceGraph, SourceNode
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require

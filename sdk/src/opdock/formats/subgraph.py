@@ -7,6 +7,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder
+from opdock.formats.tensor_values import known_sizes, size_tensor, value_of
 from opdock.formats.writer import Writer
 from opdock.ir import Array, Graph, Operand
 from opdock.ir.sizes import Guard, Size, current_recording, symbols_in
@@ -31,8 +32,8 @@ class Subgraph:
         """`x` inside the subgraph, where what is known of it stays known."""
         if x.data is not None:
             return self.builder.operand(x)
-        if (sizes := self._outer.known_sizes(x)) is not None:
-            return self.builder.size_tensor(sizes, x.dtype)
+        if (sizes := known_sizes(self._outer, x)) is not None:
+            return size_tensor(self.builder, sizes, x.dtype)
         if (size := repeated_size(self._outer, x)) is not None:
             return Writer(self.builder).full_view(x.shape, size, x.dtype)
         return self.input(position, x.result().renamed(x.name), x)
@@ -89,8 +90,8 @@ def as_condition(builder: Builder, results: Sequence[Operand]) -> Operand:
 
 def holds(builder: Builder, condition: Operand) -> bool:
     """Decide a condition now, under a guard."""
-    sizes = builder.known_sizes(condition)
-    return bool(builder.value(condition).item() if sizes is None else sizes.item())
+    sizes = known_sizes(builder, condition)
+    return bool(value_of(builder, condition).item() if sizes is None else sizes.item())
 
 
 def empty_list(builder: Builder) -> Operand:

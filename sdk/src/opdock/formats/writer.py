@@ -9,7 +9,9 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.builder import Builder
+from opdock.formats.tensor_values import sizes_of, value_of
 from opdock.ir import Array, Operand, Operator, resized
+from opdock.ir.constants import as_float32
 from opdock.ir.sizes import Size, greatest, is_whole, same, sliced, span, symbols_in
 from opdock.ops.checks import broadcasts_to, checked_axis, none_negative, require
 from opdock.ops.movement import repeats_to
@@ -47,7 +49,7 @@ class Writer:
 
     def integers(self, x: Operand) -> list[int]:
         require(x.dtype.kind in "iu", "axes and sizes must be integers, not {}", x)
-        return list(self.builder.sizes(x).flat) if x.size else []
+        return list(sizes_of(self.builder, x).flat) if x.size else []
 
     def integer(self, x: Operand) -> int:
         require(x.size == 1, "{} must be a single value", x)
@@ -55,7 +57,7 @@ class Writer:
 
     def values(self, x: Operand) -> Array:
         require(x.dtype.kind != "c", "{} must be real", x)
-        return self.builder.value(x)
+        return value_of(self.builder, x)
 
     def number(self, x: Operand) -> Any:
         require(x.size == 1, "{} must be a single value", x)
@@ -121,7 +123,7 @@ class Writer:
         """`x` as float32 if it is quantized or float16."""
         if x.dtype == np.float16 and x.data is not None:
             self.builder.skip_name()
-            return self.builder.widened_constant(x)
+            return self.builder.derive("float32", as_float32, x.data)
         is_packed = x.quantization is not None or x.dtype == np.float16
         return self.op(ops.Dequantize(), x) if is_packed else x
 

@@ -90,6 +90,11 @@ def moved_to_a_mapping(operands: Iterable[Operand]) -> dict[Operand, Operand]:
     return {x: moved(x, owner) for x, owner in derived.items()} if copies else {}
 
 
+def as_float32(array: Array) -> Array:
+    """For float16 weights. Some models have one for each layer, and a fold would be slower."""
+    return array.astype(np.float32, order="C")
+
+
 class Constants:
     """One model's derived constants. An array lasts while some plan holds it."""
 

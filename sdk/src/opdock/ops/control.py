@@ -3,30 +3,10 @@
 A constant that enters a subgraph is a constant inside it, and is not among the node's inputs.
 """
 
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-
-from opdock.ir import Array, Graph, Limits, Operand, Operator
+from opdock.interrupt import INTERRUPT
+from opdock.ir import Graph, Limits, Operand, Operator
 from opdock.ir.sizes import Symbol, symbols_in
 from opdock.records import cached_property, dataclass
-
-INTERRUPT: ContextVar[Callable[[], None] | None] = ContextVar("interrupt", default=None)
-"""What this thread's run calls between tasks and in loops. It ends the run by raising an error."""
-
-
-class GuardError(BaseException):
-    """A graph is not the model's for these sizes or values. It is no failure: another will be.
-
-    Nor is it an `Exception`, since one that a kernel raises is taken for the backend's failure.
-    """
-
-
-class NoBodyFitsError(GuardError):
-    """The same for all the bodies of a loop, in a turn that starts from these values."""
-
-    def __init__(self, turn: int, carried: Sequence[Array]) -> None:
-        self.turn = turn
-        self.carried = carried
 
 
 @dataclass(frozen=True, kw_only=True)

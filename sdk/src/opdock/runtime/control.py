@@ -9,8 +9,7 @@ from opdock import ops
 from opdock.errors import ModelError, located
 from opdock.formats.example_run import RunGraph
 from opdock.ir import Array, Graph, Limits, Node
-from opdock.ir.sizes import Evaluation, Symbol, learn
-from opdock.ops.control import GuardError, NoBodyFitsError
+from opdock.ir.sizes import Evaluation, GuardError, NoBodyFitsError, Symbol, learn
 
 
 class ControlFlow:

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opdock.compiler.lower import Example, Lowered
-from opdock.formats.example_run import RunGraph
 from opdock.formats.source import Signature, SourceGraph
 from opdock.ir import Array, Graph, Shape
-from opdock.ir.sizes import Evaluation
-from opdock.ops.control import GuardError
-from opdock.runtime.control import ControlFlow
+from opdock.ir.sizes import Evaluation, GuardError
 from opdock.runtime.frame import Frame
 from opdock.runtime.observer import Observer
 from opdock.runtime.pattern import Pattern, declared_open
 from opdock.runtime.routine import Planning, Routine, Run, Sizes
+
+if TYPE_CHECKING:
+    from opdock.formats.example_run import RunGraph
 
 Entry = tuple[Pattern, Routine]
 
@@ -102,7 +102,7 @@ class Dispatcher:
         for entry in entries:
             pattern, routine = entry
             try:
-                run = Run(ControlFlow(self._limits), observer)
+                run = Run(self._limits, observer)
                 results = routine.run(arrays, pattern.sizes_of(arrays), run)
             except GuardError:
                 continue
@@ -142,13 +142,13 @@ def _shapes(graph: Graph, sizes: Sizes) -> list[Shape | None]:
     return [None if y.is_open else y.shape for y in outputs]
 
 
-def example_runner(planning: Planning) -> RunGraph:
+def example_runner(planning: Planning) -> "RunGraph":
     """While it lasts, the real routine finds the weights that its routines have packed."""
     planning, routines = replace(planning, fuses=True, offers_control=True), list[Routine]()
 
     def run(graph: Graph, given: Sequence[Array], sizes: Sizes) -> list[Array]:
         routines.append(Routine(graph, planning))
-        results = routines[-1].run(given, sizes, Run(ControlFlow(planning.compiler.limits)))
+        results = routines[-1].run(given, sizes, Run(planning.compiler.limits))
         routines[-1].free_arenas()
         return results
 

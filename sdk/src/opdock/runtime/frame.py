@@ -3,20 +3,22 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from opdock.backend.contract import HOST_CONTEXT, Context, IFunction
 from opdock.backend.plugin import blaming
 from opdock.compiler.schedule import Schedule
-from opdock.compiler.sole_task import SoleCall
 from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, describe
+from opdock.interrupt import INTERRUPT
 from opdock.ir import HOST, Array, Node, Operand
-from opdock.ops.control import INTERRUPT
 from opdock.runtime.observer import Observer
 from opdock.runtime.short_way import Edge, ShortWay, no_short_way, short_way, short_way_in_place
+
+if TYPE_CHECKING:
+    from opdock.compiler.sole_task import SoleCall
 
 RunControl: TypeAlias = Callable[[Node[Any], Sequence[Array]], list[Array]]
 """Runs a branch or a loop that no backend took."""
@@ -127,7 +129,7 @@ class Frame:
             raise
         return self._results(borrowed)
 
-    def run_unscheduled(self, call: SoleCall, arrays: Sequence[Array]) -> list[Array]:
+    def run_unscheduled(self, call: "SoleCall", arrays: Sequence[Array]) -> list[Array]:
         """As `run`. The frame lends its arena, and is then bound to nothing."""
         self._unbind()
         outputs = [*starmap(np.empty, call.outputs)]

@@ -10,8 +10,7 @@ from opdock.backend.contract import HOST_CONTEXT
 from opdock.compiler.kv_cache import POSITIONS, with_cache_stores
 from opdock.formats.source import Signature
 from opdock.ir import Array
-from opdock.ops.control import GuardError
-from opdock.runtime.control import ControlFlow
+from opdock.ir.sizes import GuardError
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.overwrites import Carried, run_in_place
@@ -149,7 +148,7 @@ class _CachingRoutine:
         for store, (memory, _) in zip(self.stores, held, strict=True):
             given.append(memory)
             sizes[store.capacity] = memory.shape[POSITIONS]
-        run = Run(ControlFlow(self.routine.planning.compiler.limits))
+        run = Run(self.routine.planning.compiler.limits)
         results = self.routine.run(given, sizes, run)
 
         after = []

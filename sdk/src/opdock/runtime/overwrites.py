@@ -15,9 +15,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.ir import Array, Graph, Node, Uses
-from opdock.ops.control import GuardError
+from opdock.ir.sizes import GuardError
 from opdock.ops.indexing import Overwrite
-from opdock.runtime.control import ControlFlow
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.routine import Routine, Run, Sizes
 
@@ -76,7 +75,7 @@ class _Overwriting:
             x[index] = updates
             return x
 
-        run = Run(ControlFlow(self.routine.planning.compiler.limits), overwrite=overwrite)
+        run = Run(self.routine.planning.compiler.limits, overwrite=overwrite)
         try:
             results = iter(self.routine.run(arrays, sizes, run))
         except BaseException:

@@ -6,8 +6,7 @@ from typing import Self
 
 from opdock.formats.source import Signature, SourceGraph
 from opdock.ir import Array, Operand
-from opdock.ir.sizes import Symbol, size_of, symbol_of
-from opdock.ops.control import GuardError
+from opdock.ir.sizes import GuardError, Symbol, size_of, symbol_of
 
 Place = tuple[int, int]
 """An input's position, and one of its axes."""

@@ -5,25 +5,23 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from opdock import ops
 from opdock.compiler.guard_check import GuardCheck
 from opdock.compiler.pipeline import Compiler
 from opdock.compiler.schedule import Outline, Planned, Schedule
-from opdock.compiler.sections import Piece, cut
 from opdock.compiler.tasks import DeclinedError
-from opdock.ir import Array, Graph, Node
-from opdock.ir.sizes import Evaluation, Guard, Symbol, learn, symbols_in
-from opdock.ops.control import GuardError
-from opdock.ops.sizes import Expect, ReadSizes
-from opdock.records import dataclass
-from opdock.runtime.control import ControlFlow
+from opdock.ir import Array, Graph, Limits, Node
+from opdock.ir.sizes import Evaluation, Guard, GuardError, Symbol, learn, symbols_in
+from opdock.records import cached_property, dataclass
 from opdock.runtime.frame import Frame
 from opdock.runtime.locks import ForkSafeLock
 from opdock.runtime.observer import Observer
+
+if TYPE_CHECKING:
+    from opdock.compiler.sections import Piece
+    from opdock.runtime.control import ControlFlow
 
 Sizes = dict[Symbol, int]
 
@@ -42,10 +40,16 @@ class Planning:
 class Run:
     """What all the routines of one run share."""
 
-    control: ControlFlow
+    limits: Limits
     observer: Observer | None = None
     overwrite: Callable[..., Array] | None = None
     """Does an `Overwrite`, given its attributes and its inputs."""
+
+    @cached_property
+    def control(self) -> "ControlFlow":
+        from opdock.runtime.control import ControlFlow  # most models have no use for it
+
+        return ControlFlow(self.limits)
 
 
 class Routine:
@@ -54,7 +58,11 @@ class Routine:
         self.planning = planning
         self.adapted: dict[Hashable, Any] = {}
         """What streams have made of this routine, which lasts as long as it does."""
-        pieces = cut(graph, at_control=not planning.offers_control)
+        pieces: Sequence[Piece] = [graph]
+        if any(node.attrs.decides or node.of_sizes or node.attrs.subgraphs for node in graph.nodes):
+            from opdock.compiler.sections import cut
+
+            pieces = cut(graph, at_control=not planning.offers_control)
         self._pieces = [Section(x, planning) if isinstance(x, Graph) else x for x in pieces]
         self._first_guards, *self._guards_after = _guards_by_time(graph, pieces)
         self._last_reads = _last_reads(pieces)
@@ -69,6 +77,7 @@ class Routine:
         self._first_guards.check(sizes)
         if section := self.sole_section:
             return section.run(arrays, sizes, run)
+        from opdock.runtime.passing import do_in_passing
 
         tensors = {x.name: array for x, array in zip(self.graph.inputs, arrays, strict=True)}
         results: list[Array] = []
@@ -80,7 +89,7 @@ class Routine:
             results = (
                 piece.run(given, sizes, run)
                 if isinstance(piece, Section)
-                else _do(piece, given, sizes, run)
+                else do_in_passing(piece, given, sizes, run.overwrite)
             )
             tensors.update(zip((y.name for y in ports.outputs), results, strict=True))
             for name in done:
@@ -238,7 +247,7 @@ class _Guards(GuardCheck):
             raise GuardError
 
 
-def _guards_by_time(graph: Graph, pieces: Sequence[Piece]) -> list[_Guards]:
+def _guards_by_time(graph: Graph, pieces: "Sequence[Piece]") -> list[_Guards]:
     """Those to check at the start, and after each piece: each once its symbols have values."""
     defined_at: dict[Symbol, int] = {}
     for time, piece in enumerate(pieces, start=1):
@@ -250,26 +259,10 @@ def _guards_by_time(graph: Graph, pieces: Sequence[Piece]) -> list[_Guards]:
     return list(map(_Guards, due))
 
 
-def _last_reads(pieces: Sequence[Piece]) -> list[set[str]]:
+def _last_reads(pieces: "Sequence[Piece]") -> list[set[str]]:
     later: set[str] = set()
     by_piece = []
     for piece in reversed(pieces):
         by_piece.append({x.name for x in piece.inputs if x.data is None} - later)
         later |= by_piece[-1]
     return by_piece[::-1]
-
-
-def _do(node: Node[Any], given: Sequence[Array], sizes: Sizes, run: Run) -> list[Array]:
-    """A node between sections."""
-    match node.attrs:
-        case ReadSizes(defines=symbols):
-            sizes.update(zip(symbols, map(int, given[0].flat), strict=True))
-        case Expect(values=values):
-            if given[0].shape != values.shape or given[0].tobytes() != values.tobytes():
-                raise GuardError
-        case ops.Sizes(values=values, shape=shape, dtype=dtype):
-            return [np.array(Evaluation(sizes)(values), dtype).reshape(shape)]
-        case overwrite if node.op == "Overwrite":
-            assert run.overwrite is not None
-            return [run.overwrite(overwrite, *given)]
-    return []

@@ -25,8 +25,7 @@ from opdock.errors import InputError, ModelError
 from opdock.formats.example_run import RunGraph
 from opdock.formats.source import Signature
 from opdock.ir import Array, Graph, Shape
-from opdock.ir.sizes import Evaluation, Guard, Symbol, Values
-from opdock.ops.control import GuardError
+from opdock.ir.sizes import Evaluation, Guard, GuardError, Symbol, Values
 from opdock.ops.sizes import Expect, ReadSizes
 from opdock.runtime.pattern import Pattern, Place, declared_open
 

@@ -26,8 +26,8 @@ from opdock.errors import (
     unknown_name,
 )
 from opdock.formats.file import ModelSource
+from opdock.interrupt import INTERRUPT
 from opdock.ir import Array
-from opdock.ops.control import INTERRUPT
 from opdock.runtime.loaded import LoadedModel
 from opdock.runtime.model import Model
 

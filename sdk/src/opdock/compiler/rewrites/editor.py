@@ -1,10 +1,11 @@
 """What a rewrite is, and what it is given to look at a graph and to write new nodes."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from opdock.formats.builder import Builder
-from opdock.ir import Array, Node, Operand, Operator, Uses
+from opdock.formats.tensor_values import size_tensor
+from opdock.ir import Array, DType, Node, Operand, Operator, Uses
 from opdock.ops.activation import NO_ACTIVATION
 from opdock.records import changed, dataclass
 
@@ -24,10 +25,13 @@ class Editor:
         self.layout = builder.setup.layout
         self.add = builder.add
         self.constant = builder.constant
-        self.widened_constant = builder.widened_constant
-        self.size_tensor = builder.size_tensor
+        self.derive = builder.derive
         self.reshape = builder.reshape
         self.transpose = builder.transpose
+
+    def size_tensor(self, sizes: Array, dtype: DType) -> Operand:
+        """A tensor of integers that may be open."""
+        return size_tensor(self._builder, sizes, dtype)
 
     def producer(self, x: Operand, *kinds: type[Operator]) -> Node[Any] | None:
         """The node that gives `x`, if it is of one of these kinds and has no fused activation."""
@@ -58,11 +62,6 @@ class Editor:
             added = self._builder.nodes
             added[-1] = changed(added[-1], name=node.name, index=node.index, origin=node.origin)
         return outputs
-
-    def derive(self, recipe: Hashable, compute: Callable[..., Array], *sources: Array) -> Operand:
-        """The constant `compute(*sources)`, which plans share. `recipe` stands for `compute`."""
-        self._builder.reserve(sources[0].nbytes)
-        return self.constant(self._builder.setup.constants.derive(recipe, compute, *sources))
 
     def retagged(self, constant: Operand, **fields: Any) -> Operand:
         """A constant with the same data under another description."""

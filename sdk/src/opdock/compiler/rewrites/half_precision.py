@@ -15,6 +15,7 @@ from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, rewriting
 from opdock.compiler.rewrites.patterns import connected
 from opdock.ir import Graph, Node, Operand, Operator
+from opdock.ir.constants import as_float32
 from opdock.ops.catalog import LAYERS
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
@@ -66,7 +67,7 @@ def _widened(graph: Editor, x: Operand) -> Operand:
     if x.dtype != _HALF:
         return x
     if x.data is not None:
-        return graph.widened_constant(x)
+        return graph.derive("float32", as_float32, x.data)
     return _before_narrowing(graph, x) or graph.add(ops.Cast(_SINGLE), x)
 
 

@@ -11,9 +11,8 @@ from opdock.formats.builder import Builder
 from opdock.formats.compiled import schema
 from opdock.formats.compiled.decoder import Decoder
 from opdock.formats.compiled.scope import Scope
-from opdock.formats.loop import Loop
 from opdock.formats.source import SourceGraph
-from opdock.formats.writer import Writer
+from opdock.formats.tensor_values import sizes_of
 from opdock.ir import Operand, TensorSpec
 from opdock.ir.sizes import is_positive
 from opdock.ops.checks import require
@@ -43,7 +42,7 @@ def replay_control(
     for port, y in zip(node.results, outputs, strict=True):
         scope.learn(port.shape, y.shape)
     pairs = zip(outputs, node.results, strict=True)
-    return [Writer(builder).relabelled(y, port.quantization) for y, port in pairs]
+    return [builder.relabelled(y, port.quantization) for y, port in pairs]
 
 
 def _loop(
@@ -55,18 +54,20 @@ def _loop(
     replay: ReplayGraph,
 ) -> list[Operand]:
     """The loop carries a counter before its inputs, which the body's turn stands for."""
+    from opdock.formats.loop import Loop  # a branch needs none of it
+
     count = attrs.carried
     require(0 <= count <= min(len(inputs), len(node.results)), f"it cannot carry {count} tensors")
 
     def condition(inner: Builder, values: Sequence[Operand]) -> list[Operand]:
         tests = [] if attrs.is_counted else [values[1]]
         if attrs.most_turns is not None:
-            left = scope.size(attrs.most_turns) - inner.sizes(values[0]).item()
+            left = scope.size(attrs.most_turns) - sizes_of(inner, values[0]).item()
             tests.append(inner.constant(is_positive(left), np.bool_))
         return tests if len(tests) < 2 else [inner.add(ops.And(), *tests)]
 
     def body(inner: Builder, values: Sequence[Operand]) -> list[Operand]:
-        turn, own = inner.sizes(values[0]).item(), scope.inner()
+        turn, own = sizes_of(inner, values[0]).item(), scope.inner()
         own.learn([attrs.turn], [turn])
         results = replay(node.subgraphs, scope=own, builder=inner, inputs=values[1:])
         fixed = values[1 + count :]

@@ -11,17 +11,14 @@ from typing import Any
 
 from opdock import ops
 from opdock.errors import ModelError, UnsupportedError, located
-from opdock.formats.builder import Builder
+from opdock.formats.builder import Builder, ValueNotKnownError
 from opdock.formats.compiled import schema
 from opdock.formats.compiled.decoder import Decoder
 from opdock.formats.compiled.scope import Scope, UnfitError
-from opdock.formats.example_run import ValueNotKnownError
-from opdock.formats.size_tensors import size_array
 from opdock.ir import Operand, node_label
 from opdock.ir.sizes import current_recording, recording, unrecorded
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.checks import require
-from opdock.ops.sizes import Expect
 from opdock.records import changed
 
 
@@ -116,23 +113,13 @@ class Replay:
         if node.op not in OPERATORS:
             raise UnsupportedError("this opdock has no such operator; upgrade it")
         attrs = self.decode(OPERATORS[node.op], node.attrs)
-        if isinstance(attrs, ops.Sizes):
-            attrs.infer()
-            return [self.builder.size_tensor(size_array(attrs.values, attrs.shape), attrs.dtype)]
         quantizations = () if attrs.moves_data else node.quantizations
         return self.builder.add_multiple(attrs, *inputs, quantizations=quantizations)
 
-    def _read_sizes(self, node: schema.Node, inputs: list[Any]) -> Sequence[Operand]:
-        defines = self.decode(schema.ReadSizesAttrs, node.attrs).defines
-        self.scope.learn(defines, self.builder.sizes(*inputs).flat)
-        return ()
+    def _values(self, node: schema.Node, inputs: list[Any]) -> Sequence[Operand]:
+        from opdock.formats.compiled.values import replay_values  # few models have any
 
-    def _expect(self, node: schema.Node, inputs: list[Any]) -> Sequence[Operand]:
-        (x,), wanted = inputs, self.decode(Expect, node.attrs).values
-        actual = self.builder.value(x)
-        if actual.shape != wanted.shape or actual.tobytes() != wanted.tobytes():
-            raise UnfitError(f"{x.name!r} holds {wanted.tolist()!s:.80}")
-        return ()
+        return replay_values(node, inputs, self.decode, self.scope, self.builder)
 
     def _custom(self, node: schema.Node, inputs: list[Any]) -> Sequence[Operand]:
         def as_stored(inputs: Sequence[Any], options: Mapping[str, Any]) -> list[Operand]:
@@ -163,8 +150,9 @@ def _may_not_fit(node: schema.Node) -> bool:
 
 
 _SPECIAL: Mapping[str, Callable[[Replay, schema.Node, list[Any]], Sequence[Operand]]] = {
-    "ReadSizes": Replay._read_sizes,
-    "Expect": Replay._expect,
+    "Sizes": Replay._values,
+    "ReadSizes": Replay._values,
+    "Expect": Replay._values,
     "Custom": Replay._custom,
     "If": Replay._control,
     "While": Replay._control,

@@ -12,6 +12,8 @@ built that way is right for every shape that passes its guards, whatever the cod
 from opdock.ir.sizes.formulas import Formulas
 from opdock.ir.sizes.guards import (
     Guard,
+    GuardError,
+    NoBodyFitsError,
     Recording,
     Values,
     current_recording,
@@ -41,6 +43,8 @@ __all__ = [
     "Evaluation",
     "Formulas",
     "Guard",
+    "GuardError",
+    "NoBodyFitsError",
     "Recording",
     "Size",
     "Span",

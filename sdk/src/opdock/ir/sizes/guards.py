@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
+from opdock.ir.dtypes import Array
 from opdock.ir.sizes.bounds import lower_bound, upper_bound
 from opdock.ir.sizes.functions import value_of
 from opdock.ir.sizes.polynomial import (
@@ -34,6 +35,21 @@ class Guard(NamedTuple):
         if self.relation == ">=":
             return value >= self.number
         return (value == self.number) == (self.relation == "==")
+
+
+class GuardError(BaseException):
+    """A graph is not the model's for these sizes or values. It is no failure: another will be.
+
+    Nor is it an `Exception`, since one that a kernel raises is taken for the backend's failure.
+    """
+
+
+class NoBodyFitsError(GuardError):
+    """The same for all the bodies of a loop, in a turn that starts from these values."""
+
+    def __init__(self, turn: int, carried: Sequence[Array]) -> None:
+        self.turn = turn
+        self.carried = carried
 
 
 class Evaluator:

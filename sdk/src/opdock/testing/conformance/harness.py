@@ -23,7 +23,6 @@ from opdock.formats.builder import BuildSetup
 from opdock.formats.source import Signature, SourceGraph, SourceModel
 from opdock.ir import Array, Constants, Graph, Layout, Node
 from opdock.ir.sizes import Values
-from opdock.runtime.control import ControlFlow
 from opdock.runtime.frame import Frame
 from opdock.runtime.locks import ForkSafeLock
 from opdock.runtime.routine import Planning, Routine, Run
@@ -122,7 +121,7 @@ class Harness:
     def load_reference(self, graph: Graph) -> Callable[[Sequence[Array]], list[Array]]:
         if has_subgraphs(graph):
             routine = Routine(graph, Planning(self._reference, ForkSafeLock()))
-            return lambda arrays: routine.run(arrays, {}, Run(ControlFlow(self.settings.limits)))
+            return lambda arrays: routine.run(arrays, {}, Run(self.settings.limits))
         if is_permutes(graph):
             nodes = (replace(node, attrs=ops.Transpose(node.attrs.axes)) for node in graph.nodes)
             graph = replace(graph, nodes=tuple(nodes))

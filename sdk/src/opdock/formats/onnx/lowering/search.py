@@ -20,12 +20,7 @@ def _first(g: Writer, rows: Operand, count: int) -> Operand:
 
 def _coordinates(g: Writer, x: Operand) -> Operand:
     rows, count = g.op_outputs(ops.NonZero(), x)
-    if same(x.size, 0):
-        return rows
-    counts = g.builder.non_zero_counts
-    if x.name not in counts:
-        counts[x.name] = g.integer(count)
-    return _first(g, rows, counts[x.name])
+    return rows if same(x.size, 0) else _first(g, rows, g.integer(count))
 
 
 @lowers("TopK")

@@ -14,8 +14,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.errors import ModelError
-from opdock.formats.builder import Builder
-from opdock.formats.example_run import ValueNotKnownError
+from opdock.formats.builder import Builder, ValueNotKnownError
 from opdock.formats.loop import Loop
 from opdock.formats.lower import lower_graph
 from opdock.formats.subgraph import Subgraph, is_known_outside

@@ -1,0 +1,30 @@
+"""Stored nodes that turn sizes into a tensor's values, or read those."""
+
+from collections.abc import Sequence
+
+from opdock import ops
+from opdock.formats.builder import Builder
+from opdock.formats.compiled import schema
+from opdock.formats.compiled.decoder import Decoder
+from opdock.formats.compiled.scope import Scope, UnfitError
+from opdock.formats.size_tensors import size_array
+from opdock.formats.tensor_values import size_tensor, sizes_of, value_of
+from opdock.ir import Operand
+from opdock.ops.sizes import Expect
+
+
+def replay_values(
+    node: schema.Node, inputs: Sequence[Operand], decode: Decoder, scope: Scope, builder: Builder
+) -> list[Operand]:
+    if node.op == "Sizes":
+        attrs = decode(ops.Sizes, node.attrs)
+        attrs.infer()
+        return [size_tensor(builder, size_array(attrs.values, attrs.shape), attrs.dtype)]
+    (x,) = inputs
+    if node.op == "ReadSizes":
+        scope.learn(decode(schema.ReadSizesAttrs, node.attrs).defines, sizes_of(builder, x).flat)
+        return []
+    wanted, actual = decode(Expect, node.attrs).values, value_of(builder, x)
+    if actual.shape != wanted.shape or actual.tobytes() != wanted.tobytes():
+        raise UnfitError(f"{x.name!r} holds {wanted.tolist()!s:.80}")
+    return []
