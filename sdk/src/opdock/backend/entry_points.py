@@ -8,6 +8,7 @@ opdock's own groups are parsed, and a folder is read again only when it has chan
 import os
 import sys
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from importlib import import_module
@@ -110,7 +111,7 @@ def _distribution_name(folder_name: str) -> str:
 def _declared(place: str, metadata: str, content: bytes) -> Iterator[EntryPoint]:
     if _GROUP_PREFIX.encode() not in content:
         return
-    text = content.decode("utf-8-sig", errors="replace")
+    text = content.removeprefix(BOM_UTF8).decode(errors="replace")  # utf-8-sig is one more import
     group = ""
     for line in map(str.strip, text.splitlines()):
         if line.startswith("["):
