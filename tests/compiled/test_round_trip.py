@@ -1,6 +1,7 @@
 """A compiled file gives what its model does."""
 
 import gc
+import importlib.util
 import pickle
 import random
 import subprocess
@@ -16,6 +17,7 @@ from support import onnx_seeds, small_models
 from support.arrays import noise
 from support.onnx_oracle import model, oracle
 from support.plans import counted_plans
+from support.tflite_writer import ModelWriter, Out
 
 
 def assert_same_results(path, content, *runs, **options):
@@ -215,6 +217,21 @@ def test_loading_imports_no_reader(compiled):
     readers = ("onnx", "google", "flatbuffers", "opdock.formats.onnx", "opdock.formats.tflite")
     assert [name for name in modules if name.startswith(readers)] == []
     assert "opdock.compiler.rewrites.order" not in modules
+
+
+def test_a_plain_network_imports_no_pass_that_it_does_not_need(compiled):
+    model = ModelWriter()
+    path = compiled(model.finish(model.op("NEG", [model.input((1, 4, 4, 2))], Out())))
+    code = """if True:
+        import sys, numpy, opdock
+        opdock.load(sys.argv[1], ["cpu"]).run(numpy.ones((1, 4, 4, 2), "float32"))
+        print(*sys.modules)
+    """
+    modules = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
+    passes = ["fold", "permute", "sections", "select", "stretches", "waits"]
+    unneeded = {*(f"compiler.{name}" for name in passes), "formats.tensor_values", "ops.control"}
+    assert unneeded.isdisjoint(name.removeprefix("opdock.") for name in modules)
+    assert all(importlib.util.find_spec(f"opdock.{name}") for name in unneeded)
 
 
 @pytest.mark.parametrize("seed", [159, 510])

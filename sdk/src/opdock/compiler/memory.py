@@ -8,7 +8,6 @@ from opdock.backend.arena import pack_blocks
 from opdock.backend.contract import HOST_CONTEXT, Context
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.tasks import Task
-from opdock.compiler.waits import plan_waits
 from opdock.ir import HOST, Operand
 from opdock.records import dataclass
 
@@ -46,7 +45,11 @@ def plan_memory(
     inputs: Sequence[Operand], tasks: Sequence[Task], outputs: Sequence[Operand]
 ) -> MemoryPlan:
     devices = {x.backend.memory: x.backend for x in tasks if x.backend.memory != HOST}
-    waits = plan_waits(tasks)
+    waits: Mapping[int, int] = {}
+    if any(task.backend.queues_work for task in tasks):
+        from opdock.compiler.waits import plan_waits
+
+        waits = plan_waits(tasks)
     scratch = {
         task: Operand("scratch", (task.kernel.scratch_bytes,), np.dtype(np.uint8))
         for task in tasks

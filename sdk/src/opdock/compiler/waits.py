@@ -14,8 +14,6 @@ from opdock.ir import HOST
 def plan_waits(tasks: Sequence[Task]) -> dict[int, int]:
     """For each task that queues such work, the last task that may run before it is waited for."""
     waits: dict[int, int] = {}
-    if not any(task.backend.queues_work for task in tasks):
-        return waits
     queued: dict[ActiveBackend, list[int]] = {}
     writers: dict[str, int] = {}
     for time, task in enumerate(tasks):

@@ -63,7 +63,7 @@ class SourceGraph:
     """Nodes in running order, connected by tensor names. It sees no tensor of another graph."""
 
     inputs: tuple[str, ...]
-    nodes: tuple[SourceNode, ...]
+    nodes: Sequence[SourceNode]
     outputs: tuple[str, ...]
     constants: Mapping[str, Operand] = field(default_factory=dict)
     quantization: Mapping[str, Quantization] = field(default_factory=dict)

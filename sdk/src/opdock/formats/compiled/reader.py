@@ -17,6 +17,7 @@ from opdock.formats.metadata import Metadata
 from opdock.formats.source import Obstacle, Signature, SourceGraph, SourceModel, SourceNode
 from opdock.ir import Layout, Limits, Operand
 from opdock.ops.checks import require
+from opdock.records import cached_property
 
 
 def read_compiled(content: bytes, limits: Limits) -> SourceModel:
@@ -91,12 +92,10 @@ def _signature(
             metadata: Metadata = decoder(Metadata, stored.metadata)
         return metadata
 
-    listed = (
-        SourceNode(x.name, x.op, (), (), _lowered_already, x.position) for x in stored.operators
-    )
+    listed = _FileOperators(stored.operators, decoder)
     ports = zip(inputs, stored.variants[0].inputs, strict=True)
     quantization = {name: port.quantization for name, port in ports if port.quantization}
-    graph = SourceGraph(inputs, tuple(listed), outputs, _constants(stored), quantization, lowering)
+    graph = SourceGraph(inputs, listed, outputs, _constants(stored), quantization, lowering)
     signature = Signature(
         graph,
         stored.inputs,
@@ -111,6 +110,25 @@ def _signature(
     from opdock.formats.edges import Edges
 
     return replace(signature, edges=decoder(Edges, stored.edges))
+
+
+class _FileOperators(Sequence[SourceNode]):
+    """Those of the model's own file, for tools and for placement rules."""
+
+    def __init__(self, stored: Any, decoder: Decoder) -> None:
+        self._stored, self._decoder = stored, decoder
+
+    @cached_property
+    def _nodes(self) -> list[SourceNode]:
+        with _checking():
+            listed = self._decoder(tuple[schema.FileOperator, ...], self._stored)
+        return [SourceNode(x.name, x.op, (), (), _lowered_already, x.position) for x in listed]
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._nodes[position]
 
 
 def _lowered_already(builder: Builder, inputs: Sequence[Any]) -> Sequence[Operand]:

@@ -105,7 +105,8 @@ class Signature:
     outputs: tuple[TensorSpec, ...]
     variants: tuple[Graph, ...]
     """The first whose guards hold is the model."""
-    operators: tuple[FileOperator, ...]
+    operators: Any
+    """A `FileOperator` for each. Like the metadata, they are decoded only when they are wanted."""
     state: tuple[str, ...] = ()
     example_shapes: tuple[tuple[int, ...], ...] | None = None
     size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
