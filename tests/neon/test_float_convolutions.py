@@ -130,6 +130,12 @@ def test_depthwise_windows_that_miss_the_input_or_leave_it_unread(lanes):
         ((1, 6, 12, 16), 83, 0),
         ((1, 21, 23, 9), 9, 1),
         ((1, 1, 1, 8), 8, 7),
+        # Too large for their points to be stored: one block and several, paired panels, batches.
+        ((1, 5, 6, 128), 136, 1),
+        ((2, 4, 7, 268), 83, 1),
+        ((1, 3, 3, 2052), 8, 0),
+        ((1, 38, 41, 12), 1370, 1),
+        ((1, 4, 4, 129), 130, 1),
     ],
 )
 def test_winograd_tiles_and_their_edges(float_isa, shape, outputs, pad):

@@ -207,6 +207,10 @@ struct FloatMicrokernels : BasicFloatMicrokernels<float> {
   bool (*winograd_is_even)(const WinogradPixels&, const float* gains, float least_share);
   /// Writes the points, as [36][channels].
   void (*winograd_input)(const WinogradPixels&, float* output);
+  /// From nine runs of `count` taps, `tap_stride` apart, writes 36 runs of points, `point_stride`
+  /// apart. A run is at least a vector.
+  void (*winograd_filters)(const float* taps, Index tap_stride, Index count, float* points,
+                           Index point_stride);
   /// Returns whether the sums were finite.
   bool (*winograd_output)(const WinogradSums&, const FloatOutput&);
   void (*unary)(UnaryFunction, const float* input, Index count, float* output);

@@ -1,7 +1,6 @@
 #include "float/winograd.hpp"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "float/subnormals.hpp"
@@ -11,50 +10,58 @@ namespace {
 
 constexpr Index kPoints = kWinogradSpan * kWinogradSpan;
 
+/// With fewer input or output channels, the transforms cost more than they save.
+constexpr Index kFewestChannels = 8;
+
+/// In pairs of an input and an output channel: the most whose points are stored by choice, and the
+/// most for which stored ones pay at all.
+constexpr Index kMostPairsByChoice = 128 * 128;
+constexpr Index kMostStoredPairs = 256 * 256;
+/// The input channels in a block of filters.
+constexpr Index kBlockDepth = 128;
+
 /// The points and sums of a batch of tiles take about this much, if the weights stay in the cache.
 constexpr Index kBatchBytes = 64 * 1024;
 constexpr Index kResidentFilterBytes = 192 * 1024;
+constexpr Index kUsualBatchTiles = 24;
+/// A larger batch makes its filters' points less often. Wider vectors come with larger caches.
+constexpr Index kBatchPointBytesPerLane = 256 * 1024;
 
 /// A window usually holds a quarter of its tile's energy. At this share, its result is rounded 16
 /// times as coarsely as usual.
 constexpr float kLeastShare = 1.0f / 1024;
 
-/// Three taps as a polynomial, at each node, over the product of that node's distances.
-std::array<double, kWinogradSpan> at_nodes(double g0, double g1, double g2) {
-  constexpr double a = kWinogradNode, b = 1 / a;
-  const auto at = [&](double node, double other) {
-    return (g0 + (g1 + g2 * node) * node) / (2 * node * node * (node * node - other * other));
-  };
-  return {g0, at(a, b), at(-a, b), at(b, a), at(-b, a), g2};
-}
-
 Status validate_filters(const ImageShape& shape) {
   OPDOCK_CHECK(shape.validate());
   OPDOCK_REQUIRE(shape.height == 3 && shape.width == 3, "the filters must be 3x3");
-  OPDOCK_REQUIRE(lesser(shape.batch, shape.channels) >= WinogradWeights::kFewestChannels,
-                 "too few channels");
+  OPDOCK_REQUIRE(lesser(shape.batch, shape.channels) >= kFewestChannels, "too few channels");
   return {};
 }
 
-ConvWeights pack_points(const Filters& filters) {
+/// Whether each tap is a run of its own in a packed panel, with any instruction set's strides.
+bool has_whole_strides(Index depth) { return depth % 4 == 0; }
+
+std::optional<ConvWeights> stored_points(const Filters& filters) {
   validate_filters(filters.shape).throw_if_error();
   const Index outputs = filters.shape.batch, depth = filters.shape.channels;
+  if (outputs * depth > kMostPairsByChoice && has_whole_strides(depth)) return {};
   std::vector<float> points(kPoints * outputs * depth);
-  for (Index pair = 0; pair < outputs * depth; ++pair) {
-    const float* taps = filters.data + pair / depth * 9 * depth + pair % depth;
-    const auto row = [&](Index y) {
-      return at_nodes(taps[3 * y * depth], taps[(3 * y + 1) * depth], taps[(3 * y + 2) * depth]);
-    };
-    const auto top = row(0), middle = row(1), bottom = row(2);
-    float* target = points.data() + pair;
-    for (Index x = 0; x < kWinogradSpan; ++x) {
-      for (const double point : at_nodes(top[x], middle[x], bottom[x])) {
-        *target = static_cast<float>(point);
-        target += outputs * depth;
-      }
-    }
+  const FloatMicrokernels& micro = float_microkernels(depth);
+  for (Index output = 0; output < outputs; ++output) {
+    micro.winograd_filters(filters.data + output * 9 * depth, depth, depth,
+                           points.data() + output * depth, outputs * depth);
   }
-  return {{points.data(), {kPoints * outputs, 1, 1, depth}}, kPoints};
+  return ConvWeights({points.data(), {kPoints * outputs, 1, 1, depth}}, kPoints);
+}
+
+/// The elements of a panel's weights for `depth` input channels of one tap.
+Index run_size(const PanelCut& cut, Index depth, Index lanes) {
+  return cut.width(lanes) * (cut.paired ? depth / 2 : depth);
+}
+
+/// From one point of a block to the next. The odd cache line keeps them out of each other's sets.
+Index block_stride(const GemmTiling& micro) {
+  return kBlockDepth * micro.widest_panel_vectors * micro.lanes + kCacheLine / sizeof(float);
 }
 
 /// Each input channel's share of the squares of a filter, averaged over the filters.
@@ -75,8 +82,13 @@ std::vector<float> channel_gains(const Filters& filters) {
 
 }  // namespace
 
+bool WinogradWeights::suit(Index outputs, Index depth) {
+  return lesser(outputs, depth) >= kFewestChannels &&
+         (has_whole_strides(depth) || depth <= kMostStoredPairs / outputs);
+}
+
 WinogradWeights::WinogradWeights(const Filters& filters)
-    : points_(pack_points(filters)), gains_(channel_gains(filters)) {}
+    : points_(stored_points(filters)), gains_(channel_gains(filters)) {}
 
 Status WinogradKernel::validate(const Config& config) {
   const auto& [weights, direct_weights, geometry, epilogue] = config;
@@ -86,11 +98,12 @@ Status WinogradKernel::validate(const Config& config) {
     OPDOCK_REQUIRE(slide.size == 3 && slide.stride == 1 && slide.dilation == 1,
                    "the window must be 3x3, with no stride or dilation");
   }
-  const ConvWeights& points = weights->points();
-  OPDOCK_REQUIRE(points.shape().batch == kPoints * geometry.output.channels &&
-                     points.shape().channels == geometry.input.channels &&
+  const auto& points = weights->points();
+  OPDOCK_REQUIRE(length(weights->gains()) == geometry.input.channels &&
+                     geometry.output.channels >= kFewestChannels &&
                      direct_weights->runs_in_row() == 1 &&
-                     &points.micro() == &direct_weights->micro(),
+                     (!points || (points->shape().batch == kPoints * geometry.output.channels &&
+                                  &points->micro() == &direct_weights->micro())),
                  "the two sets of weights do not match");
   return {};
 }
@@ -98,35 +111,44 @@ Status WinogradKernel::validate(const Config& config) {
 void WinogradKernel::configure(Config config) {
   config_ = std::move(config);
   const ImageShape &input = config_.geometry.input, &output = config_.geometry.output;
-  const ConvWeights& points = config_.weights->points();
+  const ConvWeights& direct = *config_.direct_weights;
+  const auto& points = config_.weights->points();
+  const GemmTiling& tiling = direct.micro();
   inputs_ = {input.extent<float>()};
   output_ = output.extent<float>();
   config_.epilogue.configure(output, inputs_);
   input_micro_ = &float_microkernels(input.channels);
-  output_micro_ = &float_microkernels(lesser(output.channels, points.micro().lanes));
+  output_micro_ = &float_microkernels(lesser(output.channels, tiling.lanes));
   zero_bias_.resize(kPoints * output.channels + kMostFloatLanes);
 
   tiles_down_ = divide_up(output.height, kWinogradTile);
   tiles_across_ = divide_up(output.width, kWinogradTile);
-  const Index tile_bytes = bytes_of<float>(kPoints * (input.channels + output.channels));
-  const bool resident = points.bytes() <= kResidentFilterBytes;
-  batch_tiles_ =
-      resident ? clamped(kBatchBytes / tile_bytes, 12, kMostBatchTiles) : kMostBatchTiles;
-  batch_tiles_ = lesser(batch_tiles_, tiles_down_ * tiles_across_);
-  depth_ = DepthOrder({0}, input.channels, points.micro());
-  tile_offsets_ = evenly_spaced(batch_tiles_, kPoints * input.channels);
-  const ConvWeights& direct = *config_.direct_weights;
-  direct_depth_ = DepthOrder(evenly_spaced(3, kWinogradSpan * input.channels), direct.run_length(),
-                             direct.micro());
-  pixel_offsets_ = evenly_spaced(kWinogradTile, input.channels);
-  workload_.workspace_bytes = batch_tiles_ * tile_bytes + bytes_of<float>(kPoints * input.channels);
-
   const Index tiles = output.batch * tiles_down_ * tiles_across_;
-  const double vectors = 1.0 * points.bytes() / bytes_of<float>(points.micro().lanes);
+  sum_channels_ = points ? output.channels : (tiling.widest_panel_vectors + 1) * tiling.lanes;
+  const Index point_bytes = bytes_of<float>(kPoints * input.channels);
+  const Index tile_bytes = point_bytes + bytes_of<float>(kPoints * sum_channels_);
+  const bool resident = points && points->bytes() <= kResidentFilterBytes;
+  batch_tiles_ =
+      resident ? clamped(kBatchBytes / tile_bytes, 12, kUsualBatchTiles) : kUsualBatchTiles;
+  if (!points) {
+    const Index fitting = kBatchPointBytesPerLane * tiling.lanes / point_bytes;
+    batch_tiles_ = clamped(fitting, kUsualBatchTiles, kMostBatchTiles);
+  }
+  batch_tiles_ = lesser(batch_tiles_, tiles);
+  depth_ = DepthOrder({0}, input.channels, tiling);
+  tile_offsets_ = evenly_spaced(batch_tiles_, kPoints * input.channels);
+  direct_depth_ =
+      DepthOrder(evenly_spaced(3, kWinogradSpan * input.channels), direct.run_length(), tiling);
+  pixel_offsets_ = evenly_spaced(kWinogradTile, input.channels);
+  const Index block_bytes = points ? 0 : bytes_of<float>(kPoints * block_stride(tiling));
+  workload_.workspace_bytes = block_bytes + point_bytes + batch_tiles_ * tile_bytes;
+
+  const double vectors = kPoints / 9.0 * direct.bytes() / bytes_of<float>(tiling.lanes);
   const double transforms =
       4.0 * kPoints * (input.channels + output.channels) / input_micro_->lanes;
-  // Fetching weights from outside a core's own cache costs about as much as several tiles.
-  const Index fetches = resident ? 1 : 4 * divide_up(tiles, batch_tiles_);
+  // Fetching points from outside a core's own cache costs about as much as several tiles, and
+  // making them as several more.
+  const Index fetches = resident ? 1 : (points ? 4 : 10) * divide_up(tiles, batch_tiles_);
   workload_.cycles = vectors * (tiles + fetches) / 2 + transforms * tiles;
   workload_.window = {{0, output.batch * tiles_down_}, {0, length(direct.panels())}};
   workload_.split_columns = tiles <= batch_tiles_ && !resident;
@@ -138,7 +160,10 @@ void WinogradKernel::run(const Operands& operands, const Window& window,
   const Index tile_size = kPoints * config_.geometry.input.channels;
   const float* gains = config_.weights->gains().data();
   Batch batch;
-  batch.spare = thread.workspace_as<float>();
+  const ConvWeights& direct = *config_.direct_weights;
+  const bool is_stored = config_.weights->points().has_value();
+  batch.filters = thread.workspace_as<float>();
+  batch.spare = batch.filters + (is_stored ? 0 : kPoints * block_stride(direct.micro()));
   batch.points = batch.spare + tile_size;
   batch.sums = batch.points + batch_tiles_ * tile_size;
   const Range all_tiles{window.rows.begin * tiles_across_, window.rows.end * tiles_across_};
@@ -155,8 +180,14 @@ void WinogradKernel::run(const Operands& operands, const Window& window,
       }
     }
     if (batch.count == 0) return;
-    multiply(batch, window.columns);
-    transform_output(operands, batch, window.columns);
+    if (is_stored) {
+      multiply_stored(batch, window.columns);
+      return transform_output(operands, batch, window.columns, 0);
+    }
+    for (Index panel = window.columns.begin; panel < window.columns.end; ++panel) {
+      transform_and_multiply(batch, panel);
+      transform_output(operands, batch, {panel, panel + 1}, direct.panels()[panel].channels.begin);
+    }
   });
 }
 
@@ -194,8 +225,8 @@ FloatOutput WinogradKernel::output_at(const Operands& operands, Place place, Ind
   return config_.epilogue.output_at(operands, output.channels, pixel);
 }
 
-void WinogradKernel::multiply(const Batch& batch, Range panels) const {
-  const ConvWeights& weights = config_.weights->points();
+void WinogradKernel::multiply_stored(const Batch& batch, Range panels) const {
+  const ConvWeights& weights = *config_.weights->points();
   const Index depth = weights.shape().channels;
   GemmInput input{nullptr, tile_offsets_.data(), batch.count, depth_.view()};
   FloatOutput output{};
@@ -213,14 +244,50 @@ void WinogradKernel::multiply(const Batch& batch, Range panels) const {
   }
 }
 
-void WinogradKernel::transform_output(const Operands& operands, const Batch& batch,
-                                      Range panels) const {
+void WinogradKernel::transform_and_multiply(const Batch& batch, Index panel) const {
+  const ConvWeights& direct = *config_.direct_weights;
+  const Index depth = direct.shape().channels, stride = block_stride(direct.micro());
+  const Index lanes = direct.micro().lanes;
+  const auto taps_from = [&](Index index, Index tap, Index channel) {
+    return direct.gemm_panel(index, index).weights +
+           run_size(direct.panels()[index], tap * depth + channel, lanes);
+  };
+  const PanelCut& cut = direct.panels()[panel];
+  FloatOutput output{};
+  output.pixel_stride = output.residual_stride = kPoints * sum_channels_;
+  output.residual_channels = cut.channels.size();
+  output.bias = zero_bias_.data();
+  const Index blocks = divide_up(depth, kBlockDepth);
+  for (Index number = 0; number < blocks; ++number) {
+    const Range block = Range{0, depth}.piece(number, blocks, direct.micro().stride_depth);
+    output_micro_->winograd_filters(taps_from(panel, 0, block.begin), run_size(cut, depth, lanes),
+                                    run_size(cut, block.size(), lanes), batch.filters, stride);
+    const Index* offsets = depth_.view().offsets;
+    const Index* end = offsets + block.size() / direct.micro().stride_depth;
+    const Index next_panel = (panel + block.end / depth) % length(direct.panels());
+    for (Index point = 0; point < kPoints; ++point) {
+      output.data = batch.sums + point * sum_channels_;
+      output.residual = block.begin > 0 ? output.data : nullptr;
+      // Every fourth product fetches another tap of the next block.
+      const float* upcoming = taps_from(next_panel, point / 4, block.end % depth);
+      direct.micro().gemm(
+          {batch.points + point * depth + block.begin,
+           tile_offsets_.data(),
+           batch.count,
+           {offsets, end, end}},
+          {batch.filters + point * stride, 0, cut.channels.size(), cut.paired, upcoming}, output);
+    }
+  }
+}
+
+void WinogradKernel::transform_output(const Operands& operands, const Batch& batch, Range panels,
+                                      Index first_channel) const {
   const ImageShape& output = config_.geometry.output;
   const auto& cuts = config_.direct_weights->panels();
   for (Index tile = 0; tile < batch.count; ++tile) {
     const Place place = batch.places[tile];
-    const WinogradSums sums{batch.sums + tile * kPoints * output.channels,
-                            output.channels,
+    const WinogradSums sums{batch.sums + tile * kPoints * sum_channels_ - first_channel,
+                            sum_channels_,
                             cuts[panels.begin].channels.begin,
                             cuts[panels.end - 1].channels.end,
                             output.width,

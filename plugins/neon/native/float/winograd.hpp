@@ -6,26 +6,33 @@
 // outside its own window: one pixel of -9999 would spoil its neighbours' neighbours. So a tile
 // takes this way only if it is even, which is to say that each of its 3x3 windows holds a fair
 // share of its energy. Any other tile is convolved directly, as is one whose sums are not finite.
+//
+// The points of a filter take four times its memory, so only those of small layers are stored.
+// A large layer's are made anew for each batch of tiles, a block at a time, from the weights that
+// the direct convolution has packed. That costs little more than fetching stored ones would.
 #pragma once
+
+#include <optional>
 
 #include "core/choice.hpp"
 #include "float/conv.hpp"
 
 namespace opdock {
 
-/// The points of 3x3 filters, packed.
+/// What Winograd's method needs of 3x3 filters, beside their direct packing.
 class WinogradWeights {
  public:
-  /// With fewer input or output channels, the transforms cost more than they save.
-  static constexpr Index kFewestChannels = 8;
+  /// Whether the method can pay for a layer with so many output and input channels.
+  static bool suit(Index outputs, Index depth);
 
   explicit WinogradWeights(const Filters& filters);
-  const ConvWeights& points() const { return points_; }
+  /// Packed, or none for a large layer.
+  const std::optional<ConvWeights>& points() const { return points_; }
   /// How much the square of a value in each input channel counts in the energy of the outputs.
   const std::vector<float>& gains() const { return gains_; }
 
  private:
-  ConvWeights points_;
+  std::optional<ConvWeights> points_;
   std::vector<float> gains_;
 };
 
@@ -48,7 +55,7 @@ class WinogradKernel final : public Kernel {
   void run(const Operands& operands, const Window& window, const ThreadInfo& thread) const override;
 
  private:
-  static constexpr Index kMostBatchTiles = 24;
+  static constexpr Index kMostBatchTiles = 96;
 
   /// Tiles are numbered along the rows of each image in turn. This is where one lies.
   struct Place {
@@ -62,7 +69,10 @@ class WinogradKernel final : public Kernel {
     std::array<Place, kMostBatchTiles> places;
     Index count;
     float* points;
+    /// Of all the output channels if the filters' points are stored, and else of one panel.
     float* sums;
+    /// Room for the points of one block of filters.
+    float* filters;
     /// Room for the pixels of one tile.
     float* spare;
   };
@@ -72,8 +82,11 @@ class WinogradKernel final : public Kernel {
   WinogradPixels pixels_at(const Operands& operands, Place place, float* spare,
                            bool always_copy = false) const;
   FloatOutput output_at(const Operands& operands, Place place, Index row = 0) const;
-  void multiply(const Batch& batch, Range panels) const;
-  void transform_output(const Operands& operands, const Batch& batch, Range panels) const;
+  void multiply_stored(const Batch& batch, Range panels) const;
+  void transform_and_multiply(const Batch& batch, Index panel) const;
+  /// The batch's sums start at `first_channel`.
+  void transform_output(const Operands& operands, const Batch& batch, Range panels,
+                        Index first_channel) const;
   void convolve_directly(const Operands& operands, Place place, Range panels, float* spare) const;
 
   Config config_;
@@ -82,6 +95,7 @@ class WinogradKernel final : public Kernel {
   Index tiles_down_ = 0;
   Index tiles_across_ = 0;
   Index batch_tiles_ = 0;
+  Index sum_channels_ = 0;
   DepthOrder depth_;
   std::vector<Index> tile_offsets_;
   std::vector<float> zero_bias_;

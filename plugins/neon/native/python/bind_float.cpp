@@ -72,14 +72,14 @@ void bind_float_convolutions(py::module_& module) {
       .def(py::init([](const Array<float>& weights) {
              return std::make_shared<WinogradWeights>(as_filters(weights));
            }),
-           py::arg("weights"));
+           py::arg("weights"))
+      .def_static("suit", &WinogradWeights::suit, py::arg("outputs"), py::arg("depth"));
   def_kernel<WinogradKernel, std::shared_ptr<WinogradWeights>, std::shared_ptr<ConvWeights>,
              Geometry, Epilogue>(module, "winograd", "weights", "direct_weights", "geometry",
                                  "epilogue");
   def_kernel<CheaperConvKernel, std::shared_ptr<WinogradWeights>, std::shared_ptr<ConvWeights>,
              Geometry, Epilogue>(module, "cheaper_conv", "weights", "direct_weights", "geometry",
                                  "epilogue");
-  module.attr("FEWEST_WINOGRAD_CHANNELS") = WinogradWeights::kFewestChannels;
 }
 
 void bind_recurrent(py::module_& module) {

@@ -255,7 +255,6 @@ def trees64(forest: Forest64, combination: LeafCombination, rows: int, features:
 # float32
 
 MOST_HALF_PRODUCTS: int
-FEWEST_WINOGRAD_CHANNELS: int
 
 class ActivationKind(Enum):
     none = 0
@@ -329,6 +328,8 @@ class ConvWeights:
     def __init__(self, weights: _Array, groups: int = 1, dilated: bool = False) -> None: ...
 
 class WinogradWeights:
+    @staticmethod
+    def suit(outputs: int, depth: int) -> bool: ...
     def __init__(self, weights: _Array) -> None: ...
 
 class HalfConvWeights:

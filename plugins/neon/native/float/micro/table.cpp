@@ -15,6 +15,7 @@ constexpr FloatMicrokernels kFloatMicrokernels = [] {
   table.row_times_transposed = row_times_transposed;
   table.winograd_is_even = winograd_is_even;
   table.winograd_input = winograd_input;
+  table.winograd_filters = winograd_filters;
   table.winograd_output = winograd_output;
   table.unary = unary;
   table.scale_shift = scale_shift;

@@ -1,4 +1,4 @@
-// The input and output transforms of Winograd's F(4x4, 3x3). See float/winograd.hpp.
+// The transforms of Winograd's F(4x4, 3x3). See float/winograd.hpp.
 #pragma once
 
 #include "float/micro/epilogue.hpp"
@@ -33,6 +33,44 @@ OPDOCK_INLINE void from_points(const Points& m, Floats (&outputs)[kWinogradTile]
   outputs[1] = multiply_add(odd_a, splat(a), odd_b * b);
   outputs[2] = multiply_add(even_a, splat(a * a), even_b * (b * b));
   outputs[3] = multiply_add(odd_a, splat(a * a * a), multiply_add(odd_b, splat(b * b * b), m[5]));
+}
+
+/// Three taps as a polynomial, at each node, over the product of that node's distances.
+OPDOCK_INLINE void at_nodes(Floats g0, Floats g1, Floats g2, Points& points) {
+  constexpr float a = kWinogradNode, b = 1 / a;
+  const auto pair = [&](float node, float other, Floats& plus, Floats& minus) {
+    const float scale = 1 / (2 * node * node * (node * node - other * other));
+    const Floats even = multiply_add(g2, splat(scale * node * node), g0 * scale);
+    plus = multiply_add(g1, splat(scale * node), even);
+    minus = multiply_add(g1, splat(-scale * node), even);
+  };
+  points[0] = g0;
+  pair(a, b, points[1], points[2]);
+  pair(b, a, points[3], points[4]);
+  points[5] = g2;
+}
+
+OPDOCK_FLATTEN inline void winograd_filters(const float* taps, Index tap_stride, Index count,
+                                            float* output, Index point_stride) {
+  for (Index next = 0; next < count; next += kLanes) {
+    const Index at = lesser(next, count - kLanes);
+    Points rows[3], points;
+    OPDOCK_UNROLL
+    for (int y = 0; y < 3; ++y) {
+      const float* row = taps + 3 * y * tap_stride + at;
+      at_nodes(load(row), load(row + tap_stride), load(row + 2 * tap_stride), rows[y]);
+    }
+    float* target = output + at;
+    OPDOCK_UNROLL
+    for (int x = 0; x < kWinogradSpan; ++x) {
+      at_nodes(rows[0][x], rows[1][x], rows[2][x], points);
+      OPDOCK_UNROLL
+      for (const Floats& point : points) {
+        store(target, point);
+        target = stepped(target, point_stride);
+      }
+    }
+  }
 }
 
 /// The sum of the squares of `Side` by `Side` pixels, each channel's times its gain.

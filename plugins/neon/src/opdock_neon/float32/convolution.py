@@ -17,9 +17,6 @@ from opdock_neon.sizes import is_unpadded
 from opdock_neon.steps import Array, Shape, Step, image_shape
 from opdock_neon.windows import geometry, weights_refusal
 
-_MOST_WINOGRAD_FILTERS = 256 * 256
-"""Winograd's weights are four times as large. Beyond this, fetching them eats up the gain."""
-
 _LEAST_NARROWED_WEIGHTS = 1 << 17
 """A smaller matrix may stay in a core's cache, where float32 is quicker to read."""
 
@@ -94,11 +91,8 @@ class Convolution(FloatLayer):
 
     def _suits_winograd(self, outputs: int, height: int, width: int, depth: int) -> bool:
         attrs = self.node.attrs
-        return (
-            (height, width, attrs.strides, attrs.dilations) == (3, 3, (1, 1), (1, 1))
-            and min(outputs, depth) >= _native.FEWEST_WINOGRAD_CHANNELS
-            and outputs * depth <= _MOST_WINOGRAD_FILTERS
-        )
+        is_plain = (height, width, attrs.strides, attrs.dilations) == (3, 3, (1, 1), (1, 1))
+        return is_plain and _native.WinogradWeights.suit(outputs, depth)
 
     @property
     def is_pointwise(self) -> bool:
