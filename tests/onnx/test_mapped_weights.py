@@ -96,6 +96,16 @@ def test_packed_weights_and_rows_that_are_not_looked_up_take_no_memory(
     assert sum(resident_bytes(copies)) < TABLE.nbytes
 
 
+def test_weights_that_are_placed_a_second_time_take_no_memory(tmp_path, copies):
+    """A size that depends on values has the first run place the convolution again."""
+    pytest.importorskip("opdock_neon")
+    text = "(float[1,64,3,3] x) => (int64[] y) { scores = Conv(x, filters) y = NonZero(scores) }"
+    onnx.save(model(text, filters=noise(4096, 64, 3, 3)), tmp_path / "m.onnx")
+    loaded = opdock.load(tmp_path / "m.onnx", FASTEST)
+    assert loaded.run(noise(1, 64, 3, 3))["y"].shape == (4, 4096)
+    assert sum(resident_bytes(copies)) < 4 << 20
+
+
 SCALED = """(float[N,64] x) => (float[] y) {
     product = MatMul(x, weights) scaled = Mul(product, half) flat = Squeeze(scaled) y = Neg(flat)
 }"""

@@ -1,12 +1,14 @@
 """Open dimensions."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
 
 import opdock
+from opdock.runtime.dispatch import Dispatcher
 from support.arrays import noise
 from support.onnx_oracle import BACKENDS, assert_agrees, load, model, onnx, oracle, work
 from support.plans import assert_one_graph_serves, counted_plans
@@ -258,3 +260,26 @@ def test_a_mask_that_picks_from_several_tensors_is_searched_once():
     }"""
     feeds = [[noise(n), noise(n, seed=1)] for n in (9, 30, 0, 4)]
     assert work(assert_agrees(model(text), *feeds))["NonZero"] == 1
+
+
+def test_the_tensors_that_found_a_size_are_freed_before_the_first_run(monkeypatch):
+    text = """(float[1000,1000] x) => (int64[] places, float[] y) {
+        large = Neg(x)
+        y = Abs(large)
+        top = ReduceMax<keepdims = 1>(large)
+        places = NonZero(top)
+    }"""
+    loaded, x, held = load(model(text)), noise(1000, 1000), []
+    run = Dispatcher._run_first_fitting
+
+    def watched(*arguments):
+        held.append(tracemalloc.get_traced_memory()[0])
+        return run(*arguments)
+
+    monkeypatch.setattr(Dispatcher, "_run_first_fitting", watched)
+    tracemalloc.start()
+    try:
+        np.testing.assert_array_equal(loaded.run(x)["y"], abs(x))
+    finally:
+        tracemalloc.stop()
+    assert held[-1] < x.nbytes

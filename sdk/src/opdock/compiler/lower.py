@@ -44,6 +44,13 @@ class Lowered:
         """What each symbol outside a loop is in the example."""
         return self._recording.examples
 
+    def forget_values(self) -> bool:
+        """Free the example's tensors, unless another run of it could differ. Says if it has."""
+        if self._example is None or not _is_repeatable(self.graph):
+            return False
+        self._example.forget()
+        return True
+
     def example_outputs(self) -> list[Array]:
         """Those of the very run that the graph was made for, if it decides anything."""
         assert self._example is not None
@@ -81,6 +88,13 @@ def lower(
     # The example holds every node as it was first written, with the constants that were folded.
     decides = any(node.attrs.decides for node in graph.nodes)
     return Lowered(graph, pending, builder.example if decides else None, decided, outputs)
+
+
+def _is_repeatable(graph: Graph) -> bool:
+    return all(
+        all(map(_is_repeatable, x.attrs.subgraphs)) if x.attrs.subgraphs else x.attrs.is_repeatable
+        for x in graph.nodes
+    )
 
 
 def _with_mapped_constants(graph: Graph) -> Graph:

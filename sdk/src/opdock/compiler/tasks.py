@@ -168,14 +168,17 @@ class TaskMaker:
         name = None if step.kernel.shares_weights else step.node.name
         key = (step.backend, step.kernel, name, _preparation_key(step.node))
         if (prepared := self._prepared.get(key)) is not None:
-            return prepared, self._node_for(prepared, step.node)
-        node = step.node.with_inputs(self._constants.in_order)
-        prepared = self._prepared[key] = instantiate(step.kernel, node, step.backend.context)
-        prepared.node = node if node is step.node else self._node_for(prepared, step.node)
+            node, taken = step.node, self._node_for(prepared, step.node)
+        else:
+            node = step.node.with_inputs(self._constants.in_order)
+            prepared = self._prepared[key] = instantiate(step.kernel, node, step.backend.context)
+            taken = node if node is step.node else self._node_for(prepared, step.node)
+            prepared.node = taken
+        # Even if they were packed before, since placing the node may have read them again.
         for position, x in enumerate(node.inputs):
             if position in prepared.prepared_inputs and x and x.data is not None:
                 release(x.data)
-        return prepared, prepared.node
+        return prepared, taken
 
     def _node_for(self, kernel: Kernel, node: Node[Any]) -> Node[Any]:
         """With contiguous constants. Those that `kernel` has packed are not worth a copy."""

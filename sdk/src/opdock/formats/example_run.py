@@ -57,6 +57,10 @@ class ExampleRun:
                 self._run(nodes, missing)
         return [self._values[x.name] if x.data is None else x.data for x in wanted]
 
+    def forget(self) -> None:
+        """Let go of every value. What has run stays packed."""
+        self._values.clear()
+
     def results(self, node: Node[Any]) -> list[Array]:
         """Run a node that is not in the list yet. The sizes that it defines get their examples."""
         self.values(node.variable_inputs)

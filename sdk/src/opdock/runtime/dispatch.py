@@ -71,9 +71,16 @@ class Dispatcher:
             if results is not None:
                 return results
             lowered, entry = self._lower(arrays, has_values=True)
+        has_forgotten = lowered.forget_values()  # which would add to this run's peak
         results = self._run_first_fitting([entry], arrays, observer)
-        # A run that draws random numbers need not repeat the one that its graph was made for.
-        return lowered.example_outputs() if results is None else results
+        if results is not None:
+            return results
+        # A run need not repeat the one that its graph was made for: it may draw random numbers,
+        # or fuse other nodes and round otherwise.
+        if has_forgotten:
+            with self._planning.lock.current:
+                lowered, _ = self._lower(arrays, has_values=True)
+        return lowered.example_outputs()
 
     def plan_for(self, arrays: Sequence[Array]) -> list[Shape | None]:
         """Plan for arrays like these as far as that needs no value, and make that the latest.
