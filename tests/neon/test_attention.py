@@ -32,7 +32,7 @@ def reference(q, k, v, mask=None, starts=None, before=-1, after=-1, cap=0, zeroe
 
 def check(q, k, v, mask=None, starts=None, before=-1, after=-1, cap=0, zeroed=ZeroedRows.none):
     mask_shape = () if mask is None else mask.shape
-    options = before, after, 0.3, cap, zeroed, UNCACHED, UNCACHED, np.nan
+    options = before, after, 0.3, cap, zeroed, UNCACHED, UNCACHED, np.nan, False
     kernel = _native.attention(q.shape, v.shape, mask_shape, starts is not None, *options)
     inputs = [x for x in (q, k, v, mask, starts) if x is not None]
     expected = reference(q, k, v, mask, starts, before, after, cap, zeroed)
@@ -100,7 +100,7 @@ def test_a_cache_in_a_store_gives_the_very_same(float_isa, positions, lengths):
 
     def attend(caches, *inputs):
         options = True, 70, 0, 0.3, 0, ZeroedRows.none
-        kernel = _native.attention(q.shape, v.shape, (), *options, *caches, np.nan)
+        kernel = _native.attention(q.shape, v.shape, (), *options, *caches, np.nan, False)
         return run_kernel(kernel, [q, *inputs], (*q.shape[:3], 17))
 
     np.testing.assert_array_equal(
@@ -113,13 +113,15 @@ def test_a_cache_in_a_store_gives_the_very_same(float_isa, positions, lengths):
 def test_a_cache_outside_its_store_is_refused(cache):
     options = (), False, -1, -1, 1, 0, ZeroedRows.none
     with pytest.raises(ValueError, match="the cache is"):
-        _native.attention((2, 1, 1, 8), (2, 1, 6, 8), *options, cache, UNCACHED, np.nan)
+        _native.attention((2, 1, 1, 8), (2, 1, 6, 8), *options, cache, UNCACHED, np.nan, False)
 
 
 @pytest.mark.parametrize("slot", [-1, 2])
 def test_a_slot_outside_its_store_is_refused(slot):
     options = (), False, -1, -1, 1, 0, ZeroedRows.none
-    kernel = _native.attention((2, 1, 1, 8), (2, 1, 6, 8), *options, (5, 9, 5), UNCACHED, np.nan)
+    kernel = _native.attention(
+        (2, 1, 1, 8), (2, 1, 6, 8), *options, (5, 9, 5), UNCACHED, np.nan, False
+    )
     x, values, store = noise(2, 1, 1, 8), noise(2, 1, 6, 8), noise(5, 1, 9, 8)
     with pytest.raises(opdock.InputError, match="outside its store"):
         kernel.run([x, x, values, store, np.int32([slot, 0])], np.empty_like(x))
@@ -132,7 +134,7 @@ def test_a_fill_takes_the_place_of_any_score(float_isa, positions, kept_axes):
     shape = [n if str(axis) in kept_axes else 1 for axis, n in enumerate((2, 4, positions, 101))]
     mask = np.where(noise(*shape) > 0, np.float32(-3), noise(*shape, seed=1))
     mask[..., 0], k[:, :, 0, 0] = -3, np.nan
-    options = False, -1, -1, 0.3, 0, ZeroedRows.none, UNCACHED, UNCACHED, -3
+    options = False, -1, -1, 0.3, 0, ZeroedRows.none, UNCACHED, UNCACHED, -3, False
     scores = np.where(mask == -3, 0, q @ k.repeat(2, 1).swapaxes(2, 3) * 0.3) + mask
     expected = np.exp(scores) / np.exp(scores).sum(3, keepdims=True) @ v.repeat(2, 1)
     kernel = _native.attention(q.shape, v.shape, mask.shape, *options)
@@ -142,7 +144,7 @@ def test_a_fill_takes_the_place_of_any_score(float_isa, positions, kept_axes):
 def test_no_keys_give_zeros(float_isa):
     q, k, v = operands(3, 0)
     kernel = _native.attention(
-        q.shape, v.shape, (), False, -1, -1, 1, 0, ZeroedRows.none, *[UNCACHED] * 2, np.nan
+        q.shape, v.shape, (), False, -1, -1, 1, 0, ZeroedRows.none, *[UNCACHED] * 2, np.nan, False
     )
     assert not run_kernel(kernel, [q, k, v], q.shape).any()
 

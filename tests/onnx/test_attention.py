@@ -26,7 +26,7 @@ def grouped(options="", rest="", packed=False):
             <num_heads = 4, kv_num_heads = 2{options}>
             (q, {'"", ""' if packed else "k, v"}, pk, pv, lasts, total{rest})
     }}"""
-    return model(text, **CACHES)
+    return model(text, sinks=[1.5, -np.inf, 30.0, -0.5], **CACHES)
 
 
 def step(lengths, new, past, packed=False):
@@ -96,9 +96,15 @@ def test_a_cache_of_the_size_of_a_window(capacity, steps):
             np.testing.assert_allclose(np.array(ours)[kept], np.array(theirs)[kept], atol=2e-5)
 
 
-def test_a_sink_is_refused():
-    with pytest.raises(opdock.UnsupportedError, match="head_sink"):
-        load(grouped(rest=', "", "", "", "", sines')).run(*step([5], 5, 0))
+@pytest.mark.parametrize("options", ["", ", local_window_size = 3, softcap = 2.0"])
+def test_attention_sinks(options):
+    proto = grouped(options, ', "", "", "", "", sinks')
+    loaded = assert_agrees(proto, *(step(*sizes) for sizes in [*STEPS, ([140], 40, 100)]))
+    assert_whole(loaded, Attention=1)
+
+
+def test_a_smooth_softmax_has_sinks_of_zero():
+    assert_agrees(grouped(", smooth_softmax = 1"), step([12], 4, 8))
 
 
 @pytest.mark.parametrize("unidirectional", [0, 1])

@@ -127,6 +127,7 @@ void AttentionKernel::configure(Config config) {
   }
   slots_input_ = length(inputs_);
   if (slots_input_ > store_inputs_[0]) inputs_.push_back(ImageShape{2}.extent<std::int32_t>());
+  if (config_.has_sinks) inputs_.push_back(ImageShape{queries.height}.extent<float>());
 
   shared_rows_ = queries.height / values.height * queries.width;
   uses_tiles_ = 2 * shared_rows_ > micro_->tile_queries;
@@ -146,8 +147,7 @@ void AttentionKernel::run(const Operands& operands, const Window& window,
     for (Index first = rows.begin; first < rows.end; first += micro_->tile_queries) {
       const Group group =
           group_of(operands, key_head, overlap({first, first + micro_->tile_queries}, rows));
-      RunningSoftmax softmax{};
-      std::fill_n(softmax.peaks, kMostTileQueries, -INFINITY);
+      RunningSoftmax softmax = softmax_before_keys(operands, key_head * shared_rows_ + first);
       if (uses_tiles_) {
         attend_as_tile(group, softmax, thread.workspace_as<float>());
       } else {
@@ -211,6 +211,21 @@ AttentionKernel::Group AttentionKernel::group_of(const Operands& operands, Index
                          row / positions % heads * mask_strides_[1] + position * mask_strides_[2];
   }
   return group;
+}
+
+/// A sink is a score that the softmax has met already.
+RunningSoftmax AttentionKernel::softmax_before_keys(const Operands& operands,
+                                                    Index first_row) const {
+  RunningSoftmax softmax{};
+  std::fill_n(softmax.peaks, kMostTileQueries, -INFINITY);
+  if (!config_.has_sinks) return softmax;
+  const float* sinks = operands.input<float>(length(inputs_) - 1);
+  for (Index query = 0; query < micro_->tile_queries; ++query) {
+    const float sink = sinks[(first_row + query) / config_.queries.width % config_.queries.height];
+    softmax.peaks[query] = sink;
+    softmax.totals[query] = sink == -INFINITY ? 0 : 1;
+  }
+  return softmax;
 }
 
 void AttentionKernel::attend_as_tile(const Group& group, RunningSoftmax& softmax,

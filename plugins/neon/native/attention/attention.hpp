@@ -31,7 +31,7 @@ struct CachedPositions {
 /// Inputs: queries, and the keys and values that are not cached; then the mask, the starts, the
 /// store of keys and that of values, if there are any. After stores come two int32, the slots of
 /// the keys and of the values. They are an input, so that all layers can share one kernel.
-/// Window: the queries of all heads.
+/// Last come the sinks, if there are any. Window: the queries of all heads.
 class AttentionKernel final : public Kernel {
  public:
   struct Config {
@@ -52,6 +52,8 @@ class AttentionKernel final : public Kernel {
     CachedPositions cached_values;
     /// A value of the mask that takes the place of a score. None equals NaN.
     float fill;
+    /// Whether each head of queries has one more score, which weighs no value.
+    bool has_sinks;
   };
 
   static Status validate(const Config& config);
@@ -66,6 +68,7 @@ class AttentionKernel final : public Kernel {
   bool has_slots_in_range(const Operands& operands) const;
   Rows rows_of(const Operands& operands, Index side, Index key_head) const;
   Group group_of(const Operands& operands, Index key_head, Range rows) const;
+  RunningSoftmax softmax_before_keys(const Operands& operands, Index first_row) const;
   void attend_as_tile(const Group& group, RunningSoftmax& softmax, float* workspace) const;
   void add_own_masks(const Group& group, Range keys, float* scores) const;
   void mask_tile(const Group& group, Range keys, float* scores) const;

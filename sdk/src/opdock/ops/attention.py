@@ -39,6 +39,8 @@ class Attention(Operator):
     """Which queries get weights of zero, not NaN: those whose scores are all -inf, or any."""
     fill: float | None = None
     """Where the mask has this value, it takes the place of the score, and is not added to it."""
+    sinks: tuple[float, ...] = ()
+    """If given, each head of queries has one more score in its softmax, which weighs no value."""
 
     def infer(
         self,
@@ -67,6 +69,8 @@ class Attention(Operator):
         if starts is not None:
             fits = starts.type_name == "int32" and starts.shape == (batch,)
             require(fits, "the starts must be an int32 for each of the batch, not {}", starts)
+        fits = not self.sinks or len(self.sinks) == heads
+        require(fits, "{} sinks do not fit the heads of {}", len(self.sinks), queries)
         for reach in self.keys_before, self.keys_after:
             require(0 <= (reach or 0) <= _WIDEST_WINDOW, "a window cannot reach {} keys", reach)
         require(0 <= self.soft_cap < math.inf, "the soft cap cannot be {}", self.soft_cap)

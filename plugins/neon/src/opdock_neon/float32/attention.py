@@ -73,11 +73,14 @@ class Attention(NodeKernel):
             key_cache,
             value_cache,
             np.nan if attrs.fill is None else attrs.fill,
+            bool(attrs.sinks),
         )
         inputs = [*filter(None, self.node.inputs)]
         if self.caches:
             slots = [self.caches.get(store, (0, 0))[0] for store in (_KEY_STORE, _VALUE_STORE)]
             inputs.append(constant(np.array(slots, np.int32)))
+        if attrs.sinks:
+            inputs.append(constant(np.array(attrs.sinks, np.float32)))
         return [Step(kernel, tuple(inputs), self.node.outputs[0])]
 
 

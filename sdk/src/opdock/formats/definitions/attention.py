@@ -5,6 +5,7 @@ import numpy as np
 from opdock import ops
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
+from opdock.ir.sizes import span
 
 
 def rms_norm(
@@ -63,7 +64,12 @@ def attention(
             g.constant(length - positions, np.int64) if starts is None else g.along(starts, 0, 4)
         )
         scores = _within_window(g, attrs, scores, g.cast(start, np.int64))
+    if attrs.sinks:
+        sinks = g.along(g.constant(attrs.sinks, scores.dtype), 1, 4)
+        scores = g.concat([scores, g.expand(sinks, (batch, heads, positions, 1))], 3)
     weights = g.op(ops.Softmax(), scores)
+    if attrs.sinks:
+        weights = g.slice(weights, {3: span(0, length)})
     if attrs.zeroed_rows == "nan":
         weights = g.where(g.op(ops.NotEqual(), weights, weights), 0, weights)
     elif attrs.zeroed_rows == "hidden":

@@ -44,6 +44,7 @@ def attention(case: Sketch) -> Sequence[Operand]:
         soft_cap=case.pick("soft cap", (0.0, 0.0, 0.5)),
         zeroed_rows=case.pick("zeroed rows", ("none", "hidden", "nan")),
         fill=fill,
+        sinks=tuple(case.random.uniform(-2, 4, heads * case.flag("has sinks", one_in=4)).tolist()),
     )
     return case.add(attrs, queries, keys, values, mask, starts)
 

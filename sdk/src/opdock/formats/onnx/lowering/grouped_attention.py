@@ -49,14 +49,14 @@ def group_query_attention(
     rotary_interleaved: int = 0,
     qk_norm_epsilon: float = 1e-6,
     causal: Literal[1] = 1,
-    smooth_softmax: Literal[-1, 0] = 0,
+    smooth_softmax: Literal[-1, 0, 1] = 0,
     qk_output: Literal[0] = 0,
     sliding_window_cache: int = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
 ) -> list[Operand]:
-    if sink or key_scale or value_scale or query_lengths:
-        raise UnsupportedError("head_sink, query_seqlens and a quantized cache are not supported")
+    if key_scale or value_scale or query_lengths:
+        raise UnsupportedError("query_seqlens and a quantized cache are not supported")
     q, k, v = _heads(g, query, key, value, num_heads, kv_num_heads)
     if query_norm and key_norm:
         q, k = (g.op(ops.RmsNorm(qk_norm_epsilon), *x) for x in ((q, query_norm), (k, key_norm)))
@@ -90,11 +90,13 @@ def group_query_attention(
     if bias is not None:
         require_rank(bias, 4, "attention bias")
         bias = g.pad(bias, {3: (0, k.shape[2] - bias.shape[3])})
+    sinks = g.values(sink).ravel().tolist() if sink else [0.0] * num_heads * (smooth_softmax == 1)
     attrs = ops.Attention(
         scale=scale or channels**-0.5,
         keys_before=local_window_size - 1 if local_window_size > 0 else None,
         keys_after=0,
         soft_cap=softcap,
+        sinks=tuple(sinks),
     )
     y = merge_heads(g, g.op(attrs, q, k, v, bias, starts))
     if is_windowed:
