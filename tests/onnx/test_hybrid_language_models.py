@@ -97,6 +97,21 @@ def test_a_mixture_of_experts(options):
     assert {step.backend for step in loaded.plan.steps} == {FASTEST[0]}
 
 
+@pytest.mark.parametrize("favoured", [0, 9], ids=["evenly", "one expert for all"])
+def test_each_token_of_a_long_prompt_meets_its_own_experts_only(favoured):
+    """An expert's tokens make several groups. A NaN stays in its own token's result."""
+    weights = {"w": noise(5, 32, 32) / 5, "u": noise(5, 32, 32, seed=1) / 5}
+    proto = one_node(
+        ROUTED, "y", 'MoE<k = 2, activation_type = "silu">(x, scores, w, , u)', **weights
+    )
+    feeds = [[noise(n, 32), noise(n, 5, seed=1)] for n in (41, 600, 1)]
+    for x, scores in feeds:
+        scores[:, 3] += favoured
+        x[1::20, 0] = np.nan
+    assert_agrees(proto, *feeds)
+    assert_one_graph_serves(load(proto), *feeds)
+
+
 def test_the_last_of_equal_experts_is_picked():
     call = "MoE<k = 2, normalize_routing_weights = 1>(x, scores, w, , w)"
     x, scores = TOKENS[0]

@@ -297,6 +297,17 @@ double Loop::cycles() const {
 
 Status Loop::run(const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs,
                  RunState& state) const {
+  // Most of a mixture's experts are loops with no turns, which need no memory of their own.
+  const bool only_carries = length(outputs) == carried() && length(inputs) >= carried();
+  if (only_carries && config_.turns < 0 && !is_true(inputs[0])) {
+    for (Index index = 0; index < carried(); ++index) {
+      const Index bytes = config_.first_bytes[index];
+      require(bytes >= 0 && bytes <= lesser(inputs[index].bytes, outputs[index].bytes),
+              "a buffer is too small");
+      if (bytes > 0) std::memcpy(outputs[index].data, inputs[index].data, bytes);
+    }
+    return {};
+  }
   Results results;
   OPDOCK_CHECK(run(inputs, results, state));
   require(results.is_finished, "the body does not fit a turn");

@@ -1,8 +1,9 @@
 """A mixture of experts, of which a router picks a few for each token.
 
-Each expert is a branch that runs only if some token has picked it, and then on all the tokens. So
-a single token reads only its own experts' weights, and a long prompt costs as much as if every
-token had picked them all.
+Each expert is a loop over the tokens that have picked it, and takes a group of them in each turn.
+All groups have one size, and the spare places of the last are wasted. So no size depends on the
+routing, and the whole mixture can be one backend's program. An expert that no token picks has no
+turns, and its weights are not read.
 """
 
 import math
@@ -14,8 +15,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.errors import UnsupportedError
-from opdock.formats.branch import Branch
 from opdock.formats.builder import Builder
+from opdock.formats.loop import Loop
 from opdock.formats.onnx.lowering.fused import quick_gelu
 from opdock.formats.onnx.lowering.packed import matmul_n_bits
 from opdock.formats.onnx.lowering.table import lowers
@@ -23,12 +24,14 @@ from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.source import SourceGraph
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
+from opdock.ir.sizes import least
 from opdock.ops.checks import require, require_rank
 
 _Layer: TypeAlias = Callable[[OnnxWriter, int, Operand], Operand]
 """From the number of an expert and its input to one of its two dense layers' results."""
 
 _ACTIVATIONS = {"relu": ops.Relu(), "gelu": ops.Gelu(approximate=True)}
+_FEWEST_IN_GROUP, _MOST_IN_GROUP = 4, 96
 
 
 class _Options(TypedDict, total=False):
@@ -129,20 +132,32 @@ def _mixed(
     require(scores.shape[1:] == weights.shape[:1], "{} are not the scores of {}", scores, weights)
     rows = g.reshape(x, (scores.shape[0], x.shape[-1]))
     shares, is_picked = _routed(g, g.widened(scores), options)
-    is_needed = g.op(ops.ReduceMax((0,)), g.cast(is_picked, np.int32))
+    (tokens, experts), k = scores.shape, options.get("k", 1)
+    # Each turn reads the weights again, and half of the last group is wasted on average.
+    group = least(tokens, tokens * k // (2 * experts) + _FEWEST_IN_GROUP, _MOST_IN_GROUP)
+    counts = g.op(ops.Sum((0,)), g.cast(is_picked, np.int32))
 
-    def with_expert(expert: int, builder: Builder, inputs: Sequence[Operand]) -> list[Operand]:
-        inner, (total, tokens, *routing) = OnnxWriter(builder, g.opset), inputs
-        share, is_own = (inner.slice(table, {1: range(expert, expert + 1)}) for table in routing)
-        hidden = _activated(inner, layers[0](inner, expert, tokens), options)
-        y = inner.mul(inner.widened(layers[1](inner, expert, hidden)), share)
-        return [inner.where(is_own, inner.add(total, y), total)]
+    def has_more(builder: Builder, values: Sequence[Operand]) -> list[Operand]:
+        return [Writer(builder).less(values[0], values[2])]
 
-    total = g.full(rows.shape, 0, shares.dtype)
-    without = SourceGraph.written_by(lambda builder, inputs: [inputs[0]], 4, 1)
+    def add_group(expert: int, builder: Builder, values: Sequence[Operand]) -> list[Operand]:
+        g, (first, total, count, rows, shares, is_picked) = OnnxWriter(builder, opset), values
+        places = g.add(g.positions(group, dtype=np.int32), first)
+        pickers, _ = g.op_outputs(ops.NonZero(), g.pick(is_picked, 1, expert))
+        own = g.op(ops.Gather(), pickers, g.binary(ops.Minimum(), places, g.sub(count, 1)))
+        inputs, share = (g.op(ops.GatherNd(), x, own) for x in (rows, g.pick(shares, 1, expert)))
+        hidden = _activated(g, layers[0](g, expert, inputs), options)
+        y = g.mul(g.widened(layers[1](g, expert, hidden)), g.unsqueeze(share, 1))
+        y = g.where(g.unsqueeze(g.less(places, count), 1), y, 0)
+        following = g.add(first, g.constant(group, np.int32))
+        return [following, g.op(ops.ScatterNd("add"), total, own, y), *values[2:]]
+
+    total, opset = g.full(rows.shape, 0, shares.dtype), g.opset
     for expert in g.unroll(weights.shape[0]):
-        branch = Branch(SourceGraph.written_by(partial(with_expert, expert), 4, 1), without)
-        (total,) = branch(g.builder, [g.pick(is_needed, 1, expert), total, rows, shares, is_picked])
+        body = SourceGraph.written_by(partial(add_group, expert), 6, 6)
+        first, count = g.constant([0], np.int32), g.pick(counts, 1, expert)
+        loop = Loop(SourceGraph.written_by(has_more, 6, 1), body)
+        total = loop(g.builder, [first, total, count, rows, shares, is_picked])[1]
     return g.reshape(g.cast(total, x.dtype), x.shape)
 
 
