@@ -208,3 +208,17 @@ def test_products_that_share_a_dynamically_quantized_input():
     weights = {"w": integers(300, 5, dtype=np.uint8), "w_zero": np.uint8(125), "w_scale": 0.001}
     loaded = assert_agrees(model(text, bias=noise(5), **weights))
     assert work(loaded) == {"DynamicFullyConnected": 2}
+
+
+@pytest.mark.parametrize("zero_points", [[3, 3, 3], [1, -128, 126]])
+@pytest.mark.parametrize("axis", [1, 3])
+def test_activations_with_a_scale_for_each_channel(axis, zero_points):
+    """The values are ties, whose rounding an odd zero point must not change."""
+    text = f"""(float[2,3,40,3] x) => (int8[] q, float[] y) {{
+        q = QuantizeLinear<axis = {axis}>(x, scales, zeros)
+        y = DequantizeLinear<axis = {axis}>(q, scales, zeros)
+    }}"""
+    proto = model(text, scales=[0.5, 0.25, 1.0], zeros=np.int8(zero_points))
+    x = np.arange(-360, 360, dtype=np.float32).reshape(2, 3, 40, 3) / 4
+    loaded = assert_agrees(proto, [x], atol=0)
+    assert {step.backend for step in loaded.plan.steps} == {FASTEST[0]}

@@ -1,13 +1,17 @@
 """ArgMax and ArgMin along the channels, for the types that have micro-kernels for that."""
 
+from dataclasses import replace
 from typing import Any
 
-from opdock import Node
+import numpy as np
+
+from opdock import Node, Quantization
 from opdock_neon import _native
 from opdock_neon._native import Reduction
+from opdock_neon.generic.loops import retyped
 from opdock_neon.generic.reduction import ArgExtreme
 from opdock_neon.plugin import backend
-from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel
+from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, dequantizing
 from opdock_neon.sizes import is_fixed
 from opdock_neon.steps import Step, image_shape
 
@@ -33,8 +37,13 @@ class ByteArgExtreme(ByteKernel, ArgExtreme):
         (x,), (result,) = self.node.inputs, self.node.outputs
         length = x.shape[self.node.attrs.axis]
         is_short = is_fixed(length) and length <= _native.MOST_COMPARED_BYTES
-        if not self.is_first_of_channels or not is_short:
+        if not self.is_first_of_channels:
             return super().steps()
+        if not is_short:
+            floats = retyped(result, "floats", x, np.float32)
+            search = FloatArgExtreme.of(replace(self.node, inputs=(floats,)))
+            stored = replace(x, quantization=Quantization(1.0, 0))
+            return [dequantizing(stored, floats), *search.steps()]
         is_signed, is_max = x.dtype.kind == "i", self.node.op == "ArgMax"
         kernel = _native.byte_arg_extreme(
             image_shape(x.shape), is_signed, is_max, result.dtype.itemsize

@@ -29,6 +29,7 @@ _FAMILIES = {
     "control": "If While",
     "float32.recurrent": "Gru HybridLstm HybridRnn Lstm Rnn",
     "quantized.lstm": "Lstm",
+    "quantized.per_channel": "",
     "quantized.wide": "",
     "quantized.wide_layers": "",
     "float32.computed_weights": "",

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from opdock import Node, ops
+from opdock import Node, Quantization, ops
 from opdock_neon import _native
 from opdock_neon.float32 import reduction as floats
 from opdock_neon.float32.matrix import BatchMatMul as FloatBatchMatMul
@@ -15,6 +15,7 @@ from opdock_neon.quantized.encoding import (
     ByteKernel,
     encoding,
     output_encoding,
+    parameters,
     per_tensor_refusal,
     through_floats,
 )
@@ -26,9 +27,14 @@ _FEWEST_POOLED_CHANNELS = 8
 _LONGEST_WINDOW = 2**20
 
 
-def _pooling(node: Node[Any], shapes: _native.Geometry, is_average: bool) -> list[Step]:
-    (x,) = node.inputs
-    kernel = _native.quantized_pool(shapes, is_average, encoding(x), output_encoding(node))
+def _pooling(
+    node: Node[Any], shapes: _native.Geometry, is_average: bool, factor: int = 1
+) -> list[Step]:
+    (x,), steps = node.inputs, parameters(node.inputs[0])
+    scaled = x
+    if factor != 1:
+        scaled = replace(x, quantization=Quantization(steps.scale * factor, steps.zero_point))
+    kernel = _native.quantized_pool(shapes, is_average, encoding(scaled), output_encoding(node))
     return [Step(kernel, (x,), node.outputs[0])]
 
 
@@ -48,18 +54,19 @@ class Pool(ByteKernel):
 
 @backend.kernel("Mean", "ReduceMax", "ReduceMin", "Sum", dtypes=BYTE_TYPES)
 class Reduce(ByteKernel):
-    """A mean or a maximum over neighbouring axes, with channels after them, is a pooling."""
+    """A mean, a sum or a maximum over neighbouring axes, with channels after them, is a pooling."""
 
     def steps(self) -> list[Step]:
         shape, axes = self.node.inputs[0].shape, self.node.attrs.axes
-        if self.node.op in ("Mean", "ReduceMax") and axes and axes[-1] - axes[0] < len(axes):
+        if self.node.op != "ReduceMin" and axes and axes[-1] - axes[0] < len(axes):
             outer, inner = math.prod(shape[: axes[0]]), math.prod(shape[axes[-1] + 1 :])
             length = math.prod(shape[axes[0] : axes[-1] + 1])
             is_known = is_fixed(inner) and is_fixed(length)
             if is_known and inner >= _FEWEST_POOLED_CHANNELS and 0 < length <= _LONGEST_WINDOW:
                 images = (outer, 1, length, inner), (outer, 1, 1, inner)
                 shapes = _native.Geometry(*images, x=_native.Slide(length))
-                return _pooling(self.node, shapes, is_average=self.node.op == "Mean")
+                factor = length if self.node.op == "Sum" else 1
+                return _pooling(self.node, shapes, self.node.op != "ReduceMax", factor)
         return through_floats(floats.Reduce, self.node)
 
 

@@ -15,10 +15,12 @@ from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
-from opdock.ir import Operand, Quantization
+from opdock.ir import Operand, Quantization, Shape, resized
+from opdock.ir.sizes import unrecorded
 from opdock.ops.checks import checked_axis, require
 
 _WHOLE_NUMBERS = Quantization(1.0, 0)
+_SHORTEST_ROW = 16
 
 
 def _filtering_bytes_as_floats(lower: Callable[..., Operand]) -> Callable[..., Operand]:
@@ -165,20 +167,30 @@ def _resample(
     y = g.in_floats(x)
     for axis, stretch in changed.items():
         g.reserve([stretch.count, 2 * how.reach(stretch)])
-        # Along the last axis, single elements would be gathered, and not rows.
-        place = min(axis, max(x.rank - 2, 0))
+        place = _place_before_long_rows(y.shape, axis)
         with g.builder.unnumbered():
             y = g.move_axis(y, axis, place)
         indices, weights = how.taps(stretch)
-        weights = weights.reshape(weights.shape + (1,) * (x.rank - 1 - place))
-        terms = g.mul(g.op(ops.Gather(place), y, g.constant(indices)), g.constant(weights, y.dtype))
-        y = g.squeeze(g.op(ops.Sum((place + 1,)), terms), place + 1)
+        taps = g.op(ops.Gather(place), y, g.constant(indices))
+        with g.builder.unnumbered():
+            taps = g.reshape(taps, (*taps.shape[: place + 2], math.prod(y.shape[place + 1 :])))
+            sums = g.op(ops.BatchMatMul(), g.constant(weights[:, None], y.dtype), taps)
+        g.builder.skip_name(2)  # a product and a sum once did that
+        y = g.reshape(sums, resized(y.shape, place, stretch.count))
         with g.builder.unnumbered():
             y = g.move_axis(y, place, axis)
     if x.dtype.kind != "f":
         bounds = np.iinfo(x.dtype)
         y = g.op(ops.Clip(bounds.min, bounds.max), g.op(ops.Round(), y))
     return g.cast(y, x.dtype)
+
+
+def _place_before_long_rows(shape: Shape, axis: int) -> int:
+    """Where to move `axis`, so that rows are gathered and weighed, and not single pixels."""
+    others = shape[:axis] + shape[axis + 1 :]
+    with unrecorded():
+        places = [at for at in range(axis + 1) if math.prod(others[at:]) >= _SHORTEST_ROW]
+    return max(places, default=0)
 
 
 def _resample_volume(

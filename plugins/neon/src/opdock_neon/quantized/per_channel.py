@@ -1,0 +1,58 @@
+"""Conversions between float32 and 8-bit activations that have a scale for each channel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opdock import Node, Operand, Quantization, ops
+from opdock_neon.float32.elementwise import Binary
+from opdock_neon.generic.loops import retyped
+from opdock_neon.kernel import NodeKernel
+from opdock_neon.plugin import backend
+from opdock_neon.quantized.encoding import BYTE_TYPES, dequantizing, parameters, quantizing
+from opdock_neon.steps import Array, Step, constant
+
+
+def _is_per_channel(node: Node[Any]) -> bool:
+    floats, stored = sorted((*node.inputs, *node.outputs), key=lambda x: x.type_name in BYTE_TYPES)
+    return bool(floats.type_name == "float32") and parameters(stored).axis is not None
+
+
+def _in_whole_steps(x: Operand, zero_point: int = 0) -> Operand:
+    return replace(x, quantization=Quantization(1.0, zero_point))
+
+
+@backend.kernel("Quantize", "Dequantize", dtypes=["float32", *BYTE_TYPES], when=_is_per_channel)
+class Conversion(NodeKernel):
+    """Float arithmetic with each channel's numbers, and a conversion with a scale of one."""
+
+    def steps(self) -> list[Step]:
+        (x,), (result,) = self.node.inputs, self.node.outputs
+        is_quantizing = self.node.op == "Quantize"
+        own = parameters(result if is_quantizing else x)
+        steps, rounded, shifted = (
+            retyped(result, purpose, x, np.float32) for purpose in ("steps", "rounded", "shifted")
+        )
+
+        def by_channel(op: Any, a: Operand, values: Array, y: Operand) -> list[Step]:
+            shape = [-1 if axis == own.axis else 1 for axis in range(x.rank)]
+            b = constant(values.astype(np.float32).reshape(shape))
+            return Binary.of(replace(self.node, attrs=op, inputs=(a, b), outputs=(y,))).steps()
+
+        zero_point = int(own.zero_points.flat[0])
+        has_one_zero = (own.zero_points == zero_point).all()
+        if not is_quantizing:
+            made = [dequantizing(_in_whole_steps(x, zero_point), steps)]
+            if not has_one_zero:
+                made += by_channel(ops.Sub(), steps, own.zero_points - zero_point, shifted)
+                steps = shifted
+            return made + by_channel(ops.Mul(), steps, own.scales, result)
+        made = by_channel(ops.Div(), x, own.scales, steps)
+        if has_one_zero:
+            return [*made, quantizing(steps, _in_whole_steps(result, zero_point))]
+        # Ties go to the even step, and NaN to zero, before the zero points are added.
+        whole = _in_whole_steps(retyped(result, "whole", x, np.int16))
+        made += quantizing(steps, whole), dequantizing(whole, rounded)
+        made += by_channel(ops.Add(), rounded, own.zero_points, shifted)
+        return [*made, quantizing(shifted, _in_whole_steps(result))]
