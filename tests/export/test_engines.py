@@ -37,7 +37,7 @@ ONLY_IN = {
         Acos Acosh Asin Asinh Atan Atanh Cosh DynamicFullyConnected Erf GatherElements
         ScatterElements Sinh Tan Xor
     """,
-    "tflite": "FloorDiv",
+    "tflite": "BilinearSample FloorDiv",
 }
 FORMATS = pytest.mark.parametrize("form", ONLY_IN)
 

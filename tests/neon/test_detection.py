@@ -1,4 +1,4 @@
-"""Non-maximum suppression and pooling over boxes, against cpu and between guard pages."""
+"""Non-maximum suppression, sampling and pooling over boxes, against cpu and between guard pages."""
 
 import numpy as np
 import pytest
@@ -56,3 +56,14 @@ def test_a_box_that_cannot_be_sampled_is_an_error(edge, image, problem):
     inputs = noise(2, 4, 4, 3), np.float32([[0, 0, edge, 2]]), np.array([image])
     with pytest.raises(opdock.InputError, match=problem):
         on("neon", ops.RoiAlign((2, 2)), *inputs)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 21])
+@pytest.mark.parametrize("outside", ["zeros", "border"])
+def test_samples_inside_outside_and_at_positions_that_are_not_finite(outside, channels):
+    pixels, (rows, columns) = noise(2, 4 * 5, channels), noise(2, 2, 150) * 3 + 2
+    odd = [np.nan, np.inf, -np.inf, 1e30, -1e30, -1, -2, 0, 3, 4, 5]
+    rows[0, :11], columns[1, :11], pixels[1, 0] = odd, odd, np.inf
+    (expected,) = on("cpu", ops.BilinearSample((4, 5), outside), pixels, rows, columns)
+    kernel = _native.bilinear_sample((2, 4, 5, channels), 150, outside == "zeros")
+    assert_close(run_kernel(kernel, [pixels, rows, columns], expected.shape, exact=False), expected)

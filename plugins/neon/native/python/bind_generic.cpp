@@ -4,6 +4,7 @@
 #include "generic/elementwise.hpp"
 #include "generic/matmul.hpp"
 #include "generic/random.hpp"
+#include "generic/sampling.hpp"
 #include "generic/scatter.hpp"
 #include "generic/sizes.hpp"
 #include "generic/top_k.hpp"
@@ -35,6 +36,8 @@ void bind_generic(py::module_& module) {
   def_kernel<RoiAlignKernel, ImageShape, ImageShape, Index, Index, float, bool, bool>(
       module, "roi_align", "input", "output", "index_size", "samples", "scale", "half_pixel",
       "is_max");
+  def_kernel<BilinearSampleKernel, ImageShape, Index, bool>(module, "bilinear_sample", "input",
+                                                            "points", "has_zeros_outside");
 
   using Combine = std::optional<ElementLoop>;
   def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index, bool>(

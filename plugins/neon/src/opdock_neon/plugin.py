@@ -38,6 +38,7 @@ _FAMILIES = {
     "generic.float16": "",
     "generic.matrix": "",
     "generic.random": "Random",
+    "generic.sampling": "BilinearSample",
     "generic.trees": "TreeEnsemble",
 }
 

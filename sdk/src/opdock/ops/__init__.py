@@ -33,7 +33,7 @@ _NAMES_BY_FAMILY = {
     "random": "Random",
     "recurrent": "Gru Lstm Nonlinearity Rnn",
     "reduction": "CumProd CumSum Mean ReduceMax ReduceMin ReduceProd Sum",
-    "regions": "RoiAlign",
+    "regions": "BilinearSample RoiAlign",
     "resize": "Resize",
     "search": "ArgMax ArgMin NonMaxSuppression NonZero TopK Unique",
     "sizes": "Range Sizes",

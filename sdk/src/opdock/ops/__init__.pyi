@@ -47,7 +47,7 @@ from opdock.ops.pooling import AveragePool2D, MaxPool2D
 from opdock.ops.random import Random
 from opdock.ops.recurrent import Gru, Lstm, Nonlinearity, Rnn
 from opdock.ops.reduction import CumProd, CumSum, Mean, ReduceMax, ReduceMin, ReduceProd, Sum
-from opdock.ops.regions import RoiAlign
+from opdock.ops.regions import BilinearSample, RoiAlign
 from opdock.ops.resize import Resize
 from opdock.ops.search import ArgMax, ArgMin, NonMaxSuppression, NonZero, TopK, Unique
 from opdock.ops.sizes import Range, Sizes
@@ -106,6 +106,7 @@ __all__ = [
     "Attention",
     "AveragePool2D",
     "BatchMatMul",
+    "BilinearSample",
     "Bitcast",
     "Cast",
     "Ceil",

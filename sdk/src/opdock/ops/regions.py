@@ -1,4 +1,4 @@
-"""Pooling over regions of an image."""
+"""Sampling an image at points, and pooling over regions of it."""
 
 from typing import Literal
 
@@ -6,6 +6,31 @@ from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ops.checks import require, require_indices, require_rank, require_same_type
 from opdock.ops.window import Pair
 from opdock.records import dataclass
+
+
+@dataclass(frozen=True)
+class BilinearSample(Operator):
+    """[batch, points, channels], from images [batch, height * width, channels].
+
+    `rows` and `columns` are [batch, points], and a whole number among them is a pixel's own place.
+    """
+
+    size: Pair
+    """The height and the width."""
+    outside: Literal["zeros", "border"] = "zeros"
+    """What lies around the image. A position that is not finite gives zero, or else NaN."""
+
+    def infer(self, pixels: Operand, rows: Operand, columns: Operand) -> Operand:
+        require_rank(pixels, 3, "images")
+        require_rank(rows, 2, "rows")
+        require(pixels.type_name == "float32", "the images must be float32, not {}", pixels)
+        require_same_type(pixels, rows, columns)
+        (batch, count, channels), (height, width) = pixels.shape, self.size
+        fits = height > 0 and width > 0 and count == height * width
+        require(fits, "{} does not hold images of the size {}", pixels, self.size)
+        fits = rows.shape == columns.shape and rows.shape[0] == batch
+        require(fits, "the positions {} and {} do not fit {}", rows, columns, pixels)
+        return pixels.result((batch, rows.shape[1], channels))
 
 
 @dataclass(frozen=True)

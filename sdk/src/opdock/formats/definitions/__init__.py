@@ -14,6 +14,7 @@ DEFINITIONS = {
     "Attention": "attention.attention",
     "RmsNorm": "attention.rms_norm",
     "Rope": "attention.rope",
+    "BilinearSample": "sampling.bilinear_sample",
     "PackedFullyConnected": "packed.fully_connected",
     "PackedGather": "packed.gather",
     "DynamicConv2D": "packed.dynamic_convolution",
@@ -21,7 +22,7 @@ DEFINITIONS = {
     "HybridLstm": "packed.hybrid_recurrent",
     "HybridRnn": "packed.hybrid_recurrent",
 }
-"""The file and the function for each operator. Most models need neither file."""
+"""The file and the function for each operator. Most models need none of the files."""
 
 
 def has_definition(node: Node[Any]) -> bool:

@@ -65,6 +65,18 @@ def post_process(case: Sketch) -> Sequence[Operand]:
     )
 
 
+@cases_of("BilinearSample", types=("float32",), count=_COUNT)
+def bilinear_sample(case: Sketch) -> Sequence[Operand]:
+    batch, height, width = case.batch(), case.size("height"), case.size("width")
+    channels, points = case.pick("channels", (1, 3, 2, 19)), case.pick("points", (1, 7, 130))
+    attrs = ops.BilinearSample((height, width), case.pick("outside", ("zeros", "border")))
+    rows, columns = (
+        case.given(name, case.random.integers(-12, 4 * size + 8, (batch, points)).astype("f") / 4)
+        for name, size in (("rows", height), ("columns", width))
+    )
+    return case.add(attrs, case.tensor("pixels", (batch, height * width, channels)), rows, columns)
+
+
 @cases_of("RoiAlign", types=("float32", "float64"), count=_COUNT)
 def roi_align(case: Sketch) -> Sequence[Operand]:
     batch, height, width = case.pick("batch", (1, 2)), case.size("height"), case.size("width")

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
-from itertools import product
-from typing import Literal, TypeAlias, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
 from opdock import ops
+from opdock.formats.definitions.sampling import Outside, Taps, linear_taps, placed, weighted_sum
 from opdock.formats.onnx.lowering.convolution import conv
 from opdock.formats.onnx.lowering.sampling import cubic_pieces
 from opdock.formats.onnx.lowering.table import lowers
@@ -16,20 +15,16 @@ from opdock.formats.onnx.lowering.window import Geometry, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, resized
-from opdock.ir.sizes import greatest
 from opdock.ops.checks import require
 
-_Outside: TypeAlias = Literal["zeros", "border", "reflection"]
 
-
-def _taps(g: Writer, positions: Operand, mode: str) -> list[tuple[Operand, Operand]]:
-    """Along one axis, whole positions and their weights."""
+def _taps(g: Writer, positions: Operand, mode: str) -> Taps:
     if mode == "nearest":
         return [(g.op(ops.Round(), positions), g.full(positions.shape, 1, positions.dtype))]
+    if mode.endswith("linear"):
+        return linear_taps(g, positions)
     lower = g.op(ops.Floor(), positions)
     fraction = g.sub(positions, lower)
-    if mode.endswith("linear"):
-        return [(lower, g.sub(1, fraction)), (g.add(lower, 1), fraction)]
     near, far = cubic_pieces(-0.75)
     taps = []
     for offset, piece in zip((-1, 0, 1, 2), (far, near, near, far), strict=True):
@@ -41,53 +36,38 @@ def _taps(g: Writer, positions: Operand, mode: str) -> list[tuple[Operand, Opera
     return taps
 
 
-def _inside(
-    g: Writer, whole: Operand, weight: Operand, size: int, outside: _Outside, align_corners: int
-) -> tuple[Operand, Operand]:
-    """A tap as a valid index, and its weight. The index `size` stands for a zero outside."""
-    if outside == "reflection":
-        period = greatest(2 * (size - 1), 1) if align_corners else 2 * size
-        phase = g.binary(ops.Mod(), whole, period)
-        mirrored = g.sub(period if align_corners else period - 1, phase)
-        whole = g.binary(ops.Minimum(), phase, mirrored)
-    clamped = g.binary(ops.Minimum(), g.op(ops.Relu(), whole), size - 1)
-    if outside == "zeros":
-        is_inside = g.equal(clamped, whole)
-        return g.cast(g.where(is_inside, clamped, size), np.int64), g.where(is_inside, weight, 0)
-    is_number = g.equal(clamped, clamped)  # NaN has no index
-    return g.cast(g.where(is_number, clamped, 0), np.int64), weight
-
-
 def _sample(
     g: Writer,
     x: Operand,
     positions: Sequence[Operand],
     mode: str = "linear",
-    outside: _Outside = "zeros",
+    outside: Outside = "zeros",
     align_corners: int = 0,
 ) -> Operand:
     """[batch, channels, points], from positions [batch, points] along each spatial axis."""
     sizes = x.shape[2:]
     require(all(sizes), f"there is nothing to sample in {x}")
-    if outside == "zeros":  # a weight of zero alone would let in the NaN of a pixel at the edge
+    is_float32 = x.dtype == positions[0].dtype == np.float32
+    if len(sizes) == 2 and mode.endswith("linear") and outside != "reflection" and is_float32:
+        with g.builder.unnumbered():
+            attrs = ops.BilinearSample((sizes[0], sizes[1]), outside)
+            return g.move_axis(g.op(attrs, g.move_axis(_flat(g, x), 1, 2), *positions), 2, 1)
+    if outside == "zeros":
         x = g.pad(x, dict.fromkeys(range(2, x.rank), (0, 1)))
-    by_axis = []
-    for axis, (along, size) in enumerate(zip(positions, sizes, strict=True)):
-        taps = [_inside(g, *tap, size, outside, align_corners) for tap in _taps(g, along, mode)]
-        stride = math.prod(x.shape[axis + 3 :])
-        by_axis.append([(g.scaled(index, stride), weight) for index, weight in taps])
-    flat = g.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+    by_axis = [
+        placed(g, _taps(g, along, mode), size, math.prod(x.shape[at + 3 :]), outside, align_corners)
+        for at, (along, size) in enumerate(zip(positions, sizes, strict=True))
+    ]
+    flat = _flat(g, x)
     with g.builder.unnumbered():  # a pixel's channels are gathered at once
         pixels = g.move_axis(flat, 1, 2)
-    g.unroll(math.prod(map(len, by_axis)))
-    terms = []
-    for corner in product(*by_axis):
-        indices, weights = zip(*corner, strict=True)
-        values = g.op(ops.Gather(1, batch_axes=1), pixels, reduce(g.add, indices))
-        terms.append(g.mul(values, g.unsqueeze(g.cast(reduce(g.mul, weights), x.dtype), 2)))
-    sampled = reduce(g.add, terms)
+    sampled = weighted_sum(g, pixels, by_axis)
     with g.builder.unnumbered():
         return g.move_axis(sampled, 2, 1)
+
+
+def _flat(g: Writer, x: Operand) -> Operand:
+    return g.reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
 
 
 @lowers("GridSample")
@@ -97,7 +77,7 @@ def grid_sample(
     grid: Operand,
     *,
     mode: Literal["linear", "nearest", "cubic", "bilinear", "bicubic"] = "linear",
-    padding_mode: _Outside = "zeros",
+    padding_mode: Outside = "zeros",
     align_corners: int = 0,
 ) -> Operand:
     rank = x.rank - 2
@@ -113,7 +93,8 @@ def grid_sample(
             positions.append(g.mul(g.sub(g.mul(from_edge, size), 1), 0.5))
     real = g.in_floats(x)
     y = _sample(g, real, positions, mode, padding_mode, align_corners)
-    return g.cast(g.reshape(y, (*x.shape[:2], *grid.shape[1:-1])), x.dtype)
+    with g.builder.unnumbered():  # since sampling has fewer nodes than it once had
+        return g.cast(g.reshape(y, (*x.shape[:2], *grid.shape[1:-1])), x.dtype)
 
 
 @lowers("DeformConv")
@@ -144,11 +125,12 @@ def deform_conv(
         moved = g.add(g.pick(shifts, 1 + rank, axis), g.reshape(usual, shape))
         positions.append(g.reshape(moved, (images, -1)))
     sampled = _sample(g, g.reshape(x, (images, -1, *x.shape[2:])), positions)
-    if mask is not None:
-        sampled = g.mul(sampled, g.reshape(mask, (images, 1, sampled.shape[2])))
-    columns = g.reshape(sampled, (x.shape[0], x.shape[1] * taps, *stops))
-    pointwise = g.reshape(weights, (weights.shape[0], -1, *[1] * rank))
-    return conv(g, columns, pointwise, bias, group=group)
+    with g.builder.unnumbered():  # as in `grid_sample`
+        if mask is not None:
+            sampled = g.mul(sampled, g.reshape(mask, (images, 1, sampled.shape[2])))
+        columns = g.reshape(sampled, (x.shape[0], x.shape[1] * taps, *stops))
+        pointwise = g.reshape(weights, (weights.shape[0], -1, *[1] * rank))
+        return conv(g, columns, pointwise, bias, group=group)
 
 
 @lowers("RoiAlign")
