@@ -126,6 +126,14 @@ def test_a_limit_refuses_by_its_name(nodes, limit):
         load(model(f"{PLAIN} {{ {nodes} }}", **sizes), nodes=500)
 
 
+def test_widened_weights_count_towards_the_limit_at_their_new_size():
+    weights = {f"w{n}": noise(16, 16, seed=n).astype(np.float16) for n in range(8)}
+    layers = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(8))
+    proto = model(f"(float16[1, 16] x0) => (float16[1, 16] x8) {{ {layers} }}", **weights)
+    with pytest.raises(opdock.ModelError, match="size of folded constants"):
+        load(proto, tensor_bytes=8 * 16 * 16 * 3)
+
+
 def results_on_each_backend(text, x, opset=18, **constants):
     proto = model(text, opset, **constants)
     return [load(proto, backends).run(np.float32(x))["y"].ravel().tolist() for backends in BACKENDS]

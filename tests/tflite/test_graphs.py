@@ -281,3 +281,12 @@ def test_a_state_that_starts_as_float16_zeros_persists():
     state = model.op("DEQUANTIZE", [np.zeros((2, 3), np.float16)], model.variable((2, 3)))
     y = model.op("RNN", [model.input((2, 3)), identity, identity, X[0] * 0, state])
     assert_runs_as(model.finish(y), [[X], [X]], [[X], [2 * X]])
+
+
+def test_sizes_from_one_computation_under_two_scales_are_read_apart():
+    model = ModelWriter()
+    steps, x = model.input((1,), "int8", (1.0, 0)), model.input((1,))
+    sums = [model.op("ADD", [steps, steps], Out("int8", (scale, 0))) for scale in (1.0, 2.0)]
+    content = model.finish(*(model.op("TILE", [x, repeats]) for repeats in sums))
+    results = opdock.load(content).run(np.int8([3]), np.float32([1])).values()
+    assert [y.shape for y in results] == [(6,), (3,)]

@@ -9,6 +9,7 @@ float32.
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class _Lowering:
             self._as_half.add(result.name)
             self._only_as_half.add(result.name)
             kernel = copy.copy(kernel)
-            kernel.node = node.replaced(inputs=tuple(inputs), outputs=(_half_of(result),))
+            kernel.node = replace(node, inputs=tuple(inputs), outputs=(_half_of(result),))
         else:
             self.widen(node.variable_inputs)
         self.steps += kernel.steps()

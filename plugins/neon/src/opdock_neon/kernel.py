@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import opdock
@@ -73,7 +74,7 @@ class NodeKernel(opdock.Kernel):
         """A copy that shares the packed weights, for a node with other fields."""
         kernel = copy.copy(self)
         kernel.is_fused = True
-        kernel.node = self.node.replaced(**node_fields)
+        kernel.node = replace(self.node, **node_fields)
         return kernel
 
     @classmethod

@@ -8,6 +8,7 @@ from typing import Any, Self
 from opdock.backend.contract import Context, IFunction
 from opdock.errors import BackendError, UnsupportedError
 from opdock.ir import Node, Operand
+from opdock.ops import Permute
 from opdock.records import dataclass
 
 
@@ -74,7 +75,7 @@ class BoundCall:
 class Transfer(Kernel):
     """A plain copy between a device and the host, which every device's context can do."""
 
-    def prepare(self, node: Node[Any], context: Context) -> None:
+    def prepare(self, node: Node[Permute], context: Context) -> None:
         self._context = context
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:

@@ -65,8 +65,9 @@ class Builder:
         """`input_value` gives what an input of the graph is in the example, if there is one."""
         self.setup = setup
         self.nodes: list[Node[Any]] = []
-        self.size_tensors: dict[Any, Array] = {}
-        """Their sizes, by name or by computation. `tensor_values.py` explains."""
+        self.sizes_by_name: dict[str, Array] = {}
+        """The integers of size tensors, and of tensors that are read: see `tensor_values.py`."""
+        self.sizes_by_computation: dict[Hashable, Array] = {}
         self._all_nodes = self.nodes
         self._input_value = input_value
         self._outer_symbols: frozenset[Symbol] | None = None
@@ -137,10 +138,10 @@ class Builder:
         graph = Graph(tuple(inputs), (), tuple(outputs), self.setup.layout)
         # Sizes that were read from values are forgotten, since a rewrite might else use their
         # symbols in a node that comes before the read.
-        known, writers = self.size_tensors, self._writers
-        self.size_tensors = {
-            name: known[name] for name in known.keys() & writers if writers[name].op == "Sizes"
-        }
+        self.sizes_by_computation.clear()
+        for name in [*self.sizes_by_name]:
+            if name not in self._writers or self._writers[name].op != "Sizes":
+                del self.sizes_by_name[name]
         return self.setup.rewrite(graph.rebuilt(self.nodes), self)
 
     def writer(self, x: Operand) -> Node[Any] | None:
@@ -211,8 +212,10 @@ class Builder:
 
     def derive(self, recipe: Hashable, compute: Callable[..., Array], *sources: Array) -> Operand:
         """The constant `compute(*sources)`, which plans share. `recipe` stands for `compute`."""
-        self.reserve(sources[0].nbytes)
-        return self.constant(self.setup.constants.derive(recipe, compute, *sources))
+        self.reserve(expected := sources[0].nbytes)
+        result = self.setup.constants.derive(recipe, compute, *sources)
+        self.reserve(max(result.nbytes - expected, 0))
+        return self.constant(result)
 
     def reserve(self, nbytes: int) -> None:
         """Count a constant that is about to be computed towards the limit on them all."""
@@ -334,7 +337,7 @@ class Builder:
 
     def _fold(self, node: Node[Any]) -> tuple[Operand, ...]:
         if node.variable_inputs:
-            if not self.size_tensors:
+            if not self.sizes_by_name:
                 return ()
             from opdock.formats.tensor_values import folded_on_sizes
 

@@ -8,7 +8,6 @@
   example's own, and a run with others needs another graph.
 """
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,8 @@ from opdock.formats.size_tensors import (
     size_array,
 )
 from opdock.ir import Array, DType, Node, Operand
-from opdock.ir.sizes import Symbol, current_recording, size_of, structure, symbols_in
+from opdock.ir.sizes import Symbol, current_recording, size_of, symbols_in
+from opdock.ir.uses import computation
 from opdock.ops.sizes import Expect, ReadSizes
 
 _DEEPEST_SIZE_ARITHMETIC = 16
@@ -37,7 +37,7 @@ def size_tensor(builder: Builder, sizes: Array, dtype: DType) -> Operand:
         whole = size_tensor(builder, sizes, np.dtype(np.int64))
         return builder.add_bookkeeping(ops.Cast(dtype), whole)
     y = builder.add_bookkeeping(ops.Sizes(tuple(sizes.flat), sizes.shape, dtype))
-    builder.size_tensors[y.name] = sizes
+    builder.sizes_by_name[y.name] = sizes
     return y
 
 
@@ -50,7 +50,7 @@ def open_constant(builder: Builder, values: Any, dtype: DType) -> Operand:
 
 def known_sizes(builder: Builder, x: Operand) -> Array | None:
     """What `sizes_of` gives, if that needs no run."""
-    is_known = x.name in builder.size_tensors if x.data is None else can_hold_sizes(x)
+    is_known = x.name in builder.sizes_by_name if x.data is None else can_hold_sizes(x)
     return sizes_of(builder, x) if is_known else None
 
 
@@ -61,16 +61,13 @@ def sizes_of(builder: Builder, x: Operand, depth: int = 0) -> Array:
     """
     if x.data is not None:
         return size_array(x.data.flat, x.shape)
-    known = builder.size_tensors
+    known = builder.sizes_by_name
     if x.name not in known:
         # A shape of which one size is computed need not be read whole.
         writer, sizes = builder.writer(x), None
         if writer and depth < _DEEPEST_SIZE_ARITHMETIC and _keeps_sizes_apart(writer):
             sizes = folded_sizes(writer, [sizes_of(builder, y, depth + 1) for y in writer.inputs])
-        # Each read cuts the graph, so a computation that is written twice is read once.
-        if sizes is None and (key := _computation(writer, x)) not in known:
-            known[key] = _read_sizes(builder, x)
-        known[x.name] = known[key] if sizes is None else sizes
+        known[x.name] = _read_once(builder, x) if sizes is None else sizes
     return known[x.name]
 
 
@@ -78,7 +75,7 @@ def value_of(builder: Builder, x: Operand) -> Array:
     """The values of an operand that decides an attribute. Other values need another plan."""
     if x.data is not None:
         return x.data
-    if (sizes := builder.size_tensors.get(x.name)) is not None:
+    if (sizes := builder.sizes_by_name.get(x.name)) is not None:
         return np.array([int(size) for size in sizes.flat], x.dtype).reshape(x.shape)
     (values,) = builder.example.values([x])
     builder.add_reading(Expect(values.copy()), x)
@@ -88,13 +85,24 @@ def value_of(builder: Builder, x: Operand) -> Array:
 def folded_on_sizes(builder: Builder, node: Node[Any]) -> tuple[Operand, ...]:
     """The result of a node as a size tensor, or nothing if it is none."""
     result = None
-    if all(x.name in builder.size_tensors for x in node.variable_inputs) and folds_on_sizes(node):
+    if all(x.name in builder.sizes_by_name for x in node.variable_inputs) and folds_on_sizes(node):
         result = folded_sizes(node, [sizes_of(builder, x) for x in node.inputs])
     elif casts_floats_to_sizes(node) and builder.follows_from_sizes(node):
         from opdock.formats.float_sizes import sizes_from_floats  # few models have any
 
         result = sizes_from_floats(node, builder.writer, lambda x: known_sizes(builder, x))
     return () if result is None else (size_tensor(builder, result, node.outputs[0].dtype),)
+
+
+def _read_once(builder: Builder, x: Operand) -> Array:
+    """Each read cuts the graph, so what a repeated computation gives is not read again."""
+    writer = builder.writer(x)
+    if writer is None or not writer.attrs.is_repeatable:
+        return _read_sizes(builder, x)
+    key = computation(writer), [y.name for y in writer.outputs].index(x.name)
+    if key not in builder.sizes_by_computation:
+        builder.sizes_by_computation[key] = _read_sizes(builder, x)
+    return builder.sizes_by_computation[key]
 
 
 def _read_sizes(builder: Builder, x: Operand) -> Array:
@@ -113,14 +121,6 @@ def _read_sizes(builder: Builder, x: Operand) -> Array:
     current_recording().define({symbol: symbol.example for symbol in symbols})
     builder.add_reading(ReadSizes(symbols), x)
     return size_array(map(size_of, symbols), x.shape)
-
-
-def _computation(writer: Node[Any] | None, x: Operand) -> Hashable:
-    """What `x` has in common with any tensor that is sure to hold the same."""
-    if writer is None or not writer.attrs.is_repeatable or writer.attrs.subgraphs:
-        return x.name
-    position = [y.name for y in writer.outputs].index(x.name)
-    return structure(writer.attrs), position, *[given and given.name for given in writer.inputs]
 
 
 def _keeps_sizes_apart(node: Node[Any]) -> bool:

@@ -91,7 +91,6 @@ def moved_to_a_mapping(operands: Iterable[Operand]) -> dict[Operand, Operand]:
 
 
 def as_float32(array: Array) -> Array:
-    """For float16 weights. Some models have one for each layer, and a fold would be slower."""
     return array.astype(np.float32, order="C")
 
 

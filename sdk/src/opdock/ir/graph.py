@@ -73,10 +73,6 @@ class Node(Generic[_Attributes_co]):
             if position not in self.attrs.auxiliary_outputs:
                 yield operand
 
-    def replaced(self, **fields: Any) -> "Node[Any]":
-        """`dataclasses.replace`, in a tenth of its time."""
-        return changed(self, **fields)
-
     def with_inputs(self, change: Callable[[Operand], Operand]) -> "Node[_Attributes_co]":
         """This node with `change` applied to each input that is present."""
         inputs = tuple([x and change(x) for x in self.inputs])

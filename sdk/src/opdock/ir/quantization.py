@@ -14,19 +14,10 @@ _SCALE, _ZERO_POINT = np.dtype(np.float32), np.dtype(np.int64)
 class Quantization:
     """One scale and zero point for a tensor, or one of each along `axis`.
 
-    `scales` (float32) and `zero_points` (int64) are read-only vectors of the same length. One with
-    no axis also has its `scale` and its `zero_point` as plain numbers.
+    `scales` (float32) and `zero_points` (int64) are read-only vectors of the same length.
     """
 
-    __slots__ = (
-        "_key",
-        "_zero_point_range",
-        "axis",
-        "scale",
-        "scales",
-        "zero_point",
-        "zero_points",
-    )
+    __slots__ = ("_key", "_zero_point_range", "axis", "scales", "zero_points")
 
     def __init__(self, scales: Any, zero_points: Any = 0, axis: int | None = None) -> None:
         # Arrays that view `bytes` are read-only, and the same bytes serve as the key.
@@ -39,20 +30,23 @@ class Quantization:
             raise ModelError(f"{count} scales come with no axis")
         offset_bytes = offsets.tobytes() * (count // offsets.size)
         self.zero_points: Array = np.frombuffer(offset_bytes, _ZERO_POINT)
-        if count == 1:
-            self.axis = None
-            self.scale: float = self.scales.item()
-            self.zero_point: int = offsets.item()
-            least = greatest = self.scale
-            self._zero_point_range = self.zero_point, self.zero_point
-        else:
-            self.axis = axis
-            least, greatest = _extremes(self.scales)
-            is_symmetric = offset_bytes == bytes(len(offset_bytes))
-            self._zero_point_range = (0, 0) if is_symmetric else _extremes(offsets)
+        self.axis = axis if count > 1 else None
+        least, greatest = _extremes(self.scales)
         if not 0 < least <= greatest < math.inf:
             raise ModelError("a quantization scale is not a positive, finite number")
+        is_symmetric = offset_bytes == bytes(len(offset_bytes))
+        self._zero_point_range = (0, 0) if is_symmetric else _extremes(offsets)
         self._key: tuple[object, ...] = scale_bytes, offset_bytes, self.axis
+
+    @property
+    def scale(self) -> float:
+        """The one scale of a per-tensor quantization."""
+        return float(self.scales.item())
+
+    @property
+    def zero_point(self) -> int:
+        """The one zero point of a per-tensor quantization."""
+        return int(self.zero_points.item())
 
     def dequantize(self, stored: Array) -> Array:
         """The float32 values that `stored` stands for."""
@@ -105,6 +99,8 @@ class Quantization:
         return f"Quantization({self.scales.tolist()}, {self.zero_points.tolist()}, {self.axis})"
 
 
-def _extremes(values: Array) -> tuple[Any, Any]:
+def _extremes(values: Array) -> tuple[float, float]:
     """A NaN counts as both. On a few values, `argmin` is several times faster than `min`."""
+    if values.size == 1:
+        return (values.item(),) * 2
     return values.item(values.argmin()), values.item(values.argmax())

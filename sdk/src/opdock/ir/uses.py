@@ -1,11 +1,13 @@
-"""Who writes each tensor of a graph, and how often it is read."""
+"""Who writes each tensor of a graph and how, and how often it is read."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
+from opdock.ir.constants import ArrayIdentity
 from opdock.ir.graph import Node
 from opdock.ir.operand import Operand
+from opdock.ir.sizes import structure
 
 
 class Uses:
@@ -35,3 +37,12 @@ class Uses:
             counts[x.name] = counts.get(x.name, 0) + 1  # a Counter's default costs a call
         for y in node.outputs:
             self._writers[y.name] = node
+
+
+def computation(node: Node[Any]) -> Hashable:
+    """A key that is equal only for nodes that give the same results, if they are repeatable."""
+    inputs = [
+        x and (x.name if x.data is None else (ArrayIdentity(x.data), x.quantization))
+        for x in node.inputs
+    ]
+    return (structure(node.attrs), *inputs, *[y.quantization for y in node.outputs])

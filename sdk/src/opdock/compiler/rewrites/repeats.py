@@ -7,8 +7,8 @@ from typing import Any
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, clamps, rewriting
 from opdock.compiler.rewrites.patterns import as_line
-from opdock.ir import ArrayIdentity, Node, Operand, Operator
-from opdock.ir.sizes import structure
+from opdock.ir import Node, Operand, Operator
+from opdock.ir.uses import computation
 
 
 @rewriting(ops.Add, ops.Sub, ops.Mul, ops.Div)
@@ -39,8 +39,8 @@ def sharing_repeated_work(*kinds: type[Operator]) -> Rewrite:
         if earlier is node:
             return None
         if earlier is not None:
-            firsts[_computation(earlier)], undescribed[sketch] = earlier, None
-        key = _computation(node)
+            firsts[computation(earlier)], undescribed[sketch] = earlier, None
+        key = computation(node)
         first = firsts.get(key)
         if first and graph.uses.writer(first.outputs[0]) is first:
             return first.outputs
@@ -48,11 +48,3 @@ def sharing_repeated_work(*kinds: type[Operator]) -> Rewrite:
         return None
 
     return share
-
-
-def _computation(node: Node[Any]) -> Hashable:
-    inputs = [
-        x and (x.name if x.data is None else (ArrayIdentity(x.data), x.quantization))
-        for x in node.inputs
-    ]
-    return (structure(node.attrs), *inputs, *[y.quantization for y in node.outputs])

@@ -1,4 +1,4 @@
-"""Reading a compiled file. Its index is checked here, and its nodes as they are lowered."""
+"""Reading a compiled file. Each part of its index is checked before it is first used."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
