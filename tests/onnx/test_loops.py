@@ -69,6 +69,21 @@ def test_a_loop_of_no_turns_gives_its_input(backends):
     assert sums.shape == (0,)
 
 
+@pytest.mark.parametrize("declared", ["[]", "[k]", "[3]"])
+@pytest.mark.parametrize("first", [0, 2], ids=["at first", "later"])
+def test_a_loop_of_no_turns_stacks_rows_of_the_shape_that_its_body_gives(declared, first):
+    text = f"""(float[n, 3] x) => (float[] y) {{
+        count = Shape<end = 1>(x)
+        turns = Squeeze(count)
+        y = Loop(turns, "") <body = step (int64 i, bool going)
+                => (bool again, float{declared} row) {{
+            again = Identity(going)
+            row = Gather(x, i)
+        }}>
+    }}"""
+    assert_agrees(model(text), *([noise(rows, 3)] for rows in (first, 0, 3)))
+
+
 @pytest.mark.parametrize("step", ["appends a row", "appends the input", "doubles"])
 def test_more_turns_and_other_lengths_need_no_new_plan(step):
     loaded = load(looping(STEPS[step]))

@@ -16,6 +16,7 @@ around it. A guard would then give the outer loop a second body, so the inner on
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -109,16 +110,35 @@ class Loop(ControlLowering):
                 stack.append(g.plain(part))
             if results is not None:
                 break
-        return [*values, *(_stacked(g, *pair) for pair in zip(stacks, self.scans, strict=True))]
+        if all(stacks):
+            return [*values, *(g.concat(parts, 0) for parts in stacks)]
+        return [*values, *(_no_rows(g, spec) for spec in self._rows(builder, values))]
+
+    def _rows(self, builder: Builder, values: Sequence[Operand]) -> Sequence[TensorSpec]:
+        """What a turn would stack, for a loop that has none. Files often do not declare it."""
+        if all(spec.shape is not None and None not in spec.shape for spec in self.scans):
+            return self.scans
+        trial, rows = Subgraph(builder, has_example=False), self.scans
+        ports = enumerate(zip(values, self.body.inputs, self.body.outputs, strict=False))
+        failures = InputError, ModelError, ValueNotKnownError
+        with recording(current_recording().examples) as decided, suppress(*failures):
+            entered = [
+                trial.captured(at, x) if before == after else trial.input(at, x.result(), x)
+                for at, (x, before, after) in ports
+            ]
+            results = lower_graph(self.body, trial.builder, entered)[len(values) :]
+            rows = tuple(TensorSpec("", y.shape, y.dtype) for y in results)
+        hand_out(decided.guards)
+        return rows
 
     def goes_on(self, builder: Builder, values: Sequence[Operand]) -> Operand:
         return as_condition(builder, lower_graph(self.condition, builder, values))
 
 
-def _stacked(g: Writer, parts: Sequence[Operand], spec: TensorSpec) -> Operand:
-    if parts:
-        return g.concat(parts, 0)
-    return g.full_view((0, *(size or 0 for size in spec.shape or ())), 0, spec.dtype)
+def _no_rows(g: Writer, row: TensorSpec) -> Operand:
+    """An open size of the rows becomes 0, as it does in ONNX Runtime."""
+    sizes = (size if type(size) is int else 0 for size in row.shape or ())
+    return g.full_view((0, *sizes), 0, row.dtype)
 
 
 class _IrregularError(Exception):
