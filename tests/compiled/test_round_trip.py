@@ -317,6 +317,16 @@ def test_a_detector_serves_any_number_of_detections(compiled, ending, least_scor
     assert_same_results(compiled(content), content, *runs)
 
 
+def test_a_model_that_needs_some_detections_compiles_on_an_example_with_none(compiled):
+    text = """(float[8] x) => (float y) {
+        is_likely = Greater(x, two)
+        likely = Compress(x, is_likely)
+        y = Gather(likely, three)
+    }"""
+    content = onnx_file(text, two=2.0, three=3)
+    assert_same_results(compiled(content), content, [np.arange(8, dtype=np.float32)])
+
+
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("coordinates", ["pytorch_half_pixel", "half_pixel", "align_corners"])
 def test_a_loop_resizes_masks_to_boxes_of_one_pixel(compiled, mode, coordinates):

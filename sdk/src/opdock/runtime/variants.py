@@ -35,9 +35,9 @@ _MOST_BRANCHES = 3
 _MOST_GUESSED_ELEMENTS = 1 << 22
 _MOST_RELATED_SIZES = 4
 _MOST_SUPPOSED = 16
-_FEW = (0, 2, 1)
+_SMALL_COUNTS = (0, 2, 1, *range(3, 129))
 """Two comes before one, since a graph for several often serves one too."""
-_COUNTS = (*_FEW, *range(3, 1026), *(2**power for power in range(11, 17)))
+_COUNTS = (*_SMALL_COUNTS, *range(129, 1026), *(2**power for power in range(11, 17)))
 
 
 class Variant(NamedTuple):
@@ -70,7 +70,7 @@ class Variant(NamedTuple):
             x for x in self.graph.guards if x.expression.symbols.isdisjoint(read[last + 1 :])
         ]
         # A branch tests for equality. A bound that only a large count fails is a tensor's limit.
-        for count in _FEW if guard.relation == ">=" else _COUNTS:
+        for count in _SMALL_COUNTS if guard.relation == ">=" else _COUNTS:
             sizes = {**self.sizes, **{x: min(count, x.high) for x in computed & symbols}}
             if _holds(guard, sizes):
                 continue
