@@ -43,6 +43,25 @@ def test_a_constant_joins_only_if_it_runs_along_the_channels(attrs, shape, expec
     assert kernels(build, (1, 6, 6, 6), rewrite=True) == expected
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes", "scale", "is_fused"),
+    [
+        ((3, 5, 1, 1), (2,), 1, True),
+        ((2, 1, 5, 1, 1), (2,), 1, True),
+        ((5, 4, 1), (2,), 1, False),
+        ((3, 1, 1, 1), (2,), 1, False),
+        ((5, 1, 1), (1, 2), 1, False),
+        ((4, 1), (3,), 1, False),
+        ((5, 1, 1), (2,), 1e-40, False),
+    ],
+)
+def test_a_weighted_sum_of_long_rows_is_a_matrix_product(shape, axes, scale, is_fused):
+    def build(g, x):
+        return g.add(ops.Sum(axes), g.add(ops.Mul(), x, g.constant(noise(*shape) * scale)))
+
+    assert (kernels(build, (2, 3, 5, 4, 7)) == ["matmul"]) == is_fused
+
+
 def test_sums_that_are_the_slopes_of_a_prelu_stay_apart():
     assert kernels(lambda g, x: g.add(ops.PRelu(), g.constant(noise(6)), conv(g, x, 6))) == [
         "conv",

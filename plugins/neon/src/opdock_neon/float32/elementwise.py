@@ -121,6 +121,10 @@ class Binary(NodeKernel):
                 return self._clamped(low, high, reader)
             case ops.Add() if isinstance(attrs, ops.Mul):
                 return self._with_sum(reader)
+            case ops.Sum() if isinstance(attrs, ops.Mul):
+                from opdock_neon.float32.matrix import WeightedRows  # few models have any
+
+                return WeightedRows.of_product_and_sum(self.node, reader)
         return None
 
     def _clamped(self, low: float, high: float, clamp: Node[Any]) -> Self:

@@ -15,7 +15,7 @@ from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
-from opdock.ir import Operand, Quantization, Shape, resized
+from opdock.ir import Operand, Quantization, Shape
 from opdock.ir.sizes import unrecorded
 from opdock.ops.checks import checked_axis, require
 
@@ -171,12 +171,9 @@ def _resample(
         with g.builder.unnumbered():
             y = g.move_axis(y, axis, place)
         indices, weights = how.taps(stretch)
-        taps = g.op(ops.Gather(place), y, g.constant(indices))
-        with g.builder.unnumbered():
-            taps = g.reshape(taps, (*taps.shape[: place + 2], math.prod(y.shape[place + 1 :])))
-            sums = g.op(ops.BatchMatMul(), g.constant(weights[:, None], y.dtype), taps)
-        g.builder.skip_name(2)  # a product and a sum once did that
-        y = g.reshape(sums, resized(y.shape, place, stretch.count))
+        weights = weights.reshape(weights.shape + (1,) * (x.rank - 1 - place))
+        terms = g.mul(g.op(ops.Gather(place), y, g.constant(indices)), g.constant(weights, y.dtype))
+        y = g.squeeze(g.op(ops.Sum((place + 1,)), terms), place + 1)
         with g.builder.unnumbered():
             y = g.move_axis(y, place, axis)
     if x.dtype.kind != "f":
