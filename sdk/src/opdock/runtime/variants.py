@@ -35,6 +35,8 @@ _MOST_BRANCHES = 3
 _MOST_GUESSED_ELEMENTS = 1 << 22
 _MOST_RELATED_SIZES = 4
 _MOST_SUPPOSED = 16
+_MOST_UNBOUNDED = 1025
+_SEARCHES = ("NonMaxSuppression", "NonZero", "Unique")
 _SMALL_COUNTS = (0, 2, 1, *range(3, 129))
 """Two comes before one, since a graph for several often serves one too."""
 _COUNTS = (*_SMALL_COUNTS, *range(129, 1026), *(2**power for power in range(11, 17)))
@@ -62,7 +64,7 @@ class Variant(NamedTuple):
     def departures(self, guard: Guard) -> Iterator[dict[str, int]]:
         """Ways for a run to fail `guard` by its data: each has the sizes read up to there."""
         computed, symbols = _computed_sizes(self.graph), guard.expression.symbols
-        if computed.isdisjoint(symbols):
+        if computed.keys().isdisjoint(symbols):
             return
         read = [x for node in self.graph.nodes for x in getattr(node.attrs, "defines", ())]
         last = max(at for at, x in enumerate(read) if x in symbols)
@@ -71,15 +73,17 @@ class Variant(NamedTuple):
         ]
         # A branch tests for equality. A bound that only a large count fails is a tensor's limit.
         for count in _SMALL_COUNTS if guard.relation == ">=" else _COUNTS:
-            sizes = {**self.sizes, **{x: min(count, x.high) for x in computed & symbols}}
+            sizes = {**self.sizes, **{x: min(count, x.high) for x in computed.keys() & symbols}}
             if _holds(guard, sizes):
                 continue
             # A second filter keeps no more than the first has, which must then keep as many.
             for other in reversed(earlier):
                 if not _holds(other, sizes):
-                    for x in computed & other.expression.symbols:
+                    for x in computed.keys() & other.expression.symbols:
                         sizes[x] = max(sizes[x], min(count, x.high))
-            if not _holds(guard, sizes):
+            most = Evaluation(sizes).size
+            is_possible = all(sizes[x] <= most(computed[x]) for x in computed.keys() & symbols)
+            if is_possible and not _holds(guard, sizes):
                 yield {x.name: sizes[x] for x in read[: last + 1] if x in computed}
 
     @property
@@ -180,11 +184,21 @@ def _holds(guard: Guard, sizes: Values) -> bool:
     return guard.admits(Evaluation(sizes).value(guard.expression))
 
 
-def _computed_sizes(graph: Graph) -> set[Symbol]:
-    """The symbols that are read from data, and not from an input or from what shapes tell."""
-    computed = {y.name for node in graph.nodes if not node.of_sizes for y in node.outputs}
+def _computed_sizes(graph: Graph) -> dict[Symbol, int]:
+    """The symbols that are read from data, each with the most that it may be supposed to be.
+
+    Those that come from an input or from shapes are left out. A search finds no more than it has
+    rows for. Any other size could make tensors too large to run.
+    """
+    most = {
+        y.name: node.outputs[0].shape[0] if node.op in _SEARCHES else _MOST_UNBOUNDED
+        for node in graph.nodes
+        if not node.of_sizes
+        for y in node.outputs
+    }
     reads = (node for node in graph.nodes if isinstance(node.attrs, ReadSizes))
-    return {x for node in reads if node.inputs[0].name in computed for x in node.attrs.defines}
+    sources = ((x, node.inputs[0].name) for node in reads for x in node.attrs.defines)
+    return {x: most[name] for x, name in sources if name in most}
 
 
 def filled(signature: Signature, shapes: Sequence[Shape]) -> list[Array]:
