@@ -85,6 +85,8 @@ class Variant(NamedTuple):
             is_possible = all(sizes[x] <= most(computed[x]) for x in computed.keys() & symbols)
             if is_possible and not _holds(guard, sizes):
                 yield {x.name: sizes[x] for x in read[: last + 1] if x in computed}
+            if count > 2:  # larger ones fail it in the same way
+                return
 
     @property
     def expected(self) -> list[bytes]:
