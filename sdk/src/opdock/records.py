@@ -10,11 +10,11 @@ with other instances, and an attribute then takes five times as long to read.
 """
 
 import dataclasses
-from collections.abc import Callable
-from dataclasses import MISSING, FrozenInstanceError
+from collections.abc import Callable, Collection
+from dataclasses import MISSING, Field, FrozenInstanceError
 from operator import attrgetter
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 if TYPE_CHECKING:
     from dataclasses import dataclass
@@ -41,13 +41,13 @@ else:
 
     def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):
-            cls.__doc__ = cls.__doc__ or cls.__name__  # or a signature would be worked out for it
-            dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
-            methods = {"__init__": _initializer(cls), "__repr__": _show}
+            cls.__dataclass_params__ = _Sample.__dataclass_params__
+            fields = cls.__dataclass_fields__ = _fields_of(cls, kw_only)
+            methods = {"__init__": _initializer(cls, fields.values()), "__repr__": _show}
             if frozen:
                 methods |= {"__setattr__": _refuse_change, "__delattr__": _refuse_change}
             if eq:
-                methods |= _comparing(cls, is_hashable=frozen)
+                methods |= _comparing(fields.values(), is_hashable=frozen)
             for name in methods.keys() - vars(cls).keys():
                 setattr(cls, name, methods[name])
             return cls
@@ -68,9 +68,33 @@ class _Unset:
 _UNSET = _Unset()
 
 
-def _initializer(cls: Any) -> FunctionType:
+@dataclasses.dataclass(init=False, repr=False, eq=False)
+class _Sample:
+    """Has the marks by which the standard functions know a dataclass, and a field."""
+
+    field: object
+
+
+def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
+    fields = dict(getattr(cls, "__dataclass_fields__", {}))
+    for name, annotation in cls.__annotations__.items():
+        if getattr(annotation, "__origin__", None) is ClassVar:
+            continue
+        field = getattr(cls, name, MISSING)
+        if not isinstance(field, Field):
+            field = dataclasses.field(default=field)
+        elif field.default is MISSING:
+            delattr(cls, name)
+        else:
+            setattr(cls, name, field.default)
+        field.name, field.type, field.kw_only = name, annotation, kw_only
+        field._field_type = _Sample.__dataclass_fields__["field"]._field_type
+        fields[name] = field
+    return fields
+
+
+def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
     """`_keep_arguments`, with a parameter for each field."""
-    fields = dataclasses.fields(cls)
     factories = {x.name: x.default_factory for x in fields if x.default_factory is not MISSING}
     defaults = {x.name: x.default for x in fields if x.default is not MISSING}
     defaults |= dict.fromkeys(factories, _UNSET)
@@ -114,8 +138,8 @@ def _refuse_change(self: object, name: str, *value: object) -> NoReturn:
     raise FrozenInstanceError(f"cannot change the field {name!r}")
 
 
-def _comparing(cls: Any, *, is_hashable: bool) -> dict[str, Callable[..., Any] | None]:
-    key = attrgetter("__class__", *(x.name for x in dataclasses.fields(cls) if x.compare))
+def _comparing(fields: Collection[Any], *, is_hashable: bool) -> dict[str, Callable[..., Any] | None]:
+    key = attrgetter("__class__", *(x.name for x in fields if x.compare))
 
     def equals(self: object, other: object) -> Any:
         return key(self) == key(other) if type(other) is type(self) else NotImplemented
