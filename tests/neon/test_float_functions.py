@@ -8,7 +8,7 @@ import pytest
 from opdock import ops
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, Reduction, UnaryOp
-from opdock_neon.movement import sampling
+from opdock_neon.resize import sampling
 from support.arrays import noise
 from support.native import assert_close, run_kernel
 

@@ -12,7 +12,7 @@ import pytest
 from opdock import ops
 from opdock.testing import load_graph
 from opdock_neon import _native
-from opdock_neon.movement import sampling
+from opdock_neon.resize import sampling
 from support.native import run_kernel
 
 every_pixel = pytest.mark.parametrize(

@@ -58,6 +58,13 @@ def test_an_operator_s_own_families_come_first_and_the_others_still_follow(site)
     assert (negated(3), imported()) == ([-1] * 3, "abc")
 
 
+def test_a_family_that_names_types_comes_first_only_for_those(site):
+    families = {"kin_a": ["Neg", "qint8"], "kin_b": [], "kin_c": ["Neg", "float32"]}
+    code = f"import opdock\nbackend = opdock.Backend('kin', families={families})"
+    (site / "opdock_kin.py").write_text(code)
+    assert (negated(1), imported()) == ([-1], "c")
+
+
 def test_the_hook_lists_every_kernel(site):
     import opdock_kin
 

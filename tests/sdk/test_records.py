@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import pickle
 import sys
+from typing import ClassVar
 
 import pytest
 
@@ -72,6 +73,20 @@ def test_a_subclass_adds_fields_and_is_checked(dataclass):
     assert (vars(Derived(3)), Base(step=2).step) == ({"step": 1, "size": 3}, 2)
     with pytest.raises(ValueError, match="step=0, size=3"):
         Derived(3, step=0)
+
+
+def test_the_standard_decorator_and_patterns_take_it_for_their_own(dataclass):
+    @dataclass(frozen=True)
+    class Base:
+        unit: ClassVar[str] = "m"
+        x: int = dataclasses.field(default=1, repr=False)
+
+    @dataclasses.dataclass(frozen=True)
+    class Derived(Base):
+        y: int = 2
+
+    assert (dataclasses.asdict(Derived()), Base.x, Base.unit) == ({"x": 1, "y": 2}, 1, "m")
+    assert Base.__match_args__ == ("x",)
 
 
 def test_an_operator_pickles():

@@ -37,9 +37,9 @@ def check_quantized(build, inputs, threads=1, slack=1, steps=None):
     expected = load_graph(build, specs, ["cpu"]).run(*inputs)
     for got, wanted in zip(actual.values(), expected.values(), strict=True):
         assert_within_steps(got, wanted, slack)
-    for kernel, operands, output, *_ in (x for steps, _ in programs for x in steps if x.kernel):
-        arrays = [np.ones(x.shape, x.dtype) if x.data is None else x.data for x in operands]
-        run_kernel(kernel, arrays, output.shape, output.dtype)
+    for step in (x for steps, _ in programs for x in steps if x.kernel):
+        arrays = [np.ones(x.shape, x.dtype) if x.data is None else x.data for x in step.inputs]
+        run_kernel(step.kernel, arrays, step.output.shape, step.output.dtype)
     return launch_names(programs)
 
 

@@ -1,9 +1,8 @@
 """The standard `dataclass`, made quick to define and to read, and a `cached_property` with no lock.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
-plain load defines some eighty classes, and that would take a third of its time. Here the
-standard one only collects the fields, so `fields` and `replace` work as usual, and no method needs
-any source.
+plain load defines some seventy classes, and that would take a third of its time. Here no method
+needs any source. The fields are standard ones, so `fields` and `replace` work as usual.
 
 Each record is given a whole new `__dict__`. The one that CPython makes on demand shares its keys
 with other instances, and an attribute then takes five times as long to read.
@@ -11,6 +10,7 @@ with other instances, and an attribute then takes five times as long to read.
 
 import dataclasses
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import MISSING, Field, FrozenInstanceError
 from operator import attrgetter
 from types import FunctionType
@@ -41,8 +41,10 @@ else:
 
     def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):
-            cls.__dataclass_params__ = _Sample.__dataclass_params__
+            cls.__dataclass_params__ = copy(_Sample.__dataclass_params__)
+            cls.__dataclass_params__.frozen = frozen
             fields = cls.__dataclass_fields__ = _fields_of(cls, kw_only)
+            cls.__match_args__ = tuple([x.name for x in fields.values() if not x.kw_only])
             methods = {"__init__": _initializer(cls, fields.values()), "__repr__": _show}
             if frozen:
                 methods |= {"__setattr__": _refuse_change, "__delattr__": _refuse_change}
@@ -75,12 +77,15 @@ class _Sample:
     field: object
 
 
+_MARK_OF_A_FIELD = dataclasses.fields(_Sample)[0]._field_type  # type: ignore[attr-defined]
+
+
 def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
     fields = dict(getattr(cls, "__dataclass_fields__", {}))
     for name, annotation in cls.__annotations__.items():
         if getattr(annotation, "__origin__", None) is ClassVar:
             continue
-        field = getattr(cls, name, MISSING)
+        field: Any = getattr(cls, name, MISSING)
         if not isinstance(field, Field):
             field = dataclasses.field(default=field)
         elif field.default is MISSING:
@@ -88,7 +93,7 @@ def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
         else:
             setattr(cls, name, field.default)
         field.name, field.type, field.kw_only = name, annotation, kw_only
-        field._field_type = _Sample.__dataclass_fields__["field"]._field_type
+        field._field_type = _MARK_OF_A_FIELD
         fields[name] = field
     return fields
 
@@ -138,7 +143,9 @@ def _refuse_change(self: object, name: str, *value: object) -> NoReturn:
     raise FrozenInstanceError(f"cannot change the field {name!r}")
 
 
-def _comparing(fields: Collection[Any], *, is_hashable: bool) -> dict[str, Callable[..., Any] | None]:
+def _comparing(
+    fields: Collection[Any], *, is_hashable: bool
+) -> dict[str, Callable[..., Any] | None]:
     key = attrgetter("__class__", *(x.name for x in fields if x.compare))
 
     def equals(self: object, other: object) -> Any:

@@ -1,24 +1,20 @@
 """Operators that only move elements, and so serve every type."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand, ops
+from opdock import Node, Operand
 from opdock.sizes import same
 from opdock_neon import _native
-from opdock_neon.half import fits_half
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import is_fixed, is_unpadded
-from opdock_neon.steps import Shape, Step, temporary
-
-_LEAST_SHRINKING = 8
-"""Resizing a channel at a time takes no vectors, and pays only for so many times fewer pixels."""
+from opdock_neon.sizes import is_unpadded
+from opdock_neon.steps import Step, fits_half
 
 
-class _Movement(NodeKernel):
+class Movement(NodeKernel):
     @property
     def takes_half(self) -> bool:
         return True
@@ -30,14 +26,14 @@ def _keeps_its_elements(node: Node[Any]) -> bool:
 
 @backend.kernel("Reshape")
 @backend.kernel("Bitcast", when=_keeps_its_elements)
-class Reshape(_Movement):
+class Reshape(Movement):
     def steps(self) -> list[Step]:
         return [Step(None, self.node.inputs, self.node.outputs[0])]
 
 
 @backend.permute
 @backend.kernel("Transpose")
-class Transpose(_Movement):
+class Transpose(Movement):
     def steps(self) -> list[Step]:
         return [transposing(self.node.inputs[0], self.node.attrs.axes, self.node.outputs[0])]
 
@@ -50,7 +46,7 @@ def transposing(x: Operand, axes: tuple[int, ...], result: Operand) -> Step:
 
 
 @backend.kernel("Slice")
-class Slice(_Movement):
+class Slice(Movement):
     def steps(self) -> list[Step]:
         (x,), (result,) = self.node.inputs, self.node.outputs
         offset, strides = 0, []
@@ -63,7 +59,7 @@ class Slice(_Movement):
 
 
 @backend.kernel("Tile")
-class Tile(_Movement):
+class Tile(Movement):
     def steps(self) -> list[Step]:
         (x,), (result,) = self.node.inputs, self.node.outputs
         shape, strides = [], []
@@ -76,7 +72,7 @@ class Tile(_Movement):
 
 
 @backend.kernel("Concat")
-class Concat(_Movement):
+class Concat(Movement):
     takes_empty_inputs = True
 
     def steps(self) -> list[Step]:
@@ -86,52 +82,6 @@ class Concat(_Movement):
         part_bytes = [math.prod(x.shape[len(outer) :]) * x.dtype.itemsize for x in parts]
         appends = same(rows * width, 1)
         return [Step(_native.concat(rows, width, part_bytes), parts, result, updates_input=appends)]
-
-
-def _only_picks(node: Node[Any]) -> bool:
-    is_alike = node.inputs[0].quantization == node.outputs[0].quantization
-    return bool(node.attrs.mode == "nearest" and is_alike)
-
-
-def sampling(attrs: "ops.Resize") -> _native.Sampling:
-    coordinates = getattr(_native.Coordinates, attrs.coordinates)
-    rounding = getattr(_native.Rounding, attrs.rounding)
-    return _native.Sampling(coordinates, rounding, attrs.steps, attrs.shifts)
-
-
-class Resize(NodeKernel):
-    reads_planes = False
-    """Whether the input's channels come first, so that only the small result is transposed."""
-
-    def kernel(self, shape: Shape) -> _native.Kernel:
-        raise NotImplementedError
-
-    def absorb_writer(self, writer: Node[Any]) -> Self | None:
-        before, after = math.prod(self.node.inputs[0].shape[1:3]), math.prod(self.node.attrs.size)
-        is_transposed = writer.op in ("Permute", "Transpose") and writer.attrs.axes == (0, 2, 3, 1)
-        is_known = is_fixed(before) and is_fixed(after)
-        shrinks = is_known and before >= _LEAST_SHRINKING * after
-        if not is_transposed or not shrinks or self.reads_planes:
-            return None
-        kernel = self.fused(inputs=writer.inputs)
-        kernel.reads_planes = True
-        return kernel
-
-    def steps(self) -> list[Step]:
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        if not self.reads_planes:
-            return [Step(self.kernel(x.shape), (x,), result)]
-        batch, channels, *sizes = x.shape
-        planes = temporary(result, "planes", (batch, channels, *result.shape[1:3]))
-        resizing = Step(self.kernel((batch * channels, *sizes, 1)), (x,), planes)
-        return [resizing, transposing(planes, (0, 2, 3, 1), result)]
-
-
-@backend.kernel("Resize", when=_only_picks)
-class ResizeNearest(_Movement, Resize):
-    def kernel(self, shape: Shape) -> _native.Kernel:
-        size, attrs = self.node.inputs[0].dtype.itemsize, self.node.attrs
-        return _native.resize_nearest(size, shape, attrs.size[0], attrs.size[1], sampling(attrs))
 
 
 @backend.kernel("Pad")

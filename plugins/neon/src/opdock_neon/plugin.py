@@ -5,20 +5,26 @@ from opdock_neon.context import NeonContext
 
 _PRODUCTS = "Conv2D DepthwiseConv2D FullyConnected"
 _REDUCTIONS = "AveragePool2D MaxPool2D Mean ReduceMax ReduceMin Sum Softmax"
+_BYTES = "qint8 quint8"
 
-# Each module of kernels, with the operators for which it is tried first. Then all are, in order.
+# Each module of kernels, with the operators for which it is tried first, and perhaps their types.
+# Then all are, in order.
 _FAMILIES = {
     "float32.elementwise": "",
-    "quantized.elementwise": "",
+    "float32.unary": "",
+    "quantized.elementwise": f"Add Mul Sub Quantize Dequantize {_BYTES}",
     "quantized.tables": "",
     "generic.elementwise": "Cast Select",
-    "float32.convolution": _PRODUCTS,
-    "quantized.convolution": _PRODUCTS,
+    "float32.convolution": f"{_PRODUCTS} float32",
+    "quantized.convolution": f"{_PRODUCTS} {_BYTES}",
+    "resize": "Resize",
+    "quantized.resize": "Resize",
     "float32.transposed": "TransposeConv2D",
     "quantized.transposed": "TransposeConv2D",
     "float32.reduction": f"{_REDUCTIONS} LogSoftmax LayerNorm RmsNorm",
+    "quantized.reduction": _REDUCTIONS,
     "float32.matrix": "BatchMatMul",
-    "quantized.reduction": f"{_REDUCTIONS} BatchMatMul",
+    "quantized.matrix": "BatchMatMul",
     "arg_extreme": "ArgMax ArgMin",
     "generic.indexing": "Gather GatherElements GatherNd ScatterElements ScatterNd",
     "generic.reduction": "CumSum NonZero TopK",

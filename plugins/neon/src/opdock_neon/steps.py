@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,17 +13,26 @@ from opdock_neon import _native
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
+HALF = np.dtype(np.float16)
+_LEAST_NORMAL, _LARGEST = 2.0**-14, 65504.0
 
-class Step(NamedTuple):
+
+class Step:
     """With no kernel, the output is the one input under another shape."""
 
-    kernel: _native.Kernel | _native.Recipe | None
-    inputs: tuple[Operand, ...]
-    output: Operand
-    more_outputs: tuple[Operand, ...] = ()
-    """Only a branch or a loop has any."""
-    updates_input: bool = False
-    """Whether the output may have the first input's address, and is then cheaper."""
+    def __init__(
+        self,
+        kernel: _native.Kernel | _native.Recipe | None,
+        inputs: tuple[Operand, ...],
+        output: Operand,
+        more_outputs: tuple[Operand, ...] = (),
+        updates_input: bool = False,
+    ) -> None:
+        self.kernel, self.inputs, self.output = kernel, inputs, output
+        self.more_outputs = more_outputs
+        """Only a branch or a loop has any."""
+        self.updates_input = updates_input
+        """Whether the output may have the first input's address, and is then cheaper."""
 
 
 def image_shape(shape: Shape) -> Shape:
@@ -42,3 +51,10 @@ def temporary(result: Operand, purpose: str, shape: Sequence[int]) -> Operand:
 
 def constant(values: Array) -> Operand:
     return Operand("", values.shape, values.dtype, data=values)
+
+
+def fits_half(constants: Array | Sequence[float] | float) -> bool:
+    """Whether the largest finite one keeps its digits in float16."""
+    sizes = np.abs(constants)
+    largest = sizes.max(initial=0, where=np.isfinite(sizes))
+    return bool(largest == 0 or _LEAST_NORMAL <= largest <= _LARGEST)

@@ -11,7 +11,7 @@ from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBack
 from opdock.backend.hookspecs import hookimpl
 from opdock.backend.kernel import Kernel, Partition
 from opdock.errors import BackendError, ConfigError, unknown_name
-from opdock.ir import Array, Layout, Node
+from opdock.ir import TYPE_NAMES, Array, Layout, Node
 from opdock.ops import Permute
 from opdock.ops.custom import ShapeRule
 
@@ -36,7 +36,7 @@ class Backend:
     float32 operands are stored and computed as that. A `version` tells its blobs from earlier ones.
     `families` names modules that register kernels or the permute. They are imported in their
     order, and only until a kernel has taken the node at hand. As a mapping, it also lists the
-    operators for which each module is tried first.
+    operators, and perhaps the types, for which each module is tried first.
     """
 
     api_version = API_VERSION
@@ -96,18 +96,22 @@ class Backend:
                 raise ConfigError(f"[backend.{self.id}]: {unknown_name('key', key, self._options)}")
         return self._make_context(settings)
 
-    def kernels_for(self, op: str) -> Iterator[KernelEntry]:
+    def kernels_for(self, op: str, type_names: Collection[str] = ()) -> Iterator[KernelEntry]:
         """Those of `opdock_kernels` for one operator. A family is imported when it is reached."""
         given = self._entries.get(op, [])[:]
         yield from given
-        for family in self._families_for(op):
+        for family in self._families_for(op, type_names):
             import_module(family)
             new = self._entries.get(op, [])[len(given) :]
             given += new
             yield from new
 
-    def _families_for(self, op: str) -> Iterator[str]:
-        yield from (family for family, ops in self._first_for.items() if op in ops)
+    def _families_for(self, op: str, type_names: Collection[str]) -> Iterator[str]:
+        for family, words in self._first_for.items():
+            if op in words:
+                listed = {*words}.intersection(TYPE_NAMES)
+                if not listed or not listed.isdisjoint(type_names):
+                    yield family
         yield from self.families
 
     def kernel(

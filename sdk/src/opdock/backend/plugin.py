@@ -103,12 +103,12 @@ class Plugin:
         with blaming(self.id, "to load"):
             return _by_operator(self.hooks.opdock_kernels(), KernelEntry)
 
-    def kernels_for(self, op: str) -> Iterator[KernelEntry]:
+    def kernels_for(self, op: str, type_names: Sequence[str] = ()) -> Iterator[KernelEntry]:
         if self._families is None or "entries" in vars(self):
             yield from self.entries.get(op, ())
             return
         with blaming(self.id, "to load"):
-            yield from self._families.kernels_for(op)
+            yield from self._families.kernels_for(op, type_names)
 
     def has_kernel(self, op: str) -> bool:
         return any(self.kernels_for(op))
@@ -157,7 +157,7 @@ class Plugin:
             kind = "custom" if isinstance(node.attrs, Custom) else "standard"
             return f"no kernel for the {kind} operator {node.op}"
         reason, unlisted_type, type_names = None, None, _type_names(node)
-        for entry in self.kernels_for(node.op):
+        for entry in self.kernels_for(node.op, type_names):
             if unlisted := entry.unlisted_type(type_names):
                 unlisted_type = unlisted_type or unlisted
                 continue
@@ -226,7 +226,8 @@ class _Manager(pluggy.PluginManager):
     """Passes over the members that `Backend` and the hooks' module have for other purposes."""
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        if type(plugin) is Backend and hasattr(Backend, name) and name not in _HOOK_NAMES:
+        is_other = type(plugin) is Backend and name not in _HOOK_NAMES
+        if is_other and (hasattr(Backend, name) or not callable(getattr(plugin, name))):
             return None
         return super().parse_hookimpl_opts(plugin, name)
 

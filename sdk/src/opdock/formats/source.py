@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from opdock.errors import InputError, unknown_name
 from opdock.formats.builder import Builder
-from opdock.formats.metadata import Metadata
 from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
 from opdock.mapped import release_contents
 from opdock.records import cached_property, dataclass
 
 if TYPE_CHECKING:
     from opdock.formats.edges import Edges
+    from opdock.formats.metadata import Metadata
 
 _FINGERPRINT_DIGITS = 16
 
@@ -29,6 +29,12 @@ through the builder, which remembers the results.
 
 Obstacle: TypeAlias = Callable[[str], str | None]
 """From a backend's id to why a package cannot have that backend here, or `None` if it can."""
+
+
+def no_metadata() -> "Metadata":
+    from opdock.formats.metadata import Metadata
+
+    return Metadata()
 
 
 class ControlLowering:
@@ -118,7 +124,7 @@ class Signature:
     its outputs."""
     example_shapes: tuple[Shape, ...] | None = None
     """Input shapes to try first, where sizes are open and the file offers some."""
-    read_metadata: Callable[[], Metadata] = Metadata
+    read_metadata: "Callable[[], Metadata]" = no_metadata
     """Only commands use the metadata, so it is not read at load."""
     size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
     """What the file calls open sizes, by input and axis. Those with one name are meant to agree."""

@@ -15,7 +15,8 @@ import numpy as np
 from opdock import Node, Operand, ops
 from opdock.sizes import same
 from opdock_neon import _native
-from opdock_neon.float32.elementwise import Binary, Unary
+from opdock_neon.float32.elementwise import Binary
+from opdock_neon.float32.unary import Unary
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import Pad, Slice, transposing
 from opdock_neon.plugin import backend

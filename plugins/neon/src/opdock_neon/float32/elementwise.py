@@ -1,4 +1,4 @@
-"""Functions of one element and of two, and bilinear resizing."""
+"""Functions of two elements."""
 
 import math
 from dataclasses import replace
@@ -9,40 +9,10 @@ from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, UnaryOp
 from opdock_neon.generic.loops import applying
-from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
-from opdock_neon.movement import Resize, sampling
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import at_rank, is_fixed
-from opdock_neon.steps import Shape, Step, image_shape, temporary
-
-_PLAIN_UNARY = {
-    "Abs": UnaryOp.abs,
-    "Acos": UnaryOp.acos,
-    "Acosh": UnaryOp.acosh,
-    "Asin": UnaryOp.asin,
-    "Asinh": UnaryOp.asinh,
-    "Atan": UnaryOp.atan,
-    "Atanh": UnaryOp.atanh,
-    "Ceil": UnaryOp.ceil,
-    "Cos": UnaryOp.cos,
-    "Cosh": UnaryOp.cosh,
-    "Erf": UnaryOp.erf,
-    "Exp": UnaryOp.exp,
-    "Floor": UnaryOp.floor,
-    "Log": UnaryOp.log,
-    "Neg": UnaryOp.negate,
-    "Round": UnaryOp.round,
-    "Rsqrt": UnaryOp.rsqrt,
-    "Sigmoid": UnaryOp.sigmoid,
-    "Sin": UnaryOp.sin,
-    "Sinh": UnaryOp.sinh,
-    "Softplus": UnaryOp.softplus,
-    "Sqrt": UnaryOp.sqrt,
-    "Tan": UnaryOp.tan,
-    "Tanh": UnaryOp.tanh,
-}
-UNARY_OPS = ("Clip", "Elu", "Gelu", "HardSwish", "LeakyRelu", "Relu", *_PLAIN_UNARY)
+from opdock_neon.steps import HALF, Shape, Step, image_shape, temporary
 
 _BINARY = {
     "Add": BinaryOp.add,
@@ -58,41 +28,6 @@ BINARY_OPS = tuple(_BINARY)
 
 _SHORTEST_SCALED_RUN = 16
 """`Binary` joins shorter runs into long ones, which gains more than a fusion would."""
-
-
-@backend.kernel(*UNARY_OPS, dtypes=["float32"])
-class Unary(NodeKernel):
-    def absorb_reader(self, reader: Node[Any]) -> Self | None:
-        """x * sigmoid(x) is a swish, the only function that is fused here."""
-        if self.node.op != "Sigmoid" or self.is_fused or reader.attrs != ops.Mul():
-            return None
-        factors = {x.name for x in reader.variable_inputs}
-        if factors != {self.node.inputs[0].name, self.node.outputs[0].name}:
-            return None
-        return self.fused(outputs=reader.outputs)
-
-    def steps(self) -> list[Step]:
-        (result,) = self.node.outputs
-        kernel = _native.unary(image_shape(result.shape), *self._function())
-        return [Step(kernel, self.node.inputs, result)]
-
-    def _function(self) -> tuple[UnaryOp, float, float]:
-        match self.node.attrs:
-            case ops.Sigmoid() if self.is_fused:
-                return UnaryOp.swish, 0, 0
-            case ops.Elu(alpha=alpha):
-                return UnaryOp.elu, alpha, 0
-            case ops.Relu():
-                return UnaryOp.clamp, 0, math.inf
-            case ops.Clip(low=low, high=high):
-                return UnaryOp.clamp, low, high
-            case ops.LeakyRelu(alpha=alpha):
-                return UnaryOp.leaky_relu, alpha, 0
-            case ops.HardSwish():
-                return UnaryOp.hard_swish, 1, -0.0  # the shift that leaves even a zero's sign
-            case ops.Gelu(approximate=approximate):
-                return UnaryOp.gelu_tanh if approximate else UnaryOp.gelu, 0, 0
-        return _PLAIN_UNARY[self.node.op], 0, 0
 
 
 @backend.kernel(*_BINARY, dtypes=["float32"])
@@ -191,16 +126,6 @@ def _channels_and_inner(x: Operand, scale: Operand, shift: Operand, y: Operand) 
     )
 
 
-class Threshold(NodeKernel):
-    """x where it exceeds one number, and else another. Its node's inputs are those three."""
-
-    def steps(self) -> list[Step]:
-        (x, *numbers), (result,) = self.node.inputs, self.node.outputs
-        bound, other = (number.data.item() for number in numbers)
-        kernel = _native.unary(image_shape(result.shape), UnaryOp.threshold, bound, other)
-        return [Step(kernel, (x,), result)]
-
-
 @backend.kernel("Pow", dtypes=["float32"])
 class Power(NodeKernel):
     def steps(self) -> list[Step]:
@@ -213,10 +138,3 @@ class Power(NodeKernel):
         square = temporary(result, "square", result.shape)
         cubing = Binary.of(replace(self.node, attrs=ops.Mul(), inputs=(x, square)))
         return [Step(squaring, (x,), square), *cubing.steps()]
-
-
-@backend.kernel("Resize", dtypes=["float32"], when=lambda node: node.attrs.mode == "linear")
-class ResizeLinear(Resize):
-    def kernel(self, shape: Shape) -> _native.Kernel:
-        height, width = self.node.attrs.size
-        return _native.resize(shape, height, width, sampling(self.node.attrs))

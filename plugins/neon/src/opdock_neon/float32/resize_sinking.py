@@ -13,7 +13,8 @@ import numpy as np
 
 from opdock import Node, Operand, Uses, ops
 from opdock_neon.float32.convolution import Convolution
-from opdock_neon.float32.elementwise import Binary, Unary
+from opdock_neon.float32.elementwise import Binary
+from opdock_neon.float32.unary import Unary
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.steps import temporary
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from opdock import Node, Operand, ops
 from opdock_neon import _native
-from opdock_neon.float32.elementwise import Threshold
+from opdock_neon.float32.unary import Threshold
 from opdock_neon.generic.loops import (
+    COMPARISONS,
     FLOATS,
     INTEGERS,
     NUMBERS,
@@ -22,8 +23,6 @@ from opdock_neon.generic.loops import (
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Step, temporary
-
-COMPARISONS = ("Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual")
 
 _WITHOUT_MICROKERNELS = (*INTEGERS, "float64")
 _LIBRARY_FUNCTIONS = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan")

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from opdock import Node, Operand
+from opdock_neon import resize
 from opdock_neon.arg_extreme import FloatArgExtreme
-from opdock_neon.float32 import elementwise, matrix, reduction
+from opdock_neon.float32 import elementwise, matrix, reduction, unary
 from opdock_neon.generic import reduction as generic_reduction
-from opdock_neon.generic.elementwise import COMPARISONS, Function
-from opdock_neon.generic.loops import casting, retyped
+from opdock_neon.generic.elementwise import Function
+from opdock_neon.generic.loops import COMPARISONS, casting, retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Step, constant
 
 _FLOAT32_KERNELS: Mapping[str, type[NodeKernel]] = {
-    **dict.fromkeys(elementwise.UNARY_OPS, elementwise.Unary),
+    **dict.fromkeys(unary.UNARY_OPS, unary.Unary),
     **dict.fromkeys(elementwise.BINARY_OPS, elementwise.Binary),
     **dict.fromkeys((*COMPARISONS, "Atan2", "Mod", "Sign"), Function),
     **dict.fromkeys(("ArgMax", "ArgMin"), FloatArgExtreme),
@@ -31,7 +32,7 @@ _FLOAT32_KERNELS: Mapping[str, type[NodeKernel]] = {
     "LayerNorm": reduction.LayerNorm,
     "LogSoftmax": reduction.LogSoftmax,
     "Pow": elementwise.Power,
-    "Resize": elementwise.ResizeLinear,
+    "Resize": resize.ResizeLinear,
     "Softmax": reduction.Softmax,
 }
 

@@ -12,6 +12,7 @@ from opdock_neon.kernel import NodeKernel
 from opdock_neon.sizes import at_rank
 from opdock_neon.steps import Step, constant, temporary
 
+COMPARISONS = ("Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual")
 INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
 FLOATS = ("float32", "float64")
 NUMBERS = (*INTEGERS, *FLOATS)

@@ -7,10 +7,8 @@ import numpy as np
 from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.float32 import elementwise as floats
-from opdock_neon.generic.elementwise import COMPARISONS
-from opdock_neon.generic.loops import applying, casting, retyped, scalar
+from opdock_neon.generic.loops import COMPARISONS, applying, casting, retyped, scalar
 from opdock_neon.kernel import NodeKernel
-from opdock_neon.movement import sampling
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
     BYTE_TYPES,
@@ -99,13 +97,3 @@ class Comparison(ByteKernel):
     def steps(self) -> list[Step]:
         steps, on_reals = with_real_inputs(self.node)
         return [*steps, applying(on_reals.op, on_reals.inputs, on_reals.outputs[0])]
-
-
-@backend.kernel("Resize", dtypes=BYTE_TYPES, when=lambda node: node.attrs.mode == "linear")
-class ResizeLinear(ByteKernel):
-    def steps(self) -> list[Step]:
-        (x,), (result,) = self.node.inputs, self.node.outputs
-        (height, width), encodings = self.node.attrs.size, (encoding(x), encoding(result))
-        positions = sampling(self.node.attrs)
-        kernel = _native.quantized_resize(x.shape, height, width, positions, *encodings)
-        return [Step(kernel, (x,), result)]

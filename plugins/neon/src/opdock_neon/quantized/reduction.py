@@ -7,9 +7,7 @@ from typing import Any
 from opdock import Node, Quantization, ops
 from opdock_neon import _native
 from opdock_neon.float32 import reduction as floats
-from opdock_neon.float32.matrix import BatchMatMul as FloatBatchMatMul
 from opdock_neon.plugin import backend
-from opdock_neon.quantized.convolution import FullyConnected
 from opdock_neon.quantized.encoding import (
     BYTE_TYPES,
     ByteKernel,
@@ -80,24 +78,3 @@ class Softmax(ByteKernel):
 class LogSoftmax(ByteKernel):
     def steps(self) -> list[Step]:
         return through_floats(floats.LogSoftmax, self.node)
-
-
-@backend.kernel("BatchMatMul", dtypes=BYTE_TYPES)
-class BatchMatMul(ByteKernel):
-    layer: FullyConnected | None = None
-    """Does the work, where the second operand is one constant matrix."""
-
-    def pack(self, node: Node[Any]) -> None:
-        (x, weights), attrs = node.inputs, node.attrs
-        if weights.data is None or weights.rank != 2 or x.data is not None or attrs.transpose_a:
-            return
-        rows = weights if attrs.transpose_b else weights.transposed((1, 0))
-        layer = replace(node, attrs=ops.FullyConnected(), inputs=(x, rows, None))
-        if not FullyConnected.refusal(layer):
-            self.layer, self.prepared_inputs = FullyConnected.of(layer), (1,)
-            self.layer.pack(layer)
-
-    def steps(self) -> list[Step]:
-        if self.layer is None:
-            return through_floats(FloatBatchMatMul, self.node)
-        return self.layer.fused(inputs=self.node.inputs[:1], outputs=self.node.outputs).steps()

@@ -8,7 +8,7 @@ import numpy as np
 
 from opdock import Node, Operand
 from opdock_neon import _native
-from opdock_neon.float32.elementwise import UNARY_OPS, Unary
+from opdock_neon.float32.unary import UNARY_OPS, Unary
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, parameters
 from opdock_neon.steps import Array, Step, constant, image_shape

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from opdock import Node
-from opdock_neon.float32 import elementwise, matrix, reduction
-from opdock_neon.generic.elementwise import COMPARISONS
-from opdock_neon.generic.loops import applying, retyped
+from opdock_neon import resize
+from opdock_neon.float32 import elementwise, matrix, reduction, unary
+from opdock_neon.generic.loops import COMPARISONS, applying, retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
@@ -24,13 +24,13 @@ from opdock_neon.quantized.encoding import (
 from opdock_neon.steps import Step
 
 _FLOAT_KERNELS: Mapping[str, type[NodeKernel]] = {
-    **dict.fromkeys(elementwise.UNARY_OPS, elementwise.Unary),
+    **dict.fromkeys(unary.UNARY_OPS, unary.Unary),
     **dict.fromkeys(elementwise.BINARY_OPS, elementwise.Binary),
     **dict.fromkeys(("AveragePool2D", "MaxPool2D"), reduction.Pool),
     **dict.fromkeys(("Mean", "ReduceMax", "ReduceMin", "Sum"), reduction.Reduce),
     "BatchMatMul": matrix.BatchMatMul,
     "LogSoftmax": reduction.LogSoftmax,
-    "Resize": elementwise.ResizeLinear,
+    "Resize": resize.ResizeLinear,
     "Softmax": reduction.Softmax,
 }
 

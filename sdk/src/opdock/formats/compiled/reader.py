@@ -13,7 +13,6 @@ from opdock.formats.compiled.container import unframed
 from opdock.formats.compiled.decoder import Decoder
 from opdock.formats.compiled.replay import replay_first_fitting
 from opdock.formats.compiled.scope import Scope, UnfitError
-from opdock.formats.metadata import Metadata
 from opdock.formats.source import Obstacle, Signature, SourceGraph, SourceModel, SourceNode
 from opdock.ir import Layout, Limits, Operand
 from opdock.ops.checks import require
@@ -87,10 +86,11 @@ def _signature(
                 raise ModelError(_advice(stored, given, str(error))) from None
             return dict(zip((*inputs, *outputs), (*given, *results), strict=True))
 
-    def read_metadata() -> Metadata:
+    def read_metadata() -> Any:
+        from opdock.formats.metadata import Metadata
+
         with _checking():
-            metadata: Metadata = decoder(Metadata, stored.metadata)
-        return metadata
+            return decoder(Metadata, stored.metadata)
 
     listed = _FileOperators(stored.operators, decoder)
     ports = zip(inputs, stored.variants[0].inputs, strict=True)

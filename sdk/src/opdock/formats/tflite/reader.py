@@ -3,15 +3,18 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from opdock.errors import UnsupportedError
 from opdock.formats.edges import Edges
-from opdock.formats.metadata import Metadata
-from opdock.formats.source import Signature, SourceModel
+from opdock.formats.source import Signature, SourceModel, no_metadata
 from opdock.formats.tflite.parse import parse
 from opdock.formats.tflite.parsed import ParsedModel, SignatureDef, Subgraph, Tensor
 from opdock.formats.tflite.wiring import Wiring
 from opdock.ir import Layout, Limits, TensorSpec, UniqueNames
+
+if TYPE_CHECKING:
+    from opdock.formats.metadata import Metadata
 
 
 def read_tflite(content: bytes, limits: Limits) -> SourceModel:
@@ -55,9 +58,11 @@ def read_tflite(content: bytes, limits: Limits) -> SourceModel:
     )
 
 
-def _metadata(content: bytes, parsed: ParsedModel, ports: SignatureDef, limits: Limits) -> Metadata:
+def _metadata(
+    content: bytes, parsed: ParsedModel, ports: SignatureDef, limits: Limits
+) -> "Metadata":
     if (buffer := parsed.metadata.get("TFLITE_METADATA")) is None:
-        return Metadata()
+        return no_metadata()
     from opdock.formats.tflite.metadata import read_metadata  # which imports zipfile
 
     return read_metadata(buffer.tobytes(), content, parsed.subgraphs[ports.subgraph], ports, limits)

@@ -93,7 +93,7 @@ def grid_sample(
             positions.append(g.mul(g.sub(g.mul(from_edge, size), 1), 0.5))
     real = g.in_floats(x)
     y = _sample(g, real, positions, mode, padding_mode, align_corners)
-    with g.builder.unnumbered():  # since sampling has fewer nodes than it once had
+    with g.builder.unnumbered():  # a stored rule's number may mean a part of the sampling
         return g.cast(g.reshape(y, (*x.shape[:2], *grid.shape[1:-1])), x.dtype)
 
 
