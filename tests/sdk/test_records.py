@@ -89,6 +89,20 @@ def test_the_standard_decorator_and_patterns_take_it_for_their_own(dataclass):
     assert Base.__match_args__ == ("x",)
 
 
+def test_fields_come_from_every_base_and_keep_their_own_options(dataclass):
+    first, second = (dataclass(type(x, (), {"__annotations__": {x: int}})) for x in "ab")
+
+    @dataclass
+    class Both(first, second):
+        c: int = dataclasses.field(kw_only=True)
+
+    assert vars(Both(1, 2, c=3)) == {"b": 1, "a": 2, "c": 3}
+    with pytest.raises(TypeError):
+        Both(1, 2, 3)
+    with pytest.raises(ValueError, match="default_factory"):
+        dataclass(type("Shared", (), {"__annotations__": {"x": list}, "x": []}))
+
+
 def test_an_operator_pickles():
     assert pickle.loads(pickle.dumps(ops.Clip(0, 6))) == ops.Clip(0, 6)
 

@@ -81,7 +81,10 @@ _MARK_OF_A_FIELD = dataclasses.fields(_Sample)[0]._field_type  # type: ignore[at
 
 
 def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
-    fields = dict(getattr(cls, "__dataclass_fields__", {}))
+    """An annotation that is no field must be `ClassVar[...]`, and not a string of that."""
+    fields: dict[str, Any] = {}
+    for base in reversed(cls.__mro__[1:]):
+        fields |= vars(base).get("__dataclass_fields__", {})
     for name, annotation in cls.__annotations__.items():
         if getattr(annotation, "__origin__", None) is ClassVar:
             continue
@@ -92,7 +95,10 @@ def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
             delattr(cls, name)
         else:
             setattr(cls, name, field.default)
-        field.name, field.type, field.kw_only = name, annotation, kw_only
+        if type(field.default).__hash__ is None:
+            raise ValueError(f"the default of {name} is mutable; use default_factory")
+        field.name, field.type = name, annotation
+        field.kw_only = kw_only if field.kw_only is MISSING else field.kw_only
         field._field_type = _MARK_OF_A_FIELD
         fields[name] = field
     return fields
