@@ -135,29 +135,32 @@ def _mixed(
     (tokens, experts), k = scores.shape, options.get("k", 1)
     # Each turn reads the weights again, and half of the last group is wasted on average.
     group = least(tokens, tokens * k // (2 * experts) + _FEWEST_IN_GROUP, _MOST_IN_GROUP)
-    counts = g.op(ops.Sum((0,)), g.cast(is_picked, np.int32))
+    # Each pick as an expert and a token, in the order of the experts.
+    picks, _ = g.op_outputs(ops.NonZero(), g.transpose(is_picked, (1, 0)))
+    ends = g.op(ops.CumSum(1), g.op(ops.Sum((0,)), g.cast(is_picked, np.int32)))
+    shares = g.transpose(shares, (1, 0))
 
     def has_more(builder: Builder, values: Sequence[Operand]) -> list[Operand]:
         return [Writer(builder).less(values[0], values[2])]
 
     def add_group(expert: int, builder: Builder, values: Sequence[Operand]) -> list[Operand]:
-        g, (first, total, count, rows, shares, is_picked) = OnnxWriter(builder, opset), values
+        g, (first, total, end, rows, shares, picks) = OnnxWriter(builder, opset), values
         places = g.add(g.positions(group, dtype=np.int32), first)
-        pickers, _ = g.op_outputs(ops.NonZero(), g.pick(is_picked, 1, expert))
-        own = g.op(ops.Gather(), pickers, g.binary(ops.Minimum(), places, g.sub(count, 1)))
-        inputs, share = (g.op(ops.GatherNd(), x, own) for x in (rows, g.pick(shares, 1, expert)))
-        hidden = _activated(g, layers[0](g, expert, inputs), options)
-        y = g.mul(g.widened(layers[1](g, expert, hidden)), g.unsqueeze(share, 1))
-        y = g.where(g.unsqueeze(g.less(places, count), 1), y, 0)
+        own = g.op(ops.Gather(), picks, g.binary(ops.Minimum(), places, g.sub(end, 1)))
+        pickers = g.slice(own, {1: range(1, 2)})
+        hidden = _activated(g, layers[0](g, expert, g.op(ops.GatherNd(), rows, pickers)), options)
+        share = g.unsqueeze(g.op(ops.GatherNd(), shares, own), 1)
+        y = g.mul(g.widened(layers[1](g, expert, hidden)), share)
+        y = g.where(g.unsqueeze(g.less(places, end), 1), y, 0)
         following = g.add(first, g.constant(group, np.int32))
-        return [following, g.op(ops.ScatterNd("add"), total, own, y), *values[2:]]
+        return [following, g.op(ops.ScatterNd("add"), total, pickers, y), *values[2:]]
 
-    total, opset = g.full(rows.shape, 0, shares.dtype), g.opset
+    total, opset, end = g.full(rows.shape, 0, shares.dtype), g.opset, g.constant([0], np.int32)
     for expert in g.unroll(weights.shape[0]):
         body = SourceGraph.written_by(partial(add_group, expert), 6, 6)
-        first, count = g.constant([0], np.int32), g.pick(counts, 1, expert)
+        first, end = end, g.pick(ends, 1, expert)
         loop = Loop(SourceGraph.written_by(has_more, 6, 1), body)
-        total = loop(g.builder, [first, total, count, rows, shares, is_picked])[1]
+        total = loop(g.builder, [first, total, end, rows, shares, picks])[1]
     return g.reshape(g.cast(total, x.dtype), x.shape)
 
 
