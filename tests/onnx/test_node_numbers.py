@@ -3,9 +3,16 @@
 import numpy as np
 import pytest
 
-from support.onnx_oracle import load, model
+import opdock
+from support.onnx_oracle import FASTEST, load, model
 
 FILTER = "Gather Mul Sum Reshape"
+POSITIONS = "Reshape" + " Slice Reshape Add Mul Sub Mul" * 2
+IN_ZEROS = "Clip Equal Select Equal Select Cast"
+CORNER = "Add Gather Mul Reshape Mul"
+TAPS = f"Floor Sub Sub Add {IN_ZEROS} {IN_ZEROS}"
+BILINEAR = f"{POSITIONS} {TAPS} Mul Mul {TAPS} Reshape {f'{CORNER} ' * 4} Add Add Add Reshape"
+SAMPLED = "float[1,3,5,7] x, float[1,4,4,2] grid"
 CROP = 'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"'
 
 
@@ -13,6 +20,7 @@ CROP = 'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"'
     ("inputs", "call", "opset", "released"),
     [
         ("float[2,3,4] x", "Hardmax(x)", 11, "Reshape ArgMax Equal Cast Reshape"),
+        (SAMPLED, "GridSample(x, grid)", 18, BILINEAR),
         ("float[1,2,4,w] x", 'Resize<mode = "cubic">(x, , , sizes)', 18, FILTER),
         (
             "uint8[1,2,4,4] x",
@@ -38,3 +46,18 @@ def test_a_numbered_node_is_what_it_was(inputs, call, opset, released):
     assert loaded.plan.steps
     for step in loaded.plan.steps:
         assert earlier.get(step.name, step.op) == step.op
+
+
+@pytest.mark.parametrize(
+    ("placement", "count"),
+    [({"ops": {"Gather": "gatherer"}}, 4), ({"nodes": {"n#49": "gatherer"}}, 1)],
+)
+def test_a_rule_finds_the_parts_of_a_sampling(placement, count):
+    gatherer = opdock.Backend("gatherer")
+    gatherer.kernel("Gather")(lambda node, inputs, outputs: None)
+    proto = model(f"({SAMPLED}) => (float[] y) {{ [n] y = GridSample(x, grid) }}")
+    config = {"placement": placement}
+    steps = opdock.load(proto.SerializeToString(), [*FASTEST, gatherer], config=config).plan.steps
+    assert [step.op for step in steps if step.backend == "gatherer"] == ["Gather"] * count
+    earlier = {f"n#{at}": op for at, op in enumerate(BILINEAR.split())}
+    assert all(earlier.get(step.name, step.op) == step.op for step in steps)

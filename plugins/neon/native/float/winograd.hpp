@@ -9,7 +9,8 @@
 //
 // The points of a filter take four times its memory, so only those of small layers are stored.
 // A large layer's are made anew for each batch of tiles, a block at a time, from the weights that
-// the direct convolution has packed. That costs little more than fetching stored ones would.
+// the direct convolution has packed. That costs little more than fetching stored ones would, and
+// needs a multiple of four input channels.
 #pragma once
 
 #include <optional>

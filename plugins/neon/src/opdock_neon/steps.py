@@ -1,4 +1,7 @@
-"""Steps: native kernels with their operands, which is what nodes are lowered to."""
+"""Steps: native kernels with their operands, which is what nodes are lowered to.
+
+Their operands have shapes and types of their own: images, and float16 in the place of float32.
+"""
 
 import math
 from collections.abc import Sequence

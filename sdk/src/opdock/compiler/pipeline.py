@@ -63,6 +63,7 @@ class Compiler:
             constants,
             self.backends.custom_ops,
             partial(_fold, self.backends, constants),
+            rules_on_parts=self._rules.on_parts,
         )
 
     def lower(

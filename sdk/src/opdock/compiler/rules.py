@@ -8,6 +8,7 @@ then goes wrong in one of two ways, and each has its remedy:
 - It names none. The rule then covers the whole operator, through `with_aliases`.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 from opdock.errors import ConfigError, ModelError, OpdockError, unknown_name
@@ -34,6 +35,7 @@ class Rules:
                 raise _wrong(rule, unknown_name("operator", op, known))
         if settings.node_rules:
             self._add_node_rules(settings, model)
+        self._numbered = {name: stem for name in self._by_name if (stem := _without_suffix(name))}
 
     def _add_node_rules(self, settings: Settings, model: SourceModel) -> None:
         names = dict.fromkeys(node.name for graph in model.graphs() for node in graph.nodes)
@@ -52,13 +54,16 @@ class Rules:
 
     def with_aliases(self, graph: Graph, before_rewriting: Graph) -> Graph:
         """`graph`, where all of `conv` answers to a rule's `conv#6` if that is no node's name."""
-        numbered = {name: stem for name in self._by_name if (stem := _without_suffix(name))}
-        if not numbered:
+        if not self._numbered:
             return graph
         names = {node.name for node in (*before_rewriting.nodes, *graph.nodes)}
-        aliases = {stem: name for name, stem in numbered.items() if name not in names}
+        aliases = {stem: name for name, stem in self._numbered.items() if name not in names}
         nodes = (changed(node, alias=aliases.get(node.origin, "")) for node in graph.nodes)
         return changed(graph, nodes=tuple(nodes))
+
+    def on_parts(self, origin: str, ops: Collection[str]) -> bool:
+        """For a lowering that would write one node where the rules may mean several."""
+        return not self._by_op.keys().isdisjoint(ops) or origin in self._numbered.values()
 
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""

@@ -1,7 +1,7 @@
 """Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import field
 from typing import TYPE_CHECKING, Any
@@ -56,6 +56,8 @@ class BuildSetup:
     """The outputs of a node whose inputs are all constant, or `None` to leave it in the graph."""
     run_graph: "RunGraph | None" = None
     rewrite: Callable[[Graph, "Builder"], Graph] = lambda graph, builder: graph
+    rules_on_parts: Callable[[str, Collection[str]], bool] = lambda origin, ops: False
+    """Whether a placement rule names a numbered node of this operator, or any of these kinds."""
 
 
 class Builder:

@@ -136,7 +136,7 @@ class Loop(ControlLowering):
 
 
 def _no_rows(g: Writer, row: TensorSpec) -> Operand:
-    """An open size of the rows becomes 0, as it does in ONNX Runtime."""
+    """ONNX does not say what an open size of the rows is then. Here it is 0."""
     sizes = (size if type(size) is int else 0 for size in row.shape or ())
     return g.full_view((0, *sizes), 0, row.dtype)
 

@@ -18,7 +18,7 @@ class BilinearSample(Operator):
     size: Pair
     """The height and the width."""
     outside: Literal["zeros", "border"] = "zeros"
-    """What lies around the image. A position that is not finite gives zero, or else NaN."""
+    """What lies around the image. Under `border`, a position that is not finite gives NaN."""
 
     def infer(self, pixels: Operand, rows: Operand, columns: Operand) -> Operand:
         require_rank(pixels, 3, "images")

@@ -31,8 +31,8 @@ class Conversion(NodeKernel):
         (x,), (result,) = self.node.inputs, self.node.outputs
         is_quantizing = self.node.op == "Quantize"
         own = parameters(result if is_quantizing else x)
-        steps, rounded, shifted = (
-            retyped(result, purpose, x, np.float32) for purpose in ("steps", "rounded", "shifted")
+        scaled, rounded, shifted = (
+            retyped(result, purpose, x, np.float32) for purpose in ("scaled", "rounded", "shifted")
         )
 
         def by_channel(op: Any, a: Operand, values: Array, y: Operand) -> list[Step]:
@@ -43,16 +43,16 @@ class Conversion(NodeKernel):
         zero_point = int(own.zero_points.flat[0])
         has_one_zero = (own.zero_points == zero_point).all()
         if not is_quantizing:
-            made = [dequantizing(_in_whole_steps(x, zero_point), steps)]
+            made = [dequantizing(_in_whole_steps(x, zero_point), scaled)]
             if not has_one_zero:
-                made += by_channel(ops.Sub(), steps, own.zero_points - zero_point, shifted)
-                steps = shifted
-            return made + by_channel(ops.Mul(), steps, own.scales, result)
-        made = by_channel(ops.Div(), x, own.scales, steps)
+                made += by_channel(ops.Sub(), scaled, own.zero_points - zero_point, shifted)
+                scaled = shifted
+            return made + by_channel(ops.Mul(), scaled, own.scales, result)
+        made = by_channel(ops.Div(), x, own.scales, scaled)
         if has_one_zero:
-            return [*made, quantizing(steps, _in_whole_steps(result, zero_point))]
+            return [*made, quantizing(scaled, _in_whole_steps(result, zero_point))]
         # Ties go to the even step, and NaN to zero, before the zero points are added.
         whole = _in_whole_steps(retyped(result, "whole", x, np.int16))
-        made += quantizing(steps, whole), dequantizing(whole, rounded)
+        made += quantizing(scaled, whole), dequantizing(whole, rounded)
         made += by_channel(ops.Add(), rounded, own.zero_points, shifted)
         return [*made, quantizing(shifted, _in_whole_steps(result))]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import reduce
 from itertools import product
 from typing import Literal, TypeAlias
@@ -10,8 +11,8 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.writer import Writer
-from opdock.ir import Operand
-from opdock.ir.sizes import greatest
+from opdock.ir import Operand, Shape
+from opdock.ir.sizes import Size, greatest, same
 
 Outside: TypeAlias = Literal["zeros", "border", "reflection"]
 Taps: TypeAlias = Sequence[tuple[Operand, Operand]]
@@ -27,8 +28,8 @@ def bilinear_sample(
         lengths = lengths[0] + 1, lengths[1] + 1
         pixels = g.reshape(image, (batch, math.prod(lengths), channels))
     by_axis = [
-        placed(g, linear_taps(g, along), size, stride, attrs.outside)
-        for along, size, stride in zip((rows, columns), attrs.size, (lengths[1], 1), strict=True)
+        placed(g, linear_taps(g, along), size, inner, attrs.outside)
+        for along, size, inner in zip((rows, columns), attrs.size, (lengths[1:], ()), strict=True)
     ]
     return weighted_sum(g, pixels, by_axis)
 
@@ -40,14 +41,19 @@ def linear_taps(g: Writer, positions: Operand) -> Taps:
 
 
 def placed(
-    g: Writer, taps: Taps, size: int, stride: int, outside: Outside, align_corners: int = 0
+    g: Writer, taps: Taps, size: int, inner: Shape, outside: Outside, align_corners: int = 0
 ) -> Taps:
-    """With valid offsets for their positions. Outside, `zeros` reads the element at `size`.
+    """With valid offsets for their positions, in an image whose later axes are `inner`.
 
-    That must be a zero: a weight of zero alone would let in the NaN of a pixel at the edge.
+    Outside, `zeros` reads the element at `size`. That must be a zero: a weight of zero alone would
+    let in the NaN of a pixel at the edge.
     """
     inside = [_inside(g, *tap, size, outside, align_corners) for tap in taps]
-    return [(g.scaled(index, stride), weight) for index, weight in inside]
+    stride = math.prod(inner)
+    # Where only the zeros after each axis call for a product, it takes no number.
+    is_padding = outside == "zeros" and all(same(size, 2) for size in inner)
+    with g.builder.unnumbered() if is_padding else nullcontext():
+        return [(g.scaled(index, stride), weight) for index, weight in inside]
 
 
 def _inside(
@@ -58,10 +64,16 @@ def _inside(
         phase = g.binary(ops.Mod(), whole, period)
         mirrored = g.sub(period if align_corners else period - 1, phase)
         whole = g.binary(ops.Minimum(), phase, mirrored)
-    clamped = g.binary(ops.Minimum(), g.op(ops.Relu(), whole), size - 1)
+    if isinstance(size, Size):
+        g.builder.skip_name()
+        with g.builder.unnumbered():
+            clamped = g.binary(ops.Minimum(), g.op(ops.Relu(), whole), size - 1)
+    else:
+        clamped = g.op(ops.Clip(0, size - 1), whole)
     if outside == "zeros":
-        is_inside = g.equal(clamped, whole)
-        return g.cast(g.where(is_inside, clamped, size), np.int64), g.where(is_inside, weight, 0)
+        weight = g.where(is_inside := g.equal(clamped, whole), weight, 0)
+        g.builder.skip_name()
+        return g.cast(g.where(is_inside, clamped, size), np.int64), weight
     is_number = g.equal(clamped, clamped)  # NaN has no index
     return g.cast(g.where(is_number, clamped, 0), np.int64), weight
 

@@ -21,6 +21,7 @@ from opdock.ops.checks import checked_axis, require
 
 _WHOLE_NUMBERS = Quantization(1.0, 0)
 _SHORTEST_ROW = 16
+"""Shorter ones would leave a vector part idle."""
 
 
 def _filtering_bytes_as_floats(lower: Callable[..., Operand]) -> Callable[..., Operand]:

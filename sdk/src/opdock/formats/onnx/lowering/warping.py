@@ -15,7 +15,11 @@ from opdock.formats.onnx.lowering.window import Geometry, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
 from opdock.ir import Operand, resized
+from opdock.ir.sizes import same
 from opdock.ops.checks import require
+
+_PARTS = ("Add", "Cast", "Clip", "Equal", "Floor", "Gather", "Mul", "Select", "Sub")
+"""Those of a bilinear sampling."""
 
 
 def _taps(g: Writer, positions: Operand, mode: str) -> Taps:
@@ -48,14 +52,20 @@ def _sample(
     sizes = x.shape[2:]
     require(all(sizes), f"there is nothing to sample in {x}")
     is_float32 = x.dtype == positions[0].dtype == np.float32
-    if len(sizes) == 2 and mode.endswith("linear") and outside != "reflection" and is_float32:
+    is_bilinear = len(sizes) == 2 and mode.endswith("linear")
+    origin, _ = g.builder.place
+    is_whole = is_bilinear and is_float32 and not g.builder.setup.rules_on_parts(origin, _PARTS)
+    if is_whole and outside != "reflection":
+        # The nodes that follow have the numbers that they have after the parts.
+        g.builder.skip_name(48 + 8 * (outside == "zeros") + 2 * (not same(sizes[1], 1)))
         with g.builder.unnumbered():
             attrs = ops.BilinearSample((sizes[0], sizes[1]), outside)
             return g.move_axis(g.op(attrs, g.move_axis(_flat(g, x), 1, 2), *positions), 2, 1)
     if outside == "zeros":
-        x = g.pad(x, dict.fromkeys(range(2, x.rank), (0, 1)))
+        with g.builder.unnumbered():
+            x = g.pad(x, dict.fromkeys(range(2, x.rank), (0, 1)))
     by_axis = [
-        placed(g, _taps(g, along, mode), size, math.prod(x.shape[at + 3 :]), outside, align_corners)
+        placed(g, _taps(g, along, mode), size, x.shape[at + 3 :], outside, align_corners)
         for at, (along, size) in enumerate(zip(positions, sizes, strict=True))
     ]
     flat = _flat(g, x)
@@ -93,8 +103,7 @@ def grid_sample(
             positions.append(g.mul(g.sub(g.mul(from_edge, size), 1), 0.5))
     real = g.in_floats(x)
     y = _sample(g, real, positions, mode, padding_mode, align_corners)
-    with g.builder.unnumbered():  # a stored rule's number may mean a part of the sampling
-        return g.cast(g.reshape(y, (*x.shape[:2], *grid.shape[1:-1])), x.dtype)
+    return g.cast(g.reshape(y, (*x.shape[:2], *grid.shape[1:-1])), x.dtype)
 
 
 @lowers("DeformConv")
@@ -125,12 +134,11 @@ def deform_conv(
         moved = g.add(g.pick(shifts, 1 + rank, axis), g.reshape(usual, shape))
         positions.append(g.reshape(moved, (images, -1)))
     sampled = _sample(g, g.reshape(x, (images, -1, *x.shape[2:])), positions)
-    with g.builder.unnumbered():  # as in `grid_sample`
-        if mask is not None:
-            sampled = g.mul(sampled, g.reshape(mask, (images, 1, sampled.shape[2])))
-        columns = g.reshape(sampled, (x.shape[0], x.shape[1] * taps, *stops))
-        pointwise = g.reshape(weights, (weights.shape[0], -1, *[1] * rank))
-        return conv(g, columns, pointwise, bias, group=group)
+    if mask is not None:
+        sampled = g.mul(sampled, g.reshape(mask, (images, 1, sampled.shape[2])))
+    columns = g.reshape(sampled, (x.shape[0], x.shape[1] * taps, *stops))
+    pointwise = g.reshape(weights, (weights.shape[0], -1, *[1] * rank))
+    return conv(g, columns, pointwise, bias, group=group)
 
 
 @lowers("RoiAlign")
