@@ -15,8 +15,9 @@ import numpy as np
 
 from opdock import Operand
 from opdock_neon import _native
+from opdock_neon.half import HALF, fits_half
 from opdock_neon.kernel import NodeKernel
-from opdock_neon.steps import HALF, Step, constant, fits_half, image_shape
+from opdock_neon.steps import Step, constant, image_shape
 
 
 def steps_with_conversions(kernels: Sequence[NodeKernel], outputs: Sequence[Operand]) -> list[Step]:

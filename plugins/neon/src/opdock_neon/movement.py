@@ -8,10 +8,11 @@ import numpy as np
 from opdock import Node, Operand
 from opdock.sizes import same
 from opdock_neon import _native
+from opdock_neon.half import fits_half
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import is_unpadded
-from opdock_neon.steps import Step, fits_half
+from opdock_neon.steps import Step
 
 
 class Movement(NodeKernel):

@@ -1,7 +1,4 @@
-"""Steps: native kernels with their operands, which is what nodes are lowered to.
-
-Their operands have shapes and types of their own: images, and float16 in the place of float32.
-"""
+"""Steps: native kernels with their operands, which is what nodes are lowered to."""
 
 import math
 from collections.abc import Sequence
@@ -15,9 +12,6 @@ from opdock_neon import _native
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
-
-HALF = np.dtype(np.float16)
-_LEAST_NORMAL, _LARGEST = 2.0**-14, 65504.0
 
 
 class Step:
@@ -54,10 +48,3 @@ def temporary(result: Operand, purpose: str, shape: Sequence[int]) -> Operand:
 
 def constant(values: Array) -> Operand:
     return Operand("", values.shape, values.dtype, data=values)
-
-
-def fits_half(constants: Array | Sequence[float] | float) -> bool:
-    """Whether the largest finite one keeps its digits in float16."""
-    sizes = np.abs(constants)
-    largest = sizes.max(initial=0, where=np.isfinite(sizes))
-    return bool(largest == 0 or _LEAST_NORMAL <= largest <= _LARGEST)

@@ -11,9 +11,10 @@ from opdock import Context, Node
 from opdock_neon import _native
 from opdock_neon.float32.epilogue import Epilogue, is_moderate
 from opdock_neon.float32.weighted_sum import WeightedSum
+from opdock_neon.half import fits_half
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import is_unpadded
-from opdock_neon.steps import Array, Shape, Step, fits_half, image_shape
+from opdock_neon.steps import Array, Shape, Step, image_shape
 from opdock_neon.windows import geometry, weights_refusal
 
 _LEAST_NARROWED_WEIGHTS = 1 << 17

@@ -9,10 +9,11 @@ from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import BinaryOp, UnaryOp
 from opdock_neon.generic.loops import applying
+from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import at_rank, is_fixed
-from opdock_neon.steps import HALF, Shape, Step, image_shape, temporary
+from opdock_neon.steps import Shape, Step, image_shape, temporary
 
 _BINARY = {
     "Add": BinaryOp.add,

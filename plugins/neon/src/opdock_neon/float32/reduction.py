@@ -10,11 +10,12 @@ from opdock import Operand, ops
 from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon._native import Reduction
+from opdock_neon.half import HALF
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
 from opdock_neon.sizes import is_fixed, is_unpadded
-from opdock_neon.steps import HALF, Step, constant, image_shape, temporary
+from opdock_neon.steps import Step, constant, image_shape, temporary
 from opdock_neon.windows import geometry, window_refusal
 
 _REDUCTIONS = {

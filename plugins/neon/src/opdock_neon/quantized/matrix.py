@@ -7,11 +7,7 @@ from opdock import Node, ops
 from opdock_neon.float32.matrix import BatchMatMul as FloatBatchMatMul
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.convolution import FullyConnected
-from opdock_neon.quantized.encoding import (
-    BYTE_TYPES,
-    ByteKernel,
-    through_floats,
-)
+from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, through_floats
 from opdock_neon.steps import Step
 
 

@@ -2,11 +2,7 @@
 
 from opdock_neon import _native
 from opdock_neon.plugin import backend
-from opdock_neon.quantized.encoding import (
-    BYTE_TYPES,
-    ByteKernel,
-    encoding,
-)
+from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, encoding
 from opdock_neon.resize import sampling
 from opdock_neon.steps import Step
 
