@@ -1,11 +1,13 @@
 """From a model's source graph and the types of its inputs to its graph."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from opdock.errors import ModelError
 from opdock.formats.builder import Builder, BuildSetup, ValueNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.source import SourceGraph
@@ -66,6 +68,10 @@ def lower(
     example: Example | None = None,
 ) -> Lowered:
     """`sizes` are the values of the inputs' symbols by which it decides."""
+    if source.likely_lowering is not None:
+        likely = replace(source, lowering=source.likely_lowering, likely_lowering=None)
+        with suppress(ModelError):
+            return lower(likely, inputs, setup, sizes, example)
     by_name: dict[str, Array] = {}
     builder = Builder(setup)
     if example is not None:

@@ -27,6 +27,9 @@ It runs again where a guard fails, so it has no side effects, and it changes lar
 through the builder, which remembers the results.
 """
 
+GraphLowering: TypeAlias = Callable[[Builder, Sequence[Operand]], Mapping[str, Operand]]
+"""Writes a whole graph in place of its nodes, and gives the tensors that it has, by name."""
+
 Obstacle: TypeAlias = Callable[[str], str | None]
 """From a backend's id to why a package cannot have that backend here, or `None` if it can."""
 
@@ -74,8 +77,9 @@ class SourceGraph:
     constants: Mapping[str, Operand] = field(default_factory=dict)
     quantization: Mapping[str, Quantization] = field(default_factory=dict)
     """For the graph's inputs and for the outputs of its branches and loops."""
-    lowering: Callable[[Builder, Sequence[Operand]], Mapping[str, Operand]] | None = None
-    """Writes the whole graph in place of its nodes, and gives the tensors that it has, by name."""
+    lowering: GraphLowering | None = None
+    likely_lowering: GraphLowering | None = None
+    """A quicker way to the same graph, which raises a `ModelError` where it does not fit."""
 
     @classmethod
     def written_by(

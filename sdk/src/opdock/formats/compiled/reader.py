@@ -1,10 +1,10 @@
 """Reading a compiled file. Each part of its index is checked before it is first used."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from opdock.errors import ModelError
 from opdock.formats.builder import Builder
@@ -16,7 +16,8 @@ from opdock.formats.compiled.scope import Scope, UnfitError
 from opdock.formats.source import Obstacle, Signature, SourceGraph, SourceModel, SourceNode
 from opdock.ir import Layout, Limits, Operand
 from opdock.ops.checks import require
-from opdock.records import cached_property
+
+_Item = TypeVar("_Item")
 
 
 def read_compiled(content: bytes, limits: Limits) -> SourceModel:
@@ -64,7 +65,8 @@ def _checking() -> Iterator[None]:
 def _signature(
     stored: schema.Signature, model: schema.Model, decoder: Decoder, limits: Limits
 ) -> Signature:
-    _check_nesting(stored.variants, limits, 0)
+    variants = _Decoded(stored.variants, partial(_variant, decoder, limits))
+    first = variants[0]
     for spec in (*stored.inputs, *stored.outputs):
         limits.check("rank", len(spec.shape or ()), "a tensor's rank")
         is_valid = all(size is None or size >= 0 for size in spec.shape or ())
@@ -76,12 +78,12 @@ def _signature(
     inputs = (*(spec.name for spec in stored.inputs), *stored.state)
     outputs = (*(spec.name for spec in stored.outputs), *(f"{x}:next" for x in stored.state))
 
-    def lowering(builder: Builder, given: Sequence[Operand]) -> Mapping[str, Operand]:
+    def replay(
+        variants: Sequence[schema.Graph], builder: Builder, given: Sequence[Operand]
+    ) -> Mapping[str, Operand]:
         with _checking():
             try:
-                results = replay_first_fitting(
-                    stored.variants, decoder, Scope(model), builder, given
-                )
+                results = replay_first_fitting(variants, decoder, Scope(model), builder, given)
             except UnfitError as error:
                 raise ModelError(_advice(stored, given, str(error))) from None
             return dict(zip((*inputs, *outputs), (*given, *results), strict=True))
@@ -92,10 +94,13 @@ def _signature(
         with _checking():
             return decoder(Metadata, stored.metadata)
 
-    listed = _FileOperators(stored.operators, decoder)
-    ports = zip(inputs, stored.variants[0].inputs, strict=True)
+    listed = _Decoded(stored.operators, partial(_file_operator, decoder))
+    ports = zip(inputs, first.inputs, strict=True)
     quantization = {name: port.quantization for name, port in ports if port.quantization}
-    graph = SourceGraph(inputs, listed, outputs, _constants(stored), quantization, lowering)
+    # To choose among variants may take a run of each, and the first is usually the one.
+    likely = partial(replay, [first]) if len(variants) > 1 else None
+    lowering = partial(replay, variants)
+    graph = SourceGraph(inputs, listed, outputs, _constants(first), quantization, lowering, likely)
     signature = Signature(
         graph,
         stored.inputs,
@@ -112,23 +117,34 @@ def _signature(
     return replace(signature, edges=decoder(Edges, stored.edges))
 
 
-class _FileOperators(Sequence[SourceNode]):
-    """Those of the model's own file, for tools and for placement rules."""
+class _Decoded(Sequence[_Item]):
+    """A list of the index whose items are decoded on first use, since most runs need few."""
 
-    def __init__(self, stored: Any, decoder: Decoder) -> None:
-        self._stored, self._decoder = stored, decoder
-
-    @cached_property
-    def _nodes(self) -> list[SourceNode]:
-        with _checking():
-            listed = self._decoder(tuple[schema.FileOperator, ...], self._stored)
-        return [SourceNode(x.name, x.op, (), (), _lowered_already, x.position) for x in listed]
+    def __init__(self, stored: Any, decode: Callable[[Any], _Item]) -> None:
+        require(isinstance(stored, list), "the compiled file is malformed (a list is missing)")
+        self._stored, self._decode = stored, decode
+        self._items: dict[int, _Item] = {}
 
     def __len__(self) -> int:
-        return len(self._nodes)
+        return len(self._stored)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._nodes[position]
+        if position not in self._items:
+            stored = self._stored[position]
+            with _checking():
+                self._items[position] = self._decode(stored)
+        return self._items[position]
+
+
+def _variant(decoder: Decoder, limits: Limits, stored: Any) -> schema.Graph:
+    graph: schema.Graph = decoder(schema.Graph, stored)
+    _check_nesting([graph], limits, 0)
+    return graph
+
+
+def _file_operator(decoder: Decoder, stored: Any) -> SourceNode:
+    operator = decoder(schema.FileOperator, stored)
+    return SourceNode(operator.name, operator.op, (), (), _lowered_already, operator.position)
 
 
 def _lowered_already(builder: Builder, inputs: Sequence[Any]) -> Sequence[Operand]:
@@ -136,9 +152,9 @@ def _lowered_already(builder: Builder, inputs: Sequence[Any]) -> Sequence[Operan
     return ()
 
 
-def _constants(stored: schema.Signature) -> Mapping[str, Operand]:
+def _constants(first: schema.Graph) -> Mapping[str, Operand]:
     """For tools that sum up the weights."""
-    graphs, found = [stored.variants[0]], {}
+    graphs, found = [first], {}
     for graph in graphs:
         for node in graph.nodes:
             graphs += node.subgraphs

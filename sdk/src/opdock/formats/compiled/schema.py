@@ -103,10 +103,10 @@ class FileOperator:
 class Signature:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    variants: tuple[Graph, ...]
-    """The first whose guards hold is the model."""
+    variants: Any
+    """Each is a `Graph`, and the first whose guards hold is the model."""
     operators: Any
-    """A `FileOperator` for each. Like the metadata, they are decoded only when they are wanted."""
+    """A `FileOperator` for each. These two lists, like the metadata, are decoded when wanted."""
     state: tuple[str, ...] = ()
     example_shapes: tuple[tuple[int, ...], ...] | None = None
     size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
