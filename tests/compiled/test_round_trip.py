@@ -353,3 +353,19 @@ def test_a_loop_resizes_masks_to_boxes_of_one_pixel(compiled, mode, coordinates)
     with opdock.load(compiled(proto.SerializeToString(), examples=[example])) as loaded:
         (expected,) = oracle(proto)(mask, boxes)
         np.testing.assert_allclose(loaded.run(mask, boxes)["y"], expected, atol=1e-5, strict=True)
+
+
+def test_a_reshape_to_a_count_that_may_be_zero_needs_no_second_graph(compiled):
+    text = """(float[8] x) => (float[] y) {
+        is_low = Less(x, two)
+        low = Compress(x, is_low)
+        is_under = Greater(two, x)
+        places = NonZero(is_under)
+        count = Shape<start = 1>(places)
+        y = Reshape(low, count)
+    }"""
+    content = onnx_file(text, two=2.0)
+    with counted_plans() as plans:
+        path = compiled(content)
+    assert plans.lowerings == 2  # the model, and the file as it is checked
+    assert_same_results(path, content, *([np.arange(8, dtype=np.float32) + n] for n in (0, 5, -9)))

@@ -103,6 +103,14 @@ def test_a_batch_that_a_reshape_has_fixed_names_the_node(backends):
         load(proto, backends).run(noise(2, 6))
 
 
+def test_a_computed_zero_copies_the_old_size_whatever_came_before():
+    proto = model("(float[n,m] x, int64[2] shape) => (float[] y) { y = Reshape(x, shape) }")
+    shapes = [((0, 6), (0, 6)), ((2, 6), (0, 6)), ((2, 6), (3, 4)), ((2, 6), (-1, 0))]
+    runs = [[noise(*old), np.array(new)] for old, new in shapes]
+    assert_agrees(proto, *runs)
+    assert_agrees(proto, *reversed(runs))
+
+
 def test_shapes_that_depend_on_values():
     text = """(float[2,2] x) => (int64[] places, float[] joined) {
         positive = Greater(x, zero)

@@ -9,7 +9,7 @@ from opdock import ops
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.writer import Writer
 from opdock.ir import Operand
-from opdock.ir.sizes import same
+from opdock.ir.sizes import is_positive, same, symbols_in
 from opdock.ops.checks import broadcast, checked_axis, require, require_rank
 
 
@@ -29,10 +29,15 @@ def reshape(g: Writer, x: Operand, shape: Operand, *, allowzero: int = 0) -> Ope
     if not allowzero:
         require(0 not in sizes[x.rank :], "{} has no size to copy for a 0 in {}", x, sizes)
         kept = (*x.shape, *sizes[x.rank :])
-        sizes = [
-            size if same(size, old) else size or old for size, old in zip(sizes, kept, strict=False)
-        ]
+        sizes = [_size_or_copy(size, old) for size, old in zip(sizes, kept, strict=False)]
     return g.reshape(x, sizes)
+
+
+def _size_or_copy(size: int, old: int) -> int:
+    """A zero stands for the old size. If that is zero too, the same graph serves."""
+    if same(size, old) or (symbols_in(size) and is_positive(size) >= is_positive(old)):
+        return size
+    return size or old
 
 
 @lowers("Flatten")
