@@ -61,3 +61,13 @@ def test_a_rule_finds_the_parts_of_a_sampling(placement, count):
     assert [step.op for step in steps if step.backend == "gatherer"] == ["Gather"] * count
     earlier = {f"n#{at}": op for at, op in enumerate(BILINEAR.split())}
     assert all(earlier.get(step.name, step.op) == step.op for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("width", "outside", "last"),
+    [(7, "zeros", 71), (7, "border", 63), (1, "zeros", 69), (1, "border", 61)],
+)
+def test_the_node_after_a_whole_sampling_keeps_its_released_number(width, outside, last):
+    call = f'GridSample<padding_mode = "{outside}">(x, grid)'
+    text = f"(float[1,3,5,{width}] x, float[1,4,4,2] grid) => (float[] y) {{ [n] y = {call} }}"
+    assert load(model(text), "cpu").plan.steps[-1].name == f"n#{last}"

@@ -10,6 +10,9 @@ namespace opdock {
 /// Window: the points of all images.
 class BilinearSampleKernel final : public Kernel {
  public:
+  /// Float32 counts exactly up to here.
+  static constexpr Index kMostPixels = 1 << 24;
+
   struct Config {
     ImageShape input;
     Index points;

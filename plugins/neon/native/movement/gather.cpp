@@ -86,20 +86,17 @@ void GatherElementsKernel::run(const Operands& operands, const Window& window,
                                const ThreadInfo& thread) const {
   const std::byte* source = operands.input<std::byte>();
   std::byte* target = operands.output<std::byte>();
-  const auto gather = [&](auto* indices, auto bytes) {
+  const Index bytes = element_size_;
+  const auto gather = [&](auto* indices, auto copy) {
     const auto take = [=](Index at, Index position) {
-      std::memcpy(target + at * bytes, source + position * bytes, bytes);
+      copy(target + at * bytes, source + position * bytes);
     };
     for (Index row = window.rows.begin; row < window.rows.end; ++row) {
       if (!indices_.for_each_in_row(indices, row, take)) return thread.fault->store(kFault);
     }
   };
   with_indices(operands.inputs[1], index_size_, [&](auto* indices) {
-    if (element_size_ == 1) return gather(indices, std::integral_constant<Index, 1>{});
-    if (element_size_ == 2) return gather(indices, std::integral_constant<Index, 2>{});
-    if (element_size_ == 4) return gather(indices, std::integral_constant<Index, 4>{});
-    if (element_size_ == 8) return gather(indices, std::integral_constant<Index, 8>{});
-    gather(indices, std::integral_constant<Index, 16>{});
+    with_copier(bytes, [&](auto copy) { gather(indices, copy); });
   });
 }
 

@@ -38,6 +38,7 @@ void bind_generic(py::module_& module) {
       "is_max");
   def_kernel<BilinearSampleKernel, ImageShape, Index, bool>(module, "bilinear_sample", "input",
                                                             "points", "has_zeros_outside");
+  module.attr("MOST_SAMPLED_PIXELS") = BilinearSampleKernel::kMostPixels;
 
   using Combine = std::optional<ElementLoop>;
   def_kernel<ScatterItemsKernel, Combine, Index, Indices, Index, Index, Index, bool>(

@@ -213,6 +213,9 @@ def roi_align(
     is_max: bool,
 ) -> Kernel: ...
 def bilinear_sample(input: _Ints, points: int, has_zeros_outside: bool) -> Kernel: ...
+
+MOST_SAMPLED_PIXELS: int
+
 def top_k(
     outer: int, length: int, inner: int, k: int, is_float: bool, largest: bool, nan_is_least: bool
 ) -> Kernel: ...

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from opdock import Node, Quantization
+from opdock import Node
 from opdock_neon import _native
 from opdock_neon._native import Reduction
 from opdock_neon.generic.loops import retyped
 from opdock_neon.generic.reduction import ArgExtreme
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, dequantizing
+from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.sizes import is_fixed
 from opdock_neon.steps import Step, image_shape
 
@@ -42,8 +43,7 @@ class ByteArgExtreme(ByteKernel, ArgExtreme):
         if not is_short:
             floats = retyped(result, "floats", x, np.float32)
             search = FloatArgExtreme.of(replace(self.node, inputs=(floats,)))
-            stored = replace(x, quantization=Quantization(1.0, 0))
-            return [dequantizing(stored, floats), *search.steps()]
+            return [dequantizing(with_unit_scale(x, 0), floats), *search.steps()]
         is_signed, is_max = x.dtype.kind == "i", self.node.op == "ArgMax"
         kernel = _native.byte_arg_extreme(
             image_shape(x.shape), is_signed, is_max, result.dtype.itemsize

@@ -57,3 +57,7 @@ class Expect(Reading):
     """A guard on values: the rest of the graph is right only for these."""
 
     values: Array = field(repr=False)
+
+    def admits(self, actual: Array) -> bool:
+        """Bytes are compared, so that NaN is equal to itself and -0.0 is not 0.0."""
+        return actual.shape == self.values.shape and actual.tobytes() == self.values.tobytes()

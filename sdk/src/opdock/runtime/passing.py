@@ -20,8 +20,8 @@ def do_in_passing(
     match node.attrs:
         case ReadSizes(defines=symbols):
             sizes.update(zip(symbols, map(int, given[0].flat), strict=True))
-        case Expect(values=values):
-            if given[0].shape != values.shape or given[0].tobytes() != values.tobytes():
+        case Expect() as expect:
+            if not expect.admits(given[0]):
                 raise GuardError
         case ops.Sizes(values=values, shape=shape, dtype=dtype):
             return [np.array(Evaluation(sizes)(values), dtype).reshape(shape)]

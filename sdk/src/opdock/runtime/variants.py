@@ -50,6 +50,10 @@ class Variant(NamedTuple):
     """What its symbols are in the example."""
     has_late_guards: bool
     """Whether only a run can tell some of its sizes, or if its loops have a body for each turn."""
+    read: Sequence[Symbol]
+    """The sizes that a run reads from tensors, in that order."""
+    computed: Mapping[Symbol, int]
+    """Those of them that turn on the data, each with the most that it may be supposed to be."""
 
     def may_serve(self, arrays: Sequence[Array], supposed: Mapping[str, int]) -> bool:
         """As far as shapes tell, and the sizes that are `supposed` to be read."""
@@ -63,10 +67,9 @@ class Variant(NamedTuple):
 
     def departures(self, guard: Guard) -> Iterator[dict[str, int]]:
         """Ways for a run to fail `guard` by its data: each has the sizes read up to there."""
-        computed, symbols = _computed_sizes(self.graph), guard.expression.symbols
+        read, computed, symbols = self.read, self.computed, guard.expression.symbols
         if computed.keys().isdisjoint(symbols):
             return
-        read = [x for node in self.graph.nodes for x in getattr(node.attrs, "defines", ())]
         last = max(at for at, x in enumerate(read) if x in symbols)
         earlier = [
             x for x in self.graph.guards if x.expression.symbols.isdisjoint(read[last + 1 :])
@@ -123,7 +126,9 @@ class Search:
         )
         is_late = len(lowered.sizes) > len(pattern.sizes_of(arrays))
         is_late |= any(x.attrs.subgraphs and x.attrs.decides for x in lowered.graph.nodes)
-        new = Variant(lowered.graph, pattern, example, lowered.sizes, is_late)
+        graph = lowered.graph
+        read = [x for node in graph.nodes for x in getattr(node.attrs, "defines", ())]
+        new = Variant(graph, pattern, example, lowered.sizes, is_late, read, _computed_sizes(graph))
         if new.has_late_guards or not any(
             old.expected == new.expected and old.may_serve(arrays, {}) and not old.has_late_guards
             for old in self.variants

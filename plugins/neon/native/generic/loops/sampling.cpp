@@ -8,8 +8,6 @@ namespace opdock {
 namespace {
 
 constexpr Index kBlockPoints = 64;
-/// Float32 counts exactly up to here.
-constexpr Index kMostPixels = 1 << 24;
 constexpr std::int32_t kOutside = -1;
 
 /// Along one axis, the two elements around each point of a block, and their weights.
@@ -20,7 +18,7 @@ struct Taps {
   /// In one loop, the compiler would branch on the bounds, and not vectorize.
   Taps(const float* positions, Index count, Index size, bool has_zeros_outside) {
     const auto last = static_cast<std::int32_t>(size - 1);
-    constexpr auto kFar = static_cast<float>(kMostPixels);
+    constexpr auto kFar = static_cast<float>(BilinearSampleKernel::kMostPixels);
     const std::int32_t outside = has_zeros_outside ? kOutside : 0;
     const auto placed = [=](std::int32_t place) {
       const std::int32_t nearest = std::min(std::max(place, 0), last);

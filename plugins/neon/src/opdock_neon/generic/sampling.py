@@ -8,14 +8,13 @@ from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.steps import Step
 
-_MOST_PIXELS = 1 << 24
-
 
 @backend.kernel("BilinearSample", dtypes=["float32"])
 class BilinearSample(NodeKernel):
     @staticmethod
     def refusal(node: Node[Any]) -> str | None:
-        return "its images are too large" if node.inputs[0].shape[1] > _MOST_PIXELS else None
+        pixels = node.inputs[0].shape[1]
+        return "its images are too large" if pixels > _native.MOST_SAMPLED_PIXELS else None
 
     def steps(self) -> list[Step]:
         (result,), attrs = self.node.outputs, self.node.attrs

@@ -7,22 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand, Quantization
+from opdock import Node
 from opdock_neon import _native
 from opdock_neon.float32.recurrent import Lstm, packed
 from opdock_neon.generic.loops import casting, retyped
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import dequantizing, parameters, quantizing
+from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.quantized.weights import WIDEST_VALUE, channel_scales
 from opdock_neon.steps import Step
 
 _LARGEST_EXACT_SUM = 2**24
 _LARGEST_CELL = 2**15 - 1
-
-
-def _unscaled(x: Operand) -> Operand:
-    """The same bytes, with steps of one: their real values are the integers less the zero point."""
-    return replace(x, quantization=Quantization(1, parameters(x).zero_point))
 
 
 @backend.kernel("Lstm", dtypes=["qint8"])
@@ -85,11 +81,11 @@ class IntegerLstm(Lstm):
         inputs = floats[0], weights, recurrent, floats[1], floats[2], *rest
         on_floats.node = replace(self.node, inputs=inputs, outputs=tuple(floats[3:]))
         return [
-            dequantizing(_unscaled(x), floats[0]),
-            dequantizing(_unscaled(hidden), floats[1]),
+            dequantizing(with_unit_scale(x), floats[0]),
+            dequantizing(with_unit_scale(hidden), floats[1]),
             casting(cell, floats[2]),
             *Lstm.steps(on_floats),
-            quantizing(floats[3], _unscaled(sequence)),
-            quantizing(floats[4], _unscaled(last_hidden)),
+            quantizing(floats[3], with_unit_scale(sequence)),
+            quantizing(floats[4], with_unit_scale(last_hidden)),
             casting(floats[5], last_cell),
         ]

@@ -5,22 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand, Quantization, ops
+from opdock import Node, Operand, ops
 from opdock_neon.float32.elementwise import Binary
 from opdock_neon.generic.loops import retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import BYTE_TYPES, dequantizing, parameters, quantizing
+from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.steps import Array, Step, constant
 
 
 def _is_per_channel(node: Node[Any]) -> bool:
     floats, stored = sorted((*node.inputs, *node.outputs), key=lambda x: x.type_name in BYTE_TYPES)
     return bool(floats.type_name == "float32") and parameters(stored).axis is not None
-
-
-def _in_whole_steps(x: Operand, zero_point: int = 0) -> Operand:
-    return replace(x, quantization=Quantization(1.0, zero_point))
 
 
 @backend.kernel("Quantize", "Dequantize", dtypes=["float32", *BYTE_TYPES], when=_is_per_channel)
@@ -43,16 +40,16 @@ class Conversion(NodeKernel):
         zero_point = int(own.zero_points.flat[0])
         has_one_zero = (own.zero_points == zero_point).all()
         if not is_quantizing:
-            made = [dequantizing(_in_whole_steps(x, zero_point), scaled)]
+            made = [dequantizing(with_unit_scale(x, zero_point), scaled)]
             if not has_one_zero:
                 made += by_channel(ops.Sub(), scaled, own.zero_points - zero_point, shifted)
                 scaled = shifted
             return made + by_channel(ops.Mul(), scaled, own.scales, result)
         made = by_channel(ops.Div(), x, own.scales, scaled)
         if has_one_zero:
-            return [*made, quantizing(scaled, _in_whole_steps(result, zero_point))]
+            return [*made, quantizing(scaled, with_unit_scale(result, zero_point))]
         # Ties go to the even step, and NaN to zero, before the zero points are added.
-        whole = _in_whole_steps(retyped(result, "whole", x, np.int16))
+        whole = with_unit_scale(retyped(result, "whole", x, np.int16), 0)
         made += quantizing(scaled, whole), dequantizing(whole, rounded)
         made += by_channel(ops.Add(), rounded, own.zero_points, shifted)
-        return [*made, quantizing(shifted, _in_whole_steps(result))]
+        return [*made, quantizing(shifted, with_unit_scale(result, 0))]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from opdock import Node, Operand, Quantization, ops
+from opdock import Node, ops
 from opdock_neon.float32 import convolution, transposed
 from opdock_neon.float32.weighted_sum import WeightedSum
 from opdock_neon.generic.loops import retyped
@@ -28,6 +28,7 @@ from opdock_neon.quantized.encoding import (
     per_tensor_refusal,
     quantizing,
 )
+from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.quantized.weights import bias_of, channel_scales
 from opdock_neon.steps import Array, Step, constant
 from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
@@ -98,9 +99,9 @@ class WideLayer(NodeKernel):
         layer = copy.copy(self.layer)
         layer.node = replace(self.node, inputs=(terms, *constants), outputs=(sums,))
         return [
-            dequantizing(_in_steps(x), terms),
+            dequantizing(with_unit_scale(x), terms),
             *layer.steps(),
-            quantizing(sums, _in_steps(result)),
+            quantizing(sums, with_unit_scale(result)),
         ]
 
 
@@ -121,7 +122,3 @@ def _multipliers(node: Node[Any]) -> Array:
     """For each channel, the steps of the result that one unit of its sum makes."""
     ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
     return channel_scales(node.inputs[1]).astype(np.float64) * ratio
-
-
-def _in_steps(x: Operand) -> Operand:
-    return replace(x, quantization=Quantization(1.0, parameters(x).zero_point))

@@ -24,7 +24,7 @@ def replay_values(
     if node.op == "ReadSizes":
         scope.learn(decode(schema.ReadSizesAttrs, node.attrs).defines, sizes_of(builder, x).flat)
         return []
-    wanted, actual = decode(Expect, node.attrs).values, value_of(builder, x)
-    if actual.shape != wanted.shape or actual.tobytes() != wanted.tobytes():
-        raise UnfitError(f"{x.name!r} holds {wanted.tolist()!s:.80}")
+    expect = decode(Expect, node.attrs)
+    if not expect.admits(value_of(builder, x)):
+        raise UnfitError(f"{x.name!r} holds {expect.values.tolist()!s:.80}")
     return []

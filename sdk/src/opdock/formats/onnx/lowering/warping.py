@@ -56,8 +56,10 @@ def _sample(
     origin, _ = g.builder.place
     is_whole = is_bilinear and is_float32 and not g.builder.setup.rules_on_parts(origin, _PARTS)
     if is_whole and outside != "reflection":
-        # The nodes that follow have the numbers that they have after the parts.
-        g.builder.skip_name(48 + 8 * (outside == "zeros") + 2 * (not same(sizes[1], 1)))
+        # Stored placements name nodes by number, so those that follow must keep the numbers that
+        # they have after the parts below. Those are 48, with 2 more for each of the 4 taps to find
+        # what lies outside, and 2 that scale the rows' positions by a width other than one.
+        g.builder.skip_name(48 + 2 * 4 * (outside == "zeros") + 2 * (not same(sizes[1], 1)))
         with g.builder.unnumbered():
             attrs = ops.BilinearSample((sizes[0], sizes[1]), outside)
             return g.move_axis(g.op(attrs, g.move_axis(_flat(g, x), 1, 2), *positions), 2, 1)
