@@ -197,6 +197,10 @@ CHANGING_TURNS = {
         kept = If(keeps) <then_branch = a () => (float[r, 3] some) { some = Neg(row) },
             else_branch = b () => (float[s, 3] no) { no = Slice(row, zero, zero, zero) }>
         after = Concat<axis = 0>(before, kept)""",
+    "a side that slices where data says": f"""{PICK} keeps = Less(at, past)
+        after = If(keeps) <then_branch = a () => (float[r, 3] mean) {{
+            rows = Slice(x, at, past, zero) mean = ReduceSum(rows, zero)
+        }}, else_branch = b () => (float[s, 3] same) {{ same = Neg(before) }}>""",
     "a turn that empties what it carries": "after = Slice(row, zero, zero, zero)",
     "an inner loop that grows": f"count = Identity(i) {INNER}",
     "an inner loop that shrinks": f"count = Sub(three, i) {INNER}",

@@ -13,6 +13,7 @@ from typing import Any
 from opdock import ops
 from opdock.errors import InputError, ModelError
 from opdock.formats.builder import Builder, ValueNotKnownError
+from opdock.formats.example_run import InputsNotKnownError
 from opdock.formats.lower import lower_graph
 from opdock.formats.size_tensors import can_hold_sizes
 from opdock.formats.source import ControlLowering, SourceGraph
@@ -28,6 +29,7 @@ from opdock.formats.subgraph import (
 from opdock.formats.tensor_values import known_sizes, sizes_of
 from opdock.ir import Graph, Operand
 from opdock.ir.sizes import (
+    Evaluation,
     Guard,
     Symbol,
     current_recording,
@@ -78,14 +80,13 @@ class Branch(ControlLowering):
         on a turn in which it is not taken.
         """
         with suppress(InputError, ModelError, ValueNotKnownError):
-            with recording(current_recording().examples) as inner:
-                sides = _lowered_sides(self.subgraphs, builder, arguments)
+            sides, guards = _sides_and_guards(self.subgraphs, builder, arguments)
             first, second = ([(y.rank, y.dtype) for y in side.graph.outputs] for side in sides)
             decide = any(node.attrs.decides for side in sides for node in side.graph.nodes)
-            if is_known and not _are_interchangeable(sides, inner.guards):
+            if is_known and not _are_interchangeable(sides, guards):
                 return None
             if first == second and not decide:
-                hand_out(inner.guards)
+                hand_out(guards)
                 return sides
         return None
 
@@ -96,6 +97,31 @@ class _Side:
     inputs: dict[int, Operand]
     passed_on: list[int | None]
     """For each output, the position of the argument that it is."""
+
+
+def _sides_and_guards(
+    sources: Sequence[SourceGraph], builder: Builder, arguments: Sequence[Operand]
+) -> tuple[list[_Side], Sequence[Guard]]:
+    """A side cannot read sizes, so in a loop those that it slices by are read before the branch.
+
+    The loop would otherwise get a body for each side, and no backend could take it.
+    """
+    while True:
+        try:
+            with recording(current_recording().examples) as decided:
+                return _lowered_sides(sources, builder, arguments), decided.guards
+        except InputsNotKnownError as error:
+            needed = [x for x in arguments if x.name in error.names]
+            is_readable = all(_is_unread_integer(builder, x) for x in needed)
+            if builder.is_outermost or not needed or not is_readable:
+                raise
+        for x in needed:
+            sizes_of(builder, x)
+
+
+def _is_unread_integer(builder: Builder, x: Operand) -> bool:
+    in_example = x.result(Evaluation.of_example()(x.shape))
+    return can_hold_sizes(in_example) and known_sizes(builder, x) is None
 
 
 def _lowered_sides(

@@ -14,6 +14,13 @@ RunGraph: TypeAlias = Callable[[Graph, Sequence[Array], dict[Symbol, int]], list
 """Runs a graph at the given sizes, to which it adds those that its nodes define."""
 
 
+class InputsNotKnownError(ValueNotKnownError):
+    """The value follows from these inputs of a subgraph, which has no example."""
+
+    def __init__(self, inputs: Sequence[Operand]) -> None:
+        self.names = {x.name for x in inputs}
+
+
 class ExampleRun:
     """Follows a list of nodes as it grows, and runs each part of it when that is first needed."""
 
@@ -49,7 +56,7 @@ class ExampleRun:
         if missing := [x for x in wanted if x.data is None and x.name not in self._values]:
             nodes, inputs = self._ancestors(missing)
             if inputs and self._input_value is None:
-                raise ValueNotKnownError
+                raise InputsNotKnownError(inputs)
             for x in inputs:
                 assert self._input_value is not None
                 self._values[x.name] = self._input_value(x)
