@@ -262,6 +262,47 @@ def test_one_plan_crops_every_box_of_every_image(mode, height, order):
     assert_one_graph_serves(load(proto), first, *others)
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(
+    ("target", "outside"), [("(x, , , sizes)", 0), ("(x, , , sizes)", 1), ("(x, , scales)", 1)]
+)
+def test_one_graph_antialiases_pictures_of_any_size(mode, target, outside):
+    call = f'Resize<mode = "{mode}", antialias = 1, exclude_outside = {outside}>{target}'
+    text = f"(float[1, 2, h, w] x) => (float[] y) {{ y = {call} }}"
+    proto = model(text, sizes=[1, 2, 6, 8], scales=[1, 1, 0.375, 1.5])
+    runs = [[noise(1, 2, *size)] for size in ((20, 31), (6, 8), (7, 3), (90, 9))]
+    assert_agrees(proto, *runs)
+    assert_one_graph_serves(load(proto), *runs)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("target", ["(x, , , sizes)", "(x, , scales)"])
+def test_one_graph_resizes_volumes_of_any_size(mode, target):
+    text = f'(float[n, 2, d, h, w] x) => (float[] y) {{ y = Resize<mode = "{mode}">{target} }}'
+    proto = model(text, sizes=[2, 2, 4, 5, 7], scales=[1.0, 1, 2, 2, 2])
+    runs = [[noise(2, 2, *size)] for size in ((3, 4, 6), (4, 3, 2), (9, 8, 11))]
+    assert_agrees(proto, *runs)
+    assert_one_graph_serves(load(proto), *runs)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("window", ["strides = [2, 2]", "pads = [2, 1, 1, 1], dilations = [2, 1]"])
+def test_one_graph_finds_a_pool_s_indices_at_any_size(window, order):
+    text = f"""(float[1, 2, h, w] x) => (float[] y, int64[] at) {{
+        y, at = MaxPool<kernel_shape = [3, 2], storage_order = {order}, {window}>(x)
+    }}"""
+    runs = [[noise(1, 2, *size).round()] for size in ((7, 6), (8, 9), (12, 5))]
+    assert_agrees(model(text), *runs)
+    assert_one_graph_serves(load(model(text)), *runs)
+
+
+def test_an_operator_that_runs_by_its_function_body_leaves_sizes_open():
+    proto = model("(float[n, m] x) => (float[] y) { y = Celu(x) }")
+    runs = [noise(2, 3)], [noise(4, 5)]
+    assert_agrees(proto, *runs)
+    assert_one_graph_serves(load(proto), *runs)
+
+
 def test_a_mask_that_picks_from_several_tensors_is_searched_once():
     text = """(float[n] x, float[n] z) => (float[] y) {
         mask = Less(x, z) a = Compress(x, mask) b = Compress(z, mask) y = Sub(a, b)

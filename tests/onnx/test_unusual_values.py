@@ -31,8 +31,9 @@ def test_a_sample_outside_the_image_is_zero_whatever_its_edge_holds(mode, odd):
 @ODD
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("scales", [[1, 1, 0.5, 0.5], [1, 1, 1, 0.4]])
-def test_an_antialiased_resize_reads_only_what_it_weighs(mode, scales, odd):
-    text = f"""(float[1,2,6,7] x) => (float[] y) {{
+@pytest.mark.parametrize("size", ["6,7", "h,w"])
+def test_an_antialiased_resize_reads_only_what_it_weighs(mode, scales, odd, size):
+    text = f"""(float[1,2,{size}] x) => (float[] y) {{
         y = Resize<mode = "{mode}", antialias = 1>(x, "", scales)
     }}"""
     assert_agrees(model(text, scales=scales), [spoiled(noise(1, 2, 6, 7), odd)])

@@ -70,4 +70,6 @@ def _type_of(onnx: Any, operand: Operand | None) -> Any:
     if operand is None:
         return onnx.TypeProto()
     code = onnx.helper.np_dtype_to_tensor_dtype(operand.dtype)
-    return onnx.helper.make_tensor_type_proto(code, [*map(int, operand.shape)])
+    # A body must serve any value of a size that is not stated, so an open one needs no guard.
+    shape = [size if type(size) is int else None for size in operand.shape]
+    return onnx.helper.make_tensor_type_proto(code, shape)

@@ -10,12 +10,14 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.image_resize import as_image_resize
+from opdock.formats.onnx.lowering.open_antialias import MOST_SHRINKING, antialiased_at
 from opdock.formats.onnx.lowering.sampling import (
     Coordinates,
     Filter,
     Rounding,
     Stretch,
     cubic_pieces,
+    polynomial_at,
 )
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.writer import Writer
@@ -37,14 +39,11 @@ def open_resize(
 ) -> Operand | None:
     """`target` holds the scales or the sizes. With `None`, each shape needs a plan of its own."""
     is_usual = coordinates in ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
-    is_plain = not isinstance(how, Filter) or not how.antialias
-    if not (is_usual and is_plain and x.rank in (3, 4) and target.shape == (len(axes),)):
+    if not (is_usual and x.rank in (3, 4, 5) and target.shape == (len(axes),)):
         return None
-    if (
-        isinstance(how, Filter)
-        and x.dtype.kind != "f"
-        and (how.a is not None or not x.quantization)
-    ):
+    is_by_axis = isinstance(how, Filter) and (how.a is not None or how.antialias)
+    needs_floats = is_by_axis or x.rank == 5 or not x.quantization
+    if isinstance(how, Filter) and x.dtype.kind != "f" and needs_floats:
         return None
     shape, scales = list(x.shape), dict.fromkeys(range(x.rank), Fraction(1))
     if target.dtype.kind == "f":
@@ -69,17 +68,44 @@ def open_resize(
             return None
         if may_be_one and coordinates in ("pytorch_half_pixel", "align_corners"):
             x = _first_alone_if_one(g, x, axis, shape[axis])
-    if isinstance(how, Filter) and how.a is not None:
-        y = g.in_floats(x)
-        for axis in range(2, x.rank):
-            size, count, scale = x.shape[axis], shape[axis], scales.get(axis)
-            if not same(count, size) or scale not in (None, 1):
-                with g.builder.unnumbered():
-                    positions = _positions(g, size, count, scale, coordinates)
-                    weighed = _cubic(g, y, axis, positions, how)
-                    y = weighed if scale else _unless_unchanged(g, y, axis, weighed)
-        return g.cast(y, x.dtype)
+    if is_by_axis or x.rank == 5:
+        with g.builder.unnumbered():
+            return _by_axis(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
+
+
+def _by_axis(
+    g: Writer,
+    x: Operand,
+    shape: Sequence[int],
+    scales: dict[int, Fraction],
+    coordinates: Coordinates,
+    how: Filter | Rounding,
+) -> Operand | None:
+    """One axis after another. Only a volume's planes may then be left to the IR's own `Resize`."""
+    y = g.in_floats(x) if isinstance(how, Filter) else x
+    has_plain_planes = not isinstance(how, Filter) or (how.a is None and not how.antialias)
+    for axis in range(2, 3 if has_plain_planes else x.rank):
+        size, count, scale = x.shape[axis], shape[axis], scales.get(axis)
+        if same(count, size) and scale in (None, 1):
+            continue
+        positions = _positions(g, size, count, scale, coordinates)
+        if isinstance(how, Filter) and how.antialias:
+            if size > MOST_SHRINKING * count:
+                return None
+            y = antialiased_at(g, y, axis, positions, scale, how)
+        else:
+            resampled = resampled_at(g, y, axis, positions, how)
+            is_exact = scale or not isinstance(how, Filter)
+            y = resampled if is_exact else _unless_unchanged(g, y, axis, resampled)
+    if has_plain_planes:
+        planes = g.reshape(y, (shape[0], shape[1] * shape[2], *x.shape[3:]))
+        scales = {axis - 1: scale for axis, scale in scales.items() if axis > 2}
+        image = _resized(g, planes, (*planes.shape[:2], *shape[3:]), scales, coordinates, how)
+        if image is None:
+            return None
+        y = g.reshape(image, shape)
+    return g.cast(y, x.dtype) if isinstance(how, Filter) else y
 
 
 def _first_alone_if_one(g: Writer, x: Operand, axis: int, count: int) -> Operand:
@@ -201,12 +227,9 @@ def _cubic(g: Writer, x: Operand, axis: int, positions: Operand, how: Filter) ->
     assert how.a is not None
     near, far = cubic_pieces(how.a)
     below, taps = g.op(ops.Floor(), positions), []
-    for offset, (first, *others) in (-1, far), (0, near), (1, near), (2, far):
+    for offset, piece in (-1, far), (0, near), (1, near), (2, far):
         places = g.add(below, offset)
-        distances = g.op(ops.Abs(), g.sub(places, positions))
-        weights = g.constant(first, np.float32)
-        for coefficient in others:
-            weights = g.add(g.mul(weights, distances), coefficient)
+        weights = polynomial_at(g, piece, g.op(ops.Abs(), g.sub(places, positions)))
         if how.exclude_outside:
             weights = g.where(g.less(places, g.constant(x.shape[axis], np.float32)), weights, 0)
             weights = g.where(g.less(places, 0), 0, weights)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Literal, Unpack
 
-import numpy as np
-
 from opdock import ops
 from opdock.errors import UnsupportedError
 from opdock.formats.onnx.lowering.reduction import norm, norm_of_total, powers
@@ -97,16 +95,13 @@ def _winners(g: Writer, x: Operand, way: Sequence[Slide], *, column_major: bool)
     """The position in the flattened input of each window's first maximum."""
     sizes = x.shape[2:]
     planes, area = math.prod(x.shape[:2]), math.prod(sizes)
-    table = covered(g, way)
-    # A tap in the padding reads the window's first real element again.
-    first = np.take_along_axis(table, (table >= 0).argmax(axis=1)[:, None], axis=1)
-    table = np.where(table >= 0, table, np.maximum(first, 0)).T.copy()
-    windows = g.op(ops.Gather(1), g.reshape(x, (planes, area)), g.constant(table))
-    if column_major:
-        table = np.asarray(np.ravel_multi_index(np.unravel_index(table, sizes), sizes, order="F"))
+    with g.builder.unnumbered():
+        table = covered(g, way)
+    windows = g.op(ops.Gather(1), g.reshape(x, (planes, area)), table)
     tap = g.op(ops.ArgMax(1), windows)
     with g.builder.unnumbered():
-        within = g.op(ops.GatherElements(0), g.constant(table), g.squeeze(tap, 1))
+        table = covered(g, way, column_major=True) if column_major else table
+        within = g.op(ops.GatherElements(0), table, g.squeeze(tap, 1))
         return g.add(within, g.mul(g.positions(planes, 0, 2), area))
 
 

@@ -10,18 +10,21 @@ import numpy as np
 from opdock import ops
 from opdock.formats.onnx.lowering.image_resize import as_image_resize
 from opdock.formats.onnx.lowering.open_resize import open_resize
-from opdock.formats.onnx.lowering.sampling import Coordinates, Filter, Rounding, Stretch
+from opdock.formats.onnx.lowering.sampling import (
+    Coordinates,
+    Filter,
+    Rounding,
+    Stretch,
+    place_before_long_rows,
+)
 from opdock.formats.onnx.lowering.table import Ints, lowers
 from opdock.formats.onnx.lowering.window import as_image
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Writer
-from opdock.ir import Operand, Quantization, Shape
-from opdock.ir.sizes import unrecorded
+from opdock.ir import Operand, Quantization
 from opdock.ops.checks import checked_axis, require
 
 _WHOLE_NUMBERS = Quantization(1.0, 0)
-_SHORTEST_ROW = 16
-"""Shorter ones would leave a vector part idle."""
 
 
 def _filtering_bytes_as_floats(lower: Callable[..., Operand]) -> Callable[..., Operand]:
@@ -168,7 +171,7 @@ def _resample(
     y = g.in_floats(x)
     for axis, stretch in changed.items():
         g.reserve([stretch.count, 2 * how.reach(stretch)])
-        place = _place_before_long_rows(y.shape, axis)
+        place = place_before_long_rows(y.shape, axis)
         with g.builder.unnumbered():
             y = g.move_axis(y, axis, place)
         indices, weights = how.taps(stretch)
@@ -181,14 +184,6 @@ def _resample(
         bounds = np.iinfo(x.dtype)
         y = g.op(ops.Clip(bounds.min, bounds.max), g.op(ops.Round(), y))
     return g.cast(y, x.dtype)
-
-
-def _place_before_long_rows(shape: Shape, axis: int) -> int:
-    """Where to move `axis`, so that rows are gathered and weighed, and not single pixels."""
-    others = shape[:axis] + shape[axis + 1 :]
-    with unrecorded():
-        places = [at for at in range(axis + 1) if math.prod(others[at:]) >= _SHORTEST_ROW]
-    return max(places, default=0)
 
 
 def _resample_volume(

@@ -1,11 +1,14 @@
 """Where a resized axis reads its input, and with what weights."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from opdock.ir import Array
+from opdock.formats.writer import Writer
+from opdock.ir import Array, Operand, Shape
+from opdock.ir.sizes import unrecorded
 from opdock.records import dataclass
 
 Coordinates: TypeAlias = Literal[
@@ -18,6 +21,9 @@ Coordinates: TypeAlias = Literal[
     "tf_crop_and_resize",
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+_SHORTEST_ROW = 16
+"""Shorter ones would leave a vector part idle."""
 
 
 @dataclass(frozen=True)
@@ -116,3 +122,19 @@ def _evened(indices: Array, weights: Array, size: int) -> tuple[Array, Array]:
 def cubic_pieces(a: float) -> tuple[list[float], list[float]]:
     """The cubic filter up to the distance 1, and from there to 2. Highest power first."""
     return [a + 2, -a - 3, 0, 1], [a, -5 * a, 8 * a, -4 * a]
+
+
+def polynomial_at(g: Writer, coefficients: Sequence[float], x: Operand) -> Operand:
+    """Highest power first."""
+    y = g.constant(coefficients[0], x.dtype)
+    for coefficient in coefficients[1:]:
+        y = g.add(g.mul(y, x), coefficient)
+    return y
+
+
+def place_before_long_rows(shape: Shape, axis: int) -> int:
+    """Where to move `axis`, so that rows are gathered and weighed, and not single pixels."""
+    others = shape[:axis] + shape[axis + 1 :]
+    with unrecorded():
+        places = [at for at in range(axis + 1) if math.prod(others[at:]) >= _SHORTEST_ROW]
+    return max(places, default=0)

@@ -9,7 +9,7 @@ import numpy as np
 from opdock import ops
 from opdock.formats.definitions.sampling import Outside, Taps, linear_taps, placed, weighted_sum
 from opdock.formats.onnx.lowering.convolution import conv
-from opdock.formats.onnx.lowering.sampling import cubic_pieces
+from opdock.formats.onnx.lowering.sampling import cubic_pieces, polynomial_at
 from opdock.formats.onnx.lowering.table import lowers
 from opdock.formats.onnx.lowering.window import Geometry, slides
 from opdock.formats.onnx.lowering.writer import OnnxWriter
@@ -33,9 +33,7 @@ def _taps(g: Writer, positions: Operand, mode: str) -> Taps:
     taps = []
     for offset, piece in zip((-1, 0, 1, 2), (far, near, near, far), strict=True):
         distance = g.op(ops.Abs(), g.sub(fraction, offset))
-        weight = g.constant(piece[0], positions.dtype)
-        for coefficient in piece[1:]:
-            weight = g.add(g.mul(weight, distance), coefficient)
+        weight = polynomial_at(g, piece, distance)
         taps.append((g.add(lower, offset), weight))
     return taps
 

@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
+from opdock import ops
 from opdock.formats.onnx.lowering.table import Ints
 from opdock.formats.writer import Writer
-from opdock.ir import Array, Operand, resized
+from opdock.ir import Operand
 from opdock.ir.sizes import is_positive
 from opdock.ops.checks import require
 from opdock.ops.window import extent, same_pads
@@ -99,17 +100,22 @@ def as_image(g: Writer, x: Operand) -> Operand:
     return g.unsqueeze(x, 2) if x.rank == 3 else x
 
 
-def covered(g: Writer, way: Sequence[Slide]) -> Array:
-    """[windows, taps]: the position in the flattened input of each tap, or -1 in the padding."""
-    stops, taps = [slide.stops for slide in way], [slide.taps for slide in way]
-    g.reserve([*stops, *taps])
-    rank = len(way)
-    flat, is_inside = np.zeros((), np.int64), np.ones((), np.bool_)
+def covered(g: Writer, way: Sequence[Slide], *, column_major: bool = False) -> Operand:
+    """[taps, windows]: the position in the flattened input of each tap.
+
+    Along each axis, a tap in the padding reads the window's first real element again.
+    """
+    rank, sizes = len(way), [slide.size for slide in way]
+    flat = g.constant(0, np.int64)
     for axis, slide in enumerate(way):
-        starts = np.arange(slide.stops) * slide.stride - slide.before
-        indices = starts[:, None] + np.arange(slide.taps) * slide.dilation
-        shape = resized((1,) * rank, axis, slide.stops) + resized((1,) * rank, axis, slide.taps)
-        indices = indices.reshape(shape)
-        flat = flat * slide.size + indices
-        is_inside = is_inside & (indices >= 0) & (indices < slide.size)
-    return np.where(is_inside, flat, -1).reshape(math.prod(stops), math.prod(taps))
+        starts = g.sub(
+            g.mul(g.positions(slide.stops, rank + axis, 2 * rank), slide.stride), slide.before
+        )
+        taps = g.add(starts, g.mul(g.positions(slide.taps, axis, 2 * rank), slide.dilation))
+        first = g.binary(ops.Maximum(), starts, g.binary(ops.Mod(), starts, slide.dilation))
+        first = g.binary(ops.Minimum(), first, slide.size - 1)
+        taps = g.where(g.less(taps, slide.size), g.binary(ops.Maximum(), taps, first), first)
+        flat = g.add(
+            flat, g.mul(taps, math.prod(sizes[:axis] if column_major else sizes[axis + 1 :]))
+        )
+    return g.reshape(flat, (math.prod(flat.shape[:rank]), math.prod(flat.shape[rank:])))
