@@ -165,8 +165,9 @@ def test_four_bit_weights_in_blocks():
     assert_agrees(model(text, packed=packed, scales=noise(5, 2) / 8), atol=1e-4)
 
 
-def test_four_bit_constants_are_dequantized():
-    text = "(float[4] x) => (float[4] y) { w = DequantizeLinear(packed, half) y = Mul(x, w) }"
+@pytest.mark.parametrize("op", ["DequantizeLinear", "com.microsoft.DequantizeLinear"])
+def test_four_bit_constants_are_dequantized(op):
+    text = f"(float[4] x) => (float[4] y) {{ w = {op}(packed, half) y = Mul(x, w) }}"
     proto = model(text, half=0.5)
     packed = onnx.helper.make_tensor("packed", onnx.TensorProto.INT4, [4], [-8, 7, 0, -1])
     proto.graph.initializer.append(packed)
@@ -222,3 +223,13 @@ def test_activations_with_a_scale_for_each_channel(axis, zero_points):
     x = np.arange(-360, 360, dtype=np.float32).reshape(2, 3, 40, 3) / 4
     loaded = assert_agrees(proto, [x], atol=0)
     assert {step.backend for step in loaded.plan.steps} == {FASTEST[0]}
+
+
+def test_a_quantized_volume_is_convolved_in_its_own_scale():
+    text = """(uint8[1,4,5,6,7] x) => (uint8[] y) {
+        y = QLinearConv<pads = [1, 1, 1, 1, 1, 1]>(x, fine, middle, w, fine, middle, step, zero)
+    }"""
+    filters, zeros = integers(8, 4, 3, 3, 3, dtype=np.uint8), np.uint8([128, 0])
+    proto = model(text, w=filters, fine=0.01, step=0.013, middle=zeros[0], zero=zeros[1])
+    loaded = assert_agrees(proto, [integers(1, 4, 5, 6, 7, dtype=np.uint8)], atol=1)
+    assert not float_steps(loaded)

@@ -63,7 +63,7 @@ def _in_integers(
         raise ModelError("the output is not 8 bits with one constant scale")
     operands = [x.scaling.attach(g, x.stored) if isinstance(x, Scaled) else x for x in inputs]
     require(operands.count(None) == list(inputs).count(None), "an input has no constant scale")
-    y = _only(lower(_IntegerWriter(g, quantization), *operands))
+    y = _only(lower(_IntegerWriter(g, quantization, operands), *operands))
     require(y.quantization and y.dtype == dtype, "the output's type is not the input's")
     return detach(g, g.requantize(y, quantization))
 
@@ -76,16 +76,22 @@ def _only(results: Operand | Sequence[Operand | None]) -> Operand:
 class _IntegerWriter(OnnxWriter):
     """Lets one operator compute, so that the result is rounded once, as it would be in floats."""
 
-    def __init__(self, like: OnnxWriter, quantization: Quantization) -> None:
+    def __init__(
+        self, like: OnnxWriter, quantization: Quantization, given: Sequence[Operand | None]
+    ) -> None:
         super().__init__(like.builder, like.opset)
         self._quantization = quantization
+        self._given = {x.name for x in given if x}
         self._has_rounded = False
 
     def op(self, attrs: Operator, *inputs: Operand | None) -> Operand:
         if not any(x and x.quantization for x in inputs):
             return super().op(attrs, *inputs)
-        if isinstance(attrs, ops.Concat):
+        # The operator's own inputs are joined in the result's scale. Parts that a lowering joins
+        # on its way, as a convolution does with the planes of a volume, must keep theirs.
+        if isinstance(attrs, ops.Concat) and all(x and x.name in self._given for x in inputs):
             inputs = tuple(x and self.requantize(x, self._quantization) for x in inputs)
+            self._has_rounded = True
         if isinstance(attrs, ops.Pad):
             require(not attrs.value, "only a fill of zero is sure to have a stored value")
             attrs = ops.Pad(attrs.pads, attrs.mode)

@@ -13,6 +13,7 @@ from opdock.ir import DTYPES, Operand
 _POSITIONS = {
     "Cast": (0,),
     "DequantizeLinear": (0, 2),
+    "com.microsoft.DequantizeLinear": (0, 2),
     "com.microsoft.GatherBlockQuantized": (0, 3),
 }
 
