@@ -236,3 +236,11 @@ def test_a_bias_at_the_limit_of_32_bits(weight, is_taken):
     else:
         with pytest.raises(opdock.UnsupportedError, match="32 bits"):
             check_quantized(build, [x])
+
+
+@both_types
+def test_a_layer_whose_weights_are_computed(dtype):
+    def build(g, x, weights):
+        return g.add(ops.FullyConnected(CLAMP), x, weights, quantization=steps_of(dtype, 0.02))
+
+    assert "matmul" in check_quantized(build, [stored(dtype, 2, 7, 20), stored(dtype, 9, 20)])

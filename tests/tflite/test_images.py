@@ -7,7 +7,9 @@ import pytest
 
 from support.tflite_oracle import (
     Draw,
+    Values,
     assert_agrees,
+    assert_gives,
     assert_model_agrees,
     assert_runs_as,
     one_operator,
@@ -97,6 +99,17 @@ def test_reduction(op, kind, seed):
 def test_mean_of_an_image(kind, keep):
     draw = Draw()
     assert_agrees("MEAN", [image(draw, kind), [1, 2]], draw.out(kind, 2), keepDims=keep)
+
+
+@pytest.mark.parametrize("kind", ["int8", "int16"])
+@pytest.mark.parametrize("op", ["MEAN", "SUM"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_steps_that_cancel_add_up_to_zero_at_any_scale(op, kind, axis):
+    steps = Draw().rng.integers(-15, 16, (16, 5))
+    rows = np.concatenate([steps, -steps.sum(1, keepdims=True)], 1).astype(kind)
+    x = Values(rows if axis else rows.T.copy(), (0.0302742, 0))
+    out = Out(kind, (4.67e-10, 0))
+    assert_gives(np.zeros(16, kind), op, [x, [axis]], out, exact=True)
 
 
 def test_reduction_over_no_axes_and_of_a_scalar():

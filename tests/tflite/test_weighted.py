@@ -138,6 +138,17 @@ def test_a_product_with_8_bit_weights_is_the_batch_matmul_that_rules_name(turned
     assert [step.op for step in opdock.load(content).plan.steps] == ["BatchMatMul"]
 
 
+@pytest.mark.parametrize("side", [0, 1])
+def test_batch_matmul_with_a_scale_for_each_column_of_a_constant(side):
+    draw = Draw()
+    stored, scales = draw.values((2, 6, 6), "int8").array, np.linspace(0.1, 0.3, 6)
+    x = draw.values((2, 6, 6), "int8", quantization=(0.01, 3))
+    inputs = [Values(stored, (scales, 0, 2)).constant, x][:: 1 - 2 * side]
+    reals = [stored * scales, (x.array - 3.0) * 0.01][:: 1 - 2 * side]
+    expected = np.rint(np.matmul(*reals) / 0.1).clip(-128, 127).astype(np.int8)
+    assert_gives(expected, "BATCH_MATMUL", inputs, Out("int8", (0.1, 0)))
+
+
 def test_batch_matmul_to_int32():
     draw = Draw()
     a, b = (draw.values(s, "qint8", quantization=(1.0, 0)) for s in [(2, 3, 9), (9, 4)])

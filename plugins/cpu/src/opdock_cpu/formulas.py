@@ -30,14 +30,18 @@ def on_stored(*ops: str) -> Callable[[_Formula], _Formula]:
     return register
 
 
-def on_real(*ops: str) -> Callable[[_Formula], _Formula]:
-    """The same for one output and real values: what is quantized is converted on both sides."""
+def on_real(*ops: str, exact: bool = False) -> Callable[[_Formula], _Formula]:
+    """The same for one output and real values: what is quantized is converted on both sides.
+
+    With `exact`, the conversion does not round, so that steps which cancel add up to zero.
+    """
+    convert = _exactly_real if exact else real
 
     def register(formula: _Formula) -> _Formula:
         @on_stored(*ops)
         def run(node: Node[Any], *arrays: Array | None) -> Array:
             pairs = zip(node.inputs, arrays, strict=True)
-            reals = [None if array is None else real(x, array) for x, array in pairs]
+            reals = [None if array is None else convert(x, array) for x, array in pairs]
             return stored(node, formula(node, *reals))
 
         return formula
@@ -50,6 +54,13 @@ def real(operand: Operand, array: Array) -> Array:
     if operand.quantization is not None:
         return operand.quantization.dequantize(array)
     return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def _exactly_real(operand: Operand, array: Array) -> Array:
+    steps = operand.quantization
+    if steps is None or steps.axis is not None:
+        return real(operand, array)
+    return (array.astype(np.float64) - steps.zero_point) * steps.scale
 
 
 def stored(node: Node[Any], result: Array) -> Array:

@@ -9,7 +9,7 @@ from opdock_cpu.formulas import Array, clip, extremes, on_real, on_stored
 from opdock_cpu.windows import taps
 
 
-@on_real("AveragePool2D")
+@on_real("AveragePool2D", exact=True)
 def average_pool(node: Node[ops.AveragePool2D], x: Array) -> Array:
     counts = _pool(node, np.ones((1, *x.shape[1:3], 1)), np.add, 0)
     return np.asarray(_pool(node, x.astype(np.float64), np.add, 0) / np.maximum(counts, 1))

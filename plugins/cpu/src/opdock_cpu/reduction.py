@@ -14,12 +14,12 @@ def _sum(x: Array, axes: tuple[int, ...]) -> Any:
     return x.sum(axes, np.float64 if x.dtype.kind == "f" else None, keepdims=True)
 
 
-@on_real("Sum")
+@on_real("Sum", exact=True)
 def total(node: Node[ops.Sum], x: Array) -> Any:
     return _sum(x, node.attrs.axes)
 
 
-@on_real("Mean")
+@on_real("Mean", exact=True)
 def mean(node: Node[ops.Mean], x: Array) -> Any:
     sums, count = _sum(x, node.attrs.axes), math.prod(x.shape[axis] for axis in node.attrs.axes)
     return (sums - np.fmod(sums, count)) // count if x.dtype.kind in "iu" else sums / count

@@ -1,9 +1,10 @@
-"""Products of 8-bit matrices that are no layer."""
+"""Products of 8-bit matrices that are no layer with constant weights."""
 
 from dataclasses import replace
 from typing import Any
 
 from opdock import Node, ops
+from opdock_neon.float32.computed_weights import ComputedWeights
 from opdock_neon.float32.matrix import BatchMatMul as FloatBatchMatMul
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.convolution import FullyConnected
@@ -30,3 +31,15 @@ class BatchMatMul(ByteKernel):
         if self.layer is None:
             return through_floats(FloatBatchMatMul, self.node)
         return self.layer.fused(inputs=self.node.inputs[:1], outputs=self.node.outputs).steps()
+
+
+def _has_computed_weights_alone(node: Node[Any]) -> bool:
+    return node.inputs[1].data is None and not any(node.inputs[2:])
+
+
+@backend.kernel("FullyConnected", dtypes=BYTE_TYPES, when=_has_computed_weights_alone)
+class ComputedLayer(ByteKernel):
+    """PyTorch's converter writes the products of an attention with one head so."""
+
+    def steps(self) -> list[Step]:
+        return through_floats(ComputedWeights, replace(self.node, inputs=self.node.inputs[:2]))

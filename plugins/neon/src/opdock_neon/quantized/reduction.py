@@ -17,6 +17,7 @@ from opdock_neon.quantized.encoding import (
     per_tensor_refusal,
     through_floats,
 )
+from opdock_neon.quantized.unit_scale import in_input_steps
 from opdock_neon.sizes import is_fixed
 from opdock_neon.steps import Step
 from opdock_neon.windows import geometry, window_refusal
@@ -65,7 +66,7 @@ class Reduce(ByteKernel):
                 shapes = _native.Geometry(*images, x=_native.Slide(length))
                 factor = length if self.node.op == "Sum" else 1
                 return _pooling(self.node, shapes, self.node.op != "ReduceMax", factor)
-        return through_floats(floats.Reduce, self.node)
+        return through_floats(floats.Reduce, in_input_steps(self.node))
 
 
 @backend.kernel("Softmax", dtypes=BYTE_TYPES)

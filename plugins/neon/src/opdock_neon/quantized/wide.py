@@ -21,6 +21,7 @@ from opdock_neon.quantized.encoding import (
     through_floats,
     with_real_inputs,
 )
+from opdock_neon.quantized.unit_scale import in_input_steps
 from opdock_neon.steps import Step
 
 _FLOAT_KERNELS: Mapping[str, type[NodeKernel]] = {
@@ -46,7 +47,9 @@ class ThroughFloats(NodeKernel):
         return per_tensor_refusal(node) or _FLOAT_KERNELS[node.op].refusal(node)
 
     def steps(self) -> list[Step]:
-        return through_floats(_FLOAT_KERNELS[self.node.op], self.node)
+        is_sum = self.node.op in ("AveragePool2D", "Mean", "Sum")
+        node = in_input_steps(self.node) if is_sum else self.node
+        return through_floats(_FLOAT_KERNELS[node.op], node)
 
 
 @backend.kernel(*COMPARISONS, dtypes=WIDE_TYPES)

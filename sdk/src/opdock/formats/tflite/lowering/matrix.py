@@ -54,6 +54,7 @@ def batch_matmul(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
         return weighted(g, ops.FullyConnected(), a, weights, None)
     if g.output.dtype == np.int32:  # the sums of the stored values, zero points and all
         return g.op(attrs, g.cast(a, np.int32), g.cast(b, np.int32))
-    if a.type_name != b.type_name or g.output.dtype != a.dtype:
+    is_per_channel = any(x.quantization and x.quantization.axis is not None for x in (a, b))
+    if a.type_name != b.type_name or g.output.dtype != a.dtype or is_per_channel:
         return g.stored(g.op(attrs, g.dequantized(a), g.dequantized(b)))
     return g.emit(attrs, a, b)
