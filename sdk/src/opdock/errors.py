@@ -72,3 +72,28 @@ class locating:  # noqa: N801
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, ModelError):
             raise located(self._place, error) from error.__cause__
+
+
+_PASSED_ON = (ConfigError, GeneratorExit, KeyboardInterrupt)
+
+
+class blaming:  # noqa: N801
+    """Report whatever a plugin's code raises as that backend's failure.
+
+    The words of `activity` are put together only then, since this is entered for each node.
+    """
+
+    __slots__ = ("_activity", "_backend_id")
+
+    def __init__(self, backend_id: str, *activity: object) -> None:
+        self._backend_id, self._activity = backend_id, activity
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # Not only an Exception: there are also sys.exit() on import, and a Rust module's panic.
+        if error is not None and not isinstance(error, _PASSED_ON):
+            activity = " ".join(map(str, self._activity))
+            message = f"backend {self._backend_id!r} failed {activity}: {describe(error)}"
+            raise BackendError(message) from error

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 LEAST_MAPPED_BYTES = 32 << 20
-_LEAST_BYTES_ON_HUGE_PAGES = 3 << 20
+_HUGE_PAGE = 2 << 20
 
 _FOLDER_ON_DISK = "/var/tmp"
 """Many systems keep /tmp in memory, where a copy would save nothing."""
@@ -43,18 +43,31 @@ class _Mapping(_Pages):
     """Of a file, so that its pages can be given back."""
 
 
+def huge_pages(nbytes: int) -> mmap.mmap | None:
+    """At least so much new memory, if that is enough for huge pages and the system has them.
+
+    One fault fills a huge page many times sooner than its small ones are filled, each by its own.
+    So a last part gets a whole one too, unless it would leave most of that unused.
+    """
+    rounded = (nbytes + _HUGE_PAGE // 2) // _HUGE_PAGE * _HUGE_PAGE
+    if rounded and hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError, OverflowError):
+            pages = _Pages(-1, max(rounded, nbytes), mmap.MAP_PRIVATE)
+            pages.madvise(mmap.MADV_HUGEPAGE)
+            return pages
+    return None
+
+
 def read_content(path: str | os.PathLike[str]) -> bytes:
     """A file's bytes, which nothing that happens to the file can change."""
     if (size := os.path.getsize(path)) >= LEAST_MAPPED_BYTES:
         # There may be no room for the copy, or the file may have become empty.
         with open(path, "rb") as file, suppress(OSError, ValueError):
             return cast(bytes, _mapped_copy(iter(partial(file.read, _PIECE_BYTES), b"")))
-    elif size >= _LEAST_BYTES_ON_HUGE_PAGES and hasattr(mmap, "MADV_HUGEPAGE"):
-        # To fault in small pages takes three times as long as to read the file.
+    elif pages := huge_pages(size):
         with open(path, "rb") as file, suppress(OSError):
-            pages = _Pages(-1, size, mmap.MAP_PRIVATE)
-            pages.madvise(mmap.MADV_HUGEPAGE)
             if file.readinto(pages) == size and not file.read(1):
+                pages.resize(size)
                 return cast(bytes, pages)
     with open(path, "rb", buffering=0) as whole:
         return whole.readall()

@@ -1,8 +1,9 @@
 """The standard `dataclass`, made quick to define and to read, and a `cached_property` with no lock.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
-plain load defines some seventy classes, and that would take a third of its time. Here no method
-needs any source. The fields are standard ones, so `fields` and `replace` work as usual.
+plain load defines some seventy classes, and that would take a third of its time. Here only
+`__init__` has source, which is compiled once for each number of fields. The fields are standard
+ones, so `fields` and `replace` work as usual.
 
 Each record is given a whole new `__dict__`. The one that CPython makes on demand shares its keys
 with other instances, and an attribute then takes five times as long to read.
@@ -12,8 +13,9 @@ import dataclasses
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import MISSING, Field, FrozenInstanceError
+from functools import cache
 from operator import attrgetter
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 if TYPE_CHECKING:
@@ -41,8 +43,7 @@ else:
 
     def dataclass(cls=None, /, *, frozen=False, eq=True, kw_only=False):
         def define(cls):
-            cls.__dataclass_params__ = copy(_Sample.__dataclass_params__)
-            cls.__dataclass_params__.frozen = frozen
+            cls.__dataclass_params__ = _parameters(frozen)
             fields = cls.__dataclass_fields__ = _fields_of(cls, kw_only)
             cls.__match_args__ = tuple([x.name for x in fields.values() if not x.kw_only])
             methods = {"__init__": _initializer(cls, fields.values()), "__repr__": _show}
@@ -80,6 +81,13 @@ class _Sample:
 _MARK_OF_A_FIELD = dataclasses.fields(_Sample)[0]._field_type  # type: ignore[attr-defined]
 
 
+@cache
+def _parameters(frozen: bool) -> Any:
+    parameters = copy(_Sample.__dataclass_params__)  # type: ignore[attr-defined]
+    parameters.frozen = frozen
+    return parameters
+
+
 def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
     """An annotation that is no field must be `ClassVar[...]`, and not a string of that."""
     fields: dict[str, Any] = {}
@@ -105,7 +113,7 @@ def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
 
 
 def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
-    """`_keep_arguments`, with a parameter for each field."""
+    """The `_keeping` code for so many fields, with their names."""
     factories = {x.name: x.default_factory for x in fields if x.default_factory is not MISSING}
     defaults = {x.name: x.default for x in fields if x.default is not MISSING}
     defaults |= dict.fromkeys(factories, _UNSET)
@@ -121,15 +129,21 @@ def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
 
     positional = [x.name for x in fields if not x.kw_only]
     named = [x.name for x in fields if x.kw_only]
-    code = _keep_arguments.__code__.replace(
+    template = _keeping(len(fields))
+    names = dict(zip(template.co_varnames[1:], (*positional, *named), strict=True))
+
+    def renamed(constant: Any) -> Any:
+        is_several = isinstance(constant, tuple)
+        return tuple(map(renamed, constant)) if is_several else names.get(constant, constant)
+
+    code = template.replace(
         co_argcount=1 + len(positional),
         co_kwonlyargcount=len(named),
-        co_nlocals=1 + len(fields),
-        co_varnames=("self", *positional, *named),
-        co_name="__init__",
+        co_varnames=("self", *names.values()),
+        co_consts=renamed(template.co_consts),
         co_qualname=f"{cls.__qualname__}.__init__",
     )
-    init = FunctionType(code, {"_assign": _assign, "finish": (factories or is_checked) and finish})
+    init = FunctionType(code, {"assign": _assign, "finish": (factories or is_checked) and finish})
     optional = [name for name in positional if name in defaults]
     if optional != positional[len(positional) - len(optional) :]:
         raise TypeError(f"in {cls.__name__}, a field with no default follows one that has one")
@@ -138,11 +152,16 @@ def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
     return init
 
 
-def _keep_arguments(self: object) -> None:
-    _assign(self, "__dict__", locals().copy())
-    del self.__dict__["self"]
-    if finish:  # type: ignore[name-defined]  # noqa: F821
-        finish(self)  # type: ignore[name-defined]  # noqa: F821
+@cache
+def _keeping(count: int) -> CodeType:
+    """An `__init__` that keeps so many arguments."""
+    names = [f"_{number}" for number in range(count)]
+    source = f"""def __init__(self, {", ".join(names)}):
+        assign(self, "__dict__", {{{", ".join(f"{name!r}: {name}" for name in names)}}})
+        if finish:
+            finish(self)"""
+    code: CodeType = compile(source, __file__, "exec").co_consts[0]
+    return code
 
 
 def _refuse_change(self: object, name: str, *value: object) -> NoReturn:

@@ -29,4 +29,15 @@ struct AlignedAllocator {
 template <class T>
 using AlignedVector = std::vector<T, AlignedAllocator<T>>;
 
+/// Leaves new elements unwritten. To zero weights before packing them costs a pass over memory.
+template <class T>
+struct UnwrittenAllocator : AlignedAllocator<T> {
+  template <class U>
+  void construct(U*) {}
+};
+
+/// A vector for packed weights of which every one is written.
+template <class T>
+using UnwrittenVector = std::vector<T, UnwrittenAllocator<T>>;
+
 }  // namespace opdock

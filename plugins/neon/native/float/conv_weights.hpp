@@ -46,7 +46,7 @@ class BasicConvWeights {
   Index groups_;
   Index runs_in_row_;
   std::vector<Panel> panels_;
-  AlignedVector<T> packed_;
+  UnwrittenVector<T> packed_;
 };
 using ConvWeights = BasicConvWeights<float>;
 

@@ -15,7 +15,7 @@ namespace {
 
 /// Packs int8 or uint8 filters.
 template <class Weights, class... Options>
-std::shared_ptr<Weights> packed(const py::array& weights, const Array<int>& zero_points,
+std::shared_ptr<Weights> packed(const py::array& weights, const Array<std::int64_t>& zero_points,
                                 Options... options) {
   const char kind = weights.dtype().kind();
   if (weights.itemsize() != 1 || (kind != 'i' && kind != 'u')) {
@@ -33,6 +33,22 @@ Requantization make_requantization(Encoding input, const Array<std::int32_t>& bi
   return {input, to_vector(bias), to_vector(multipliers), output};
 }
 
+/// Each channel's scale times `ratio`, or None if a sum might not fit. One scale may serve all.
+py::object plain_multipliers(const Array<std::int32_t>& bias, const Array<float>& scales,
+                             double ratio, double largest_product) {
+  const Index channels = bias.size(), step = scales.size() > 1;
+  if (scales.size() != (step ? channels : 1)) throw std::invalid_argument("the scales do not fit");
+  py::array_t<float> multipliers(channels);
+  const std::int32_t* starts = bias.data();
+  const float* scale = scales.data();
+  float* written = multipliers.mutable_data();
+  bool fit = true;
+  for (Index at = 0; at < channels; ++at, scale += step) {
+    fit &= plain_multiplier(starts[at], *scale * ratio, largest_product, written[at]);
+  }
+  return fit ? py::object(multipliers) : py::none();
+}
+
 void bind_quantized_products(py::module_& module) {
   using DenseWeights = std::shared_ptr<QuantizedConvWeights>;
   using PointWeights = std::shared_ptr<QuantizedWinogradWeights>;
@@ -42,6 +58,11 @@ void bind_quantized_products(py::module_& module) {
   py::class_<Requantization>(module, "Requantization")
       .def(py::init(&make_requantization), py::arg("input"), py::arg("bias"),
            py::arg("multipliers"), py::arg("output"));
+
+  module.def("plain_multipliers", plain_multipliers, py::arg("bias"), py::arg("scales"),
+             py::arg("ratio"), py::arg("largest_product"));
+  module.attr("LARGEST_SUM") = kLargestBiasedSum;
+  module.attr("LARGEST_MULTIPLIER") = kLargestMultiplier;
 
   py::class_<QuantizedConvWeights, DenseWeights>(module, "QuantizedConvWeights")
       .def(py::init(&packed<QuantizedConvWeights, Index, bool>), py::arg("weights"),

@@ -26,6 +26,18 @@ inline void subtract_zero_point(const PackedFilters& filters, const Encoding& in
   }
 }
 
+/// The largest int32 that stays one as a float.
+constexpr double kLargestBiasedSum = 0x1p31 - 0x1p8;
+/// From here on, every sum but zero saturates.
+constexpr double kLargestMultiplier = 512;
+
+/// Writes a channel's multiplier, and says whether its result fits for products up to `largest`.
+inline bool plain_multiplier(std::int32_t bias, double exact, double largest, float& multiplier) {
+  const double clamped = exact < kLargestMultiplier ? exact : kLargestMultiplier;
+  multiplier = static_cast<float>(clamped);
+  return (largest + std::abs(1.0 * bias)) * (clamped > 1 ? clamped : 1) <= kLargestBiasedSum;
+}
+
 /// How an integer convolution reads its input, and what it does after its sums.
 struct Requantization {
   Encoding input;

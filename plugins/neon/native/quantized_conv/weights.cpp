@@ -67,7 +67,7 @@ auto scatter_for(Index value_bytes, Index values) {
 Status ByteFilters::validate() const {
   OPDOCK_REQUIRE(!zero_points.empty(), "the weights have no zero point");
   const int least = is_signed ? INT8_MIN : 0;
-  for (const int zero : zero_points) {
+  for (const std::int64_t zero : zero_points) {
     OPDOCK_REQUIRE(zero >= least && zero <= least + UINT8_MAX, "a zero point is not a byte");
   }
   return shape.validate();

@@ -16,7 +16,7 @@ struct ByteFilters {
   bool is_signed;
   ImageShape shape;
   /// The filters take these in turn, and start again when they run out.
-  std::vector<int> zero_points;
+  std::vector<std::int64_t> zero_points;
 
   Index filter_size() const { return shape.height * shape.row_size(); }
   Status validate() const;

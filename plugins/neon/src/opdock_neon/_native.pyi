@@ -438,6 +438,13 @@ class Requantization:
         self, input: Encoding, bias: _Array, multipliers: _Array, output: Encoding
     ) -> None: ...
 
+LARGEST_SUM: float
+LARGEST_MULTIPLIER: float
+
+def plain_multipliers(
+    bias: _Array, scales: _Array, ratio: float, largest_product: float
+) -> _Array | None: ...
+
 class QuantizedConvWeights:
     def __init__(
         self,

@@ -1,19 +1,17 @@
 """The base of the kernels for single nodes."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import opdock
 from opdock import Node, Operand
 from opdock.sizes import greatest, is_positive, same
-from opdock_neon.program import Program
+from opdock_neon.program import Program, QuickKernel
 from opdock_neon.steps import Step
 
 
-class NodeKernel(opdock.Kernel):
+class NodeKernel(QuickKernel):
     """Lowers a node to steps. These join a partition's program, or else make one of their own."""
 
     shares_weights = True
@@ -45,12 +43,6 @@ class NodeKernel(opdock.Kernel):
         kernel.node = node
         return kernel
 
-    def __copy__(self) -> Self:
-        """Several times quicker than the default, and each node is copied."""
-        kernel = object.__new__(type(self))
-        kernel.__dict__ = {**self.__dict__}
-        return kernel
-
     def pack(self, node: Node[Any]) -> None:
         """Pack weights, once a model."""
 
@@ -72,9 +64,9 @@ class NodeKernel(opdock.Kernel):
 
     def fused(self, **node_fields: Any) -> Self:
         """A copy that shares the packed weights, for a node with other fields."""
-        kernel = copy.copy(self)
+        kernel = self.__copy__()
         kernel.is_fused = True
-        kernel.node = replace(self.node, **node_fields)
+        kernel.node = Node(**vars(self.node) | node_fields)
         return kernel
 
     @classmethod

@@ -25,7 +25,8 @@ def native_program(
     entry, steps = formulas.entry, []
     for step, inputs, outputs in tensors.steps:
         sizes = step.kernel.sizes if isinstance(step.kernel, _native.Recipe) else ()
-        nbytes = [entry(y.nbytes) for y in (step.output, *step.more_outputs)]
+        results = step.output, *step.more_outputs
+        nbytes = [formulas.product((*y.shape, y.dtype.itemsize)) for y in results]
         _, height, width, _ = image_shape(step.output.shape)
         open_sizes = [*map(entry, sizes)]
         steps.append(
@@ -48,7 +49,15 @@ def _in_two_parts(number: int) -> tuple[int, int]:
     return (low, saturated(high)) if number >= 0 else (-low, -saturated(high))
 
 
-class Program(opdock.Kernel):
+class QuickKernel(opdock.Kernel):
+    def __copy__(self) -> Self:
+        """Several times quicker than the default. A copy is made for each node, and each token."""
+        kernel = object.__new__(type(self))
+        kernel.__dict__ = {**self.__dict__}
+        return kernel
+
+
+class Program(QuickKernel):
     def __init__(
         self,
         steps: Sequence[Step],
@@ -70,8 +79,7 @@ class Program(opdock.Kernel):
 
     def resized(self, value_of: Callable[[int], int]) -> Self:
         values = [saturated(value_of(symbol)) for symbol in self._symbols]
-        kernel, latest = object.__new__(type(self)), self.sized
-        vars(kernel).update(vars(self))  # copy.copy is slow, and this is done for every token
+        kernel, latest = self.__copy__(), self.sized
         sized = latest.resized(values) if latest else _native.SizedProgram(self._native, values)
         self.sized = kernel.sized = sized
         kernel.scratch_bytes = sized.scratch_bytes

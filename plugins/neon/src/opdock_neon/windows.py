@@ -1,7 +1,7 @@
 """What operators with a sliding window share, whatever their type."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from opdock import Node
 from opdock_neon import _native
@@ -12,8 +12,9 @@ MOST_PADDING = 1024
 def geometry(node: Node[Any], window: Sequence[int]) -> _native.Geometry:
     attrs = node.attrs
     (top, _), (left, _) = attrs.pads
-    y, x = map(_native.Slide, window, attrs.strides, attrs.dilations, (top, left))
-    return _native.Geometry(node.inputs[0].shape, node.outputs[0].shape, y, x)
+    slides = zip(window, attrs.strides, attrs.dilations, (top, left), strict=True)
+    # The native records are tuples, and to call their makers would take as long as the kernel's.
+    return cast(_native.Geometry, (node.inputs[0].shape, node.outputs[0].shape, *slides))
 
 
 def window_refusal(node: Node[Any]) -> str | None:

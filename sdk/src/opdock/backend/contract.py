@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from opdock.ir import Array, Layout, Operand
+from opdock.mapped import huge_pages
 from opdock.records import dataclass
 
 API_VERSION = 1
@@ -48,7 +49,9 @@ class Context:
 
     def allocate(self, nbytes: int) -> Any:
         """A new arena, which lasts as long as it or a view of it is referred to."""
-        memory = np.empty(nbytes + self.alignment, np.uint8)
+        room = nbytes + self.alignment
+        pages = huge_pages(room)
+        memory = np.frombuffer(pages, np.uint8) if pages else np.empty(room, np.uint8)
         start = -memory.ctypes.data % self.alignment
         return memory[start : start + nbytes]
 

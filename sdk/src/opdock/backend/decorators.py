@@ -10,7 +10,7 @@ from opdock.backend.claims import Condition, KernelEntry, RewriteEntry, RewriteF
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.hookspecs import hookimpl
 from opdock.backend.kernel import Kernel, Partition
-from opdock.errors import BackendError, ConfigError, unknown_name
+from opdock.errors import BackendError, ConfigError, blaming, unknown_name
 from opdock.ir import TYPE_NAMES, Array, Layout, Node
 from opdock.ops import Permute
 from opdock.ops.custom import ShapeRule
@@ -101,7 +101,8 @@ class Backend:
         given = self._entries.get(op, [])[:]
         yield from given
         for family in self._families_for(op, type_names):
-            import_module(family)
+            with blaming(self.id, "to load"):
+                import_module(family)
             new = self._entries.get(op, [])[len(given) :]
             given += new
             yield from new

@@ -1,6 +1,6 @@
 """One plugin, checked against the contract."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeGuard, TypeVar
@@ -12,7 +12,7 @@ from opdock.backend.claims import Claim, KernelEntry, RewriteEntry
 from opdock.backend.contract import API_VERSION, BackendSettings, Context, IBackendConfig
 from opdock.backend.decorators import Backend
 from opdock.backend.entry_points import EntryPoint
-from opdock.errors import BackendError, ConfigError, describe, unknown_name
+from opdock.errors import BackendError, blaming, unknown_name
 from opdock.ir import HOST, Layout, Node, Operand
 from opdock.ops.catalog import OPERATORS
 from opdock.ops.custom import Custom, ShapeRule
@@ -21,31 +21,8 @@ from opdock.records import cached_property
 _PRECISIONS = ("float32", "float16")
 _HOOK_PREFIX = f"{hookspecs.PROJECT}_"
 _HOOK_NAMES = [name for name in vars(hookspecs) if name.startswith(_HOOK_PREFIX)]
-_PASSED_ON = (ConfigError, GeneratorExit, KeyboardInterrupt)
 
 _Claim = TypeVar("_Claim", bound=Claim)
-
-
-class blaming:  # noqa: N801
-    """Report whatever a plugin's code raises as that backend's failure.
-
-    The words of `activity` are put together only then, since this is entered for each node.
-    """
-
-    __slots__ = ("_activity", "_backend_id")
-
-    def __init__(self, backend_id: str, *activity: object) -> None:
-        self._backend_id, self._activity = backend_id, activity
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        # Not only an Exception: there are also sys.exit() on import, and a Rust module's panic.
-        if error is not None and not isinstance(error, _PASSED_ON):
-            activity = " ".join(map(str, self._activity))
-            message = f"backend {self._backend_id!r} failed {activity}: {describe(error)}"
-            raise BackendError(message) from error
 
 
 class _Adopted(Context):
@@ -103,12 +80,10 @@ class Plugin:
         with blaming(self.id, "to load"):
             return _by_operator(self.hooks.opdock_kernels(), KernelEntry)
 
-    def kernels_for(self, op: str, type_names: Sequence[str] = ()) -> Iterator[KernelEntry]:
+    def kernels_for(self, op: str, type_names: Sequence[str] = ()) -> Iterable[KernelEntry]:
         if self._families is None or "entries" in vars(self):
-            yield from self.entries.get(op, ())
-            return
-        with blaming(self.id, "to load"):
-            yield from self._families.kernels_for(op, type_names)
+            return self.entries.get(op, ())
+        return self._families.kernels_for(op, type_names)
 
     def has_kernel(self, op: str) -> bool:
         return any(self.kernels_for(op))
@@ -170,7 +145,8 @@ class Plugin:
 
     def find_rewrites(self, node: Node[Any]) -> list[RewriteEntry]:
         listed = () if self._means_another(node) else self.rewrites.get(node.op, ())
-        return [entry for entry in listed if not entry.unlisted_type(_type_names(node))]
+        type_names = _type_names(node) if listed else ()
+        return [entry for entry in listed if not entry.unlisted_type(type_names)]
 
     def _means_another(self, node: Node[Any]) -> bool:
         """A file's custom operator may have the name of one of ours, and mean something else."""

@@ -1,8 +1,8 @@
 """Finding plugins. None is imported until it is asked for."""
 
 from opdock.backend.entry_points import EntryPoint, entry_points_in
-from opdock.backend.plugin import Plugin, blaming
-from opdock.errors import BackendError, ConfigError, unknown_name
+from opdock.backend.plugin import Plugin
+from opdock.errors import BackendError, ConfigError, blaming, unknown_name
 from opdock.records import cached_property
 from opdock.settings import DEFAULT_BACKENDS
 

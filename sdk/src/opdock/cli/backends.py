@@ -8,11 +8,10 @@ import click
 
 from opdock.backend.contract import BackendSettings
 from opdock.backend.entry_points import EntryPoint
-from opdock.backend.plugin import blaming
 from opdock.backend.registry import Registry
 from opdock.cli.options import config_option, json_option
 from opdock.cli.output import plugins_to_stderr, print_json, print_line, print_table
-from opdock.errors import BackendError, OpdockError
+from opdock.errors import BackendError, OpdockError, blaming
 from opdock.records import dataclass
 from opdock.settings import DEFAULT_BACKENDS, Settings, resolve_settings
 

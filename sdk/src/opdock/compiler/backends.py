@@ -8,9 +8,9 @@ from typing import Any
 from opdock.backend.contract import HOST_CONTEXT, BackendSettings, Context
 from opdock.backend.decorators import Backend
 from opdock.backend.kernel import Kernel
-from opdock.backend.plugin import Plugin, blaming
+from opdock.backend.plugin import Plugin
 from opdock.backend.registry import Registry
-from opdock.errors import BackendError, ConfigError
+from opdock.errors import BackendError, ConfigError, blaming
 from opdock.ir import HOST, Node, Operand
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute

@@ -16,10 +16,9 @@ from typing import TypeVar
 
 from opdock.backend.digest import digest
 from opdock.backend.kernel import Partition
-from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.blob_cache import users_cache
-from opdock.errors import BackendError
+from opdock.errors import BackendError, blaming
 
 _Loaded = TypeVar("_Loaded")
 

@@ -14,7 +14,7 @@ from opdock.formats.source import SourceGraph
 from opdock.ir import Array, Graph, Operand
 from opdock.ir.constants import moved_to_a_mapping
 from opdock.ir.sizes import Recording, Values, recording, resuming
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 if TYPE_CHECKING:
     from opdock.formats.example_run import ExampleRun, RunGraph
@@ -90,7 +90,7 @@ def lower(
             written = (y for node in builder.nodes if not node.of_sizes for y in node.outputs)
             outputs = [y for y in written if y.name not in read]
         graph = builder.finish(own, outputs)
-    graph = replace(_with_mapped_constants(graph), guards=decided.guards)
+    graph = changed(_with_mapped_constants(graph), guards=decided.guards)
     # The example holds every node as it was first written, with the constants that were folded.
     decides = any(node.attrs.decides for node in graph.nodes)
     return Lowered(graph, pending, builder.example if decides else None, decided, outputs)

@@ -10,12 +10,11 @@ from typing import Any
 
 from opdock import ops
 from opdock.backend.claims import RewriteEntry
-from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.place import as_seen_by
 from opdock.compiler.rewrites.editor import Editor
 from opdock.compiler.step import Doubt
-from opdock.errors import BackendError, ModelError, UnsupportedError
+from opdock.errors import BackendError, ModelError, UnsupportedError, blaming
 from opdock.formats.builder import Builder, BuildSetup
 from opdock.formats.definitions import by_definition, has_definition
 from opdock.ir import Graph, Node, Operand, Quantization, Uses

@@ -24,6 +24,7 @@ from opdock.garbage import rare_collections
 from opdock.ir import Array, Constants, Graph, Node, Operand
 from opdock.ir.sizes import Evaluation, Values, recording, size_of
 from opdock.log import log
+from opdock.records import changed
 from opdock.settings import Settings
 
 
@@ -75,7 +76,7 @@ class Compiler:
     ) -> Lowered:
         """Without an example, it stops where it needs a value."""
         with rare_collections():
-            return lower(source, inputs, replace(self._setup, rewrite=self.rewrite), sizes, example)
+            return lower(source, inputs, changed(self._setup, rewrite=self.rewrite), sizes, example)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
         return self._rules.with_aliases(self._rewritten(graph, builder), graph)

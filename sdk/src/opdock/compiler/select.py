@@ -10,12 +10,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from opdock.backend.kernel import Partition
-from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.partition import Partitioned, PlacedPartition, partition
 from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.stretches import sources_of
-from opdock.errors import BackendError
+from opdock.errors import BackendError, blaming
 from opdock.ir.sizes import Evaluation
 from opdock.records import dataclass
 

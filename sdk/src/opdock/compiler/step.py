@@ -1,7 +1,7 @@
 """Nodes that have a backend."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -93,4 +93,4 @@ class PlacedGraph:
             if not names.isdisjoint([operand.name for operand in step.node.outputs]):
                 kept.append(step)
                 names.update([operand.name for operand in step.node.variable_inputs])
-        return replace(self, steps=tuple(reversed(kept)), outputs=outputs)
+        return changed(self, steps=tuple(reversed(kept)), outputs=outputs)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from opdock.backend.kernel import Kernel, Partition, instantiate
-from opdock.backend.plugin import blaming
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.step import Step
-from opdock.errors import BackendError
+from opdock.errors import BackendError, blaming
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
 from opdock.ir.sizes import Evaluation, structure
 from opdock.mapped import release
@@ -124,9 +123,10 @@ class TaskMaker:
         if backend.is_offline:
             tasks = [_unprepared(step) for step in part.steps]
         else:
-            tasks = [self.node_task(step) for step in part.steps]
-            if is_whole and (whole := _partition_task(part, tasks)):
-                return [whole]
+            kernels, prepared, nodes = zip(*map(self._configured, part.steps), strict=True)
+            if is_whole and (whole := _partition_kernel(part, kernels)) is not None:
+                return [Task(part.steps, whole, part.inputs, part.outputs, prepared)]
+            tasks = [*map(_node_task, part.steps, kernels, prepared, nodes)]
         if is_whole and (bare := [step for step in part.steps if step.kernel is Kernel]):
             raise DeclinedError(dict.fromkeys(bare, reason))
         return [replace(task, constants=self._residents(task)) for task in tasks]
@@ -148,20 +148,24 @@ class TaskMaker:
         return self._blobs.load(Partition(nodes, (), part.inputs, part.outputs), backend, load)
 
     def node_task(self, step: Step, bodies: tuple[Partition, ...] = ()) -> Task:
+        return _node_task(step, *self._configured(step, bodies))
+
+    def _configured(
+        self, step: Step, bodies: tuple[Partition, ...] = ()
+    ) -> tuple[Kernel, Kernel, Node[Any]]:
+        """The step's own kernel, the prepared one that it is a copy of, and its node."""
         if step.task is not None:
-            kernel, prepared = copy.copy(step.task.kernel), step.task.prepared[0]
-            node = kernel.node = self._node_for(kernel, step.node)
-        else:
-            with blaming(step.backend.id, "to prepare", step.node):
-                prepared, node = self._prepare(step)
-                kernel = copy.copy(prepared)
-                kernel.node = node
-                if bodies:
-                    kernel.bodies = bodies
-                kernel.configure(node)
-        packed = kernel.prepared_inputs
-        inputs = [None if at in packed else x for at, x in enumerate(node.inputs)]
-        return Task((step,), kernel, tuple(inputs), node.outputs, (prepared,))
+            kernel = copy.copy(step.task.kernel)
+            kernel.node = self._node_for(kernel, step.node)
+            return kernel, step.task.prepared[0], kernel.node
+        with blaming(step.backend.id, "to prepare", step.node):
+            prepared, node = self._prepare(step)
+            kernel = copy.copy(prepared)
+            kernel.node = node
+            if bodies:
+                kernel.bodies = bodies
+            kernel.configure(node)
+        return kernel, prepared, node
 
     def _prepare(self, step: Step) -> tuple[Kernel, Node[Any]]:
         """The prepared kernel, and the step's node as that takes it."""
@@ -214,26 +218,31 @@ def _unprepared(step: Step) -> Task:
     return Task((step,), Kernel(), step.node.inputs, step.node.outputs, ())
 
 
-def _partition_task(part: PlacedPartition, tasks: list[Task]) -> Task | None:
+def _node_task(step: Step, kernel: Kernel, prepared: Kernel, node: Node[Any]) -> Task:
+    packed = kernel.prepared_inputs
+    inputs = [None if at in packed else x for at, x in enumerate(node.inputs)]
+    return Task((step,), kernel, tuple(inputs), node.outputs, (prepared,))
+
+
+def _partition_kernel(part: PlacedPartition, kernels: tuple[Kernel, ...]) -> Kernel | None:
     backend = part.steps[0].backend
-    kernels = tuple(task.kernel for task in tasks)
-    partition = Partition(tuple(k.node for k in kernels), kernels, part.inputs, part.outputs)
-    with blaming(backend.id, f"to compile the partition from {partition.nodes[0]}"):
+    partition = Partition(tuple([k.node for k in kernels]), kernels, part.inputs, part.outputs)
+    with blaming(backend.id, "to compile the partition from", partition.nodes[0]):
         hooks = backend.plugin.hooks
         kernel = hooks.opdock_compile_partition(partition=partition, context=backend.context)
-        if kernel is None:
-            return None
-        if not isinstance(kernel, Kernel):
+        if kernel is not None and not isinstance(kernel, Kernel):
             raise BackendError(f"it gave {kernel!r}, not an opdock.Kernel or None")
-    prepared = tuple(task.prepared[0] for task in tasks)
-    return Task(part.steps, kernel, part.inputs, part.outputs, prepared)
+    return kernel
 
 
 def _preparation_key(node: Node[Any]) -> Hashable:
-    operands = [
-        x and (x.dtype, x.rank, x.quantization, None if x.data is None else ArrayIdentity(x.data))
-        for x in (*node.inputs, *node.outputs)
-    ]
+    operands: list[Hashable] = []
+    for x in (*node.inputs, *node.outputs):
+        if x is None:
+            operands.append(None)
+        else:
+            values = None if x.data is None else ArrayIdentity(x.data)
+            operands += x.dtype, len(x.shape), x.quantization and x.quantization.key, values
     # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
     has_window = isinstance(node.attrs, WindowOperator)
     channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None

@@ -191,12 +191,19 @@ class Builder:
             self._most_bytes[key] = nbytes
 
     def _check_bytes(self, operand: Operand, fixed_bytes: int) -> None:
-        open_sizes = [size for size in operand.shape if type(size) is Size]
+        limits, what = self.setup.limits, "a tensor's size in bytes"
+        open_sizes: list[int] = [size for size in operand.shape if type(size) is Size]
+        if len(open_sizes) < 2:  # whether one is empty then matters to the fixed sizes alone
+            limits.check("tensor_bytes", fixed_bytes, what)
+        if not open_sizes:
+            return
         require(none_negative(open_sizes), "{} has a negative size", operand)
-        nbytes = product([*[greatest(size, 1) for size in open_sizes], fixed_bytes])
+        if len(open_sizes) > 1:
+            open_sizes = [greatest(size, 1) for size in open_sizes]
+        nbytes = product([*open_sizes, fixed_bytes])
         # A loop checks in each turn what its turns change. A guard would keep it from backends.
         with unrecorded() if self.changes_by_turn(nbytes) else nullcontext():
-            self.setup.limits.check("tensor_bytes", nbytes, "a tensor's size in bytes")
+            limits.check("tensor_bytes", nbytes, what)
 
     def constant(
         self, values: Any, dtype: Any = None, quantization: Quantization | None = None
@@ -301,7 +308,9 @@ class Builder:
         attrs.infer(x)
         if attrs.axes == tuple(range(x.rank)):
             return x
-        return self.add(attrs, x) if x.data is None else self.operand(x.transposed(attrs.axes))
+        if x.data is None:
+            return self.add(attrs, x)
+        return x.transposed(attrs.axes).renamed(self._operand_names.claim(x.name))
 
     def requantize(self, x: Operand, quantization: Quantization | None) -> Operand:
         """`x` under another quantization of the same type, unless nothing changes."""

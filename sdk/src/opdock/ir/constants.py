@@ -123,6 +123,10 @@ class Constants:
         """`array` in C order and aligned, as kernels expect it."""
         if array.flags.c_contiguous and array.flags.aligned:
             return array
+        if array.nbytes <= _LARGEST_COMPARED_BY_VALUE:  # it is copied sooner than it is looked up
+            copy = array.copy()
+            copy.setflags(write=False)
+            return copy
         return self.derive("contiguous", copy_of, array)
 
     def in_order(self, operand: Operand) -> Operand:

@@ -37,7 +37,7 @@ class Operand:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return product((*self.shape, self.dtype.itemsize))
 
     @property
     def type_name(self) -> str:

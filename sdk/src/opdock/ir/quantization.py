@@ -17,36 +17,52 @@ class Quantization:
     `scales` (float32) and `zero_points` (int64) are read-only vectors of the same length.
     """
 
-    __slots__ = ("_key", "_zero_point_range", "axis", "scales", "zero_points")
+    # A model has hundreds, and most are only compared or asked for their one scale. So the vectors
+    # are kept as bytes, which also serve as the key, and an array that views them is read-only.
+    __slots__ = ("_scale", "_zero_point_range", "axis", "key")
 
     def __init__(self, scales: Any, zero_points: Any = 0, axis: int | None = None) -> None:
-        # Arrays that view `bytes` are read-only, and the same bytes serve as the key.
-        scale_bytes = np.asarray(scales, _SCALE).tobytes()
-        self.scales: Array = np.frombuffer(scale_bytes, _SCALE)
-        offsets, count = np.asarray(zero_points, _ZERO_POINT), self.scales.size
+        steps, offsets = np.asarray(scales, _SCALE), np.asarray(zero_points, _ZERO_POINT)
+        count, offset_bytes = steps.size, offsets.tobytes()
         if offsets.size not in (1, count) or not count:
             raise ModelError(f"{count} scales come with {offsets.size} zero points")
-        if count > 1 and axis is None:
+        if count == 1:
+            least = greatest = steps.item()
+            axis, self._zero_point_range = None, (offsets.item(),) * 2
+        elif axis is None:
             raise ModelError(f"{count} scales come with no axis")
-        offset_bytes = offsets.tobytes() * (count // offsets.size)
-        self.zero_points: Array = np.frombuffer(offset_bytes, _ZERO_POINT)
-        self.axis = axis if count > 1 else None
-        least, greatest = _extremes(self.scales)
+        else:
+            least, greatest = _extremes(steps)
+            is_symmetric = offset_bytes == bytes(len(offset_bytes))
+            self._zero_point_range = (0, 0) if is_symmetric else _extremes(offsets)
+            offset_bytes *= count // offsets.size
         if not 0 < least <= greatest < math.inf:
             raise ModelError("a quantization scale is not a positive, finite number")
-        is_symmetric = offset_bytes == bytes(len(offset_bytes))
-        self._zero_point_range = (0, 0) if is_symmetric else _extremes(offsets)
-        self._key: tuple[object, ...] = scale_bytes, offset_bytes, self.axis
+        self.axis: int | None = axis
+        self._scale: float = least
+        self.key: tuple[bytes, bytes, int | None] = steps.tobytes(), offset_bytes, axis
+
+    @property
+    def scales(self) -> Array:
+        return np.frombuffer(self.key[0], _SCALE)
+
+    @property
+    def zero_points(self) -> Array:
+        return np.frombuffer(self.key[1], _ZERO_POINT)
 
     @property
     def scale(self) -> float:
         """The one scale of a per-tensor quantization."""
-        return float(self.scales.item())
+        if self.axis is not None:
+            raise ValueError("there is a scale for each channel; use `scales`")
+        return self._scale
 
     @property
     def zero_point(self) -> int:
         """The one zero point of a per-tensor quantization."""
-        return int(self.zero_points.item())
+        if self.axis is not None:
+            raise ValueError("there is a zero point for each channel; use `zero_points`")
+        return self._zero_point_range[0]
 
     def dequantize(self, stored: Array) -> Array:
         """The float32 values that `stored` stands for."""
@@ -68,17 +84,18 @@ class Quantization:
         if self.axis in (None, axis):
             return self
         other = object.__new__(Quantization)
-        other.scales, other.zero_points = self.scales, self.zero_points
-        other._zero_point_range = self._zero_point_range
-        other.axis, other._key = axis, (*self._key[:2], axis)
+        other._scale, other._zero_point_range = self._scale, self._zero_point_range
+        other.axis, other.key = axis, (*self.key[:2], axis)
         return other
 
     def check(self, shape: Shape, dtype: DType) -> None:
         """Raise unless these parameters fit a tensor of this shape and type."""
         if dtype.kind not in "iu":
             raise ModelError(f"a {dtype} tensor cannot be quantized")
-        if self.axis is not None and shape[self.axis :][:1] != (self.scales.size,):
-            raise ModelError(f"{self.scales.size} scales do not fit axis {self.axis} of {shape}")
+        if self.axis is not None:
+            count = len(self.key[0]) // _SCALE.itemsize
+            if shape[self.axis :][:1] != (count,):
+                raise ModelError(f"{count} scales do not fit axis {self.axis} of {shape}")
         (lowest, highest), (least, greatest) = integer_range(dtype), self._zero_point_range
         if least < lowest or greatest > highest:
             raise ModelError(f"a zero point is outside the range of {dtype}")
@@ -88,10 +105,10 @@ class Quantization:
         return self.scales.reshape(shape), self.zero_points.reshape(shape)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantization) and self._key == other._key
+        return isinstance(other, Quantization) and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.key)
 
     def __repr__(self) -> str:
         if self.axis is None:
@@ -99,8 +116,6 @@ class Quantization:
         return f"Quantization({self.scales.tolist()}, {self.zero_points.tolist()}, {self.axis})"
 
 
-def _extremes(values: Array) -> tuple[float, float]:
+def _extremes(values: Array) -> tuple[Any, Any]:
     """A NaN counts as both. On a few values, `argmin` is several times faster than `min`."""
-    if values.size == 1:
-        return (values.item(),) * 2
     return values.item(values.argmin()), values.item(values.argmax())

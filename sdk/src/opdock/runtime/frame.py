@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from opdock.backend.contract import HOST_CONTEXT, Context, IFunction
-from opdock.backend.plugin import blaming
 from opdock.compiler.schedule import Schedule
 from opdock.compiler.tasks import Task
-from opdock.errors import BackendError, InputError, ModelError, describe
+from opdock.errors import BackendError, InputError, ModelError, blaming, describe
 from opdock.interrupt import INTERRUPT
 from opdock.ir import HOST, Array, Node, Operand
 from opdock.runtime.observer import Observer

@@ -9,12 +9,12 @@ import numpy as np
 from opdock import ops
 from opdock.backend.contract import HOST_CONTEXT, IFunction
 from opdock.backend.kernel import Kernel
-from opdock.backend.plugin import blaming
 from opdock.compiler.backends import Backends
 from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.permute import insert_permutes
 from opdock.compiler.step import PlacedGraph, Step
 from opdock.compiler.tasks import TaskMaker
+from opdock.errors import blaming
 from opdock.ir import HOST, Constants, Graph, Node, Operand
 from opdock.runtime.timing import time_calls
 from opdock.tuning.search import Place, Site

@@ -16,7 +16,7 @@ from opdock_neon.quantized.encoding import (
     parameters,
     per_tensor_refusal,
 )
-from opdock_neon.quantized.weights import OVERFLOW, packed_matrix, plainly_fits, requantizing_terms
+from opdock_neon.quantized.weights import OVERFLOW, packed_matrix, requantizing_terms
 from opdock_neon.steps import Array, Step, image_shape, temporary
 from opdock_neon.windows import geometry, weights_refusal, window_refusal
 
@@ -24,7 +24,7 @@ from opdock_neon.windows import geometry, weights_refusal, window_refusal
 def sums_refusal(node: Node[Any]) -> str | None:
     if refusal := per_tensor_refusal(node):
         return refusal
-    return None if plainly_fits(node) or requantizing_terms(node) else OVERFLOW
+    return None if requantizing_terms(node) else OVERFLOW
 
 
 def _same_quantization(a: Operand, b: Operand) -> bool:

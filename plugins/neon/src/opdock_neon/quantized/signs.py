@@ -6,7 +6,6 @@ leaves the partition changes its type, and a pointwise convolution then reads it
 """
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
@@ -23,25 +22,24 @@ def with_native_signs(
     is_signed = _native.multiplies_signed_values()
     foreign, native, shift = ("quint8", np.int8, -128) if is_signed else ("qint8", np.uint8, 128)
     results = (y for kernel in kernels if kernel.takes_either_sign for y in kernel.node.outputs)
-    free = {y.name for y in results if y.type_name == foreign}
-    free -= {y.name for y in outputs}
-    for kernel in kernels:
-        if not kernel.takes_either_sign:
-            free -= {x.name for x in kernel.node.variable_inputs}
+    free = {y.name: y for y in results if y.type_name == foreign}
+    fixed = (x for one in kernels if not one.takes_either_sign for x in one.node.variable_inputs)
+    for x in (*outputs, *fixed):
+        free.pop(x.name, None)
+    dtype = np.dtype(native)
 
-    @cache
-    def shifted(steps: Quantization) -> Quantization:
-        return Quantization(steps.scale, steps.zero_point + shift)
+    def shifted(y: Operand) -> Operand:
+        steps = parameters(y)
+        return Operand(y.name, y.shape, dtype, Quantization(steps.scale, steps.zero_point + shift))
 
-    def changed(x: Operand | None) -> Operand | None:
-        if x is None or x.data is not None or x.name not in free:
-            return x
-        return Operand(x.name, x.shape, np.dtype(native), shifted(parameters(x)))
+    changed = {name: shifted(y) for name, y in free.items()}
 
     def rewritten(kernel: NodeKernel) -> NodeKernel:
-        if not free or not kernel.takes_either_sign:
+        if not changed or not kernel.takes_either_sign:
             return kernel
-        inputs, results = map(changed, kernel.node.inputs), map(changed, kernel.node.outputs)
+        node = kernel.node
+        inputs = [changed.get(x.name, x) if x and x.data is None else x for x in node.inputs]
+        results = [changed.get(y.name, y) for y in node.outputs]
         return kernel.fused(inputs=tuple(inputs), outputs=tuple(results))
 
     return [rewritten(kernel) for kernel in kernels]

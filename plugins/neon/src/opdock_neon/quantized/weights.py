@@ -1,22 +1,18 @@
 """The constants of an integer product, and whether its sums fit 32 bits."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from opdock import Node, Operand
 from opdock_neon import _native
+from opdock_neon._native import LARGEST_MULTIPLIER, LARGEST_SUM
 from opdock_neon.quantized.encoding import parameters
 from opdock_neon.steps import Array
 
 WIDEST_VALUE = 255
 """The furthest that a byte can be from its zero point."""
-
-_LARGEST_SUM = 2**31 - 2**8
-"""The largest int32 that stays one as a float32."""
-
-_LARGEST_MULTIPLIER = 512
-"""From here on, every sum but zero saturates."""
 
 _LARGEST_ERROR = 1 / 16
 """In steps of the output, for the worst input."""
@@ -49,10 +45,12 @@ def requantizing_terms(node: Node[Any]) -> tuple[Array, Array] | None:
     """
     ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
     weights, bias = node.inputs[1], bias_of(node)
-    multipliers = np.minimum(channel_scales(weights) * np.float64(ratio), _LARGEST_MULTIPLIER)
-    if plainly_fits(node):
-        return bias, multipliers
-    limits, sizes = _LARGEST_SUM / np.maximum(multipliers, 1), np.abs(bias.astype(np.float64))
+    if bias.itemsize == 4:
+        scales, largest = parameters(weights).scales, _largest_of_any_sum(weights)
+        if (plain := _native.plain_multipliers(bias, scales, ratio, largest)) is not None:
+            return bias, plain
+    multipliers = np.minimum(channel_scales(weights) * np.float64(ratio), LARGEST_MULTIPLIER)
+    limits, sizes = LARGEST_SUM / np.maximum(multipliers, 1), np.abs(bias.astype(np.float64))
     sums = _largest_sums(weights)
     room = np.floor(limits - sums)
     gains = np.maximum(sizes / np.maximum(room, 1), 1)
@@ -62,24 +60,15 @@ def requantizing_terms(node: Node[Any]) -> tuple[Array, Array] | None:
     return np.clip(bias, -room, room).astype(np.int32), multipliers * gains
 
 
-def plainly_fits(node: Node[Any]) -> bool:
-    """Whether the largest bias and the largest multiplier leave room for any sum, as is usual."""
-    ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
-    scales, bias = parameters(node.inputs[1]).scales, bias_of(node)
-    size = max(bias.item(bias.argmax()), -bias.item(bias.argmin()))
-    multiplier = max(scales.item(scales.argmax()) * ratio, 1)
-    return bool((_largest_of_any_sum(node.inputs[1]) + size) * multiplier <= _LARGEST_SUM)
-
-
 def overflow_refusal(weights: Operand) -> str | None:
     """For sums that have no bias."""
-    fits = _largest_of_any_sum(weights) <= _LARGEST_SUM
-    return None if fits or _largest_sums(weights).max() <= _LARGEST_SUM else OVERFLOW
+    fits = _largest_of_any_sum(weights) <= LARGEST_SUM
+    return None if fits or _largest_sums(weights).max() <= LARGEST_SUM else OVERFLOW
 
 
 def _largest_of_any_sum(weights: Operand) -> int:
     """A bound that needs no look at the weights."""
-    return weights.size // weights.shape[0] * WIDEST_VALUE**2
+    return math.prod(weights.shape[1:]) * WIDEST_VALUE**2
 
 
 def _largest_sums(weights: Operand) -> Array:

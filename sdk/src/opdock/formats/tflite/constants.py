@@ -36,7 +36,7 @@ class ConstantReader:
                     data = self._dequantized(data, tensor.blocks, subgraph)
             except ModelError as error:
                 raise ModelError(f"tensor {tensor.name!r}: {error}") from None
-            data.flags.writeable = False
+            data.setflags(write=False)
             constant = Operand(tensor.name, tensor.shape, data.dtype, quantization, data)
             self._operands[tensor] = constant
         return self._operands[tensor]

@@ -34,7 +34,12 @@ SCALARS = {
 _BAD_OFFSET = (struct.error, OverflowError, ValueError)
 _DEPRECATED = "-"
 _TABLE_BYTES = 32
+_FREE_ELEMENTS = 8
+"""What a table in a vector is charged also covers the tables in it, and vectors this short."""
 _READS_PER_BYTE = 16
+_FEW_INTEGERS: list[Callable[..., tuple[int, ...]]] = [
+    struct.Struct(f"<{count}i").unpack_from for count in range(_FREE_ELEMENTS + 1)
+]
 _signed, _unsigned = SCALARS["int"].unpack_from, SCALARS["uint"].unpack_from
 
 
@@ -48,14 +53,14 @@ class Field(NamedTuple):
 
 
 class Table:
-    """Its fields are attributes. An enumeration's member is a name, and a vector is an array."""
+    """Its fields are attributes. An enumeration's member is a name.
+
+    A vector is an array, but one of `int` is a tuple: those are shapes and the numbers of tensors.
+    """
 
     kind: str
     unknown: str
     """What it holds that the schema does not have, and that so cannot be heeded."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self.__dict__ = fields
 
     if TYPE_CHECKING:
 
@@ -77,6 +82,7 @@ class Schema:
         self.enums = enums
         self.unions = unions
         self._fields: dict[str, list[Field]] = {}
+        self._by_slot: dict[str, dict[int, Field]] = {}
         self._members: dict[str, dict[int, str]] = {}
         self._defaults: dict[str, dict[str, Any]] = {}
 
@@ -90,6 +96,14 @@ class Schema:
                 slot += 2 if type_name in self.unions else 1
             self._fields[kind] = fields
         return self._fields[kind]
+
+    def by_slot(self, kind: str) -> dict[int, Field]:
+        """A union stands at both of its slots."""
+        if kind not in self._by_slot:
+            fields = self.fields(kind)
+            seconds = {x.slot + 1: x for x in fields if x.type in self.unions}
+            self._by_slot[kind] = {x.slot: x for x in fields} | seconds
+        return self._by_slot[kind]
 
     def members(self, kind: str) -> dict[int, str]:
         """The names in an enumeration or a union, by number."""
@@ -118,11 +132,18 @@ class Schema:
             self._defaults[kind] = {"kind": kind, "unknown": ""} | fields
         return self._defaults[kind].copy()
 
+    def empty(self, kind: str) -> Table:
+        table = Table()
+        table.__dict__ = self.defaults(kind)
+        return table
+
     def _default(self, type_name: str, stated: str) -> Any:
         if type_name in self.enums:
             return stated or self.members(type_name)[0]
         if type_name in SCALARS:
             return {"bool": bool, "float": float}.get(type_name, int)(int(stated or 0))
+        if type_name == "[int]":
+            return ()
         if type_name.startswith("["):
             scalar = self.scalar(type_name[1:-1])
             return np.frombuffer(b"", scalar.format) if scalar else TableVector()
@@ -142,10 +163,10 @@ class TableVector:
     def each(self, label: str, read: Callable[[Table], _Item]) -> tuple[_Item, ...]:
         """`read` of each table. An error gets the label and the table's number."""
         items: list[_Item] = []
+        table_at: Any = self._table_at
         try:
             for position in self._positions:
-                assert self._table_at is not None
-                items.append(read(self._table_at(position)))
+                items.append(read(table_at(position)))
         except _BAD_OFFSET as error:
             raise _damaged(f"{label} {len(items)}") from error
         except ModelError as error:
@@ -162,8 +183,10 @@ class _UnknownMemberError(Exception):
 
 
 class FlatBuffer:
-    def __init__(self, content: bytes, schema: Schema, skipped: Container[str] = ()) -> None:
-        """The fields that are `skipped`, each as `Table.field`, keep their defaults."""
+    def __init__(
+        self, content: bytes, schema: Schema, skipped: Container[tuple[str, str]] = ()
+    ) -> None:
+        """The fields that are `skipped`, each a table and a name, keep their defaults."""
         self._skipped = skipped
         self.content = content
         self.schema = schema
@@ -201,30 +224,38 @@ class FlatBuffer:
             return lambda position: unpack(content, position)[0]
         if type_name == "string":
             return self._string
+        if type_name == "[int]":
+            return self._integers
         if not type_name.startswith("["):
             return self._table_reader(type_name)
         if element := self.schema.scalar(type_name[1:-1]):
             return self._array_reader(np.dtype(element.format))
         table_at = self._reader(type_name[1:-1])
-        return lambda position: TableVector(self._elements(position, 4), table_at)
+
+        def read_tables(position: int) -> TableVector:
+            positions = self._elements(position, 4)
+            self.spend(len(positions) * _TABLE_BYTES)
+            return TableVector(positions, table_at)
+
+        return read_tables
 
     def _table_reader(self, kind: str) -> _Read:
         content, vtables = self.content, dict[int, _Vtable]()
 
         def read_table(position: int) -> Table:
-            self.spend(_TABLE_BYTES)
             start = position + _unsigned(content, position)[0]
             vtable = start - _signed(content, start)[0]
             if vtable not in vtables:
                 vtables[vtable] = self._vtable(kind, vtable)
             defaults, readers = vtables[vtable]
-            fields = defaults.copy()
+            table = Table()
+            table.__dict__ = fields = defaults.copy()
             for name, offset, read in readers:
                 try:
                     fields[name] = read(start + offset)
                 except _UnknownMemberError as number:
                     fields["unknown"] = f"the {name} {number} is not known"
-            return Table(fields)
+            return table
 
         return read_table
 
@@ -234,20 +265,23 @@ class FlatBuffer:
         (size,) = SCALARS["ushort"].unpack_from(self.content, start)
         self.spend(size)
         offsets = struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.content, start + 4)
-        unread = {slot: offset for slot, offset in enumerate(offsets) if offset}
-        readers = []
-        for name, type_name, slot, _ in self.schema.fields(kind):
-            offset = unread.pop(slot, 0)
+        defaults, readers = self.schema.defaults(kind), []
+        fields = self.schema.by_slot(kind)
+        for slot, offset in enumerate(offsets):
+            if not offset:
+                continue
+            if slot not in fields:
+                defaults["unknown"] = f"field {slot} of {kind} is not known"
+                break
+            name, type_name, first_slot, _ = fields[slot]
+            if slot != first_slot or name == _DEPRECATED or (kind, name) in self._skipped:
+                continue
             if type_name in self.schema.unions:
-                member = unread.pop(slot + 1, 0)
-                if offset:
-                    distance = member - offset if member else None
-                    readers.append((name, offset, self._union_reader(type_name, distance)))
-            elif offset and name != _DEPRECATED and f"{kind}.{name}" not in self._skipped:
-                readers.append((name, offset, self._reader(type_name)))
-        defaults = self.schema.defaults(kind)
-        if unread:
-            defaults["unknown"] = f"field {min(unread)} of {kind} is not known"
+                member = offsets[slot + 1] if slot + 1 < len(offsets) else 0
+                read = self._union_reader(type_name, member - offset if member else None)
+            else:
+                read = self._reader(type_name)
+            readers.append((name, offset, read))
         return defaults, readers
 
     def _member_reader(self, kind: str) -> _Read:
@@ -271,7 +305,7 @@ class FlatBuffer:
             if (kind := read_kind(position)) == "NONE":
                 return None
             if distance is None:
-                return Table(self.schema.defaults(kind))
+                return self.schema.empty(kind)
             return self._reader(kind)(position + distance)
 
         return read_union
@@ -283,11 +317,20 @@ class FlatBuffer:
             start = position + _unsigned(content, position)[0]
             (count,) = _unsigned(content, start)
             array = np.frombuffer(content, dtype, count, start + 4)
-            if itemsize > 1:  # bytes are weights, which are never copied and may well be shared
+            # Bytes are weights, which are never copied and may well be shared.
+            if count > _FREE_ELEMENTS and itemsize > 1:
                 self.spend(count * itemsize)
             return array
 
         return read_array
+
+    def _integers(self, position: int) -> tuple[int, ...]:
+        start = position + _unsigned(self.content, position)[0]
+        count: int = _unsigned(self.content, start)[0]
+        if count <= _FREE_ELEMENTS:
+            return _FEW_INTEGERS[count](self.content, start + 4)
+        self.spend(4 * len(self._elements(position, 4)))
+        return struct.unpack_from(f"<{count}i", self.content, start + 4)
 
     def _elements(self, position: int, itemsize: int) -> range:
         """The positions of a vector's elements."""
@@ -298,9 +341,12 @@ class FlatBuffer:
         return range(start, end, itemsize)
 
     def _string(self, position: int) -> str:
-        letters = self._elements(position, 1)
-        self.spend(len(letters))
-        return self.content[letters.start : letters.stop].decode(errors="replace")
+        start = position + _unsigned(self.content, position)[0] + 4
+        (count,) = _unsigned(self.content, start - 4)
+        if len(letters := self.content[start : start + count]) < count:
+            raise ValueError("a string ends after the file")
+        self.spend(count)
+        return letters.decode("utf-8", "replace")
 
 
 def _damaged(place: str) -> ModelError:

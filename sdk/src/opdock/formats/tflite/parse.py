@@ -16,7 +16,7 @@ from opdock.formats.tflite.schema import CIRCLE, TFLITE
 from opdock.ir import Array, Limits
 from opdock.ops.checks import require
 
-_UNUSED_FIELDS = ("QuantizationParameters.min", "QuantizationParameters.max")
+_UNUSED_FIELDS = {("QuantizationParameters", "min"), ("QuantizationParameters", "max")}
 
 
 def parse(content: bytes, limits: Limits) -> ParsedModel:
@@ -63,15 +63,17 @@ class _Parser:
         require(len(set(inputs)) == len(inputs), "a tensor is listed twice among the inputs")
         return Subgraph(tensors, inputs, self._tensor_indices(subgraph.outputs), operations)
 
-    def _tensor_indices(self, vector: Array, absent: int | None = None) -> tuple[Any, ...]:
+    def _tensor_indices(
+        self, indices: tuple[int, ...], absent: int | None = None
+    ) -> tuple[Any, ...]:
         """Each that is `absent` becomes `None`."""
-        indices, count = vector.tolist(), self._tensor_count
-        for position, index in enumerate(indices):
+        count = self._tensor_count
+        for index in indices:
             if not 0 <= index < count:
-                indices[position] = (
-                    None if index == absent else checked_index(index, count, "tensor")
+                return tuple(
+                    None if i == absent else checked_index(i, count, "tensor") for i in indices
                 )
-        return tuple(indices)
+        return indices
 
     def _operation(self, operator: Table) -> Operation:
         op, is_custom = self._codes[checked_index(operator.opcode_index, len(self._codes), "code")]
@@ -84,7 +86,7 @@ class _Parser:
             self._tensor_indices(operator.intermediates),
             options,
             self._custom_options(operator) if is_custom else b"",
-            unknown=operator.unknown or (options.unknown if options else ""),
+            operator.unknown or (options.unknown if options else ""),
         )
 
     def _custom_options(self, operator: Table) -> bytes:

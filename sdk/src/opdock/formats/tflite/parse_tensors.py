@@ -40,14 +40,13 @@ class TensorParser:
         self.buffers: tuple[Array | None, ...] = model.buffers.each("buffer", self._buffer)
 
     def tensor(self, tensor: Table) -> Tensor:
-        shape = tuple(fully_known(tensor).shape.tolist())
+        shape, signature = fully_known(tensor).shape, tensor.shape_signature
         self._limits.check("rank", len(shape), "the rank")
-        signature = tuple(tensor.shape_signature.tolist())
         if shape and min(shape) < 0:
             signature, shape = shape, tuple(map(abs, shape))
         elif len(signature) != len(shape):
             signature = shape
-        if signature and min(signature) < -1:
+        if signature is not shape and signature and min(signature) < -1:
             raise ModelError(f"{list(signature)} has a negative size")
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
@@ -57,19 +56,19 @@ class TensorParser:
             if scales.size:
                 zero_points, axis = quantization.zero_point, quantization.quantized_dimension
         return Tensor(
-            name=tensor.name,
-            type=tensor.type,
-            dtype=dtype_of(tensor.type),
-            shape=shape,
-            shape_signature=signature,
-            has_rank=bool(shape) or tensor.has_rank,
-            content=self._content(tensor),
-            scales=scales,
-            zero_points=zero_points,
-            quantized_dimension=axis,
-            blocks=blocks,
-            sparsity=tensor.sparsity and _sparsity(tensor.sparsity),
-            is_variable=tensor.is_variable,
+            tensor.name,
+            tensor.type,
+            dtype_of(tensor.type),
+            shape,
+            signature,
+            bool(shape) or tensor.has_rank,
+            self._content(tensor),
+            scales,
+            zero_points,
+            axis,
+            blocks,
+            tensor.sparsity and _sparsity(tensor.sparsity),
+            tensor.is_variable,
         )
 
     def _buffer(self, buffer: Table) -> Array | None:
@@ -91,7 +90,7 @@ class TensorParser:
 def _blocks(details: Table, shape: Shape) -> Blocks:
     if fully_known(details).kind != "BlockwiseQuantization":
         raise UnsupportedError(f"{details.kind} is not supported")
-    block_shape = details.block_shape.tolist()
+    block_shape = list(details.block_shape)
     if block_shape not in ([], [1] * (len(shape) - 1) + [details.block_size]):
         raise UnsupportedError(f"the block_shape {block_shape} is not supported")
     return Blocks(details.scales, details.zero_points, details.block_size)
@@ -99,8 +98,8 @@ def _blocks(details: Table, shape: Shape) -> Blocks:
 
 def _sparsity(sparsity: Table) -> Sparsity:
     return Sparsity(
-        tuple(fully_known(sparsity).traversal_order.tolist()),
-        tuple(sparsity.block_map.tolist()),
+        fully_known(sparsity).traversal_order,
+        sparsity.block_map,
         sparsity.dim_metadata.each("sparse dimension", _dimension),
     )
 
@@ -110,4 +109,9 @@ def _dimension(level: Table) -> Dimension:
         return Dimension(level.dense_size)
     segments, indices = level.array_segments, level.array_indices
     require(segments and indices, "its segments or indices are missing")
-    return Dimension(level.dense_size, fully_known(segments).values, fully_known(indices).values)
+    return Dimension(level.dense_size, _values(segments), _values(indices))
+
+
+def _values(vector: Table) -> Array:
+    values = fully_known(vector).values
+    return np.asarray(values, np.int32 if isinstance(values, tuple) else None)

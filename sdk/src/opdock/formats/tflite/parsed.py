@@ -88,21 +88,22 @@ class Tensor:
         scales = self.scales
         if not scales.size or self.dtype.kind not in "iu" or self.type == "STRING":
             return None
-        if not (live := np.count_nonzero(scales)):
-            return None
-        if live < scales.size:  # converters give a dead channel the scale zero
-            scales = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
-        # Old converters gave a bias the axis of its weights.
-        axis = 0 if len(self.shape) == 1 else self.quantized_dimension
         try:
-            if scales.size > 1 and not 0 <= axis < len(self.shape):
-                raise ModelError(f"the quantized axis {axis} is not one of {list(self.shape)}")
-            quantization = Quantization(
-                scales, self.zero_points if self.zero_points.size else 0, axis
-            )
-            quantization.check(self.shape, self.dtype)
+            return self._quantization(scales)
+        except ModelError:  # perhaps for a dead channel, to which converters give the scale zero
+            live = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
+        try:
+            return self._quantization(live) if scales.any() else None
         except ModelError as error:
             raise ModelError(f"tensor {self.name!r}: {error}") from None
+
+    def _quantization(self, scales: Array) -> Quantization:
+        # Old converters gave a bias the axis of its weights.
+        axis = 0 if len(self.shape) == 1 else self.quantized_dimension
+        if not 0 <= axis < len(self.shape) and scales.size > 1:
+            raise ModelError(f"the quantized axis {axis} is not one of {list(self.shape)}")
+        quantization = Quantization(scales, self.zero_points if self.zero_points.size else 0, axis)
+        quantization.check(self.shape, self.dtype)
         return quantization
 
     def per_tensor_quantization(self) -> Quantization | None:

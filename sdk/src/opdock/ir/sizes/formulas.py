@@ -1,7 +1,7 @@
 """Sizes as a list of instructions, for code that evaluates them outside Python."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce
 
 from opdock.ir.sizes.guards import in_order
 from opdock.ir.sizes.polynomial import Polynomial, Symbol
@@ -36,6 +36,17 @@ class Formulas:
             self._entries[p] = self._sum(p)
         return self._entries[p]
 
+    def product(self, sizes: Iterable[int]) -> int:
+        """The `entry` of a product, such as a tensor's bytes, which is not multiplied out."""
+        number, factors = 1, []
+        for size in sizes:
+            if type(size) is int:
+                number *= size
+            else:
+                factors.append(self.entry(size))
+        whole = self._emit("number", number, 0)
+        return self._fold("mul", [*factors, whole]) if factors and number else whole
+
     def _sum(self, p: Polynomial) -> int:
         products = []
         for term, coefficient in p.terms.items():
@@ -50,7 +61,7 @@ class Formulas:
         return self._fold("add", products or [self._emit("number", 0, 0)])
 
     def _fold(self, name: str, entries: Sequence[int]) -> int:
-        return reduce(lambda a, b: self._emit(name, a, b), entries)
+        return reduce(partial(self._emit, name), entries)
 
     def _emit(self, name: str, a: int, b: int) -> int:
         instruction = name, a, b

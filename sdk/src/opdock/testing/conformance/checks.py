@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from opdock.backend.kernel import Kernel
-from opdock.backend.plugin import blaming
 from opdock.compiler.schedule import Schedule
-from opdock.errors import BackendError, InputError, OpdockError
+from opdock.errors import BackendError, InputError, OpdockError, blaming
 from opdock.ir import Array, Graph, Layout, LayoutRule, Operand
 from opdock.runtime.frame import Frame
 from opdock.testing.cases.sketch import Case

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from opdock.backend.contract import HOST_CONTEXT
-from opdock.backend.plugin import blaming
 from opdock.compiler.schedule import Schedule
 from opdock.compiler.tasks import Task
+from opdock.errors import blaming
 from opdock.ir import HOST, Array, Operand
 from opdock.testing.conformance.buffers import NAN_BYTE, OTHER_BYTE, GuardedBuffer, filled
 from opdock.testing.conformance.faults import Check, FaultError

@@ -5,8 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from opdock.backend.plugin import blaming
-from opdock.errors import ConfigError, unknown_name
+from opdock.errors import ConfigError, blaming, unknown_name
 from opdock.ir import TYPE_NAMES
 from opdock.ops.catalog import OPERATORS
 from opdock.testing.cases import FAMILIES

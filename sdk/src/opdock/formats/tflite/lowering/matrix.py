@@ -8,6 +8,7 @@ from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.weights import weighted
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.sizes import same
 from opdock.ops.checks import require, require_rank
 
 # Each shuffled format stores the weights as tiles of (outputs, depth).
@@ -30,7 +31,9 @@ def as_rows(g: TfliteWriter, x: Operand, depth: int) -> Operand:
     """The input of a FULLY_CONNECTED, in the shape that its options call for."""
     if g.options.keep_num_dims:
         return x
-    require(depth and x.size % depth == 0, f"weights of depth {depth} do not fit {x}")
+    if x.rank == 2 and depth and same(x.shape[1], depth):
+        return x
+    require(depth and x.size % depth == 0, "weights of depth {} do not fit {}", depth, x)
     return g.reshape(x, (x.size // depth, depth))
 
 

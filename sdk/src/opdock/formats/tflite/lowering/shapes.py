@@ -10,7 +10,7 @@ from opdock.ops.checks import broadcast
 def reshape(g: TfliteWriter, x: Operand, shape: Operand | None = None) -> Operand:
     if shape is not None and shape.rank == 1 and shape.dtype.kind == "i":
         return g.reshape(x, g.integers(shape))
-    sizes = g.options.new_shape.tolist()
+    sizes = list(g.options.new_shape)
     if sizes == [0] and x.size:  # how old converters wrote a scalar
         sizes = []
     return g.reshape(x, sizes if sizes or x.size == 1 else g.output.shape)
@@ -18,7 +18,7 @@ def reshape(g: TfliteWriter, x: Operand, shape: Operand | None = None) -> Operan
 
 @builtin("SQUEEZE", "SqueezeOptions")
 def squeeze(g: TfliteWriter, x: Operand) -> Operand:
-    named = g.options.squeeze_dims.tolist()
+    named = g.options.squeeze_dims
     return g.squeeze(x, *(named or [axis for axis, size in enumerate(x.shape) if size == 1]))
 
 

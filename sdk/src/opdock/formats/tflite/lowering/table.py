@@ -92,7 +92,7 @@ def options_of(operation: Operation, kind: str) -> Table:
     """The operator's options. Converters leave out a table that would hold only defaults."""
     if operation.options is not None and operation.options.kind == kind:
         return operation.options
-    return Table(CIRCLE.defaults(kind))  # Circle has all of TFLite's options
+    return CIRCLE.empty(kind)  # Circle has all of TFLite's options
 
 
 def _registering(

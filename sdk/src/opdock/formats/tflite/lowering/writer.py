@@ -19,6 +19,7 @@ CLAMPS = {
     "RELU_N1_TO_1": ops.Activation(-1, 1),
     "RELU6": ops.Activation(0, 6),
 }
+_WORDS = np.dtype(np.int32), np.dtype(np.int64)
 
 
 class TfliteWriter(Writer):
@@ -46,7 +47,7 @@ class TfliteWriter(Writer):
     def emit(self, attrs: Operator, *inputs: Operand | None) -> Operand:
         """A node that computes the operator's output, in the quantization that it declares."""
         source, target = inputs[0], self.output
-        if source is not None and source.dtype in (np.int32, np.int64):  # their scales are ignored
+        if source is not None and source.dtype in _WORDS:  # their scales are ignored
             return self.op(attrs, *(x and self.plain(x) for x in inputs))
         if source is not None and source.quantization is not None:
             require(target.quantization, f"the output {target.name!r} has no quantization")
