@@ -69,8 +69,13 @@ def read_content(path: str | os.PathLike[str]) -> bytes:
             if file.readinto(pages) == size and not file.read(1):
                 pages.resize(size)
                 return cast(bytes, pages)
-    with open(path, "rb", buffering=0) as whole:
-        return whole.readall()
+    return read_whole(path)
+
+
+def read_whole(path: str | os.PathLike[str]) -> bytes:
+    """Without `pathlib`, which takes longer to import than a small model takes to load."""
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
 
 
 def copy_of(array: "NDArray[Any]") -> "NDArray[Any]":

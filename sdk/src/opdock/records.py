@@ -1,9 +1,8 @@
 """The standard `dataclass`, made quick to define and to read, and a `cached_property` with no lock.
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
-plain load defines some seventy classes, and that would take a third of its time. Here only
-`__init__` has source, which is compiled once for each number of fields. The fields are standard
-ones, so `fields` and `replace` work as usual.
+plain load defines some seventy classes, and that would take a third of its time. Here no method
+needs any source. The fields are standard ones, so `fields` and `replace` work as usual.
 
 Each record is given a whole new `__dict__`. The one that CPython makes on demand shares its keys
 with other instances, and an attribute then takes five times as long to read.
@@ -15,7 +14,7 @@ from copy import copy
 from dataclasses import MISSING, Field, FrozenInstanceError
 from functools import cache
 from operator import attrgetter
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 if TYPE_CHECKING:
@@ -113,7 +112,7 @@ def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
 
 
 def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
-    """The `_keeping` code for so many fields, with their names."""
+    """`_keep_arguments`, with a parameter for each field."""
     factories = {x.name: x.default_factory for x in fields if x.default_factory is not MISSING}
     defaults = {x.name: x.default for x in fields if x.default is not MISSING}
     defaults |= dict.fromkeys(factories, _UNSET)
@@ -129,21 +128,15 @@ def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
 
     positional = [x.name for x in fields if not x.kw_only]
     named = [x.name for x in fields if x.kw_only]
-    template = _keeping(len(fields))
-    names = dict(zip(template.co_varnames[1:], (*positional, *named), strict=True))
-
-    def renamed(constant: Any) -> Any:
-        is_several = isinstance(constant, tuple)
-        return tuple(map(renamed, constant)) if is_several else names.get(constant, constant)
-
-    code = template.replace(
+    code = _keep_arguments.__code__.replace(
         co_argcount=1 + len(positional),
         co_kwonlyargcount=len(named),
-        co_varnames=("self", *names.values()),
-        co_consts=renamed(template.co_consts),
+        co_nlocals=1 + len(fields),
+        co_varnames=("self", *positional, *named),
+        co_name="__init__",
         co_qualname=f"{cls.__qualname__}.__init__",
     )
-    init = FunctionType(code, {"assign": _assign, "finish": (factories or is_checked) and finish})
+    init = FunctionType(code, {"_assign": _assign, "finish": (factories or is_checked) and finish})
     optional = [name for name in positional if name in defaults]
     if optional != positional[len(positional) - len(optional) :]:
         raise TypeError(f"in {cls.__name__}, a field with no default follows one that has one")
@@ -152,16 +145,11 @@ def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
     return init
 
 
-@cache
-def _keeping(count: int) -> CodeType:
-    """An `__init__` that keeps so many arguments."""
-    names = [f"_{number}" for number in range(count)]
-    source = f"""def __init__(self, {", ".join(names)}):
-        assign(self, "__dict__", {{{", ".join(f"{name!r}: {name}" for name in names)}}})
-        if finish:
-            finish(self)"""
-    code: CodeType = compile(source, __file__, "exec").co_consts[0]
-    return code
+def _keep_arguments(self: object) -> None:
+    _assign(self, "__dict__", locals().copy())
+    del self.__dict__["self"]
+    if finish:  # type: ignore[name-defined]  # noqa: F821
+        finish(self)  # type: ignore[name-defined]  # noqa: F821
 
 
 def _refuse_change(self: object, name: str, *value: object) -> NoReturn:

@@ -15,7 +15,7 @@ from importlib import import_module
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from opdock.mapped import read_content
+from opdock.mapped import read_whole
 from opdock.records import dataclass
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _distributions_in(place: str) -> dict[str, list[EntryPoint]]:
 def _scan(place: str, version: object) -> dict[str, list[EntryPoint]]:
     """`version` is part of the cache's key, and changes with the folder's content."""
     if os.path.isdir(place):
-        return _distributions(place, os.listdir(place), lambda x: read_content(f"{place}/{x}"))
+        return _distributions(place, os.listdir(place), lambda x: read_whole(f"{place}/{x}"))
     import zipfile
 
     if not zipfile.is_zipfile(place):

@@ -76,8 +76,8 @@ def lower(
     builder = Builder(setup)
     if example is not None:
         builder = Builder(replace(setup, run_graph=example.run_graph), lambda x: by_name[x.name])
-        builder.example.contrary = example.contrary
-        builder.example.supposed = example.supposed
+        if example.contrary is not None or example.supposed:  # as only `opdock compile` has it
+            builder.example.contrary, builder.example.supposed = example.contrary, example.supposed
     pending = None
     with recording(sizes) as decided, np.errstate(all="ignore"):  # constants may overflow too
         own = tuple(map(builder.operand, inputs))

@@ -10,7 +10,7 @@ from opdock.export.translate import Results
 from opdock.formats.writer import Writer
 from opdock.ir import Node, Operand, Quantization
 from opdock.ops.activation import NO_ACTIVATION
-from opdock.ops.catalog import LAYERS
+from opdock.ops.layers import LAYERS
 
 CONVERSIONS = (ops.Bitcast, ops.Cast, ops.Dequantize, ops.Quantize)
 """The operators to which a quantized operand is more than a way to store real values."""

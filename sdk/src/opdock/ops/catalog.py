@@ -30,6 +30,3 @@ class _Catalog(Mapping[str, type[Operator]]):
 
 OPERATORS = _Catalog()
 """What a kernel or a placement rule can name, apart from custom operators."""
-
-LAYERS = (ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv2D, ops.FullyConnected)
-"""Those that take an input, weights with their output channels first, and a bias."""

@@ -4,10 +4,10 @@ from typing import Any
 
 from opdock.ir import Node
 from opdock.ops.attention import Attention
-from opdock.ops.catalog import LAYERS
 from opdock.ops.convolution import TransposeConv2D
 from opdock.ops.dynamic_quantization import DynamicConv2D
 from opdock.ops.hybrid import HybridConv2D
+from opdock.ops.layers import LAYERS
 from opdock.ops.matrix import BatchMatMul
 from opdock.ops.packed import PackedFullyConnected
 from opdock.ops.recurrent import Gru, LstmLayer, Rnn

@@ -10,7 +10,7 @@ import numpy as np
 from opdock import ops
 from opdock.ir import Array, DType, LayoutRule, Node, Operand, Quantization
 from opdock.ops.activation import NO_ACTIVATION
-from opdock.ops.catalog import LAYERS
+from opdock.ops.layers import LAYERS
 from opdock.testing.allowance import Allowance
 
 # By the bits of a float. Rounding to float16 errs by up to 4.9e-4, so float32's bound shows it.

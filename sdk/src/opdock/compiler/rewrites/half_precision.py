@@ -16,7 +16,7 @@ from opdock.compiler.rewrites.editor import Editor, Replacement, Rewrite, rewrit
 from opdock.compiler.rewrites.patterns import connected
 from opdock.ir import Graph, Node, Operand, Operator
 from opdock.ir.constants import as_float32
-from opdock.ops.catalog import LAYERS
+from opdock.ops.layers import LAYERS
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 _WEIGHTED = (*LAYERS, ops.PackedFullyConnected, ops.BatchMatMul, ops.Gru, ops.Lstm, ops.Rnn)

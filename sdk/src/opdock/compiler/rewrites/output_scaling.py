@@ -20,7 +20,7 @@ from opdock.compiler.rewrites.patterns import (
 from opdock.compiler.rewrites.weights import has_constant_parameters, scaled_rows
 from opdock.ir import Array, LayoutRule, Node, Operand, Operator
 from opdock.ir.sizes import same, symbols_in
-from opdock.ops.catalog import LAYERS
+from opdock.ops.layers import LAYERS
 from opdock.ops.movement import axis_after_reshape
 
 _WEIGHTED = {

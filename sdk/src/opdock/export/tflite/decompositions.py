@@ -15,7 +15,7 @@ from opdock.export.tflite.options import activation_name, padding_name, resize_o
 from opdock.export.translate import Decompositions, Results
 from opdock.formats.writer import Writer
 from opdock.ir import Node, Operand, Operator
-from opdock.ops.catalog import LAYERS
+from opdock.ops.layers import LAYERS
 from opdock.ops.reduction import Reduction
 from opdock.ops.window import NO_PADS, extent
 from opdock.records import dataclass

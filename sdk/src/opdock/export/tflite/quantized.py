@@ -10,7 +10,7 @@ from opdock.export.tflite.options import padding_name, resize_options
 from opdock.export.translate import Results
 from opdock.formats.writer import Writer
 from opdock.ir import Node, Operand, Quantization
-from opdock.ops.catalog import LAYERS
+from opdock.ops.layers import LAYERS
 
 _BETWEEN_ANY_SCALES = (
     *(ops.Add, ops.Clip, ops.LeakyRelu),

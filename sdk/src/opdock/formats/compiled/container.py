@@ -1,7 +1,6 @@
 """The frame of a compiled file: a header, an index in JSON, and then the arrays."""
 
 import json
-import math
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -64,13 +63,13 @@ def unframed(content: bytes) -> tuple[Any, list[Array]]:
         raise ModelError(f"the compiled file should have {nbytes:,} bytes, not {len(content):,}")
     index = json.loads(content[_HEADER.size : _HEADER.size + index_bytes])
     start = _padded(_HEADER.size + index_bytes)
-    arrays = []
+    whole, arrays = np.frombuffer(content, np.uint8), list[Array]()
+    whole.setflags(write=False)
     for name, shape, offset in index["arrays"]:
-        is_sound = offset >= 0 and not offset % _ALIGNMENT and min(shape, default=0) >= 0
+        # NumPy refuses any other negative size, and an array that ends after the file.
+        is_sound = offset >= 0 and not offset % _ALIGNMENT and -1 not in shape
         require(is_sound, "an array has a wrong place or shape")
-        flat = np.frombuffer(content, TYPES[name], math.prod(shape), start + offset)
-        flat.flags.writeable = False
-        arrays.append(flat.reshape(shape))
+        arrays.append(np.ndarray(shape, TYPES[name], whole, start + offset))
     return index["model"], arrays
 
 

@@ -13,8 +13,8 @@ from opdock.formats.onnx.lowering.table import Lower
 from opdock.formats.onnx.lowering.writer import OnnxWriter
 from opdock.formats.writer import Value
 from opdock.ir import Array, DType, Operand, Operator, Quantization, as_list
-from opdock.ops.catalog import LAYERS
 from opdock.ops.checks import require
+from opdock.ops.layers import LAYERS
 
 _CLAMPS = (ops.Relu, ops.Clip)
 _COMPUTING = (
