@@ -42,6 +42,8 @@ class _Pages(mmap.mmap):
 class _Mapping(_Pages):
     """Of a file, so that its pages can be given back."""
 
+    has_been_made = False
+
 
 def huge_pages(nbytes: int) -> mmap.mmap | None:
     """At least so much new memory, if that is enough for huge pages and the system has them.
@@ -132,12 +134,13 @@ def _mapped_copy(pieces: Iterable[bytes | memoryview]) -> _Mapping:
     with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or _FOLDER_ON_DISK) as copy:
         copy.writelines(pieces)
         copy.flush()
+        _Mapping.has_been_made = True
         return _Mapping(copy.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def release(array: "NDArray[Any]") -> None:
     """If `array` views what `read_content` mapped, give its pages back."""
-    if (owner := _mapping_of(array)) is not None and array.size:
+    if _Mapping.has_been_made and (owner := _mapping_of(array)) is not None and array.size:
         first = address_of(array) - address_of(np.frombuffer(owner, np.uint8))
         reaches = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
         start = first + sum(min(reach, 0) for reach in reaches)

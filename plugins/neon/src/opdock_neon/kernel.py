@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import opdock
@@ -112,13 +113,13 @@ def _lacks_elements(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> bo
 
     A step whose output turns out to be empty is left out, so that takes no guard.
     """
-    own, others = [*map(_doubtful_sizes, outputs)], [*map(_doubtful_sizes, inputs)]
-    if len(own) == 1 and all(not sizes or same(sizes, own[0]) for sizes in others):
-        return any(same(size, 0) for size in own[0])
+    own, others = [*map(_doubtful_sizes, outputs)], [*filter(None, map(_doubtful_sizes, inputs))]
+    if len(own) == 1 and all(map(same, others, repeat(own[0]))):
+        return any(map(same, own[0], repeat(0)))
     has_result = greatest(*(is_positive(math.prod(sizes)) for sizes in own))
     if same(has_result, 0):
         return True
-    return any(is_positive(math.prod(sizes)) < has_result for sizes in others if sizes)
+    return any(is_positive(math.prod(sizes)) < has_result for sizes in others)
 
 
 def _doubtful_sizes(x: Operand) -> tuple[int, ...]:

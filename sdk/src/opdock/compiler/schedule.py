@@ -12,7 +12,7 @@ from opdock.compiler.step import Declined, PlacedGraph, Step
 from opdock.compiler.tasks import Task, TaskMaker
 from opdock.errors import BackendError
 from opdock.ir import Graph, Limits, Operand
-from opdock.ir.sizes import Evaluation, Values
+from opdock.ir.sizes import Evaluation, Values, current_recording
 from opdock.records import cached_property, dataclass
 
 if TYPE_CHECKING:
@@ -95,9 +95,7 @@ class Outline:
         self._partitions = partitions
         self._open = {part for part in partitions if _is_open(part)}
         once = [
-            part
-            for part in partitions
-            if part.steps[0].backend.plugin.open_sizes or not _is_open(part)
+            x for x in partitions if x.steps[0].backend.plugin.open_sizes or x not in self._open
         ]
         self._made = dict(zip(once, maker.make_all(once), strict=True))
 
@@ -167,7 +165,10 @@ class Outline:
 
 
 def _is_open(part: PlacedPartition) -> bool:
-    return any(step.node.is_open or step.node.attrs.subgraphs for step in part.steps)
+    nodes = [step.node for step in part.steps]
+    if not current_recording().examples:  # a size is then open only in the node that defines it
+        nodes = [node for node in nodes if node.attrs.decides or node.attrs.subgraphs]
+    return any(node.is_open or node.attrs.subgraphs for node in nodes)
 
 
 def _asked_again(part: PlacedPartition, evaluation: Evaluation) -> PlacedPartition | None:

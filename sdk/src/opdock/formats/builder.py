@@ -304,8 +304,10 @@ class Builder:
 
     def transpose(self, x: Operand, axes: Iterable[int]) -> Operand:
         """A `Transpose`, unless nothing changes. A constant becomes a view."""
-        attrs = ops.Transpose(tuple(map(int, axes))).normalized(x)
-        attrs.infer(x)
+        attrs = ops.Transpose(tuple(map(int, axes)))
+        if sorted(attrs.axes) != list(range(x.rank)):  # some are negative, or they are wrong
+            attrs = attrs.normalized(x)
+            attrs.infer(x)
         if attrs.axes == tuple(range(x.rank)):
             return x
         if x.data is None:

@@ -33,8 +33,9 @@ class Uses:
 
     def _note(self, node: Node[Any]) -> None:
         counts = self._counts
-        for x in node.variable_inputs:
-            counts[x.name] = counts.get(x.name, 0) + 1  # a Counter's default costs a call
+        for x in node.inputs:
+            if x and x.data is None:
+                counts[x.name] = counts.get(x.name, 0) + 1  # a Counter's default costs a call
         for y in node.outputs:
             self._writers[y.name] = node
 

@@ -19,12 +19,12 @@ _LARGEST_FOLDED_SHIFT = 16.0
 @rewriting(ops.Conv2D, ops.DepthwiseConv2D)
 def fold_input_scaling(graph: Editor, node: Node[Any]) -> Operand | None:
     scaled, weights, bias = node.inputs
-    if not is_wide_float(weights) or not has_constant_parameters(node):
-        return None
     x, slope, intercept = line_to(graph, scaled)
+    if x is scaled or not is_wide_float(weights) or not has_constant_parameters(node):
+        return None
     # Padding is not shifted, so a shift before a padded convolution stays outside too.
     shifts_first = not same(node.attrs.pads, NO_PADS) or abs(intercept) > _LARGEST_FOLDED_SHIFT
-    if x is scaled or (slope == 1 and shifts_first):
+    if slope == 1 and shifts_first:
         return None
     new_weights = scaled_rows(graph, weights, np.array(slope))
     if new_weights is None:

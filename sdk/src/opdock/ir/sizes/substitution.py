@@ -2,8 +2,9 @@
 
 import dataclasses
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from types import NoneType
 from typing import Any, Self
 
 from opdock.ir.sizes.guards import Evaluator, Values, current_recording
@@ -11,7 +12,7 @@ from opdock.ir.sizes.polynomial import Atom, Polynomial, Symbol
 from opdock.ir.sizes.size import Size, symbol_of
 from opdock.ir.sizes.spans import Span, span
 
-_NUMBERS = frozenset([int, float, bool])
+_PLAIN = frozenset([int, float, bool, str, type, NoneType])
 
 
 class Evaluation(Evaluator):
@@ -64,29 +65,31 @@ def symbols_in(*values: object) -> frozenset[Symbol]:
             found |= value.expression.symbols
         elif type(value) is Span:
             found |= symbols_in(value.start, value.count)
-        elif isinstance(value, tuple) and not _NUMBERS.issuperset(map(type, value)):
+        elif isinstance(value, tuple) and not _PLAIN.issuperset(map(type, value)):
             found |= symbols_in(*value)
     return found
 
 
-def structure(value: Any) -> Hashable:
+def structure(value: Any) -> Any:
     """A dictionary key for a value that may hold open sizes. Hashing it records no guard."""
     kind: Any = type(value)
-    key: Hashable = value
-    if kind in _NUMBERS:  # most are
-        return key
     if kind is Size:
-        key = value.expression
-    elif kind is Span:
-        key = Span, structure((value.start, value.count, value.step))
-    elif isinstance(value, tuple):
-        if not _NUMBERS.issuperset(map(type, value)):
-            key = tuple([item if type(item) is int else structure(item) for item in value])
-    elif hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
-        key = kind, *[structure(getattr(value, name)) for name in _compared_fields(kind)]
-    return key
+        return value.expression
+    if kind is Span:
+        return Span, structure((value.start, value.count, value.step))
+    if isinstance(value, tuple):
+        if _PLAIN.issuperset(map(type, value)):  # as most are
+            return value
+    elif (names := _compared_fields(kind)) is not None:
+        value = kind, *map(value.__getattribute__, names)
+    else:
+        return value
+    return tuple([item if type(item) in _PLAIN else structure(item) for item in value])
 
 
 @cache
-def _compared_fields(kind: Any) -> list[str]:
+def _compared_fields(kind: Any) -> list[str] | None:
+    """`None` unless it is a record that compares by its fields."""
+    if not dataclasses.is_dataclass(kind) or kind.__eq__ is object.__eq__:
+        return None
     return [field.name for field in dataclasses.fields(kind) if field.compare]
