@@ -62,17 +62,30 @@ def test_an_expression_has_the_value_of_its_arithmetic_within_its_bounds(tree, p
     assert low <= expected <= high
 
 
-@seeded
-@given(trees, pairs)
-def test_formulas_give_the_same_value(tree, pair):
-    formulas, table = Formulas([N, M]), []
-    entry = formulas.entry(value(tree, N, M))
+def table_of(formulas, pair):
+    table = []
     for name, a, b in formulas.instructions:
         if name in INSTRUCTIONS:
             table.append(INSTRUCTIONS[name](table[a], table[b]))
         else:
             table.append(pair[a] if name == "symbol" else a)
-    assert table[entry] == value(tree, *pair)
+    return table
+
+
+@seeded
+@given(trees, pairs)
+def test_formulas_give_the_same_value(tree, pair):
+    formulas = Formulas([N, M])
+    entry = formulas.entry(value(tree, N, M))
+    assert table_of(formulas, pair)[entry] == value(tree, *pair)
+
+
+@seeded
+@given(st.lists(trees, max_size=4), pairs)
+def test_formulas_give_the_same_product(factors, pair):
+    formulas = Formulas([N, M])
+    entry = formulas.product([value(tree, N, M) for tree in factors])
+    assert table_of(formulas, pair)[entry] == math.prod(value(tree, *pair) for tree in factors)
 
 
 @seeded

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from opdock.errors import ModelError
 from opdock.formats.onnx import tables
-from opdock.mapped import read_content
+from opdock.mapped import read_whole
 from opdock.ops.checks import require
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     )
 else:
     _pool = descriptor_pool.DescriptorPool()
-    _pool.AddSerializedFile(read_content(tables.DESCRIPTOR))
+    _pool.AddSerializedFile(read_whole(tables.DESCRIPTOR))
 
     def _message(name: str) -> type:
         return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"onnx.{name}"))

@@ -10,7 +10,7 @@ from opdock.formats.onnx import tables
 from opdock.formats.onnx.calls import Call
 from opdock.formats.onnx.messages import AttributeProto
 from opdock.formats.onnx.package import import_onnx
-from opdock.mapped import read_content
+from opdock.mapped import read_whole
 from opdock.ops.checks import require
 
 NEWEST_OPSET = 29
@@ -56,7 +56,7 @@ class Schema(NamedTuple):
 
 @cache
 def _table() -> dict[str, Any]:
-    table: dict[str, Any] = json.loads(read_content(tables.SCHEMAS))
+    table: dict[str, Any] = json.loads(read_whole(tables.SCHEMAS))
     return table
 
 
