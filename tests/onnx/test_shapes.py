@@ -332,3 +332,17 @@ def test_the_tensors_that_found_a_size_are_freed_before_the_first_run(monkeypatc
     finally:
         tracemalloc.stop()
     assert held[-1] < x.nbytes
+
+
+@pytest.mark.parametrize("backends", BACKENDS)
+@pytest.mark.parametrize(
+    ("start", "stop", "step"),
+    [(1, 2**63 - 1, 2**62), (-1, -(2**63), -(2**62)), (2**62, 2**63 - 1, 1)],
+)
+def test_a_slice_that_leaps_past_an_open_axis(backends, start, stop, step):
+    text = "(float[n,64] x) => (float[?,64] y) { y = Slice(x, starts, stops, axes, steps) }"
+    numbers = {"starts": start, "stops": stop, "axes": 0, "steps": step}
+    loaded = load(model(text, **{name: np.int64([n]) for name, n in numbers.items()}), backends)
+    for rows in 3, 1, 7:
+        x = noise(rows, 64)
+        np.testing.assert_array_equal(loaded.run(x)["y"], x[start:stop:step])

@@ -7,7 +7,7 @@ from dataclasses import field, fields, replace
 from typing import Any, TypeAlias
 
 from opdock.cpus import usable_cpus
-from opdock.errors import ConfigError, unknown_name
+from opdock.errors import ConfigError, ModelError, unknown_name
 from opdock.ir import Limits
 from opdock.records import dataclass
 
@@ -63,7 +63,10 @@ class Settings:
 
         `table` is like a config file, but each of its rules lists backends in order of preference.
         """
-        package = _parse(table, "the package", _package_rule)
+        try:
+            package = _parse(table, "the package", _package_rule)
+        except ConfigError as error:  # the fault of the model's file, and not of the user's config
+            raise ModelError(str(error)) from None
         return replace(
             self,
             backends=self.backends or package.backends,

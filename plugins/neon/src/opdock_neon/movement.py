@@ -11,7 +11,8 @@ from opdock_neon import _native
 from opdock_neon.half import fits_half
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.sizes import is_unpadded
+from opdock_neon.program import saturated
+from opdock_neon.sizes import is_fixed, is_unpadded
 from opdock_neon.steps import Step
 
 
@@ -55,6 +56,8 @@ class Slice(Movement):
             stride = math.prod(x.shape[axis + 1 :])
             offset += taken.start * stride
             strides.append(taken.step * stride)
+        # An open range may start or step far outside the axis, and is then empty or one element.
+        offset, *strides = (saturated(n) if is_fixed(n) else n for n in (offset, *strides))
         kernel = _native.strided_copy(x.dtype.itemsize, x.size, offset, result.shape, strides)
         return [Step(kernel, (x,), result)]
 

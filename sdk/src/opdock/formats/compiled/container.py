@@ -1,6 +1,7 @@
 """The frame of a compiled file: a header, an index in JSON, and then the arrays."""
 
 import json
+import math
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -66,8 +67,9 @@ def unframed(content: bytes) -> tuple[Any, list[Array]]:
     whole, arrays = np.frombuffer(content, np.uint8), list[Array]()
     whole.setflags(write=False)
     for name, shape, offset in index["arrays"]:
-        # NumPy refuses any other negative size, and an array that ends after the file.
-        is_sound = offset >= 0 and not offset % _ALIGNMENT and -1 not in shape
+        is_sound = offset >= 0 and not offset % _ALIGNMENT and min(shape, default=0) >= 0
+        # NumPy's own check of the end would overflow.
+        is_sound = is_sound and start + offset + math.prod(shape) * TYPES[name].itemsize <= nbytes
         require(is_sound, "an array has a wrong place or shape")
         arrays.append(np.ndarray(shape, TYPES[name], whole, start + offset))
     return index["model"], arrays
