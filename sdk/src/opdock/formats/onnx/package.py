@@ -1,6 +1,7 @@
 """What is asked of the `onnx` package itself. Few models need it, and it is slow to import."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from opdock.errors import ModelError, UnsupportedError
@@ -43,11 +44,7 @@ def function_of(
         raise UnsupportedError(f"onnx {onnx.__version__} has no body for this version; upgrade it")
     if schema.has_context_dependent_function:
         version = _nearest(schema.context_dependent_function_opset_versions, opset)
-        types = [_type_of(onnx, x).SerializeToString() for x in inputs]
-        try:
-            body = schema.get_context_dependent_function_with_opset_version(version, node, types)
-        except Exception as error:  # its C++ exceptions have no common base
-            raise ModelError(f"its attributes do not fit its inputs: {error}") from error
+        body = _body_for(onnx, schema, version, node, inputs)
     else:
         version = _nearest(schema.function_opset_versions, opset)
         body = schema.get_function_with_opset_version(version)
@@ -62,14 +59,32 @@ def function_of(
     return function
 
 
+def _body_for(
+    onnx: Any, schema: Any, version: int, node: bytes, inputs: Sequence[Operand | None]
+) -> bytes:
+    """Most bodies serve any sizes. Only for the others do open ones get values, and guards."""
+
+    def body(stated: Callable[[int], int | None]) -> bytes:
+        types = [_type_of(onnx, x, stated).SerializeToString() for x in inputs]
+        try:
+            return bytes(
+                schema.get_context_dependent_function_with_opset_version(version, node, types)
+            )
+        except Exception as error:  # its C++ exceptions have no common base
+            raise ModelError(f"its attributes do not fit its inputs: {error}") from error
+
+    with suppress(ModelError):
+        if general := body(lambda size: size if type(size) is int else None):
+            return general
+    return body(int)
+
+
 def _nearest(versions: Sequence[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _type_of(onnx: Any, operand: Operand | None) -> Any:
+def _type_of(onnx: Any, operand: Operand | None, stated: Callable[[int], int | None]) -> Any:
     if operand is None:
         return onnx.TypeProto()
     code = onnx.helper.np_dtype_to_tensor_dtype(operand.dtype)
-    # A body must serve any value of a size that is not stated, so an open one needs no guard.
-    shape = [size if type(size) is int else None for size in operand.shape]
-    return onnx.helper.make_tensor_type_proto(code, shape)
+    return onnx.helper.make_tensor_type_proto(code, [*map(stated, operand.shape)])
