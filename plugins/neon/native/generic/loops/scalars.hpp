@@ -82,10 +82,18 @@ bool is_minus_one(T b) {
   return std::is_signed_v<T> && b == static_cast<T>(-1);
 }
 
-/// Here and below, an integer divisor is not zero.
+/// Here and below, an integer divisor is not zero. Processors divide vectors only of reals, and a
+/// real with more bits than the integers has the same whole part in its quotient.
 template <class T>
 T divide(T a, T b) {
-  return !kIsReal<T> && is_minus_one(b) ? negate(a) : static_cast<T>(a / b);
+  if constexpr (!kIsReal<T> && sizeof(T) <= 2) {
+    return static_cast<T>(static_cast<std::int32_t>(static_cast<float>(a) / static_cast<float>(b)));
+  } else if constexpr (std::is_same_v<T, std::int32_t>) {
+    const T overflows = (a == std::numeric_limits<T>::min()) & (b == -1);  // and wraps to `a`
+    return static_cast<T>(static_cast<double>(a) / static_cast<double>(b + 2 * overflows));
+  } else {
+    return !kIsReal<T> && is_minus_one(b) ? negate(a) : static_cast<T>(a / b);
+  }
 }
 
 template <class T>
@@ -93,14 +101,14 @@ T truncated_remainder(T a, T b) {
   if constexpr (kIsReal<T>) {
     return std::fmod(a, b);
   } else {
-    return is_minus_one(b) ? T{0} : static_cast<T>(a % b);
+    return subtract(a, multiply(divide(a, b), b));
   }
 }
 
 /// Whether the quotient that leaves this remainder was rounded up.
 template <class T>
 bool was_rounded_up(T remainder, T b) {
-  return remainder != 0 && is_negative(remainder) != is_negative(b);
+  return (remainder != 0) & (is_negative(remainder) != is_negative(b));
 }
 
 template <class T>
