@@ -297,8 +297,8 @@ def test_one_graph_finds_a_pool_s_indices_at_any_size(window, order):
 
 
 def test_an_operator_that_runs_by_its_function_body_leaves_sizes_open():
-    proto = model("(float[n, m] x) => (float[] y) { y = Celu(x) }")
-    runs = [noise(2, 3)], [noise(4, 5)]
+    text = "(float[n, m] x, int64[n] at) => (float[] y) { y = NegativeLogLikelihoodLoss(x, at) }"
+    proto, runs = model(text), [[noise(n, n + 1), np.arange(n)] for n in (2, 4)]
     assert_agrees(proto, *runs)
     assert_one_graph_serves(load(proto), *runs)
 

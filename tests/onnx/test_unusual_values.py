@@ -177,3 +177,11 @@ def test_equal_scores_are_sorted_and_suppressed_in_their_order(k, largest):
         kept = NonMaxSuppression(boxes, scores, k, overlap)
     }}"""
     assert_agrees(model(text, k=[k], overlap=0.5), [noise(1, 900, 4), noise(1, 2, 900).round()])
+
+
+@pytest.mark.parametrize(
+    "op", ["Celu", "Celu<alpha = 2.0>", "Celu<alpha = -1.5>", "Mish", "Swish<alpha = 1.7>"]
+)
+def test_an_activation_in_parts_keeps_a_scalar_s_rank(op):
+    text = f"(float x, float[9] v) => (float y, float[9] w) {{ y = {op}(x) w = {op}(v) }}"
+    assert_agrees(model(text, opset=24), [np.array(-0.7, np.float32), noise(9)])

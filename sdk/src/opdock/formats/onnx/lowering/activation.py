@@ -1,4 +1,4 @@
-"""Activations that have attributes. Most others are in ONNX's function bodies."""
+"""Activations that have attributes, or are several nodes."""
 
 import math
 from typing import Literal
@@ -40,6 +40,26 @@ def prelu(g: OnnxWriter, x: Operand, slope: Operand) -> Operand:
 @lowers("Elu")
 def elu(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
     return g.op(ops.Elu(alpha), x)
+
+
+@lowers("Celu")
+def celu(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
+    """ONNX's function body gives a scalar an axis, and is not its formula for a negative alpha."""
+    if alpha < 0:
+        with g.builder.unnumbered():
+            curve = g.mul(g.sub(g.op(ops.Exp(), g.div(x, alpha)), 1), alpha)
+            return g.where(g.less(x, 0), curve, x)
+    return g.mul(g.op(ops.Elu(1.0), g.div(x, alpha)), alpha)
+
+
+@lowers("Mish")
+def mish(g: Writer, x: Operand) -> Operand:
+    return g.mul(x, g.op(ops.Tanh(), g.op(ops.Softplus(), x)))
+
+
+@lowers("Swish")
+def swish(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
+    return g.mul(x, g.op(ops.Sigmoid(), g.mul(x, alpha)))
 
 
 @lowers("Selu")
