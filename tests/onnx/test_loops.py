@@ -11,7 +11,7 @@ import pytest
 import opdock
 from support.arrays import noise
 from support.control_programs import random_program
-from support.onnx_oracle import BACKENDS, FASTEST, assert_agrees, load, model
+from support.onnx_oracle import BACKENDS, FASTEST, assert_agrees, load, model, oracle
 from support.plans import counted_plans
 
 STEPS = {
@@ -406,3 +406,36 @@ def test_a_long_loop_heeds_an_interrupt(request):
         loaded.run(x, np.array(2**40))
     assert raised.value.__context__ is None  # and so it did not come after the limit
     np.testing.assert_allclose(loaded.run(x, np.array(1))["y"], np.tanh(x), atol=1e-6)
+
+
+@pytest.mark.parametrize("sentinel", [2**63 - 1, -(2**63)])
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "so_far = Identity(before)",
+        "some = Slice(before, zero, count) so_far = ReduceSum(some, zero)",
+    ],
+)
+@pytest.mark.parametrize(
+    "side",
+    [
+        "pads = Concat<axis = 0>(count, zero, zero, zero) many = Pad(row, pads)",
+        "times = Concat<axis = 0>(count, one) many = Tile(row, times)",
+    ],
+)
+def test_a_side_is_not_sized_by_what_its_condition_keeps_out(side, earlier, sentinel):
+    text = f"""(int64[k] counts, int64 turns) => (float[1, 3] y) {{
+        y = Loop(turns, yes, row) <body = step (int64 i, bool go, float[1, 3] before)
+            => (bool on, float[1, 3] after) {{
+            on = Identity(go) at = Unsqueeze(i, zero) count = Gather(counts, at)
+            is_some = Greater(count, zero) is_few = Less(count, six) takes = And(is_some, is_few)
+            {earlier}
+            after = If(takes) <
+                then_branch = a () => (float[1, 3] sum) {{ {side} sum = ReduceSum(many, zero) }},
+                else_branch = b () => (float[1, 3] minus) {{ minus = Neg(so_far) }}>
+        }}>
+    }}"""
+    proto = model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], six=[6])
+    inputs = np.int64([2, 3, sentinel]), np.array(3)
+    (expected,) = oracle(proto)(*inputs)
+    np.testing.assert_allclose(load(proto).run(*inputs)["y"], expected, rtol=1e-6)

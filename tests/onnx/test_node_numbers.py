@@ -71,3 +71,24 @@ def test_the_node_after_a_whole_sampling_keeps_its_released_number(width, outsid
     call = f'GridSample<padding_mode = "{outside}">(x, grid)'
     text = f"(float[1,3,5,{width}] x, float[1,4,4,2] grid) => (float[] y) {{ [n] y = {call} }}"
     assert load(model(text), "cpu").plan.steps[-1].name == f"n#{last}"
+
+
+@pytest.mark.parametrize("sizes", ["n,2,8,8", "1,2,h,w"])
+@pytest.mark.parametrize(
+    ("kind", "scale", "op", "placement", "names"),
+    [
+        ('"linear", antialias = 1', 0.5, "Gather", {"nodes": {"n#4": "acme"}}, ["n#4"]),
+        ('"cubic"', 0.5, "Gather", {"nodes": {"n#4": "acme"}}, ["n#4"]),
+        ('"linear", antialias = 1', 0.5, "Sum", {"ops": {"Sum": "acme"}}, ["n#2", "n#6"]),
+        ('"linear", antialias = 1', 2.0, "Resize", {"nodes": {"n": "acme"}}, ["n"]),
+        ('"linear", antialias = 1', 2.0, "Resize", {"nodes": {"0": "acme"}}, ["n"]),
+    ],
+)
+def test_a_rule_finds_the_nodes_of_an_open_resize(sizes, kind, scale, op, placement, names):
+    acme = opdock.Backend("acme")
+    acme.kernel(op)(lambda node, inputs, outputs: None)
+    text = f"(float[{sizes}] x) => (float[] y) {{ [n] y = Resize<mode = {kind}>(x, , scales) }}"
+    content = model(text, scales=[1, 1, scale, scale]).SerializeToString()
+    loaded = opdock.load(content, ["cpu", acme], config={"placement": placement})
+    loaded.run(np.ones((1, 2, 8, 8), np.float32))
+    assert [step.name for step in loaded.plan.steps if step.backend == "acme"] == names

@@ -346,3 +346,20 @@ def test_a_slice_that_leaps_past_an_open_axis(backends, start, stop, step):
     for rows in 3, 1, 7:
         x = noise(rows, 64)
         np.testing.assert_array_equal(loaded.run(x)["y"], x[start:stop:step])
+
+
+def test_an_antialiased_enlargement_is_the_plain_operator():
+    text = """(float[1, 2, h, w] x) => (float[] y) {
+        y = Resize<mode = "linear", antialias = 1>(x, , scales)
+    }"""
+    runs = [noise(1, 2, 5, 7)], [noise(1, 2, 9, 4)]
+    loaded = assert_agrees(model(text, scales=[1, 1, 2.0, 1.5]), *runs)
+    assert [step.op for step in loaded.plan.steps if step.op != "Permute"] == ["Resize"]
+
+
+def test_a_long_signal_is_antialiased_in_memory_that_grows_with_its_length():
+    text = """(float[1, 1, w] x) => (float[] y) {
+        y = Resize<mode = "cubic", antialias = 1>(x, , , sizes)
+    }"""
+    loaded = load(model(text, sizes=[1, 1, 1000]), tensor_bytes=1 << 23)
+    np.testing.assert_allclose(loaded.run(np.ones((1, 1, 48000), np.float32))["y"], 1, rtol=1e-5)

@@ -43,6 +43,7 @@ class _Mapping(_Pages):
     """Of a file, so that its pages can be given back."""
 
     has_been_made = False
+    """Most processes make none, and `release` then need not look at each constant."""
 
 
 def huge_pages(nbytes: int) -> mmap.mmap | None:

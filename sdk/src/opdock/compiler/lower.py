@@ -76,7 +76,8 @@ def lower(
     builder = Builder(setup)
     if example is not None:
         builder = Builder(replace(setup, run_graph=example.run_graph), lambda x: by_name[x.name])
-        if example.contrary is not None or example.supposed:  # as only `opdock compile` has it
+        # Most loads have neither, and start sooner without importing the example's run.
+        if example.contrary is not None or example.supposed:
             builder.example.contrary, builder.example.supposed = example.contrary, example.supposed
     pending = None
     with recording(sizes) as decided, np.errstate(all="ignore"):  # constants may overflow too

@@ -65,6 +65,7 @@ class Compiler:
             self.backends.custom_ops,
             partial(_fold, self.backends, constants),
             rules_on_parts=self._rules.on_parts,
+            rules_on_any=self._rules.on_any,
         )
 
     def lower(

@@ -65,6 +65,10 @@ class Rules:
         """For a lowering that would write one node where the rules may mean several."""
         return not self._by_op.keys().isdisjoint(ops) or origin in self._numbered.values()
 
+    def on_any(self, origin: str, index: int | None, ops: Collection[str]) -> bool:
+        """For a lowering that would write other operators than a rule's backend may have."""
+        return origin in self._by_name or index in self._by_index or self.on_parts(origin, ops)
+
     def find(self, node: Node[Any]) -> Rule | None:
         """The most specific rule for `node`. Any of the user's beats a package's."""
         if not self._by_op:

@@ -93,7 +93,8 @@ class Outline:
         self._limits = limits
         self._doubts = [doubt for step in graph.steps for doubt in step.doubts]
         self._partitions = partitions
-        self._open = {part for part in partitions if _is_open(part)}
+        has_symbols = bool(current_recording().examples)
+        self._open = {part for part in partitions if _is_open(part, has_symbols)}
         once = [
             x for x in partitions if x.steps[0].backend.plugin.open_sizes or x not in self._open
         ]
@@ -164,9 +165,9 @@ class Outline:
         self._limits.check("tensor_bytes", output_bytes, "the outputs' size in bytes")
 
 
-def _is_open(part: PlacedPartition) -> bool:
+def _is_open(part: PlacedPartition, has_symbols: bool) -> bool:
     nodes = [step.node for step in part.steps]
-    if not current_recording().examples:  # a size is then open only in the node that defines it
+    if not has_symbols:  # a size is then open only in the node that defines it
         nodes = [node for node in nodes if node.attrs.decides or node.attrs.subgraphs]
     return any(node.is_open or node.attrs.subgraphs for node in nodes)
 

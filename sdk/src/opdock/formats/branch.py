@@ -27,17 +27,19 @@ from opdock.formats.subgraph import (
     without_items,
 )
 from opdock.formats.tensor_values import known_sizes, sizes_of
-from opdock.ir import Graph, Operand
+from opdock.ir import Graph, Operand, Shape
 from opdock.ir.sizes import (
     Evaluation,
     Guard,
     Symbol,
+    Values,
     current_recording,
     follows_turn,
     from_expression,
     recording,
     same,
     size_of,
+    symbols_in,
 )
 from opdock.records import dataclass
 
@@ -85,6 +87,8 @@ class Branch(ControlLowering):
             decide = any(node.attrs.decides for side in sides for node in side.graph.nodes)
             if is_known and not _are_interchangeable(sides, guards):
                 return None
+            if any(_outgrows(side, builder, arguments) for side in sides):
+                return None
             if first == second and not decide:
                 hand_out(guards)
                 return sides
@@ -117,6 +121,32 @@ def _sides_and_guards(
                 raise
         for x in needed:
             sizes_of(builder, x)
+
+
+def _outgrows(side: _Side, builder: Builder, arguments: Sequence[Operand]) -> bool:
+    """Whether a number that a turn reads can make its tensors large, though not its arguments.
+
+    A loop sizes both sides, also for a number that the condition is there to keep out. A slice
+    clamps its bounds, and so is safe.
+    """
+    own = tuple(y.shape for node in side.graph.nodes for y in node.outputs)
+    given = tuple(x.shape for x in arguments)
+    # Only a symbol that is read from values can be negative.
+    read = [x for x in symbols_in(own) if x.low < 0 and builder.changes_by_turn(size_of(x))]
+
+    def grow(shapes: tuple[Shape, ...], ends: Values) -> bool:
+        far, halfway = (
+            Evaluation({**current_recording().examples, **values})(shapes)
+            for values in (ends, {x: end // 2 for x, end in ends.items()})
+        )
+        return not same(far, halfway)
+
+    return any(
+        grow(own, ends) and not grow(given, ends)
+        for moved in (read, *([x] for x in read))
+        for ends in ({x: x.low for x in moved}, {x: x.high for x in moved})
+        if moved
+    )
 
 
 def _is_unread_integer(builder: Builder, x: Operand) -> bool:

@@ -58,6 +58,8 @@ class BuildSetup:
     rewrite: Callable[[Graph, "Builder"], Graph] = lambda graph, builder: graph
     rules_on_parts: Callable[[str, Collection[str]], bool] = lambda origin, ops: False
     """Whether a placement rule names a numbered node of this operator, or any of these kinds."""
+    rules_on_any: Callable[[str, int | None, Collection[str]], bool] = lambda *place: False
+    """The same, or whether one names the operator as a whole, by its name or its index."""
 
 
 class Builder:

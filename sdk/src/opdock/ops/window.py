@@ -40,7 +40,7 @@ class WindowOperator(Operator):
     activation: Activation = NO_ACTIVATION
 
     def preparation_key(self) -> Hashable:
-        return changed(self, pads=())  # type: ignore[arg-type]
+        return changed(self, pads=NO_PADS)
 
     def _check_geometry(self, x: Operand, taps: tuple[int, ...]) -> None:
         require_rank(x, 4, "input")

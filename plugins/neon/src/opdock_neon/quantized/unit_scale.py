@@ -16,7 +16,7 @@ def with_unit_scale(x: Operand, zero_point: int | None = None) -> Operand:
 
 
 def in_input_steps(node: Node[Any]) -> Node[Any]:
-    """A sum or a mean, counted in steps of its input. Floats add those exactly.
+    """A reduction, counted in steps of its input. Floats add those exactly up to 2**24.
 
     A quantizer gives the mean of centred values a scale so fine that any rounding would show.
     """

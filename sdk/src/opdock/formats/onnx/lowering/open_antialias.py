@@ -16,8 +16,12 @@ from opdock.formats.writer import Writer
 from opdock.ir import Operand
 from opdock.ir.sizes import greatest
 
-MOST_SHRINKING = 64
-"""The work of evening the weights grows with the square of the taps."""
+_MOST_PAIRS = 1 << 17
+
+
+def has_too_many_taps(size: int, count: int) -> bool:
+    """Evening the weights compares each two taps of each result, which is about size² / count."""
+    return size * size > _MOST_PAIRS * count
 
 
 def antialiased_at(

@@ -10,7 +10,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.image_resize import as_image_resize
-from opdock.formats.onnx.lowering.open_antialias import MOST_SHRINKING, antialiased_at
+from opdock.formats.onnx.lowering.open_antialias import antialiased_at, has_too_many_taps
 from opdock.formats.onnx.lowering.sampling import (
     Coordinates,
     Filter,
@@ -27,6 +27,7 @@ from opdock.ir.sizes import greatest, is_positive, same, span, symbols_in, unrec
 _EXACT_IN_FLOAT32 = 1 << 24
 _LARGEST_SIMPLE_NUMERATOR = 1 << 12
 _LEAST_SIZE_CHECKED = 4096
+_FIXED_PARTS = ("Gather", "Mul", "Resize", "Sum")
 
 
 def open_resize(
@@ -41,10 +42,11 @@ def open_resize(
     is_usual = coordinates in ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
     if not (is_usual and x.rank in (3, 4, 5) and target.shape == (len(axes),)):
         return None
-    is_by_axis = isinstance(how, Filter) and (how.a is not None or how.antialias)
-    needs_floats = is_by_axis or x.rank == 5 or not x.quantization
-    if isinstance(how, Filter) and x.dtype.kind != "f" and needs_floats:
+    is_by_axis = x.rank == 5 or not _is_plain(how)
+    if isinstance(how, Filter) and x.dtype.kind != "f" and (is_by_axis or not x.quantization):
         return None
+    if is_by_axis and g.builder.setup.rules_on_any(*g.builder.place, _FIXED_PARTS):
+        return None  # a stored placement means the nodes that a fixed shape has
     shape, scales = list(x.shape), dict.fromkeys(range(x.rank), Fraction(1))
     if target.dtype.kind == "f":
         factors = g.values(target)
@@ -61,6 +63,11 @@ def open_resize(
         return None
     if any(scales.get(axis, 1) != 1 for axis in (0, 1)):
         return None
+    if is_by_axis and not symbols_in(*x.shape[2:], *shape[2:]):
+        return None  # the taps are then constants, whatever the batch
+    is_enlarged = all(scales.get(axis, 0) >= 1 for axis in range(2, x.rank))
+    if isinstance(how, Filter) and how.a is None and is_enlarged:
+        how, is_by_axis = replace(how, antialias=False), x.rank == 5
     for axis in range(2, x.rank):
         # A loop that pastes masks meets boxes of one pixel. A guard would give it more bodies.
         may_be_one = axis not in scales and g.builder.changes_by_turn(shape[axis])
@@ -68,10 +75,15 @@ def open_resize(
             return None
         if may_be_one and coordinates in ("pytorch_half_pixel", "align_corners"):
             x = _first_alone_if_one(g, x, axis, shape[axis])
-    if is_by_axis or x.rank == 5:
+    if is_by_axis:
         with g.builder.unnumbered():
             return _by_axis(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
     return _resized(g, x, (*x.shape[:2], *shape[2:]), scales, coordinates, how)
+
+
+def _is_plain(how: Filter | Rounding) -> bool:
+    """Whether it reads no more than the two nearest elements along an axis."""
+    return not isinstance(how, Filter) or (how.a is None and not how.antialias)
 
 
 def _by_axis(
@@ -84,14 +96,14 @@ def _by_axis(
 ) -> Operand | None:
     """One axis after another. Only a volume's planes may then be left to the IR's own `Resize`."""
     y = g.in_floats(x) if isinstance(how, Filter) else x
-    has_plain_planes = not isinstance(how, Filter) or (how.a is None and not how.antialias)
+    has_plain_planes = _is_plain(how)
     for axis in range(2, 3 if has_plain_planes else x.rank):
         size, count, scale = x.shape[axis], shape[axis], scales.get(axis)
         if same(count, size) and scale in (None, 1):
             continue
         positions = _positions(g, size, count, scale, coordinates)
         if isinstance(how, Filter) and how.antialias:
-            if size > MOST_SHRINKING * count:
+            if has_too_many_taps(size, count):
                 return None
             y = antialiased_at(g, y, axis, positions, scale, how)
         else:

@@ -103,7 +103,8 @@ def as_image(g: Writer, x: Operand) -> Operand:
 def covered(g: Writer, way: Sequence[Slide], *, column_major: bool = False) -> Operand:
     """[taps, windows]: the position in the flattened input of each tap.
 
-    Along each axis, a tap in the padding reads the window's first real element again.
+    Along each axis, a tap in the padding reads the window's first real element again. A window
+    that has none reads a nearby one.
     """
     rank, sizes = len(way), [slide.size for slide in way]
     flat = g.constant(0, np.int64)
