@@ -12,6 +12,7 @@ from opdock.compiler.partition import PlacedPartition
 from opdock.compiler.step import Step
 from opdock.errors import BackendError, blaming
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
+from opdock.ir.quantization import key_of
 from opdock.ir.sizes import Evaluation, structure
 from opdock.mapped import release
 from opdock.ops.window import WindowOperator
@@ -242,7 +243,7 @@ def _preparation_key(node: Node[Any]) -> Hashable:
             operands.append(None)
         else:
             values = None if x.data is None else ArrayIdentity(x.data)
-            operands += x.dtype, len(x.shape), x.quantization and x.quantization.key, values
+            operands += x.dtype, len(x.shape), key_of(x.quantization), values
     # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
     has_window = isinstance(node.attrs, WindowOperator)
     channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None

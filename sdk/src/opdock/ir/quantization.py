@@ -1,6 +1,7 @@
 """Affine quantization: real = scale * (stored - zero_point)."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class Quantization:
 
     # A model has hundreds, and most are only compared or asked for their one scale. So the vectors
     # are kept as bytes, which also serve as the key, and an array that views them is read-only.
-    __slots__ = ("_scale", "_zero_point_range", "axis", "key")
+    __slots__ = ("_key", "_scale", "_zero_point_range", "axis")
 
     def __init__(self, scales: Any, zero_points: Any = 0, axis: int | None = None) -> None:
         steps, offsets = np.asarray(scales, _SCALE), np.asarray(zero_points, _ZERO_POINT)
@@ -40,15 +41,15 @@ class Quantization:
             raise ModelError("a quantization scale is not a positive, finite number")
         self.axis: int | None = axis
         self._scale: float = least
-        self.key: tuple[bytes, bytes, int | None] = steps.tobytes(), offset_bytes, axis
+        self._key: tuple[bytes, bytes, int | None] = steps.tobytes(), offset_bytes, axis
 
     @property
     def scales(self) -> Array:
-        return np.frombuffer(self.key[0], _SCALE)
+        return np.frombuffer(self._key[0], _SCALE)
 
     @property
     def zero_points(self) -> Array:
-        return np.frombuffer(self.key[1], _ZERO_POINT)
+        return np.frombuffer(self._key[1], _ZERO_POINT)
 
     @property
     def scale(self) -> float:
@@ -85,7 +86,7 @@ class Quantization:
             return self
         other = object.__new__(Quantization)
         other._scale, other._zero_point_range = self._scale, self._zero_point_range
-        other.axis, other.key = axis, (*self.key[:2], axis)
+        other.axis, other._key = axis, (*self._key[:2], axis)
         return other
 
     def check(self, shape: Shape, dtype: DType) -> None:
@@ -93,7 +94,7 @@ class Quantization:
         if dtype.kind not in "iu":
             raise ModelError(f"a {dtype} tensor cannot be quantized")
         if self.axis is not None:
-            count = len(self.key[0]) // _SCALE.itemsize
+            count = len(self._key[0]) // _SCALE.itemsize
             if shape[self.axis :][:1] != (count,):
                 raise ModelError(f"{count} scales do not fit axis {self.axis} of {shape}")
         (lowest, highest), (least, greatest) = integer_range(dtype), self._zero_point_range
@@ -105,15 +106,20 @@ class Quantization:
         return self.scales.reshape(shape), self.zero_points.reshape(shape)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantization) and self.key == other.key
+        return isinstance(other, Quantization) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return hash(self._key)
 
     def __repr__(self) -> str:
         if self.axis is None:
             return f"Quantization({self.scale!r}, {self.zero_point})"
         return f"Quantization({self.scales.tolist()}, {self.zero_points.tolist()}, {self.axis})"
+
+
+def key_of(quantization: Quantization | None) -> Hashable:
+    """What it compares by. Inside a larger key, this is hashed with no call of Python's."""
+    return quantization and quantization._key
 
 
 def _extremes(values: Array) -> tuple[Any, Any]:

@@ -86,7 +86,7 @@ class _Parser:
             self._tensor_indices(operator.intermediates),
             options,
             self._custom_options(operator) if is_custom else b"",
-            operator.unknown or (options.unknown if options else ""),
+            unknown=operator.unknown or (options.unknown if options else ""),
         )
 
     def _custom_options(self, operator: Table) -> bytes:
