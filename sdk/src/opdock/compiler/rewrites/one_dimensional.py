@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Rewrite, rewriting
 from opdock.compiler.rewrites.patterns import connected
-from opdock.ir import Graph, LayoutRule, Node, Operand, Operator, Shape
+from opdock.ir import Graph, Layout, LayoutRule, Node, Operand, Operator, Shape
 from opdock.ir.sizes import same
 from opdock.ops.axis import AlongAxis
 from opdock.ops.reduction import Reduction
@@ -20,7 +20,7 @@ _Item = TypeVar("_Item")
 
 
 def raising_1d_work(graph: Graph) -> list[Rewrite]:
-    """The rewrite for this graph, if it needs one."""
+    """The rewrites for this graph, if it needs any."""
     height = graph.layout.index("H")
     spatial = [node for node in graph.nodes if node.attrs.layout_rule is LayoutRule.SPATIAL]
     images = [x for node in spatial for x in (node.inputs[0], node.outputs[0]) if x.rank == 4]
@@ -38,6 +38,10 @@ def raising_1d_work(graph: Graph) -> list[Rewrite]:
         inputs = [x and graph.reshape(x, _as_image(x.shape, height)) for x in node.inputs]
         return graph.reshape(graph.copy(node, *inputs, attrs=attrs), y.shape)
 
+    if graph.layout is Layout.NHWC and any(node.op == "Transpose" for node in graph.nodes):
+        from opdock.compiler.rewrites.channels_first import moving_channels_last
+
+        return [*moving_channels_last(graph), raise_rank]
     return [raise_rank]
 
 
