@@ -369,3 +369,9 @@ def test_a_reshape_to_a_count_that_may_be_zero_needs_no_second_graph(compiled):
         path = compiled(content)
     assert plans.lowerings == 2  # the model, and the file as it is checked
     assert_same_results(path, content, *([np.arange(8, dtype=np.float32) + n] for n in (0, 5, -9)))
+
+
+def test_a_model_that_needs_a_long_signal_compiles_with_no_example(compiled):
+    text = "(float[n, 1, t] x) => (float[] y) { y = Conv<strides = [500]>(x, filters) }"
+    content = onnx_file(text, filters=noise(2, 1, 1000))
+    assert_same_results(compiled(content), content, [noise(1, 1, 1000)], [noise(3, 1, 40000)])

@@ -12,6 +12,7 @@ depends on its example only through its guards.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +37,7 @@ _MOST_GUESSED_ELEMENTS = 1 << 22
 _MOST_RELATED_SIZES = 4
 _MOST_SUPPOSED = 16
 _MOST_UNBOUNDED = 1025
+_SECOND_OF_SPEECH = 16000
 _SEARCHES = ("NonMaxSuppression", "NonZero", "Unique")
 _SMALL_COUNTS = (0, 2, 1, *range(3, 129))
 """Two comes before one, since a graph for several often serves one too."""
@@ -144,6 +146,11 @@ class Search:
         for contrary in range(min(branches, _MOST_BRANCHES)):
             self._guess(first, contrary, [], most)
         self._guess(first, None, found, most)
+        if not self.variants:  # a network on sound may need thousands of samples
+            shapes = [_long_shape(spec.shape or ()) for spec in self._signature.inputs]
+            if max(map(math.prod, shapes), default=0) <= _MOST_GUESSED_ELEMENTS:
+                with suppress(InputError, ModelError):
+                    self.add(filled(self._signature, shapes))
 
     def _guess(
         self, first: Sequence[Shape], contrary: int | None, found: list[Variant], most: int
@@ -185,6 +192,15 @@ class Search:
             and all(a == b for a, b in zip(x.expected, like.expected, strict=False))
             for x in self.variants
         )
+
+
+def _long_shape(declared: Sequence[int | None]) -> Shape:
+    """With a second of speech along each open axis but a batch."""
+    is_batched = len(declared) > 1
+    return tuple(
+        size if size is not None else 1 if is_batched and axis == 0 else _SECOND_OF_SPEECH
+        for axis, size in enumerate(declared)
+    )
 
 
 def _holds(guard: Guard, sizes: Values) -> bool:
