@@ -32,3 +32,13 @@ def test_an_operator_that_a_rule_names_runs(named, running):
     config = {"placement": {"nodes": dict.fromkeys(map(str, named), "cpu")}}
     steps = opdock.load(padded_and_scaled(), "cpu", config=config).plan.steps
     assert [step.index for step in steps] == running
+
+
+def test_a_channels_first_signal_beside_sizes_that_are_read():
+    model = ModelWriter()
+    planes = model.op("TRANSPOSE", [model.input((1, 1, 9, 4)), np.int32([0, 3, 1, 2])])
+    signal = model.op("TANH", [model.op("RESHAPE", [planes, np.int32([1, 4, 9])])])
+    content = model.finish(model.op("TILE", [signal, model.input((3,), "int32")]))
+    x = noise(1, 1, 9, 4)
+    (y,) = opdock.load(content, "cpu").run(x, np.int32([1, 1, 2])).values()
+    np.testing.assert_allclose(y, np.tile(np.tanh(x[0]).transpose(0, 2, 1), 2), rtol=1e-6)

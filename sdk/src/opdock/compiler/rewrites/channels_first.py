@@ -12,7 +12,7 @@ from typing import Any
 
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Rewrite, rewriting
-from opdock.compiler.rewrites.patterns import connected
+from opdock.compiler.rewrites.patterns import regions
 from opdock.ir import Graph, LayoutRule, Node, Operand, Operator
 from opdock.ir.sizes import same
 
@@ -43,9 +43,8 @@ def _as_row(graph: Editor, x: Operand) -> Operand:
 
 
 def _works_on_signals(node: Node[Any]) -> bool:
-    if node.attrs.layout_rule is not LayoutRule.ELEMENTWISE or [y.rank for y in node.outputs] != [
-        3
-    ]:
+    ranks = [y.rank for y in node.outputs]
+    if node.attrs.layout_rule is not LayoutRule.ELEMENTWISE or ranks != [3]:
         return False
     quantizations = (x.quantization for x in (*node.inputs, *node.outputs) if x)
     return not any(q and q.axis is not None for q in quantizations)
@@ -59,14 +58,11 @@ def _paying_regions(graph: Graph) -> Iterator[set[str]]:
     work = [node for node in graph.nodes if _works_on_signals(node)]
     links = [(x.name, node.outputs[0].name) for node in work for x in node.variable_inputs]
     inside = passages | {node.outputs[0].name for node in work}
-    others = [node for node in graph.nodes if node.outputs[0].name not in inside]
+    others = [node for node in graph.nodes if inside.isdisjoint(y.name for y in node.outputs)]
     # What any other node reads or writes would need a new transposition.
     edges = {x.name for node in others for x in (*node.variable_inputs, *node.outputs)}
     edges |= {x.name for x in (*graph.inputs, *graph.outputs)}
-    pending = set(saved)
-    while pending:
-        region = connected([pending.pop()], links)
-        pending -= region
+    for region in regions(saved, links):
         if sum(saved[name] for name in region) > len(region & edges):
             yield region
 

@@ -1,7 +1,7 @@
 """Small shapes of a graph that several rewrites look for, and the constants that they accept."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from opdock import ops
@@ -103,13 +103,22 @@ def line_to(graph: Editor, y: Operand) -> Line:
 
 def connected(seeds: Iterable[str], links: Iterable[tuple[str, str]]) -> set[str]:
     """The names that can be reached from `seeds`, along links in either direction."""
+    return set().union(*regions(seeds, links))
+
+
+def regions(seeds: Iterable[str], links: Iterable[tuple[str, str]]) -> Iterator[set[str]]:
+    """The same, as one set for each group of names that can reach each other."""
     neighbours: dict[str, list[str]] = defaultdict(list)
     for a, b in links:
         neighbours[a].append(b)
         neighbours[b].append(a)
-    found, pending = set(), list(seeds)
-    while pending:
-        name = pending.pop()
-        found.add(name)
-        pending += neighbours.pop(name, ())
-    return found
+    seen: set[str] = set()
+    for seed in seeds:
+        found, pending = set(), [] if seed in seen else [seed]
+        while pending:
+            name = pending.pop()
+            found.add(name)
+            pending += neighbours.pop(name, ())
+        if found:
+            seen |= found
+            yield found
