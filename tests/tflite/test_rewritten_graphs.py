@@ -36,7 +36,9 @@ def test_an_operator_that_a_rule_names_runs(named, running):
 
 def test_a_channels_first_signal_beside_sizes_that_are_read():
     model = ModelWriter()
-    planes = model.op("TRANSPOSE", [model.input((1, 1, 9, 4)), np.int32([0, 3, 1, 2])])
+    same = np.eye(4, dtype=np.float32).reshape(4, 1, 1, 4), np.zeros(4, np.float32)
+    row = model.op("CONV_2D", [model.input((1, 1, 9, 4)), *same], strideH=1, strideW=1)
+    planes = model.op("TRANSPOSE", [row, np.int32([0, 3, 1, 2])])
     signal = model.op("TANH", [model.op("RESHAPE", [planes, np.int32([1, 4, 9])])])
     content = model.finish(model.op("TILE", [signal, model.input((3,), "int32")]))
     x = noise(1, 1, 9, 4)
