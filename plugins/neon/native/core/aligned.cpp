@@ -13,6 +13,8 @@ namespace {
 constexpr std::align_val_t kAlignment{kCacheLine};
 constexpr Index kHugePage = 2 << 20;
 constexpr Index kSlabBytes = 8 * kHugePage;
+/// A model with no block this large is not worth a huge page, which takes time to clear.
+constexpr Index kSmallestOpeningSlab = 128 * 1024;
 
 /// A sanitizer sees overruns only on the heap.
 #if defined(MADV_HUGEPAGE) && !defined(OPDOCK_SANITIZED)
@@ -50,7 +52,8 @@ class Slab {
   Index used_;
 };
 
-/// The cache line before a block holds one of these, so a slab lasts as long as its blocks.
+/// The cache line before a block holds one of these, so a slab lasts as long as its blocks. It is
+/// null before a block on the heap.
 using Owner = std::shared_ptr<Slab>;
 
 }  // namespace
@@ -60,9 +63,10 @@ void* allocate_aligned(std::size_t bytes) {
   thread_local std::weak_ptr<Slab> latest;
   const Index size = kCacheLine + round_up(static_cast<Index>(bytes), kCacheLine);
   Owner slab = latest.lock();
-  if (!slab || slab->room() < size)
+  if (slab ? slab->room() < size : size >= kSmallestOpeningSlab) {
     latest = slab = std::make_shared<Slab>(greater(size, kSlabBytes));
-  std::byte* block = slab->take(size);
+  }
+  auto* block = slab ? slab->take(size) : static_cast<std::byte*>(::operator new(size, kAlignment));
   new (block) Owner(std::move(slab));
   return block + kCacheLine;
 }
@@ -70,11 +74,12 @@ void* allocate_aligned(std::size_t bytes) {
 void free_aligned(void* data, std::size_t bytes) {
   if (bytes < kSmallestInSlab) return ::operator delete(data, kAlignment);
   auto* block = static_cast<std::byte*>(data);
+  const Owner slab = std::move(*reinterpret_cast<Owner*>(block - kCacheLine));
+  if (!slab) return ::operator delete(block - kCacheLine, kAlignment);
   // The slab may outlive this block, whose whole pages go back to the system now.
   const Index page = sysconf(_SC_PAGESIZE), skipped = gap(block, page);
   const Index pages = (static_cast<Index>(bytes) - skipped) / page;
   if (pages > 0) madvise(block + skipped, pages * page, MADV_DONTNEED);
-  const Owner slab = std::move(*reinterpret_cast<Owner*>(block - kCacheLine));
 }
 
 }  // namespace opdock
