@@ -144,3 +144,12 @@ def test_a_debugger_adds_nothing_to_a_record():
         sys.settrace(usual)
     assert seen >= {"self", "low"}
     assert vars(clip) == {"low": 0, "high": 6}
+
+
+def test_a_postponed_class_variable_is_no_field(dataclass):
+    @dataclass
+    class Length:
+        unit: "ClassVar[str]" = "m"
+        x: "int" = 0
+
+    assert [field.name for field in dataclasses.fields(Length)] == ["x"]

@@ -88,12 +88,12 @@ def _parameters(frozen: bool) -> Any:
 
 
 def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
-    """An annotation that is no field must be `ClassVar[...]`, and not a string of that."""
+    """An annotation that is no field must be `ClassVar[...]`, under that very name."""
     fields: dict[str, Any] = {}
     for base in reversed(cls.__mro__[1:]):
         fields |= vars(base).get("__dataclass_fields__", {})
     for name, annotation in cls.__annotations__.items():
-        if getattr(annotation, "__origin__", None) is ClassVar:
+        if _is_class_variable(annotation):
             continue
         field: Any = getattr(cls, name, MISSING)
         if not isinstance(field, Field):
@@ -109,6 +109,12 @@ def _fields_of(cls: Any, kw_only: bool) -> dict[str, Any]:
         field._field_type = _MARK_OF_A_FIELD
         fields[name] = field
     return fields
+
+
+def _is_class_variable(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return annotation.startswith("ClassVar[")
+    return getattr(annotation, "__origin__", None) is ClassVar
 
 
 def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:

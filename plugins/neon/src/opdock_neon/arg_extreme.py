@@ -1,5 +1,7 @@
 """ArgMax and ArgMin along the channels, for the types that have micro-kernels for that."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +10,12 @@ import numpy as np
 from opdock import Node
 from opdock_neon import _native
 from opdock_neon._native import Reduction
-from opdock_neon.generic.loops import retyped
 from opdock_neon.generic.reduction import ArgExtreme
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, dequantizing
 from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.sizes import is_fixed
-from opdock_neon.steps import Step, image_shape
+from opdock_neon.steps import Step, image_shape, retyped
 
 
 @backend.kernel("ArgMax", "ArgMin", dtypes=["float32"])

@@ -1,5 +1,7 @@
 """Kernels that are useful on plain arrays."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Sequence
 from functools import lru_cache

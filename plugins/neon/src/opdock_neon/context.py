@@ -1,5 +1,7 @@
 """The choice of instruction set and precision."""
 
+from __future__ import annotations
+
 import os
 
 import opdock

@@ -1,5 +1,7 @@
 """Branches and loops, whose bodies become programs within a program."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice

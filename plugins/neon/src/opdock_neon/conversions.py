@@ -7,6 +7,8 @@ conversion is put wherever the two meet, once for each tensor, and every result 
 float32.
 """
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """The steps of a partition, with neighbours fused."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import cast
 

@@ -1,5 +1,7 @@
 """The type float16, in which `conversions.py` holds tensors when that precision is asked for."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

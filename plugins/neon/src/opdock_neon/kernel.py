@@ -1,5 +1,7 @@
 """The base of the kernels for single nodes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -51,7 +53,7 @@ class NodeKernel(QuickKernel):
         """The work for `self.node`."""
         raise NotImplementedError
 
-    def absorb_reader(self, reader: Node[Any]) -> "NodeKernel | None":
+    def absorb_reader(self, reader: Node[Any]) -> NodeKernel | None:
         """A kernel that also does `reader`, the only node that reads this one's result."""
         return None
 

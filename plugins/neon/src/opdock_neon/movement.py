@@ -1,5 +1,7 @@
 """Operators that only move elements, and so serve every type."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

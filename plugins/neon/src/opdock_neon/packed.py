@@ -1,5 +1,7 @@
 """Products and lookups with weights that stay packed."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """A run of neon nodes becomes one program."""
 
+from __future__ import annotations
+
 import opdock
 from opdock_neon.fusion import fused_steps
 from opdock_neon.kernel import NodeKernel

@@ -1,5 +1,7 @@
 """The backend object, on which the other modules register their kernels."""
 
+from __future__ import annotations
+
 import opdock
 from opdock_neon.context import NeonContext
 

@@ -1,5 +1,7 @@
 """From steps to one native call, which is described once and resized for each shape."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 

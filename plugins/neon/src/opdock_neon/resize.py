@@ -1,5 +1,7 @@
 """Resizing images: to the nearest pixel in any type, and bilinearly in float32."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Self
 
@@ -20,7 +22,7 @@ def _only_picks(node: Node[Any]) -> bool:
     return bool(node.attrs.mode == "nearest" and is_alike)
 
 
-def sampling(attrs: "ops.Resize") -> _native.Sampling:
+def sampling(attrs: ops.Resize) -> _native.Sampling:
     coordinates = getattr(_native.Coordinates, attrs.coordinates)
     rounding = getattr(_native.Rounding, attrs.rounding)
     return _native.Sampling(coordinates, rounding, attrs.steps, attrs.shifts)

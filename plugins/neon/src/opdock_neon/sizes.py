@@ -4,6 +4,8 @@ A size that is open is an expression, and to compare it is to tie the plan to th
 functions ask only what holds for every value, so they serve for shortcuts that may be left out.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
 from opdock.sizes import same

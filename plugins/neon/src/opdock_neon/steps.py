@@ -1,5 +1,7 @@
 """Steps: native kernels with their operands, which is what nodes are lowered to."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -44,6 +46,13 @@ def image_shape(shape: Shape) -> Shape:
 def temporary(result: Operand, purpose: str, shape: Sequence[int]) -> Operand:
     """A tensor on the way to `result`, under a name that no model uses."""
     return Operand(f"{result.name}\0{purpose}", tuple(shape), result.dtype, result.quantization)
+
+
+def retyped(
+    result: Operand, purpose: str, like: Operand, dtype: np.dtype[Any] | type | str
+) -> Operand:
+    """A tensor on the way to `result`, with the shape of `like` and a plain type."""
+    return Operand(temporary(result, purpose, ()).name, like.shape, np.dtype(dtype))
 
 
 def constant(values: Array) -> Operand:

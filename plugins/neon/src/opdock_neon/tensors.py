@@ -5,6 +5,8 @@ reads the input afterwards. An output of the program is written straight to the 
 unless its memory is already another's, and then it is copied.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -9,6 +9,8 @@ channels of all phases are joined, and then spread out over the blocks.
 No filter is filled up with zeros, which would carry a NaN to pixels that it does not reach.
 """
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Callable, Sequence

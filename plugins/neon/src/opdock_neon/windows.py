@@ -1,5 +1,7 @@
 """What operators with a sliding window share, whatever their type."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, cast
 

@@ -1,5 +1,7 @@
 """Packing buffers into one arena by their lifetimes."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import accumulate
 

@@ -1,5 +1,7 @@
 """What a backend says that it can do with an operator: run it, or write it in other operators."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias
 

@@ -1,5 +1,7 @@
 """What a backend hands to the core."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import field
 from typing import Any, Protocol, runtime_checkable

@@ -1,5 +1,7 @@
 """The hooks, implemented for the common case."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any, SupportsIndex, TypeAlias, TypeVar, cast

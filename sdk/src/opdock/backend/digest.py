@@ -5,6 +5,8 @@ attribute that has its default is left out: an operator can then gain one. The n
 operands are left out too, since they depend on the other backends in the plan.
 """
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass

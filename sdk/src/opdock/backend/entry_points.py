@@ -5,6 +5,8 @@ distribution's entry points at each call, and fails as a whole if one file is ma
 opdock's own groups are parsed, and a folder is read again only when it has changed.
 """
 
+from __future__ import annotations
+
 import os
 import sys
 import warnings
@@ -40,7 +42,7 @@ class EntryPoint:
         """The normalized name."""
         return _distribution_name(self.metadata)
 
-    def package(self) -> "Distribution":
+    def package(self) -> Distribution:
         import zipfile
         from importlib.metadata import PathDistribution
         from pathlib import Path

@@ -8,6 +8,8 @@ Either is a short list of spans: where one would grow long, its narrowest gap is
 block costs a logarithmic time, however fragmented the arena is.
 """
 
+from __future__ import annotations
+
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,5 +1,7 @@
 """The hooks. They run on one plugin at a time while a plan is made, and never while it runs."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Finding the name under which a backend object can be imported."""
 
+from __future__ import annotations
+
 import sys
 
 

@@ -1,5 +1,7 @@
 """Kernels: what a backend supplies for a node, a partition or a permute."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -31,7 +33,7 @@ class Kernel:
     shares_weights: bool = False
     """Whether nodes that differ only in their names and shapes may share one `prepare`."""
 
-    bodies: "tuple[Partition, ...]" = ()
+    bodies: tuple[Partition, ...] = ()
     """For an `If` or a `While`, its subgraphs. Set by the core before `configure`."""
 
     takes_sections: bool = False

@@ -1,5 +1,7 @@
 """One plugin, checked against the contract."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,5 +1,7 @@
 """Finding plugins. None is imported until it is asked for."""
 
+from __future__ import annotations
+
 from opdock.backend.entry_points import EntryPoint, entry_points_in
 from opdock.backend.plugin import Plugin
 from opdock.errors import BackendError, ConfigError, blaming, unknown_name

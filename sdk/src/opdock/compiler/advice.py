@@ -1,5 +1,7 @@
 """Which missing kernel would remove the most permutes: found by planning as if it were there."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Sequence
 

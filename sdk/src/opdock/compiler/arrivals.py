@@ -4,6 +4,8 @@ A Transpose composes with a permute, so its result costs the same in either layo
 `flexible_layout` is told of the one that saves a permute further on.
 """
 
+from __future__ import annotations
+
 from opdock import ops
 from opdock.ir import Graph, Layout, LayoutRule
 

@@ -1,5 +1,7 @@
 """The backends that one model uses, each initialized for it."""
 
+from __future__ import annotations
+
 import operator
 import weakref
 from contextlib import ExitStack

@@ -5,6 +5,8 @@ does not match counts as absent. A folder that cannot be written, or that other 
 is not used. Files are replaced in one step, so processes share the folder without a lock.
 """
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import os

@@ -5,6 +5,8 @@ that a board can be expected to share with the machine that compiled for it. The
 its keys also cover the backend's options, and the files of its package and of opdock.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import sys

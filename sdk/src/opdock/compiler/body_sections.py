@@ -6,6 +6,8 @@ wait for the last one, before which every guard has been checked. So a turn that
 fit is given up before it has updated a carried value in place.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 

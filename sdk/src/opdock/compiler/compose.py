@@ -9,6 +9,8 @@ view's, those are first joined and split until each of its axes is a whole numbe
 cannot be done, a new view starts. A view that holds two moves or more is written as a single one.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -34,10 +36,10 @@ class _View:
     moves: tuple[Step, ...] = ()
 
     @classmethod
-    def of(cls, x: Operand) -> "_View":
+    def of(cls, x: Operand) -> _View:
         return cls(x, tuple(_Axis(size, (axis,)) for axis, size in enumerate(x.shape)))
 
-    def transposed(self, step: Step) -> "_View | None":
+    def transposed(self, step: Step) -> _View | None:
         """The view of what `step` gives, unless its axes cut across this one's."""
         shape = step.node.inputs[0].shape
         if same(shape, tuple(axis.size for axis in self.axes)):

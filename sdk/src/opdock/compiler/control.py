@@ -11,6 +11,8 @@ about those is a guard on every turn, and is met in one of two ways:
 A body in which values become sizes is handed over in sections, which `body_sections.py` cuts.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

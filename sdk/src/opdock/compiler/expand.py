@@ -8,6 +8,8 @@ Neighbours that are rewritten alike undo each other's last step: one converts it
 uint8, and the next converts that to int8 again. Such pairs are left out.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,5 +1,7 @@
 """Constant folding, on the reference backend."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

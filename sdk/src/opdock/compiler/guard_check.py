@@ -1,5 +1,7 @@
 """Checking the same guards for shape after shape."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

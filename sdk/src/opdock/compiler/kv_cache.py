@@ -10,6 +10,8 @@ Caches of one shape share a store, one after another along the batch axis. A dee
 more inputs and outputs than a shallow one.
 """
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any

@@ -1,5 +1,7 @@
 """From a model's source graph and the types of its inputs to its graph."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import field, replace
@@ -25,7 +27,7 @@ class Example:
     """Values for the inputs, by which lowering decides what depends on values."""
 
     arrays: Sequence[Array]
-    run_graph: "RunGraph"
+    run_graph: RunGraph
     contrary: int | None = None
     """The number of a branch that is to go the other way than it does for these values."""
     supposed: Mapping[str, int] = field(default_factory=dict)
@@ -37,7 +39,7 @@ class Lowered:
     graph: Graph
     pending: str | None
     """With no example to run, the graph stops short at the first node that needs a value."""
-    _example: "ExampleRun | None"
+    _example: ExampleRun | None
     _recording: Recording
     _outputs: Sequence[Operand]
 

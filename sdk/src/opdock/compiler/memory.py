@@ -1,5 +1,7 @@
 """Memory planning: one arena for each memory, reused by lifetime."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np

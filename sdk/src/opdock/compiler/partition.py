@@ -1,5 +1,7 @@
 """Partitioning: a graph is cut between the stretches of its backends."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING
@@ -21,7 +23,7 @@ class PlacedPartition:
     inputs: tuple[Operand, ...]
     outputs: tuple[Operand, ...]
 
-    def at(self, evaluation: Evaluation) -> "PlacedPartition":
+    def at(self, evaluation: Evaluation) -> PlacedPartition:
         return PlacedPartition(
             tuple(step.at(evaluation) for step in self.steps),
             tuple(x.at(evaluation) for x in self.inputs),
@@ -35,7 +37,7 @@ class Partitioned:
     partitions: list[PlacedPartition]
     dropped: Declined = field(default_factory=dict)
     """The nodes that backends have left out of their partitions."""
-    verdicts: "Sequence[Verdict]" = ()
+    verdicts: Sequence[Verdict] = ()
 
 
 def partition(

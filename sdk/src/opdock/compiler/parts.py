@@ -4,6 +4,8 @@ A part that the backend refuses is written again in the same way, so rewrites co
 becomes an int8 mean, and that a pool. No rewrite is applied to what came of itself, so this ends.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -56,7 +58,7 @@ class PartWriter:
         self._defined: tuple[Node[Any], Parts] | None = None
 
     @classmethod
-    def around(cls, node: Node[Any], setup: BuildSetup) -> "PartWriter":
+    def around(cls, node: Node[Any], setup: BuildSetup) -> PartWriter:
         """For a node on its own."""
         return cls(Graph(tuple(node.variable_inputs), (node,), node.outputs, setup.layout), setup)
 

@@ -1,5 +1,7 @@
 """Permute insertion: an operand gets one copy for each memory and layout that its users need."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import cache
 from typing import Any

@@ -1,5 +1,7 @@
 """The passes in order. One that few graphs need is imported when a graph does."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

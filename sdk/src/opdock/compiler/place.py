@@ -1,5 +1,7 @@
 """Placement: each node goes to its rule's backend, or to the first that takes it."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
@@ -53,7 +55,7 @@ class Placer:
     backends: Backends
     rules: Rules
     declined: Declined = field(default_factory=dict)
-    offer_control: "Callable[[Placer, Node[Any], ActiveBackend], Step | str] | None" = None
+    offer_control: Callable[[Placer, Node[Any], ActiveBackend], Step | str] | None = None
     """Without it, the core runs every branch and loop."""
 
     def may_expand(self, node: Node[Any]) -> bool:

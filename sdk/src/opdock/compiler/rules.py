@@ -8,6 +8,8 @@ then goes wrong in one of two ways, and each has its remedy:
 - It names none. The rule then covers the whole operator, through `with_aliases`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from typing import Any
 

@@ -1,5 +1,7 @@
 """A graph that is placed once, and the schedule that it gives for each shape."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, Self
@@ -45,7 +47,7 @@ class Planned:
         graph: Graph,
         sizes: Values,
         make_schedule: Callable[[], Schedule],
-        first_call: "SoleCall | None" = None,
+        first_call: SoleCall | None = None,
     ) -> None:
         self.sizes = sizes
         self.first_call = first_call
@@ -101,14 +103,14 @@ class Outline:
         self._made = dict(zip(once, maker.make_all(once), strict=True))
 
     @cached_property
-    def _sole_task(self) -> "SoleTask | None":
+    def _sole_task(self) -> SoleTask | None:
         if len(self._partitions) != 1 or self._partitions[0] not in self._open:
             return None
         from opdock.compiler.sole_task import SoleTask  # for a second shape
 
         return SoleTask.of(self._graph, self._made.get(self._partitions[0], ()))
 
-    def sole_call(self, evaluation: Evaluation) -> "SoleCall | None":
+    def sole_call(self, evaluation: Evaluation) -> SoleCall | None:
         """If there is one, `at` gives a schedule too."""
         if self._sole_task is None or not self._holds(evaluation):
             return None

@@ -4,6 +4,8 @@ Within a section, every size is known before it starts, so its memory can be lai
 pass from one section to the next on the host, in the model's own layout.
 """
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 from opdock import ops

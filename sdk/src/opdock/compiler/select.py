@@ -5,6 +5,8 @@ and the graph is placed again after each that changes anything. What a backend h
 together from then on, and it is not asked about that again.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias

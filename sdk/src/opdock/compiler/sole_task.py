@@ -5,6 +5,8 @@ for each and to plan their memory would take a third as long as its token. But a
 such plan: it reads the caller's arrays and writes new ones, and only its scratch is in an arena.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Self
@@ -42,7 +44,7 @@ class SoleTask:
             return None
         return cls(graph, task) if set(task.outputs) == set(graph.outputs) else None
 
-    def at(self, evaluation: Evaluation) -> "SoleCall":
+    def at(self, evaluation: Evaluation) -> SoleCall:
         types = {y: (tuple(map(evaluation.size, y.shape)), y.dtype) for y in self._distinct}
         nbytes = {y: math.prod(shape) * dtype.itemsize for y, (shape, dtype) in types.items()}
         return SoleCall(

@@ -1,5 +1,7 @@
 """Nodes that have a backend."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from types import MappingProxyType
@@ -37,10 +39,10 @@ class Step:
     doubts: tuple[Doubt, ...] = ()
     rewrites: tuple[RewriteEntry, ...] = ()
     """Those that wrote the node."""
-    task: "Task | None" = None
+    task: Task | None = None
     """For a branch or a loop, which a backend can take only by making its kernel."""
 
-    def at(self, evaluation: Evaluation) -> "Step":
+    def at(self, evaluation: Evaluation) -> Step:
         node = self.node.at(evaluation)
         return self if node is self.node else changed(self, node=node)
 
@@ -85,7 +87,7 @@ class PlacedGraph:
         written = (y for step in self.steps for y in step.node.outputs)
         return UniqueNames(operand.name for operand in (*self.inputs, *written))
 
-    def rebuilt(self, steps: Iterable[Step], outputs: tuple[Operand, ...]) -> "PlacedGraph":
+    def rebuilt(self, steps: Iterable[Step], outputs: tuple[Operand, ...]) -> PlacedGraph:
         """A graph of those `steps` that `outputs` need."""
         names = {operand.name for operand in outputs}
         kept = []

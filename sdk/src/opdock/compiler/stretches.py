@@ -6,6 +6,8 @@ what the host must do for the devices, then the devices' work, then the rest of 
 runs while they are busy. With no such backend, there is one round and the file's order is kept.
 """
 
+from __future__ import annotations
+
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence

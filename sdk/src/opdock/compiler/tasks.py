@@ -1,5 +1,7 @@
 """Tasks: prepared and configured kernels, one for a partition or one for each of its nodes."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
@@ -44,7 +46,7 @@ class Task:
     """Held so that plans for other shapes find them."""
     constants: Mapping[int, _Resident] = field(default_factory=dict)
     """By position among the inputs."""
-    inner: "tuple[Task, ...]" = ()
+    inner: tuple[Task, ...] = ()
     """For a branch or a loop, a task for each node of its subgraphs."""
     evaluation: Evaluation | None = None
 
@@ -74,7 +76,7 @@ class Task:
         with blaming(self.backend.id, "to resize", self):
             return self.kernel.resized(evaluation.size)
 
-    def at(self, evaluation: Evaluation) -> "Task":
+    def at(self, evaluation: Evaluation) -> Task:
         """This task of a backend with `open_sizes`, at one shape."""
         kernel = self.resized(evaluation)
         inputs = tuple([x and x.at(evaluation) for x in self.inputs])
@@ -96,7 +98,7 @@ class DeclinedError(Exception):
 class TaskMaker:
     """Prepares each of a model's nodes once, however many plans hold it."""
 
-    def __init__(self, constants: Constants, blobs: "Blobs | None" = None) -> None:
+    def __init__(self, constants: Constants, blobs: Blobs | None = None) -> None:
         self._constants = constants
         self._blobs = blobs
         self._prepared: WeakValueDictionary[object, Kernel] = WeakValueDictionary()

@@ -3,6 +3,8 @@
 Work in a device's own memory needs no wait here, since the download of its result waits for it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from opdock.backend.kernel import Transfer

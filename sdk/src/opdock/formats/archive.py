@@ -1,5 +1,7 @@
 """Files in a zip archive that may be damaged, or built to unpack to any size."""
 
+from __future__ import annotations
+
 import io
 import posixpath
 import zipfile

@@ -5,6 +5,8 @@ loop it is instead an expression of the condition, read as 1 or 0, so that the n
 before it runs and the loop can stay with one backend.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -75,7 +77,7 @@ class Branch(ControlLowering):
 
     def _both_sides(
         self, builder: Builder, arguments: Sequence[Operand], *, is_known: bool
-    ) -> "list[_Side] | None":
+    ) -> list[_Side] | None:
         """Unless one does not fit these shapes or needs a value, or their results are unlike.
 
         If the side `is_known` from the sizes, so should all sizes after it be, and with no guard

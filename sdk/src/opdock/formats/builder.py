@@ -1,5 +1,7 @@
 """Writing IR nodes: each is checked, given its outputs, and folded if its inputs are known."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -54,8 +56,8 @@ class BuildSetup:
     custom_ops: Mapping[str, ShapeRule] = field(default_factory=dict)
     fold: Callable[[Node[Any]], Sequence[Array] | None] = lambda node: None
     """The outputs of a node whose inputs are all constant, or `None` to leave it in the graph."""
-    run_graph: "RunGraph | None" = None
-    rewrite: Callable[[Graph, "Builder"], Graph] = lambda graph, builder: graph
+    run_graph: RunGraph | None = None
+    rewrite: Callable[[Graph, Builder], Graph] = lambda graph, builder: graph
     rules_on_parts: Callable[[str, Collection[str]], bool] = lambda origin, ops: False
     """Whether a placement rule names a numbered node of this operator, or any of these kinds."""
     rules_on_any: Callable[[str, int | None, Collection[str]], bool] = lambda *place: False
@@ -86,13 +88,13 @@ class Builder:
         self.begin("node")
 
     @cached_property
-    def example(self) -> "ExampleRun":
+    def example(self) -> ExampleRun:
         from opdock.formats.example_run import ExampleRun  # most models never need a value
 
         setup = self.setup
         return ExampleRun(self._all_nodes, setup.layout, setup.run_graph, self._input_value)
 
-    def nested(self, input_value: Callable[[Operand], Array] | None = None) -> "Builder":
+    def nested(self, input_value: Callable[[Operand], Array] | None = None) -> Builder:
         """A builder for a subgraph. Its nodes count towards this one's limit."""
         inner = Builder(self.setup, input_value)
         inner._outer_symbols = self._outer_symbols
@@ -272,7 +274,7 @@ class Builder:
         self._append(Node(y.name, attrs, inputs, (y,), self._layout_of(attrs, y), self._index))
         return y
 
-    def add_control(self, attrs: "Control", *inputs: Operand) -> tuple[Operand, ...]:
+    def add_control(self, attrs: Control, *inputs: Operand) -> tuple[Operand, ...]:
         """Add a branch or a loop. If it decides anything, the example runs it first."""
         name = self._node_names.claim(self._name)
         outputs = tuple(y.renamed(self._operand_names.claim(name)) for y in attrs.results)
@@ -285,7 +287,7 @@ class Builder:
             self._check(y)
         return self._append(node).outputs
 
-    def add_reading(self, attrs: "Reading", x: Operand) -> None:
+    def add_reading(self, attrs: Reading, x: Operand) -> None:
         """Add a node that reads the values of `x` in every run."""
         self.nodes.append(Node(self._origin, attrs, (x,), (), index=self._index))
 

@@ -1,5 +1,7 @@
 """Telling a file's format from its content. A reader is imported when a file needs it."""
 
+from __future__ import annotations
+
 import os
 
 from opdock.errors import ModelError, UnsupportedError

@@ -9,6 +9,8 @@ A signature's specs describe the graph's tensors. Its `Edges` are plain data tha
 the caller's values differ from those.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from typing import Literal, TypeAlias
@@ -48,7 +50,7 @@ class Edges:
             return TensorSpec(spec.name, (None,), OBJECT)
         return replace(spec, dtype=OBJECT) if spec.name in self.string_outputs else spec
 
-    def with_outputs(self, tensors: Mapping[str, str]) -> "Edges | None":
+    def with_outputs(self, tensors: Mapping[str, str]) -> Edges | None:
         """For a signature whose outputs, by name, are these tensors. `None` if nothing differs."""
         strings, maps = set(self.string_outputs), self.map_outputs
         if not (strings or maps or self.map_inputs):

@@ -1,5 +1,7 @@
 """The values that tensors have for the example inputs, computed when lowering must know one."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias

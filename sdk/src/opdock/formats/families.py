@@ -1,5 +1,7 @@
 """A reader's table of operators, whose files are imported only as far as a model needs them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import TypeVar

@@ -1,5 +1,7 @@
 """A model's bytes, and those of the files that it refers to."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import field
 from typing import TypeAlias
@@ -25,7 +27,7 @@ class ModelFile:
     """Each other file that a reader has opened, by its relative name. Readers look here first."""
 
     @classmethod
-    def open(cls, source: ModelSource) -> "ModelFile":
+    def open(cls, source: ModelSource) -> ModelFile:
         if isinstance(source, ModelFile):
             return source
         if isinstance(source, bytes | bytearray | memoryview):

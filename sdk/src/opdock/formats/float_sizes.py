@@ -10,6 +10,8 @@ small enough that float32 gives the same whole number in the end:
 The functions here raise `ArithmeticError` for anything else, which leaves the size to the run.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,5 +1,7 @@
 """Looking values up in a constant map, as encoders and vocabularies do."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

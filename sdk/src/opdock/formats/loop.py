@@ -14,6 +14,8 @@ Whether a loop runs at all is decided under a guard, unless that changes with th
 around it. A guard would then give the outer loop a second body, so the inner one may have no turns.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from contextlib import suppress

@@ -11,6 +11,8 @@ Each size of a value that varies has a like list of its own. It stays as it was 
 grows by the same step in each turn, or else it is a symbol that gets its value in each turn.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 

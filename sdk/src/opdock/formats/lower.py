@@ -1,5 +1,7 @@
 """Lowering: each node of a source graph writes itself in the IR."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from opdock.errors import BackendError, ModelError, located

@@ -1,5 +1,7 @@
 """How files start: the formats that are read, and those that are mistaken for them."""
 
+from __future__ import annotations
+
 FLATBUFFER_IDENTIFIERS = (b"TFL3", b"CIR0")
 COMPILED_START = b"\x89OPDOCK\n"
 GIT_LFS_START = b"version https://git-lfs"

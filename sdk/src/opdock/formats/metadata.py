@@ -1,5 +1,7 @@
 """What a model's file says about preparing its inputs and reading its outputs."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import field
 

@@ -1,5 +1,7 @@
 """A packed matrix on its way from a file into the operators that read it as it is."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -4,6 +4,8 @@ Exporters compute a `Reshape`'s shape with `Shape`, `Gather`, `Concat` and arith
 work on NumPy arrays of objects, so that the shape arrives as expressions.
 """
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence

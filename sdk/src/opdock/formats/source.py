@@ -4,6 +4,8 @@ Each operator of the file carries a function that writes it in the IR once its i
 are known, as numbers or as open sizes.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -34,7 +36,7 @@ Obstacle: TypeAlias = Callable[[str], str | None]
 """From a backend's id to why a package cannot have that backend here, or `None` if it can."""
 
 
-def no_metadata() -> "Metadata":
+def no_metadata() -> Metadata:
     from opdock.formats.metadata import Metadata
 
     return Metadata()
@@ -44,7 +46,7 @@ class ControlLowering:
     """The lowering of a branch or a loop, which has graphs of its own."""
 
     @property
-    def subgraphs(self) -> "tuple[SourceGraph, ...]":
+    def subgraphs(self) -> tuple[SourceGraph, ...]:
         raise NotImplementedError
 
 
@@ -60,7 +62,7 @@ class SourceNode:
     """The position in the file, for a node of the main graph."""
 
     @property
-    def subgraphs(self) -> "tuple[SourceGraph, ...]":
+    def subgraphs(self) -> tuple[SourceGraph, ...]:
         return self.lowering.subgraphs if isinstance(self.lowering, ControlLowering) else ()
 
     def __str__(self) -> str:
@@ -84,7 +86,7 @@ class SourceGraph:
     @classmethod
     def written_by(
         cls, write: Callable[[Builder, Sequence[Operand]], list[Operand]], takes: int, gives: int
-    ) -> "SourceGraph":
+    ) -> SourceGraph:
         inputs, outputs = (
             tuple(map(str, range(takes))),
             tuple(map(str, range(takes, takes + gives))),
@@ -128,11 +130,11 @@ class Signature:
     its outputs."""
     example_shapes: tuple[Shape, ...] | None = None
     """Input shapes to try first, where sizes are open and the file offers some."""
-    read_metadata: "Callable[[], Metadata]" = no_metadata
+    read_metadata: Callable[[], Metadata] = no_metadata
     """Only commands use the metadata, so it is not read at load."""
     size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
     """What the file calls open sizes, by input and axis. Those with one name are meant to agree."""
-    edges: "Edges | None" = None
+    edges: Edges | None = None
     """Where the caller has strings or maps for the numbers that the specs describe."""
 
     @property

@@ -1,5 +1,7 @@
 """Writing a branch or a loop's body as a graph of its own."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 

@@ -8,6 +8,8 @@
   example's own, and a run with others needs another graph.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

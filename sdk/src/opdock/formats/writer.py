@@ -1,5 +1,7 @@
 """The vocabulary in which every reader writes IR, so that a lowering reads like its formula."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate

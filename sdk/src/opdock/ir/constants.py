@@ -1,5 +1,7 @@
 """Constants derived from other constants, computed once however many plans use them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Self

@@ -1,5 +1,7 @@
 """The element types of the IR."""
 
+from __future__ import annotations
+
 from functools import cache
 from typing import Any, TypeAlias
 

@@ -1,5 +1,7 @@
 """Nodes, and the graphs that passes hand to each other."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -56,7 +58,7 @@ class Node(Generic[_Attributes_co]):
                 return True
         return bool(self.attrs.symbols)
 
-    def at(self, evaluation: Evaluation) -> "Node[_Attributes_co]":
+    def at(self, evaluation: Evaluation) -> Node[_Attributes_co]:
         """This node with plain integers for its open sizes."""
         if not self.is_open:
             return self
@@ -73,12 +75,12 @@ class Node(Generic[_Attributes_co]):
             if position not in self.attrs.auxiliary_outputs:
                 yield operand
 
-    def with_inputs(self, change: Callable[[Operand], Operand]) -> "Node[_Attributes_co]":
+    def with_inputs(self, change: Callable[[Operand], Operand]) -> Node[_Attributes_co]:
         """This node with `change` applied to each input that is present."""
         inputs = tuple([x and change(x) for x in self.inputs])
         return self if inputs == self.inputs else changed(self, inputs=inputs)
 
-    def transposed(self, axes: Axes) -> "Node[_Attributes_co]":
+    def transposed(self, axes: Axes) -> Node[_Attributes_co]:
         """The same computation on operands transposed by `axes`."""
 
         def turn(x: Any) -> Any:
@@ -87,7 +89,7 @@ class Node(Generic[_Attributes_co]):
         inputs, outputs = tuple(map(turn, self.inputs)), tuple(map(turn, self.outputs))
         return changed(self, attrs=self.attrs.transposed(axes), inputs=inputs, outputs=outputs)
 
-    def in_layout(self, layout: Layout) -> "Node[_Attributes_co]":
+    def in_layout(self, layout: Layout) -> Node[_Attributes_co]:
         """This node as a backend of that layout sees it."""
         if self.layout in (Layout.UNKNOWN, layout):
             return self
@@ -121,7 +123,7 @@ class Graph:
             found.update(*(subgraph.symbols() for subgraph in node.attrs.subgraphs))
         return found
 
-    def at(self, evaluation: Evaluation) -> "Graph":
+    def at(self, evaluation: Evaluation) -> Graph:
         """This graph with plain integers for its open sizes."""
         inputs = tuple(x.at(evaluation) for x in self.inputs)
         outputs = tuple(y.at(evaluation) for y in self.outputs)
@@ -129,7 +131,7 @@ class Graph:
 
     def rebuilt(
         self, nodes: Iterable[Node[Any]], substitutes: Mapping[str, Operand] | None = None
-    ) -> "Graph":
+    ) -> Graph:
         """A graph of those `nodes` that the outputs need, reading `substitutes` by name."""
 
         def substitute(operand: Operand) -> Operand:

@@ -1,5 +1,7 @@
 """Where and how an operand lives."""
 
+from __future__ import annotations
+
 import enum
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
@@ -22,7 +24,7 @@ class Layout(enum.StrEnum):
     NHWC = "NHWC"
     NCHW = "NCHW"
 
-    def axes_to(self, other: "Layout") -> Axes:
+    def axes_to(self, other: Layout) -> Axes:
         """The transposition that takes an array from this layout to `other`."""
         return _AXES.get((self, other), (0, 1, 2, 3))
 

@@ -1,5 +1,7 @@
 """Bounds on what a model may ask of the machine."""
 
+from __future__ import annotations
+
 from opdock.errors import ModelError
 from opdock.records import dataclass
 

@@ -1,5 +1,7 @@
 """What operands and nodes are called."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
 _PART_MARK = "#part"

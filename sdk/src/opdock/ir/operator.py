@@ -1,5 +1,7 @@
 """What every operator's definition consists of."""
 
+from __future__ import annotations
+
 import enum
 import inspect
 from collections.abc import Callable, Hashable, Sequence
@@ -58,7 +60,7 @@ class Operator:
         return type(self).__name__
 
     @property
-    def subgraphs(self) -> "tuple[Graph, ...]":
+    def subgraphs(self) -> tuple[Graph, ...]:
         return ()
 
     @property

@@ -1,5 +1,7 @@
 """Affine quantization: real = scale * (stored - zero_point)."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -80,7 +82,7 @@ class Quantization:
         lowest, highest = integer_range(np.dtype(dtype))
         return np.asarray(np.minimum(np.maximum(steps, lowest), highest).astype(dtype))
 
-    def along(self, axis: int) -> "Quantization":
+    def along(self, axis: int) -> Quantization:
         """The same parameters on another axis."""
         if self.axis in (None, axis):
             return self

@@ -1,5 +1,7 @@
 """Who writes each tensor of a graph and how, and how often it is read."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any

@@ -1,5 +1,7 @@
 """Making a compiled file."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,5 +1,7 @@
 """Branches and loops that no backend takes. The core runs their subgraphs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

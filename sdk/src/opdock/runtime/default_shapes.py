@@ -1,5 +1,7 @@
 """Shapes for inputs whose sizes the file leaves open, where the user has given none."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import cast
 

@@ -1,5 +1,7 @@
 """Finding the graph that serves a call, and the way back to the file's when none does."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,12 +12,12 @@ from opdock.formats.source import Signature, SourceGraph
 from opdock.ir import Array, Graph, Shape
 from opdock.ir.sizes import Evaluation, GuardError
 from opdock.runtime.frame import Frame
-from opdock.runtime.observer import Observer
 from opdock.runtime.pattern import Pattern, declared_open
 from opdock.runtime.routine import Planning, Routine, Run, Sizes
 
 if TYPE_CHECKING:
     from opdock.formats.example_run import RunGraph
+    from opdock.runtime.observer import Observer
 
 Entry = tuple[Pattern, Routine]
 
@@ -149,7 +151,7 @@ def _shapes(graph: Graph, sizes: Sizes) -> list[Shape | None]:
     return [None if y.is_open else y.shape for y in outputs]
 
 
-def example_runner(planning: Planning) -> "RunGraph":
+def example_runner(planning: Planning) -> RunGraph:
     """While it lasts, the real routine finds the weights that its routines have packed."""
     planning, routines = replace(planning, fuses=True, offers_control=True), list[Routine]()
 

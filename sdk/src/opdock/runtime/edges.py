@@ -1,5 +1,7 @@
 """Between a caller's strings and maps and a graph's numbers. `formats/edges.py` has the scheme."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The memory of one run in progress, and a schedule's functions bound to it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
@@ -13,11 +15,11 @@ from opdock.compiler.tasks import Task
 from opdock.errors import BackendError, InputError, ModelError, blaming, describe
 from opdock.interrupt import INTERRUPT
 from opdock.ir import HOST, Array, Node, Operand
-from opdock.runtime.observer import Observer
 from opdock.runtime.short_way import Edge, ShortWay, no_short_way, short_way, short_way_in_place
 
 if TYPE_CHECKING:
     from opdock.compiler.sole_task import SoleCall
+    from opdock.runtime.observer import Observer
 
 RunControl: TypeAlias = Callable[[Node[Any], Sequence[Array]], list[Array]]
 """Runs a branch or a loop that no backend took."""
@@ -128,7 +130,7 @@ class Frame:
             raise
         return self._results(borrowed)
 
-    def run_unscheduled(self, call: "SoleCall", arrays: Sequence[Array]) -> list[Array]:
+    def run_unscheduled(self, call: SoleCall, arrays: Sequence[Array]) -> list[Array]:
         """As `run`. The frame lends its arena, and is then bound to nothing."""
         self._unbind()
         outputs = [*starmap(np.empty, call.outputs)]

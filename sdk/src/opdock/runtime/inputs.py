@@ -1,5 +1,7 @@
 """Turning what a caller passes into arrays that fit a model."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 

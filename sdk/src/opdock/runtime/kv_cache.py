@@ -1,5 +1,7 @@
 """Running a decoder on the KV caches of a stream. `compiler/kv_cache.py` explains the scheme."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -78,7 +80,7 @@ class _Store(NamedTuple):
         batch = len(self.memory) // slots
         return self.memory[slot * batch : (slot + 1) * batch, :, : self.length]
 
-    def with_room(self, more: int) -> "_Store":
+    def with_room(self, more: int) -> _Store:
         if self.memory.shape[POSITIONS] >= self.length + more:
             return self
         return _new_store([self.memory[:, :, : self.length]], more)
@@ -103,7 +105,7 @@ class _Stored(NamedTuple):
     A later run writes only beyond the positions that these fill, so a failed one changes nothing.
     """
 
-    origin: "_CachingRoutine"
+    origin: _CachingRoutine
     stores: Sequence[_Store]
 
     def cache(self, position: int) -> Array:

@@ -1,5 +1,7 @@
 """One signature of a loaded model, as opdock's own tools see it. `Model` is its public face."""
 
+from __future__ import annotations
+
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -27,12 +29,12 @@ from opdock.runtime.default_shapes import default_shapes, is_open, stated_shapes
 from opdock.runtime.dispatch import Dispatcher
 from opdock.runtime.inputs import checked_inputs
 from opdock.runtime.locks import ForkSafeLock
-from opdock.runtime.observer import Observer
 from opdock.runtime.routine import Planning, Routine
 from opdock.runtime.state import State, is_worth_overwriting
 from opdock.settings import Settings
 
 if TYPE_CHECKING:
+    from opdock.runtime.observer import Observer
     from opdock.runtime.plan import Plan
 
 
@@ -174,7 +176,7 @@ class LoadedModel:
         with naming(self.file):
             return self._plan_for(shapes, tensors)
 
-    def latest_plan(self) -> "Plan":
+    def latest_plan(self) -> Plan:
         from opdock.runtime.plan import Plan
 
         routine = self._latest_routine()

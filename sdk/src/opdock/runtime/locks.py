@@ -1,10 +1,12 @@
 """Locks that a forked child never inherits in the held state."""
 
+from __future__ import annotations
+
 import os
 import weakref
 from _thread import RLock  # `threading` has the same, and takes far longer to import
 
-_locks: "weakref.WeakSet[ForkSafeLock]" = weakref.WeakSet()
+_locks: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
 
 
 class ForkSafeLock:

@@ -1,5 +1,7 @@
 """A loaded model."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,7 +20,7 @@ def load(
     backends: object = None,
     threads: int | None = None,
     config: ConfigSource | None = None,
-) -> "Model":
+) -> Model:
     """Read a model and plan it.
 
     `backends` holds ids or backend objects in order of preference, and `config` is a TOML file
@@ -28,7 +30,7 @@ def load(
     return _open(ModelFile.open(path_or_bytes), settings)
 
 
-def _open(file: ModelFile, settings: Settings, signature: str | None = None) -> "Model":
+def _open(file: ModelFile, settings: Settings, signature: str | None = None) -> Model:
     return Model(LoadedModel.open(file, settings, signature))
 
 
@@ -55,7 +57,7 @@ class Model:
         return tuple(self._loaded.source.signatures)
 
     @property
-    def plan(self) -> "Plan":
+    def plan(self) -> Plan:
         """The plan of the latest run. Before any, open sizes take likely values."""
         return self._loaded.latest_plan()
 
@@ -69,7 +71,7 @@ class Model:
         names = [outputs] if isinstance(outputs, str) else list(outputs)
         return dict(zip(names, self._run(inputs, tensors=names), strict=True))
 
-    def stream(self, carry: Mapping[str, str] | None = None) -> "Stream":
+    def stream(self, carry: Mapping[str, str] | None = None) -> Stream:
         """A series of runs with a state of its own.
 
         `carry` maps outputs to the inputs that they become in the next run, with `*` for any text.
@@ -79,7 +81,7 @@ class Model:
         self._loaded.require_open()
         return Stream(self._loaded, {} if carry is None else carry)
 
-    def signature(self, name: str) -> "Model":
+    def signature(self, name: str) -> Model:
         """The model as a named signature calls it. The two share weights and state."""
         return Model(self._loaded.with_signature(name).planned())
 

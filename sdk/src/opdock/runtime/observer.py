@@ -1,5 +1,7 @@
 """How a tool watches a run."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 from opdock.compiler.schedule import Planned

@@ -6,6 +6,8 @@ to its stream, however, so if nothing else reads the old value, the core writes 
 between two sections. It keeps the rows that were there, and puts them back if the run fails.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """The nodes between sections, which the core does in passing."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

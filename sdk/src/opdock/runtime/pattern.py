@@ -1,5 +1,7 @@
 """The inputs that a graph is made for: their types, their fixed sizes and their symbols."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Container, Iterable, Sequence
 from typing import Self

@@ -1,5 +1,7 @@
 """A plan as people and programs read it."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -44,7 +46,7 @@ class PlanStep:
     """Its position among the plan's partitions. `None` for a copy to or from a device."""
 
     @classmethod
-    def of(cls, step: Step, partition: int | None = None) -> "PlanStep":
+    def of(cls, step: Step, partition: int | None = None) -> PlanStep:
         node, attrs = step.node, step.node.attrs
         permute = None
         if isinstance(attrs, Permute):
@@ -85,7 +87,7 @@ class PlanPartition:
     output_bytes: int
 
     @classmethod
-    def of(cls, part: PlacedPartition) -> "PlanPartition":
+    def of(cls, part: PlacedPartition) -> PlanPartition:
         ends = part.inputs, part.outputs
         inputs, outputs = (tuple(x.name for x in end) for end in ends)
         input_bytes, output_bytes = (sum(x.nbytes for x in end if not x.is_open) for end in ends)
@@ -116,7 +118,7 @@ class Plan:
     @classmethod
     def of(
         cls, parts: Iterable[Planned | Node[Any]], pending: str | None, compiler: Compiler
-    ) -> "Plan":
+    ) -> Plan:
         """From the sections that have been planned, and the nodes that no run has gone past."""
         sections = []
         for part in parts:

@@ -1,5 +1,7 @@
 """Timing each step of a run."""
 
+from __future__ import annotations
+
 import statistics
 import time
 from collections.abc import Callable, Hashable, Sequence

@@ -1,5 +1,7 @@
 """A graph as the runtime holds it: its guards, and its sections with their schedules."""
 
+from __future__ import annotations
+
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -17,11 +19,11 @@ from opdock.ir.sizes import Evaluation, Guard, GuardError, Symbol, learn, symbol
 from opdock.records import cached_property, dataclass
 from opdock.runtime.frame import Frame
 from opdock.runtime.locks import ForkSafeLock
-from opdock.runtime.observer import Observer
 
 if TYPE_CHECKING:
     from opdock.compiler.sections import Piece
     from opdock.runtime.control import ControlFlow
+    from opdock.runtime.observer import Observer
 
 Sizes = dict[Symbol, int]
 
@@ -46,7 +48,7 @@ class Run:
     """Does an `Overwrite`, given its attributes and its inputs."""
 
     @cached_property
-    def control(self) -> "ControlFlow":
+    def control(self) -> ControlFlow:
         from opdock.runtime.control import ControlFlow  # most models have no use for it
 
         return ControlFlow(self.limits)
@@ -68,7 +70,7 @@ class Routine:
         self._last_reads = _last_reads(pieces)
 
     @property
-    def sole_section(self) -> "Section | None":
+    def sole_section(self) -> Section | None:
         first = self._pieces[0]
         return first if isinstance(first, Section) and len(self._pieces) == 1 else None
 
@@ -112,7 +114,7 @@ class Routine:
             if any(node.attrs.decides for node in piece.graph.nodes):
                 return
 
-    def latest(self) -> "Iterator[Planned | Node[Any]]":
+    def latest(self) -> Iterator[Planned | Node[Any]]:
         """What ran last, in order, and each node past which no run has gone."""
         previous: Node[Any] | None = None
         for piece in self._pieces:
@@ -172,7 +174,7 @@ class Section:
                 self._planned.popitem(last=False)
         return planned
 
-    def latest_with_inner(self) -> "Iterator[Planned | Node[Any]]":
+    def latest_with_inner(self) -> Iterator[Planned | Node[Any]]:
         assert self.latest is not None
         yield self.latest
         for task in self.latest.schedule.tasks:
@@ -247,7 +249,7 @@ class _Guards(GuardCheck):
             raise GuardError
 
 
-def _guards_by_time(graph: Graph, pieces: "Sequence[Piece]") -> list[_Guards]:
+def _guards_by_time(graph: Graph, pieces: Sequence[Piece]) -> list[_Guards]:
     """Those to check at the start, and after each piece: each once its symbols have values."""
     defined_at: dict[Symbol, int] = {}
     for time, piece in enumerate(pieces, start=1):
@@ -259,7 +261,7 @@ def _guards_by_time(graph: Graph, pieces: "Sequence[Piece]") -> list[_Guards]:
     return list(map(_Guards, due))
 
 
-def _last_reads(pieces: "Sequence[Piece]") -> list[set[str]]:
+def _last_reads(pieces: Sequence[Piece]) -> list[set[str]]:
     later: set[str] = set()
     by_piece = []
     for piece in reversed(pieces):

@@ -1,5 +1,7 @@
 """The short way through a run, for a model that is one function."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 

@@ -1,5 +1,7 @@
 """What a model keeps from one run to the next."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from opdock.ir import Array

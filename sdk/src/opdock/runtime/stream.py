@@ -1,5 +1,7 @@
 """Streams: series of runs that each have their own state."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self

@@ -1,5 +1,7 @@
 """Timing calls, alone or against each other."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Sequence
 

@@ -11,6 +11,8 @@ same example, and the size is supposed to be one that fails a guard. That is sou
 depends on its example only through its guards.
 """
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence

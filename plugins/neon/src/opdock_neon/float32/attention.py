@@ -1,5 +1,7 @@
 """Attention and rotary positions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Self
 

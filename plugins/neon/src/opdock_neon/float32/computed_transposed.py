@@ -4,6 +4,8 @@ They are cut into phases like any other. In the place of weights, each phase is 
 of its taps, and it gathers those when it runs.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 from operator import lt

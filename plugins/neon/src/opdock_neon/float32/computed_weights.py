@@ -5,6 +5,8 @@ its filters and each group, with a copy of the pixels that the row meets. Only d
 so small that each run packs them.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """Convolutions and fully connected layers, in float32 or float16."""
 
+from __future__ import annotations
+
 import copy
 import math
 from collections.abc import Callable

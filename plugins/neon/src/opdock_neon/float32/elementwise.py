@@ -1,5 +1,7 @@
 """Functions of two elements."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 from typing import Any, Self

@@ -1,5 +1,7 @@
 """What a convolution can do to its sums on their way to memory."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 

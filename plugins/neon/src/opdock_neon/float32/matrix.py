@@ -1,5 +1,7 @@
 """Products of matrices that are not known until the model runs."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """Recurrent layers."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import fields
 from typing import Any
@@ -10,10 +12,10 @@ from opdock import Node, Operand, ops
 from opdock_neon import _native
 from opdock_neon._native import UnaryOp
 from opdock_neon.generic.indexing import indices_refusal
-from opdock_neon.generic.loops import casting, retyped
+from opdock_neon.generic.loops import casting
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Array, Step, image_shape, temporary
+from opdock_neon.steps import Array, Step, image_shape, retyped, temporary
 
 
 def packed(matrix: Array) -> _native.ConvWeights:

@@ -1,5 +1,7 @@
 """Pooling, reductions and normalizations."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import replace

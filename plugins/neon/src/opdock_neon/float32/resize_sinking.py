@@ -4,6 +4,8 @@ Resizing mixes pixels and a pointwise convolution mixes channels, so the two com
 enlarged image is one part of a Concat, its share of the sums is moved, and added afterwards.
 """
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """Transposed convolutions, in float32 or float16."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import Node

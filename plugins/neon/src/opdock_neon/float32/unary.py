@@ -1,5 +1,7 @@
 """Functions of one element."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Self
 

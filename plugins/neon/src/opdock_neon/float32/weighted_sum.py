@@ -1,5 +1,7 @@
 """What convolutions and fully connected layers share, and the nodes that they absorb."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Non-maximum suppression, and pooling over boxes."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import Node

@@ -1,5 +1,7 @@
 """Casts, comparisons, logic, selection, and the arithmetic that has no micro-kernels."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -17,12 +19,11 @@ from opdock_neon.generic.loops import (
     applying,
     casting,
     looping,
-    retyped,
     scalar,
 )
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Step, temporary
+from opdock_neon.steps import Step, retyped, temporary
 
 _WITHOUT_MICROKERNELS = (*INTEGERS, "float64")
 _LIBRARY_FUNCTIONS = ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan")

@@ -3,6 +3,8 @@
 Each result is rounded, as the file has it. The core has widened whole networks before this.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,10 +17,10 @@ from opdock_neon.arg_extreme import FloatArgExtreme
 from opdock_neon.float32 import elementwise, matrix, reduction, unary
 from opdock_neon.generic import reduction as generic_reduction
 from opdock_neon.generic.elementwise import Function
-from opdock_neon.generic.loops import COMPARISONS, casting, retyped
+from opdock_neon.generic.loops import COMPARISONS, casting
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Step, constant
+from opdock_neon.steps import Step, constant, retyped
 
 _FLOAT32_KERNELS: Mapping[str, type[NodeKernel]] = {
     **dict.fromkeys(unary.UNARY_OPS, unary.Unary),

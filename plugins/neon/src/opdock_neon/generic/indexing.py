@@ -1,5 +1,7 @@
 """Gathers and scatters."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The types that the native loops know, and the steps that run a loop over elements."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,14 +28,6 @@ def loop_type(x: Operand) -> str:
 
 def scalar(value: float, like: Operand) -> Operand:
     return constant(np.array(value).astype(like.dtype))
-
-
-def retyped(
-    result: Operand, purpose: str, like: Operand, dtype: np.dtype[Any] | type | str
-) -> Operand:
-    """A tensor on the way to `result`, with the shape of `like` and a plain type."""
-    values = temporary(result, purpose, like.shape)
-    return replace(values, dtype=np.dtype(dtype), quantization=None)
 
 
 def looping(loop: _native.ElementLoop, inputs: Sequence[Operand], result: Operand) -> Step:

@@ -1,5 +1,7 @@
 """Matrix products in float64 and in integers."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

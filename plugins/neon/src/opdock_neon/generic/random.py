@@ -1,5 +1,7 @@
 """Random numbers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import Node

@@ -1,5 +1,7 @@
 """Reductions, searches and running sums that have no micro-kernels."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +12,11 @@ from opdock import Node, Operand
 from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.generic.indexing import indices_refusal
-from opdock_neon.generic.loops import INTEGERS, NUMBERS, casting, loop_type, retyped
+from opdock_neon.generic.loops import INTEGERS, NUMBERS, casting, loop_type
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.movement import transposing
 from opdock_neon.plugin import backend
-from opdock_neon.steps import Step, temporary
+from opdock_neon.steps import Step, retyped, temporary
 
 
 def _along(

@@ -1,5 +1,7 @@
 """Sampling an image at computed positions."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import Node

@@ -1,5 +1,7 @@
 """Tensors that follow from sizes alone."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Integer convolutions, and the nodes that they absorb."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """Products of 8-bit weights with floats that are quantized afresh in every run."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Conversions, functions of two tensors, and bilinear resizing, in 8 bits."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from opdock import Node, Operand
 from opdock_neon import _native
 from opdock_neon.float32 import elementwise as floats
-from opdock_neon.generic.loops import COMPARISONS, applying, casting, retyped, scalar
+from opdock_neon.generic.loops import COMPARISONS, applying, casting, scalar
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
@@ -22,7 +24,7 @@ from opdock_neon.quantized.encoding import (
     through_floats,
     with_real_inputs,
 )
-from opdock_neon.steps import Step
+from opdock_neon.steps import Step, retyped
 
 
 def _from_floats(node: Node[Any]) -> bool:

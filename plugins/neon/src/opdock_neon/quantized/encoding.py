@@ -1,5 +1,7 @@
 """Quantized operands as the native kernels see them, and the way through float32 for the rest."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +9,8 @@ import numpy as np
 
 from opdock import Node, Operand, Quantization, ops
 from opdock_neon import _native
-from opdock_neon.generic.loops import retyped
 from opdock_neon.kernel import NodeKernel
-from opdock_neon.steps import Step, constant, image_shape
+from opdock_neon.steps import Step, constant, image_shape, retyped
 
 BYTE_TYPES = ("qint8", "quint8")
 WIDE_TYPES = ("qint16", "quint16")

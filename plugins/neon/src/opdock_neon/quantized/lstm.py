@@ -1,5 +1,7 @@
 """The integer LSTM, which is the float32 one's walk over whole numbers held as floats."""
 
+from __future__ import annotations
+
 import copy
 import math
 from dataclasses import replace
@@ -10,12 +12,12 @@ import numpy as np
 from opdock import Node
 from opdock_neon import _native
 from opdock_neon.float32.recurrent import Lstm, packed
-from opdock_neon.generic.loops import casting, retyped
+from opdock_neon.generic.loops import casting
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import dequantizing, parameters, quantizing
 from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.quantized.weights import WIDEST_VALUE, channel_scales
-from opdock_neon.steps import Step
+from opdock_neon.steps import Step, retyped
 
 _LARGEST_EXACT_SUM = 2**24
 _LARGEST_CELL = 2**15 - 1

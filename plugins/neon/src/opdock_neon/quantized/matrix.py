@@ -1,5 +1,7 @@
 """Products of 8-bit matrices that are no layer with constant weights."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Conversions between float32 and 8-bit activations that have a scale for each channel."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 
@@ -7,12 +9,11 @@ import numpy as np
 
 from opdock import Node, Operand, ops
 from opdock_neon.float32.elementwise import Binary
-from opdock_neon.generic.loops import retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import BYTE_TYPES, dequantizing, parameters, quantizing
 from opdock_neon.quantized.unit_scale import with_unit_scale
-from opdock_neon.steps import Array, Step, constant
+from opdock_neon.steps import Array, Step, constant, retyped
 
 
 def _is_per_channel(node: Node[Any]) -> bool:

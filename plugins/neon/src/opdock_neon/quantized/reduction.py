@@ -1,5 +1,7 @@
 """Pooling, reductions, softmax, and batches of matrix products."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 from typing import Any

@@ -1,5 +1,7 @@
 """Bilinear resizing of 8-bit images."""
 
+from __future__ import annotations
+
 from opdock_neon import _native
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import BYTE_TYPES, ByteKernel, encoding

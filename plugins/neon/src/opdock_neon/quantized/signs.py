@@ -5,6 +5,8 @@ and by 128 in the zero point, and a kernel can write either at little cost. So a
 leaves the partition changes its type, and a pointwise convolution then reads it without a copy.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Functions of one 8-bit value, which are tables of their 256 results."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self

@@ -1,5 +1,7 @@
 """Treating a quantized tensor's integers as its values, for kernels that compute in float32."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The constants of an integer product, and whether its sums fit 32 bits."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

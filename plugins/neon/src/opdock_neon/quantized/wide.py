@@ -1,5 +1,7 @@
 """Nodes with 16-bit activations, as their float32 kernels between conversions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from opdock import Node
 from opdock_neon import resize
 from opdock_neon.float32 import elementwise, matrix, reduction, unary
-from opdock_neon.generic.loops import COMPARISONS, applying, retyped
+from opdock_neon.generic.loops import COMPARISONS, applying
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
@@ -22,7 +24,7 @@ from opdock_neon.quantized.encoding import (
     with_real_inputs,
 )
 from opdock_neon.quantized.unit_scale import in_input_steps
-from opdock_neon.steps import Step
+from opdock_neon.steps import Step, retyped
 
 _FLOAT_KERNELS: Mapping[str, type[NodeKernel]] = {
     **dict.fromkeys(unary.UNARY_OPS, unary.Unary),

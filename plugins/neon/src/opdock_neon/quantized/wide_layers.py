@@ -6,6 +6,8 @@ a sum is the result's steps. float32 has 8 more bits than the result. A layer is
 terms can be so much larger than its result that their rounding would use those up.
 """
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +18,6 @@ import numpy as np
 from opdock import Node, ops
 from opdock_neon.float32 import convolution, transposed
 from opdock_neon.float32.weighted_sum import WeightedSum
-from opdock_neon.generic.loops import retyped
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import (
@@ -30,7 +31,7 @@ from opdock_neon.quantized.encoding import (
 )
 from opdock_neon.quantized.unit_scale import with_unit_scale
 from opdock_neon.quantized.weights import bias_of, channel_scales
-from opdock_neon.steps import Array, Step, constant
+from opdock_neon.steps import Array, Step, constant, retyped
 from opdock_neon.transposed import PhaseConvolutions, transposed_refusal
 from opdock_neon.windows import weights_refusal, window_refusal
 

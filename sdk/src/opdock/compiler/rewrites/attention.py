@@ -1,5 +1,7 @@
 """What exporters put around the matrix products of attention."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

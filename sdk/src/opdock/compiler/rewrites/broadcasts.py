@@ -1,5 +1,7 @@
 """Elementwise work comes before a broadcast, which then often has nothing left to do."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import ops

@@ -6,6 +6,8 @@ which cancel with its neighbours' and with the converter's. That pays only if fe
 is decided for a whole region of connected nodes.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any

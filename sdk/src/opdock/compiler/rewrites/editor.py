@@ -1,5 +1,7 @@
 """What a rewrite is, and what it is given to look at a graph and to write new nodes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 

@@ -5,6 +5,8 @@ of the graph: x * (a * f(p(x)) + b), for a polynomial p and an f that is erf, ta
 The numbers in p must all be positive and modest, so that no terms cancel or overflow on the way.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from functools import reduce

@@ -6,6 +6,8 @@ rounds, and float16 arithmetic that is not connected to such weights stays as it
 does a lookup in a table of embeddings, since a run reads few of its rows.
 """
 
+from __future__ import annotations
+
 from itertools import pairwise
 from typing import Any
 

@@ -1,5 +1,7 @@
 """A scale and a shift by single numbers go into the convolution that follows them."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -3,6 +3,8 @@
 Without the means that are taken off, and along the last axis, it becomes RmsNorm.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -4,6 +4,8 @@ Those run on images of one row. When the nodes between them do too, the layout h
 convolution to the next, and what is next to a convolution can be folded into it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar

@@ -4,6 +4,8 @@ Each is listed with some operators, of which its pattern always contains one. In
 none of them, the rewrite is not tried, and its file is not imported.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 

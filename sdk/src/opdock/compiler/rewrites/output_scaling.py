@@ -4,6 +4,8 @@ This is how batch normalization folds, how MatMul and Add become one FullyConnec
 attention's scale goes into its queries.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

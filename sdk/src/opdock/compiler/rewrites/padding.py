@@ -1,5 +1,7 @@
 """A Pad of zeros goes into the convolution that follows, as exports from TensorFlow need."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

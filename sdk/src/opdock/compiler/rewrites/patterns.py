@@ -1,5 +1,7 @@
 """Small shapes of a graph that several rewrites look for, and the constants that they accept."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple

@@ -7,6 +7,8 @@ A rewrite knows nothing of backends, so each edit is checked before it is made:
 - Each new node has a backend, and one that computes has none less preferred than the old nodes had.
 """
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Sequence

@@ -4,6 +4,8 @@ PyTorch's `gather` and `scatter` want an index for each element, so models expan
 network for its messages, and a detector for its best queries.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import ops

@@ -1,5 +1,7 @@
 """What a graph computes twice is computed once, and what changes nothing not at all."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable
 from typing import Any

@@ -5,6 +5,8 @@ So does a Bitcast that takes a tensor's scale off with the one that attaches it 
 between ONNX's quantized operators, since its tensors have no scales.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import ops

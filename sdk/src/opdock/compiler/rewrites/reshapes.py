@@ -1,5 +1,7 @@
 """Reshapes in a row become one, or none."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from opdock import ops

@@ -4,6 +4,8 @@ The parts must begin by subtracting the maximum, as the operators do. Without th
 overflow and small ones vanish, which gives other results.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

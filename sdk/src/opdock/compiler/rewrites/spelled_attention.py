@@ -1,5 +1,7 @@
 """Attention and rotary positions, as exporters spell them out, become single operators."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any

@@ -6,6 +6,8 @@ visited next, so one rewrite's result is another's material. The index of uses f
 and the graph is put together once, at the end.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any

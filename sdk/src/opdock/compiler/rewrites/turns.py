@@ -1,5 +1,7 @@
 """Slices at a loop's counter, which have another place or size in every turn, become indexing."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

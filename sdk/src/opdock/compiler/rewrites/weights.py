@@ -1,5 +1,7 @@
 """Folding factors into weights, unless that would take any of them out of range."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

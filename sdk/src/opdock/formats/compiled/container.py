@@ -1,5 +1,7 @@
 """The frame of a compiled file: a header, an index in JSON, and then the arrays."""
 
+from __future__ import annotations
+
 import json
 import math
 import struct

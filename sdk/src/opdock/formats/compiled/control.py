@@ -1,5 +1,7 @@
 """A stored branch or loop, in the form in which the other formats give theirs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 

@@ -3,6 +3,8 @@
 Each annotation is turned into a function once, since a file has thousands of values of a few kinds.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -26,7 +28,7 @@ class Decoder:
         self.arrays = arrays
         self.size = size
 
-    def with_sizes(self, size: Callable[[int], int]) -> "Decoder":
+    def with_sizes(self, size: Callable[[int], int]) -> Decoder:
         return Decoder(self.arrays, size)
 
     def __call__(self, kind: Any, value: Any) -> Any:

@@ -1,5 +1,7 @@
 """From values to JSON. `decoder.py` goes back, by the annotations of their fields."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -49,7 +51,7 @@ class Encoder:
         values = {field.name: getattr(value, field.name) for field in fields}
         return self._record(values, {field.name: field.default for field in fields})
 
-    def untyped(self, value: Any) -> "Encoded":
+    def untyped(self, value: Any) -> Encoded:
         """For a custom operator's options, which no annotation describes."""
         return Encoded(self._tagged(value))
 

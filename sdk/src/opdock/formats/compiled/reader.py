@@ -1,5 +1,7 @@
 """Reading a compiled file. Each part of its index is checked before it is first used."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace

@@ -5,6 +5,8 @@ becomes a guard of the plan. A stored branch or loop is lowered as one of any ot
 subgraphs that replay themselves.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any

@@ -1,5 +1,7 @@
 """What the symbols of a compiled file stand for, while one of its graphs is lowered."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -38,7 +40,7 @@ class Scope:
         self._model = model
         self._sizes = dict(sizes or {})
 
-    def inner(self) -> "Scope":
+    def inner(self) -> Scope:
         return Scope(self._model, self._sizes)
 
     def size(self, entry: schema.Entry) -> int:

@@ -1,5 +1,7 @@
 """Stored nodes that turn sizes into a tensor's values, or read those."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from opdock import ops

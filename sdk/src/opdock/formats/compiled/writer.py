@@ -1,5 +1,7 @@
 """Writing a model's lowered graphs as a compiled file."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple

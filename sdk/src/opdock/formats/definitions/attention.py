@@ -1,5 +1,7 @@
 """The operators of a transformer, in plain arithmetic. float16 is computed in float32."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from opdock import ops

@@ -1,5 +1,7 @@
 """Operators with packed or 8-bit weights, as the plain ones on float32 weights."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

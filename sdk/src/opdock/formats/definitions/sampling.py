@@ -1,5 +1,7 @@
 """Sampling an image at computed positions, as gathers and a weighted sum."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext

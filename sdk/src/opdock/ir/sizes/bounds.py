@@ -4,6 +4,8 @@ Intervals alone cannot tell that `min(n, 5) - n` is never positive. So an atom t
 its term is also replaced by each expression that bounds it, here by `n`, and the best bound counts.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from opdock.ir.sizes.polynomial import (

@@ -1,5 +1,7 @@
 """Sizes as a list of instructions, for code that evaluates them outside Python."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 

@@ -1,5 +1,7 @@
 """The functions of sizes that are not polynomials: their values, and their simplest forms."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping
 from functools import reduce

@@ -1,5 +1,7 @@
 """Deciding about an open size: by its bounds if they settle it, and else by an example."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar

@@ -5,6 +5,8 @@ such as floor division. Equal polynomials are one object, and so are equal atoms
 comparing and hashing them cost nothing however deeply they nest.
 """
 
+from __future__ import annotations
+
 import itertools
 import math
 import os
@@ -23,7 +25,7 @@ _MOST_TERMS, _HIGHEST_DEGREE, _MOST_BOUND_BITS = 1024, 64, 8192
 _TOO_LARGE = "the expression of a size is too large"
 _serials = itertools.count()
 _by_serial = attrgetter("serial")
-_NO_SYMBOLS: "frozenset[Symbol]" = frozenset()
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 remembered = lru_cache(maxsize=4096)
 """A model asks for the same few sums and products thousands of times."""
@@ -60,7 +62,7 @@ class Turn(Symbol):
     """Counts the turns of a loop from 0, and stays `below` an expression."""
 
     __slots__ = ("below",)
-    below: "Polynomial"
+    below: Polynomial
 
 
 class Applied(Atom):
@@ -68,7 +70,7 @@ class Applied(Atom):
 
     __slots__ = ("arguments", "function")
     function: Function
-    arguments: "tuple[Polynomial, ...]"
+    arguments: tuple[Polynomial, ...]
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -115,8 +117,8 @@ class Polynomial:
         return math.gcd(*[coefficient for term, coefficient in self.terms.items() if term])
 
 
-_polynomials: "WeakValueDictionary[object, Polynomial]" = WeakValueDictionary()
-_applications: "WeakValueDictionary[object, Applied]" = WeakValueDictionary()
+_polynomials: WeakValueDictionary[object, Polynomial] = WeakValueDictionary()
+_applications: WeakValueDictionary[object, Applied] = WeakValueDictionary()
 _interning = RLock()
 """All models share the tables, whose `setdefault` is not atomic."""
 if hasattr(os, "register_at_fork"):

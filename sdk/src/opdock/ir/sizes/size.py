@@ -1,5 +1,7 @@
 """An open size, which takes the place of an integer."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -52,7 +54,7 @@ def from_expression(p: Polynomial) -> int:
 def _method(rule: _Rule | None, plain: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
     """An operator that follows `rule` for integers, and fixes the size for any other number."""
 
-    def method(self: "Size", other: Any) -> Any:
+    def method(self: Size, other: Any) -> Any:
         if rule is not None and isinstance(other, _INTEGERS):
             a, b = self.expression, constant(other) if type(other) is int else expression(other)
             result = rule(b, a) if swap else rule(a, b)

@@ -1,5 +1,7 @@
 """Ranges whose ends may be open sizes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any, cast
 

@@ -1,5 +1,7 @@
 """The open sizes within larger values: shapes, spans, and an operator's attributes."""
 
+from __future__ import annotations
+
 import dataclasses
 import operator
 from collections.abc import Sequence

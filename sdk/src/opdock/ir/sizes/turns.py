@@ -1,5 +1,7 @@
 """Sizes that follow from the turn of a loop, and the number of its turns."""
 
+from __future__ import annotations
+
 from opdock.ir.sizes.functions import floor_div
 from opdock.ir.sizes.polynomial import Applied, Symbol, Turn, constant, plus, variable
 from opdock.ir.sizes.size import bounds, expression, from_expression, least
