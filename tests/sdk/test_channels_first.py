@@ -37,5 +37,6 @@ def test_only_the_transpositions_at_the_ends_are_left(build, shape):
     written, rewritten = (load_graph(build, specs, "cpu", rewrite=on) for on in (False, True))
     x = noise(2, 4, 9)
     for got, want in zip(rewritten.run(x).values(), written.run(x).values(), strict=True):
-        np.testing.assert_allclose(got, want, atol=1e-5, strict=True)
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(got, want, atol=1e-5)
     assert [step.op for step in rewritten.plan.steps].count("Transpose") == 2
