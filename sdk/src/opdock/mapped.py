@@ -55,7 +55,9 @@ def huge_pages(nbytes: int) -> mmap.mmap | None:
     rounded = (nbytes + _HUGE_PAGE // 2) // _HUGE_PAGE * _HUGE_PAGE
     if rounded and hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(OSError, OverflowError):
-            pages = _Pages(-1, max(rounded, nbytes), mmap.MAP_PRIVATE)
+            # Linux starts a mapping at a huge page only if its length is a multiple of one.
+            pages = _Pages(-1, nbytes + -nbytes % _HUGE_PAGE, mmap.MAP_PRIVATE)
+            pages.resize(max(rounded, nbytes))
             pages.madvise(mmap.MADV_HUGEPAGE)
             return pages
     return None
