@@ -1,6 +1,7 @@
 """From JSON to values, each checked against the annotation of its field.
 
 Each annotation is turned into a function once, since a file has thousands of values of a few kinds.
+A value that has the very type of its annotation, as a name or a number has, is taken as it is.
 """
 
 from __future__ import annotations
@@ -59,19 +60,15 @@ def _reader(kind: Any) -> _Read:
     if origin in _READERS:
         return _READERS[origin]
     if origin in (Union, UnionType):
-        # A value that has one of the kinds already is taken as it is, and needs no reader.
-        others = [one for one in arguments if one not in (NoneType, bool, str)]
-        return partial(_any_of, arguments, [*map(_reader, others or arguments[:1])])
+        return _any_of(arguments)
     if origin is Literal:
         return partial(_choice, arguments)
-    if origin is tuple and arguments[-1] is ...:
-        return partial(_any_number, _reader(arguments[0]))
     if origin is tuple:
-        return partial(_fixed_number, [*map(_reader, arguments)])
+        return _any_number(arguments[0]) if arguments[-1] is ... else _fixed_number(arguments)
     if origin is Mapping:
         return partial(_mapping, _reader(arguments[0]), _reader(arguments[1]))
     is_record = hasattr(origin, "_fields") or hasattr(origin, "__dataclass_fields__")
-    return partial(_record if is_record else _plain, origin)
+    return _record(origin) if is_record else partial(_plain, origin)
 
 
 def _refuse(value: Any, kind: Any) -> NoReturn:
@@ -99,7 +96,7 @@ def _array(decoder: Decoder, value: Any) -> Array:
 
 
 def _range(decoder: Decoder, value: Any) -> range:
-    start, count, step = _fixed_number([_integer] * 3, decoder, value)
+    start, count, step = decoder(tuple[int, int, int], value)
     return span(start, count, step) if step and count >= 0 else _refuse(value, range)
 
 
@@ -114,24 +111,44 @@ def _choice(choices: Sequence[Any], decoder: Decoder, value: Any) -> Any:
     return choices[choices.index(value)] if value in choices else _refuse(value, "choice")
 
 
-def _any_of(kinds: Sequence[Any], readers: Sequence[_Read], decoder: Decoder, value: Any) -> Any:
-    if type(value) in kinds:
-        return value
-    for read in readers[:-1]:
-        if read is not _integer or decoder.size:  # or it would fail for each constant
-            with suppress(TypeError):
-                return read(decoder, value)
-    return readers[-1](decoder, value)
+def _any_of(kinds: Sequence[Any]) -> _Read:
+    others = [one for one in kinds if one not in (NoneType, bool, str)]
+    *earlier, last = map(_reader, others or kinds[:1])
+
+    def read(decoder: Decoder, value: Any) -> Any:
+        if type(value) in kinds:
+            return value
+        for one in earlier:
+            if one is not _integer or decoder.size:  # or it would fail for each constant
+                with suppress(TypeError):
+                    return one(decoder, value)
+        return last(decoder, value)
+
+    return read
 
 
-def _any_number(read: _Read, decoder: Decoder, value: Any) -> tuple[Any, ...]:
-    return tuple([read(decoder, item) for item in _plain(list, decoder, value)])
+def _any_number(kind: Any) -> _Read:
+    read_item = _reader(kind)
+
+    def read(decoder: Decoder, value: Any) -> tuple[Any, ...]:
+        if type(value) is not list:
+            _refuse(value, list)
+        return tuple([read_item(decoder, item) for item in value])
+
+    return read
 
 
-def _fixed_number(readers: Sequence[_Read], decoder: Decoder, value: Any) -> tuple[Any, ...]:
-    if type(value) is not list or len(value) != len(readers):
-        _refuse(value, f"list of {len(readers)}")
-    return tuple([read(decoder, item) for read, item in zip(readers, value, strict=True)])
+def _fixed_number(kinds: Sequence[Any]) -> _Read:
+    readers = [*map(_reader, kinds)]
+
+    def read(decoder: Decoder, value: Any) -> tuple[Any, ...]:
+        if type(value) is not list or len(value) != len(readers):
+            _refuse(value, f"list of {len(readers)}")
+        if tuple(map(type, value)) == kinds:
+            return tuple(value)
+        return tuple([one(decoder, item) for one, item in zip(readers, value, strict=True)])
+
+    return read
 
 
 def _mapping(read_key: _Read, read: _Read, decoder: Decoder, value: Any) -> dict[Any, Any]:
@@ -139,19 +156,29 @@ def _mapping(read_key: _Read, read: _Read, decoder: Decoder, value: Any) -> dict
     return {read_key(decoder, key): read(decoder, item) for key, item in pairs}
 
 
-def _record(record: type, decoder: Decoder, value: Any) -> Any:
-    if type(value) is not dict:
-        _refuse(value, record)
-    return record(**{name: _field(record, name)(decoder, item) for name, item in value.items()})
+def _record(record: Any) -> _Read:
+    kinds: dict[str, tuple[Any, _Read]] = {}  # filled as fields are met, since nodes have graphs
+
+    def read(decoder: Decoder, value: Any) -> Any:
+        if type(value) is not dict:
+            _refuse(value, record)
+        fields = value.copy()
+        for name, item in value.items():
+            if name not in kinds:
+                kinds[name] = (kind := _annotation(record, name)), _reader(kind)
+            kind, read_field = kinds[name]
+            if type(item) is not kind:
+                fields[name] = read_field(decoder, item)
+        return record(**fields)
+
+    return read
 
 
-@cache
-def _field(record: Any, name: str) -> _Read:
-    """Made when the field is first met, since a graph's nodes have graphs."""
+def _annotation(record: Any, name: str) -> Any:
     field = getattr(record, "__dataclass_fields__", {}).get(name)
     if field is None or isinstance(field.type, str):
-        return _reader(get_type_hints(record)[name])
-    return _reader(field.type)
+        return get_type_hints(record)[name]
+    return field.type
 
 
 _READERS: Mapping[Any, _Read] = {

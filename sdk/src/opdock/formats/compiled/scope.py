@@ -58,7 +58,8 @@ class Scope:
                 raise KeyError(f"the size {self._model.symbols[a]!r} is used before it is known")
             elif a in sizes and b in sizes:
                 sizes[at] = size = _FUNCTIONS[name](sizes[a], sizes[b])
-                largest = max(map(abs, expression(size).terms.values()), default=0)
+                numbers = size.expression.terms.values() if isinstance(size, Size) else [size]
+                largest = max(map(abs, numbers))
                 require(largest.bit_length() <= _MOST_BITS, "a size is too large")
             else:
                 require(0 <= a < at and 0 <= b < at, "a size depends on a later one")
