@@ -115,9 +115,9 @@ class While(_Control):
     ) -> tuple[_native.Program, Any]:
         """For a loop within another: a program of no steps, and how the loop is called."""
         tensors = number_tensors(self.steps(), inputs, ())
-        ((_, numbers, _),) = tensors.steps
+        _, numbers, _ = tensors.steps.pop()
         sizes = [*map(formulas.entry, self.recipe.sizes)]
-        program = native_program(tensors._replace(steps=[]), len(inputs), formulas, self.threads)
+        program = native_program(tensors, len(inputs), formulas, self.threads)
         told = _sizes(self.node.outputs)
         places = [at for shape in self.shapes(range(1 + len(told))) for at in shape]
         defined = map(size_of, self.node.attrs.defines)

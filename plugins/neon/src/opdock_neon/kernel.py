@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import opdock
 from opdock import Node, Operand
-from opdock.sizes import greatest, is_positive, same
+from opdock.sizes import Size, greatest, is_positive, same
 from opdock_neon.program import Program, QuickKernel
 from opdock_neon.steps import Step
 
@@ -74,9 +74,7 @@ class NodeKernel(QuickKernel):
 
     @classmethod
     def validate(cls, node: Node[Any]) -> str | None:
-        # Weights that have elements need no closer look.
-        inputs = [x for x in node.inputs if x and (x.data is None or not x.data.size)]
-        inputs = [] if cls.takes_empty_inputs else inputs
+        inputs = () if cls.takes_empty_inputs else node.inputs
         return "a tensor is empty" if _lacks_elements(inputs, node.outputs) else cls.refusal(node)
 
     def prepare(self, node: Node[Any], context: opdock.Context) -> None:
@@ -110,7 +108,7 @@ def steps_of(kernels: Sequence[NodeKernel], outputs: Sequence[Operand]) -> list[
     return steps_with_conversions(kernels, outputs)
 
 
-def _lacks_elements(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> bool:
+def _lacks_elements(inputs: Sequence[Operand | None], outputs: Sequence[Operand]) -> bool:
     """Whether the outputs are always empty, or an input is empty while they are not.
 
     A step whose output turns out to be empty is left out, so that takes no guard.
@@ -124,6 +122,8 @@ def _lacks_elements(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> bo
     return any(is_positive(math.prod(sizes)) < has_result for sizes in others)
 
 
-def _doubtful_sizes(x: Operand) -> tuple[int, ...]:
+def _doubtful_sizes(x: Operand | None) -> tuple[int, ...]:
     """Those that are zero, or may be."""
+    if x is None or (Size not in map(type, x.shape) and all(x.shape)):
+        return ()
     return tuple([size for size in x.shape if type(size) is not int or not size])

@@ -7,6 +7,7 @@ functions ask only what holds for every value, so they serve for shortcuts that 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 
 from opdock.sizes import same
 
@@ -16,7 +17,7 @@ def is_fixed(size: int) -> bool:
 
 
 def is_unpadded(pads: Iterable[Sequence[int]]) -> bool:
-    return all(same(size, 0) for pair in pads for size in pair)
+    return all(map(same, chain(*pads), repeat(0)))
 
 
 def at_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,14 +33,20 @@ class _Tensor:
         self.data = data
 
 
-class Tensors(NamedTuple):
+class Tensors:
     """Made by `number_tensors`. The caller's buffers are the inputs, and then the outputs."""
 
-    steps: list[tuple[Step, list[int], list[int]]]
-    """Each step that has work to do, with the numbers of its inputs and of its outputs."""
-    constants: list[Array]
-    in_place: list[bool]
-    """For each carried value, whether its output is its input, updated."""
+    def __init__(
+        self,
+        steps: list[tuple[Step, list[int], list[int]]],
+        constants: list[Array],
+        in_place: list[bool],
+    ) -> None:
+        self.steps = steps
+        """Each step that has work to do, with the numbers of its inputs and of its outputs."""
+        self.constants = constants
+        self.in_place = in_place
+        """For each carried value, whether its output is its input, updated."""
 
 
 def number_tensors(

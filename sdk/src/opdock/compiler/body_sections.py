@@ -9,14 +9,16 @@ fit is given up before it has updated a carried value in place.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from opdock.ir import Graph, Node, Operand
 from opdock.ir.sizes import Guard, from_expression, size_of
 from opdock.ops.sizes import ReadSizes
+from opdock.records import dataclass
 
 
-class BodySection(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BodySection:
     """As `backend.kernel.Section`, before its nodes are placed."""
 
     graph: Graph
@@ -24,7 +26,8 @@ class BodySection(NamedTuple):
     margins: tuple[int, ...]
 
 
-class _Group(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Group:
     reads: list[Node[ReadSizes]]
     nodes: list[Node[Any]]
 

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 
 from opdock import ops
 from opdock.ir import Graph, Node, Operand
-from opdock.ir.sizes import Symbol, follows_turn
+from opdock.ir.sizes import Symbol
+from opdock.ir.sizes.turns import follows_turn
 from opdock.ops.checks import may_refuse_values
 from opdock.ops.sizes import Reading
 

@@ -36,13 +36,13 @@ from opdock.ir.sizes import (
     Symbol,
     Values,
     current_recording,
-    follows_turn,
     from_expression,
     recording,
     same,
     size_of,
     symbols_in,
 )
+from opdock.ir.sizes.turns import follows_turn
 from opdock.records import dataclass
 
 

@@ -22,7 +22,8 @@ import numpy as np
 from opdock import ops
 from opdock.formats.size_tensors import can_hold_sizes, fits, size_array
 from opdock.ir import Array, Node, Operand
-from opdock.ir.sizes import Size, bounds, follows_turn, greatest, is_positive, least
+from opdock.ir.sizes import Size, bounds, greatest, is_positive, least
+from opdock.ir.sizes.turns import follows_turn
 from opdock.ops.activation import NO_ACTIVATION
 
 _LARGEST_NUMERATOR = 2**22

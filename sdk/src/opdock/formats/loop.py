@@ -48,16 +48,14 @@ from opdock.ir.sizes import (
     Turn,
     bounds,
     current_recording,
-    follows_turn,
     greatest,
     least,
     recording,
     resuming,
     same,
     size_of,
-    turn_below,
-    turns_while,
 )
+from opdock.ir.sizes.turns import follows_turn, turn_below, turns_while
 from opdock.ops.checks import require
 from opdock.records import dataclass
 

@@ -16,7 +16,8 @@ import numpy as np
 from opdock import ops
 from opdock.ir import Array, DType, Node, Operand, Shape
 from opdock.ir.dtypes import integer_range
-from opdock.ir.sizes import Size, bounds, follows_turn, greatest, is_positive, least, symbols_in
+from opdock.ir.sizes import Size, bounds, greatest, is_positive, least, symbols_in
+from opdock.ir.sizes.turns import follows_turn
 from opdock.ops.activation import NO_ACTIVATION
 
 _MOST_ELEMENTS = 64

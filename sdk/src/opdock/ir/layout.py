@@ -51,7 +51,7 @@ class PermuteFactor:
 
 def permuted(items: Sequence[_Item], axes: Axes) -> tuple[_Item, ...]:
     """One item an axis, reordered as `numpy.transpose` reorders a shape."""
-    return tuple([items[axis] for axis in axes])
+    return tuple(map(items.__getitem__, axes))
 
 
 def inverse(axes: Axes) -> Axes:

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 from opdock.ir.layout import Axes
 from opdock.ir.operand import Operand
@@ -31,7 +31,15 @@ class LayoutRule(enum.Enum):
 class Operator:
     """A subclass defines an operator, and an instance holds one node's attributes."""
 
+    name: ClassVar[str] = "Operator"
+    """That of the class."""
+
     layout_rule: ClassVar[LayoutRule] = LayoutRule.ORDER_DEPENDENT
+
+    subgraphs = cast("tuple[Graph, ...]", ())  # an annotation could not be resolved here
+
+    decides: ClassVar[bool] = False
+    """Whether a run learns something here that the rest of its plan depends on."""
 
     moves_data: ClassVar[bool] = False
     """Results are copies of input elements: exact, and quantized as the input is."""
@@ -55,18 +63,9 @@ class Operator:
     A spatial operator is always asked in NHWC.
     """
 
-    @property
-    def name(self) -> str:
-        return type(self).__name__
-
-    @property
-    def subgraphs(self) -> tuple[Graph, ...]:
-        return ()
-
-    @property
-    def decides(self) -> bool:
-        """Whether a run learns something here that the rest of its plan depends on."""
-        return False
+    def __init_subclass__(cls) -> None:
+        if isinstance(cls.name, str):  # a custom operator has a property
+            cls.name = cls.__name__
 
     @property
     def symbols(self) -> frozenset[Symbol]:

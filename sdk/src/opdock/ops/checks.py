@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from opdock.errors import ModelError
 from opdock.ir import Node, Operand, Shape
 from opdock.ir.sizes import broadcast_size, greatest, same
@@ -40,6 +42,11 @@ def require_real(operand: Operand) -> None:
     if operand.dtype.kind != "f" and operand.quantization is None:
         raise ModelError(f"the input must be floating-point or quantized, not {operand}")
     require_per_tensor(operand)
+
+
+def real_part(x: Operand) -> Operand:
+    require(x.dtype.kind == "c", "the input must be complex, not {}", x)
+    return x.result(dtype=np.finfo(x.dtype).dtype)
 
 
 def require_indices(operand: Operand) -> None:

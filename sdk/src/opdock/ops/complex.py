@@ -1,14 +1,7 @@
 """The parts of complex numbers."""
 
-import numpy as np
-
 from opdock.ir import LayoutRule, Operand, Operator
-from opdock.ops.checks import require
-
-
-def real_part(x: Operand) -> Operand:
-    require(x.dtype.kind == "c", "the input must be complex, not {}", x)
-    return x.result(dtype=np.finfo(x.dtype).dtype)
+from opdock.ops.checks import real_part
 
 
 class _Part(Operator):

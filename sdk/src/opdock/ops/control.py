@@ -19,7 +19,7 @@ class Control(Operator):
     """Sizes of the outputs that only a run can tell."""
 
     @property
-    def decides(self) -> bool:
+    def decides(self) -> bool:  # type: ignore[override]
         return bool(self.defines)
 
     def infer(self, *inputs: Operand | None) -> tuple[Operand, ...]:
@@ -34,7 +34,7 @@ class If(Control):
     if_false: Graph
 
     @property
-    def subgraphs(self) -> tuple[Graph, ...]:
+    def subgraphs(self) -> tuple[Graph, ...]:  # type: ignore[override]
         return self.if_true, self.if_false
 
 
@@ -57,11 +57,11 @@ class While(Control):
     limits: Limits
 
     @property
-    def subgraphs(self) -> tuple[Graph, ...]:
+    def subgraphs(self) -> tuple[Graph, ...]:  # type: ignore[override]
         return self.bodies
 
     @cached_property
-    def decides(self) -> bool:
+    def decides(self) -> bool:  # type: ignore[override]
         """What the graph has concluded from the bodies holds only if every turn finds one to fit.
 
         So the loop must run, even if nothing reads its outputs.

@@ -26,7 +26,7 @@ class Custom(Operator):
     """Why the reader could not express this operator, if that is the cause."""
 
     @property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return self.custom_name
 
     def infer(self, *inputs: Operand | None) -> Operand | Sequence[Operand]:

@@ -3,8 +3,7 @@
 import math
 
 from opdock.ir import LayoutRule, Operand, Operator
-from opdock.ops.checks import require, require_per_tensor, require_real
-from opdock.ops.complex import real_part
+from opdock.ops.checks import real_part, require, require_per_tensor, require_real
 from opdock.records import dataclass
 
 

@@ -26,7 +26,7 @@ def is_moderate(constants: Array | Sequence[float] | float) -> bool:
     A convolution takes subnormal ones as zero.
     """
     sizes = np.abs(constants)
-    return bool(np.all((sizes == 0) | ((sizes >= _LEAST_NORMAL) & (sizes <= _LARGEST_MODERATE))))
+    return bool(((sizes == 0) | ((sizes >= _LEAST_NORMAL) & (sizes <= _LARGEST_MODERATE))).all())
 
 
 class Epilogue(NamedTuple):
@@ -104,7 +104,7 @@ def _per_channel_constant(node: Node[Any], channels: int) -> Array | None:
         return None
     if not same(node.outputs[0].shape, node.variable_inputs[0].shape):
         return None
-    values = constants[0]
+    values: Array = constants[0]
     if values.size != 1 and (values.size != channels or values.shape[-1] != channels):
         return None
-    return np.broadcast_to(values.ravel(), channels)
+    return values.ravel() if values.size == channels else values.repeat(channels)

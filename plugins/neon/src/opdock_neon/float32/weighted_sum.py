@@ -52,7 +52,8 @@ class WeightedSum(NodeKernel):
 
     @property
     def residual(self) -> Operand | None:
-        return next(iter(self.node.inputs[self._own_inputs :]), None)
+        inputs = self.node.inputs
+        return inputs[-1] if len(inputs) > self._own_inputs else None
 
     @property
     def _own_inputs(self) -> int:

@@ -12,7 +12,8 @@ from opdock.compiler.rewrites.editor import Editor, rewriting
 from opdock.compiler.rewrites.patterns import is_one_tensor
 from opdock.formats.size_tensors import can_hold_sizes, size_array
 from opdock.ir import Node, Operand
-from opdock.ir.sizes import Size, follows_turn, length, same
+from opdock.ir.sizes import Size, length, same
+from opdock.ir.sizes.turns import follows_turn
 
 
 @rewriting(ops.Concat)

@@ -37,7 +37,6 @@ from opdock.ir.sizes.size import (
 )
 from opdock.ir.sizes.spans import Span, is_whole, length, sliced, span
 from opdock.ir.sizes.substitution import Evaluation, learn, structure, symbols_in
-from opdock.ir.sizes.turns import follows_turn, turn_below, turns_while
 
 __all__ = [
     "Evaluation",
@@ -54,7 +53,6 @@ __all__ = [
     "bounds",
     "broadcast_size",
     "current_recording",
-    "follows_turn",
     "from_expression",
     "greatest",
     "is_positive",
@@ -72,7 +70,5 @@ __all__ = [
     "structure",
     "symbol_of",
     "symbols_in",
-    "turn_below",
-    "turns_while",
     "unrecorded",
 ]

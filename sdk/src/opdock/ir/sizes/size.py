@@ -218,12 +218,14 @@ def bounds(size: int) -> tuple[int, int]:
 
 def same(a: object, b: object) -> bool:
     """Whether two sizes, or tuples of them, are known to be equal at every shape. No guard."""
+    if a is b:
+        return True
     if type(a) is int is type(b):
         return a == b
     if isinstance(a, tuple) and isinstance(b, tuple):
-        return a is b or (len(a) == len(b) and all(map(same, a, b)))
+        return len(a) == len(b) and all(map(same, a, b))
     if type(a) is Size or type(b) is Size:
-        return a is b or getattr(a, "expression", a) is getattr(b, "expression", b)
+        return getattr(a, "expression", a) is getattr(b, "expression", b)
     return a == b
 
 

@@ -19,8 +19,8 @@ from opdock.ir.sizes import (
     size_of,
     span,
     symbols_in,
-    turn_below,
 )
+from opdock.ir.sizes.turns import turn_below
 from opdock.ops.control import Control
 from opdock.testing.cases.catalog import cases_of
 from opdock.testing.cases.sketch import Sketch
