@@ -110,9 +110,20 @@ def test_reductions_and_softmax(attrs):
     check(attrs, stored(np.int8, 2, 5, 6, 9), scale=1 / 256 if attrs == ops.Softmax(3) else 0.031)
 
 
-@pytest.mark.parametrize("attrs", [ops.ReduceMax((1, 2)), ops.ReduceMin((1,))], ids=str)
-def test_extremes_are_exact(attrs):
-    check(attrs, stored(np.uint8, 2, 5, 6, 9), scale=None, slack=0)
+@both_types
+@pytest.mark.parametrize("kind", [ops.ReduceMax, ops.ReduceMin])
+@pytest.mark.parametrize("axes", [(1,), (3,), (1, 2), (0, 2), (0, 2, 3), (1, 3)], ids=str)
+def test_extremes_are_exact(dtype, kind, axes):
+    for channels in 1, 3, 9, 15, 16, 17, 40:
+        check(kind(axes), stored(dtype, 2, 5, 6, channels), scale=None, slack=0)
+
+
+@both_types
+@pytest.mark.parametrize(("length", "channels"), [(16, 1), (37, 1), (13, 3), (9, 4), (5, 7)])
+def test_an_extreme_is_found_in_any_place(dtype, length, channels):
+    places = np.eye(length * channels, dtype=dtype).reshape(-1, length, channels)
+    check(ops.ReduceMax((1,)), places, scale=None, slack=0)
+    check(ops.ReduceMin((1,)), 1 - places, scale=None, slack=0)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 0.005, 0.009, 40])

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "generic/loops.hpp"
 #include "generic/loops/scalars.hpp"
@@ -50,6 +51,49 @@ template <class T> void product(const T* x, const Walk& walk, T* y) { reduce<T, 
 template <class T> void most(const T* x, const Walk& walk, T* y) { reduce<T, maximum>(kLowest<T>, x, walk, y); }
 template <class T> void least(const T* x, const Walk& walk, T* y) { reduce<T, minimum>(kHighest<T>, x, walk, y); }
 // clang-format on
+
+/// The greatest of bytes that are read with the bits of `kFlip` flipped, as the least or as signed
+/// ones are. A vector holds several narrow rows, so each of its lanes keeps to one column.
+template <std::uint8_t kFlip>
+void extreme_byte(const std::uint8_t* input, const Walk& arguments, std::uint8_t* output) {
+  constexpr Index kLanes = 16;
+  using Bytes = std::uint8_t __attribute__((vector_size(kLanes)));
+  const Walk walk = arguments;
+  const Index size = walk.length * walk.inner;
+  const auto take = [](std::uint8_t best, std::uint8_t value) {
+    return std::max<std::uint8_t>(best, value ^ kFlip);
+  };
+  if (walk.inner >= kLanes || size < kLanes) {
+    return fold_columns(
+        input, walk, std::uint8_t{0}, take,
+        [output](Index column, std::uint8_t best) { output[column] = best ^ kFlip; });
+  }
+  Bytes bests{};
+  const auto take_vector = [&](Index at) {
+    Bytes values;
+    std::memcpy(&values, input + at, kLanes);
+    values ^= kFlip;
+    bests = values > bests ? values : bests;
+  };
+  const Index step = walk.inner == 1 ? kLanes : kLanes - kLanes % walk.inner;
+  Index done = 0;
+  for (; done + kLanes <= size; done += step) take_vector(done);
+  if (walk.inner == 1) take_vector(size - kLanes);
+  std::uint8_t lanes[kLanes];
+  std::memcpy(lanes, &bests, kLanes);
+  if (walk.inner == 1) {
+    std::uint8_t best = 0;
+    for (const std::uint8_t lane : lanes) best = std::max(best, lane);
+    *output = best ^ kFlip;
+    return;
+  }
+  for (Index column = walk.columns.begin; column < walk.columns.end; ++column) {
+    std::uint8_t best = 0;
+    for (Index lane = column; lane < kLanes; lane += walk.inner) best = std::max(best, lanes[lane]);
+    for (Index at = done + column; at < size; at += walk.inner) best = take(best, input[at]);
+    output[column] = best ^ kFlip;
+  }
+}
 
 /// Integers are summed in 64 bits. Their mean rounds towards zero, and is zero for no elements.
 template <class T>
@@ -138,8 +182,14 @@ AxisLoop typed_loop(const std::string& op) {
   if (op == "Sum") return loop<sum<T>>();
   if (op == "Mean") return loop<mean<T>>();
   if (op == "ReduceProd") return loop<product<T>>();
-  if (op == "ReduceMax") return loop<most<T>>();
-  if (op == "ReduceMin") return loop<least<T>>();
+  if constexpr (sizeof(T) == 1) {
+    constexpr std::uint8_t kSignBit = std::is_signed_v<T> ? 0x80 : 0;
+    if (op == "ReduceMax") return loop<extreme_byte<kSignBit>>();
+    if (op == "ReduceMin") return loop<extreme_byte<kSignBit ^ 0xFF>>();
+  } else {
+    if (op == "ReduceMax") return loop<most<T>>();
+    if (op == "ReduceMin") return loop<least<T>>();
+  }
   if constexpr (std::is_same_v<T, float>) {
     if (op == "ArgMax") return loop<find_float_extreme<more>>();
     if (op == "ArgMin") return loop<find_float_extreme<less>>();

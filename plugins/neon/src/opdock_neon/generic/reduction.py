@@ -35,9 +35,15 @@ def _along(
     return Step(_native.along_axis(loop, outer, length, inner, reverse, exclusive), (x,), result)
 
 
-def _reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
+def reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
     if not axes or axes[-1] - axes[0] < len(axes):
         return [_along(op, x, range(axes[0], axes[-1] + 1) if axes else range(0), result)]
+    if op in ("ReduceMax", "ReduceMin"):  # an extreme of extremes is exact
+        first = max(axis for axis in axes if axis - 1 not in axes)
+        earlier, last = axes[: axes.index(first)], range(first, axes[-1] + 1)
+        shape = [1 if axis in last else size for axis, size in enumerate(x.shape)]
+        between = temporary(result, str(first), shape)
+        return [_along(op, x, last, between), *reducing(op, between, earlier, result)]
     order = (*(axis for axis in range(x.rank) if axis not in axes), *axes)
     gathered = temporary(result, "gathered", [x.shape[axis] for axis in order])
     last_axes = range(x.rank - len(axes), x.rank)
@@ -49,7 +55,7 @@ def _reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list
 class Reduce(NodeKernel):
     def steps(self) -> list[Step]:
         node = self.node
-        return _reducing(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])
+        return reducing(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])
 
 
 @backend.kernel("ReduceMax", "ReduceMin", dtypes=["bool"])
@@ -58,7 +64,7 @@ class AnyOrAll(NodeKernel):
         """All is a product. The least of no bytes would be 255, which is no bool."""
         node = self.node
         op = "ReduceMax" if node.op == "ReduceMax" else "ReduceProd"
-        return _reducing(op, node.inputs[0], node.attrs.axes, node.outputs[0])
+        return reducing(op, node.inputs[0], node.attrs.axes, node.outputs[0])
 
 
 @backend.kernel("ArgMax", "ArgMin", dtypes=["bool", *INTEGERS, "float64", "qint16"])

@@ -25,6 +25,7 @@ from opdock_neon.steps import Step
 from opdock_neon.windows import geometry, window_refusal
 
 _FEWEST_POOLED_CHANNELS = 8
+_FEWEST_COMPARED_BYTES = 16
 _LONGEST_WINDOW = 2**20
 
 
@@ -68,7 +69,20 @@ class Reduce(ByteKernel):
                 shapes = _native.Geometry(*images, x=_native.Slide(length))
                 factor = length if self.node.op == "Sum" else 1
                 return _pooling(self.node, shapes, self.node.op != "ReduceMax", factor)
+        if self._picks_among_many_bytes():
+            from opdock_neon.generic.reduction import reducing  # few models have any
+
+            return reducing(self.node.op, self.node.inputs[0], axes, self.node.outputs[0])
         return through_floats(floats.Reduce, in_input_steps(self.node))
+
+    def _picks_among_many_bytes(self) -> bool:
+        """Whether each result is one of the input's bytes, from a run that fills a vector."""
+        (x,), (y,), axes = self.node.inputs, self.node.outputs, self.node.attrs.axes
+        if self.node.op not in ("ReduceMax", "ReduceMin") or not axes:
+            return False
+        run = math.prod(x.shape[axes[-1] :])
+        is_short = is_fixed(run) and run < _FEWEST_COMPARED_BYTES
+        return not is_short and (x.dtype, x.quantization) == (y.dtype, y.quantization)
 
 
 @backend.kernel("Softmax", dtypes=BYTE_TYPES)
