@@ -1,9 +1,11 @@
 """Work between 1-D convolutions, as PyTorch's converter to TFLite writes it."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
-from opdock import TensorSpec, ops
+from opdock import Backend, TensorSpec, ops
 from opdock.testing import load_graph
 from support.arrays import noise
 
@@ -40,3 +42,24 @@ def test_only_the_transpositions_at_the_ends_are_left(build, shape):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         np.testing.assert_allclose(got, want, atol=1e-5)
     assert [step.op for step in rewritten.plan.steps].count("Transpose") == 2
+
+
+@pytest.mark.parametrize(
+    ("taken", "layout", "when"),
+    [
+        (["Conv2D"], "NCHW", None),
+        (["Conv2D", "Mul", "Sin", "Add", "Reshape", "Transpose"], "NCHW", None),
+        (["Transpose"], "NHWC", None),
+        (["Sin"], "NHWC", lambda node: node.inputs[0].rank == 3),
+    ],
+)
+def test_work_that_backends_share_is_left_as_it_was(taken, layout, when):
+    acme = Backend("acme", layout)
+    acme.kernel(*taken, when=when)(lambda node, inputs, outputs: None)
+    specs = [TensorSpec("x", (2, 4, 9), np.dtype(np.float32))]
+
+    def work(rewrite):
+        steps = load_graph(residual_blocks, specs, [acme, "cpu"], rewrite=rewrite).plan.steps
+        return Counter((step.op, step.backend) for step in steps if step.op != "Reshape")
+
+    assert work(rewrite=True) == work(rewrite=False)

@@ -62,3 +62,10 @@ def test_a_backend_loses_no_node_to_a_rewrite(others):
 
 def padded(node):
     return np.any(getattr(node.attrs, "pads", 0))
+
+
+def test_a_layer_does_not_follow_its_padding_to_a_later_backend():
+    first = opdock.Backend("first")
+    first.kernel("Conv2D", when=lambda node: not np.any(node.attrs.pads))(lambda *arguments: None)
+    model = load_graph(layer, [X], [first, toy_backend("b")], rewrite=True)
+    assert steps_of(model) == [("Pad", "b"), ("Conv2D", "first")]

@@ -4,6 +4,9 @@ PyTorch's converter to TFLite transposes each signal to NHWC for a convolution, 
 Here the work between two of them is done on NHWC too. Each node gets transpositions of its own,
 which cancel with its neighbours' and with the converter's. That pays only if fewer are left, so it
 is decided for a whole region of connected nodes.
+
+The count holds only where one NHWC backend has all this work. Under NCHW, the converter's
+transpositions cancel with the permutes, and between two backends none may cancel at all.
 """
 
 from __future__ import annotations
@@ -15,15 +18,18 @@ from typing import Any
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Rewrite, rewriting
 from opdock.compiler.rewrites.patterns import regions
-from opdock.ir import Graph, LayoutRule, Node, Operand, Operator
+from opdock.compiler.rewrites.placement import PlacementVeto
+from opdock.ir import Graph, Layout, LayoutRule, Node, Operand, Operator
 from opdock.ir.sizes import same
 
 _TO_NHWC, _FROM_NHWC, _TURN = (0, 2, 3, 1), (0, 3, 1, 2), (0, 2, 1)
 
 
-def moving_channels_last(graph: Graph) -> list[Rewrite]:
+def moving_channels_last(graph: Graph, veto: PlacementVeto | None) -> list[Rewrite]:
     """The rewrite for this NHWC graph, if it needs one."""
     moved = {name for region in _paying_regions(graph) for name in region}
+    if not moved or (veto and not veto.shares_a_backend(_involved(graph), Layout.NHWC)):
+        return []
 
     @rewriting(Operator)
     def move_channels_last(graph: Editor, node: Node[Any]) -> Operand | None:
@@ -32,7 +38,14 @@ def moving_channels_last(graph: Graph) -> list[Rewrite]:
         y = graph.copy(node, *(x and _as_row(graph, x) for x in node.inputs))
         return graph.transpose(graph.reshape(y, (y.shape[0], *y.shape[2:])), _TURN)
 
-    return [move_channels_last] if moved else []
+    return [move_channels_last]
+
+
+def _involved(graph: Graph) -> Iterator[Node[Any]]:
+    for node in graph.nodes:
+        is_spatial = node.attrs.layout_rule is LayoutRule.SPATIAL
+        if is_spatial or node.op in ("Reshape", "Transpose") or _works_on_signals(node):
+            yield node
 
 
 def _as_row(graph: Editor, x: Operand) -> Operand:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from opdock import ops
 from opdock.compiler.rewrites.editor import Editor, Rewrite, rewriting
 from opdock.compiler.rewrites.patterns import connected
-from opdock.ir import Graph, Layout, LayoutRule, Node, Operand, Operator, Shape
+from opdock.ir import Graph, LayoutRule, Node, Operand, Operator, Shape
 from opdock.ir.sizes import same
 from opdock.ops.axis import AlongAxis
 from opdock.ops.reduction import Reduction
@@ -40,10 +40,6 @@ def raising_1d_work(graph: Graph) -> list[Rewrite]:
         inputs = [x and graph.reshape(x, _as_image(x.shape, height)) for x in node.inputs]
         return graph.reshape(graph.copy(node, *inputs, attrs=attrs), y.shape)
 
-    if graph.layout is Layout.NHWC and any(node.op == "Transpose" for node in graph.nodes):
-        from opdock.compiler.rewrites.channels_first import moving_channels_last
-
-        return [*moving_channels_last(graph), raise_rank]
     return [raise_rank]
 
 

@@ -12,12 +12,13 @@ from importlib import import_module
 import numpy as np
 
 from opdock import ops
-from opdock.compiler.rewrites.editor import Rewrite, Veto
+from opdock.compiler.rewrites.editor import Rewrite
+from opdock.compiler.rewrites.placement import PlacementVeto
 from opdock.compiler.rewrites.repeats import sharing_repeated_work
 from opdock.compiler.rewrites.reshapes import merge_reshapes
 from opdock.compiler.rewrites.sweep import sweep
 from opdock.formats.builder import Builder
-from opdock.ir import Graph, Operator
+from opdock.ir import Graph, Layout, Operator
 
 _ARITHMETIC = "Add Sub Mul Div"
 _SIMPLIFICATIONS = {
@@ -46,7 +47,7 @@ _FOLDS = {
 }
 
 
-def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
+def rewrite(graph: Graph, builder: Builder, veto: PlacementVeto | None = None) -> Graph:
     """`graph` with less to compute. `builder` is the one that made it.
 
     There are two sweeps, because a fold asks whether a tensor has one reader, and that is settled
@@ -59,17 +60,22 @@ def rewrite(graph: Graph, builder: Builder, veto: Veto | None = None) -> Graph:
         graph = sweep(graph, builder, [widening_half_precision(graph)], veto)
     first = (merge_reshapes, *_possible(_SIMPLIFICATIONS, graph))
     graph = sweep(graph, builder, (*first, sharing_repeated_work(Operator)), veto)
-    second = (merge_reshapes, *_raising_1d_work(graph), *_possible(_FOLDS, graph))
+    second = (merge_reshapes, *_for_1d_work(graph, veto), *_possible(_FOLDS, graph))
     sharing = sharing_repeated_work(ops.Reshape, ops.Add, ops.Select)  # as of each layer's masks
     return sweep(graph, builder, (*second, sharing), veto)
 
 
-def _raising_1d_work(graph: Graph) -> list[Rewrite]:
+def _for_1d_work(graph: Graph, veto: PlacementVeto | None) -> list[Rewrite]:
     if 3 not in [len(y.shape) for node in graph.nodes for y in node.outputs]:
         return []
     from opdock.compiler.rewrites.one_dimensional import raising_1d_work
 
-    return raising_1d_work(graph)
+    raising = raising_1d_work(graph)
+    if raising and graph.layout is Layout.NHWC and any(x.op == "Transpose" for x in graph.nodes):
+        from opdock.compiler.rewrites.channels_first import moving_channels_last
+
+        return [*moving_channels_last(graph, veto), *raising]
+    return raising
 
 
 def _possible(rewrites: Mapping[str, str], graph: Graph) -> Iterator[Rewrite]:

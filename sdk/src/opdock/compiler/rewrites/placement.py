@@ -4,14 +4,14 @@ A rewrite knows nothing of backends, so each edit is checked before it is made:
 
 - An operator that a rule names, by name or by index, keeps a node.
 - Work that a rule for its operator puts on a backend stays on that backend.
-- Each new node has a backend, and one that computes has none less preferred than the old nodes had.
+- Each new node has a backend, and one that computes has none less preferred than the old work had.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opdock import ops
@@ -19,7 +19,7 @@ from opdock.compiler.backends import Backends
 from opdock.compiler.parts import can_run
 from opdock.compiler.rules import Rules
 from opdock.formats.builder import BuildSetup
-from opdock.ir import Graph, Node
+from opdock.ir import Graph, Layout, Node
 from opdock.ir.sizes import unrecorded
 from opdock.settings import Rule
 
@@ -40,6 +40,14 @@ class PlacementVeto:
     def __call__(self, removed: Sequence[Node[Any]], added: Sequence[Node[Any]]) -> bool:
         with unrecorded():  # the graph is right with the edit and without it
             return self._bars(removed, added)
+
+    def shares_a_backend(self, nodes: Iterable[Node[Any]], layout: Layout) -> bool:
+        """Whether all these nodes go to one backend, which keeps them in this layout."""
+        with unrecorded():
+            first, *others = {self._backend_of(node) for node in nodes}
+        if others or first is None:
+            return False
+        return self._backends.by_id[first].plugin.layout in (layout, Layout.UNKNOWN)
 
     def _bars(self, removed: Sequence[Node[Any]], added: Sequence[Node[Any]]) -> bool:
         kept = {node.name for node in added}
@@ -70,7 +78,8 @@ class PlacementVeto:
         rank = self._rank(new)
         if rank == 0 or (rank < math.inf and new.attrs.moves_data):
             return False
-        return rank > max(map(self._rank, removed))
+        work = [old for old in removed if not old.attrs.moves_data]
+        return rank > max(map(self._rank, work or removed))
 
     def _backend_of(self, node: Node[Any]) -> str | None:
         rule = self._rules.find(node)
