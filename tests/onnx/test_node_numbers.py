@@ -92,3 +92,36 @@ def test_a_rule_finds_the_nodes_of_an_open_resize(sizes, kind, scale, op, placem
     loaded = opdock.load(content, ["cpu", acme], config={"placement": placement})
     loaded.run(np.ones((1, 2, 8, 8), np.float32))
     assert [step.name for step in loaded.plan.steps if step.backend == "acme"] == names
+
+
+@pytest.mark.parametrize(
+    ("sizes", "mode", "key", "taken", "expected"),
+    [
+        (
+            "1,2,8,8",
+            "cubic",
+            "n",
+            "Gather Mul Sum Reshape",
+            2 * ["Gather", "Mul", "Sum", "Reshape"],
+        ),
+        ("1,2,4,8,8", "linear", "n#4", "Gather", ["Gather"]),
+        ("1,2,4,8,8", "nearest", "n", "Gather", 3 * ["Gather"]),
+    ],
+)
+def test_a_rule_finds_the_released_nodes_of_a_resize_by_axis(sizes, mode, key, taken, expected):
+    acme = opdock.Backend("acme")
+    acme.kernel(*taken.split())(lambda node, inputs, outputs: None)
+    text = f'(float[{sizes}] x) => (float[] y) {{ [n] y = Resize<mode = "{mode}">(x, , scales) }}'
+    content = model(text, scales=[1, 1] + [2.0] * (sizes.count(",") - 1)).SerializeToString()
+    loaded = opdock.load(content, ["cpu", acme], config={"placement": {"nodes": {key: "acme"}}})
+    assert [step.op for step in loaded.plan.steps if step.backend == "acme"] == expected
+
+
+def test_a_rule_finds_an_open_resize_to_the_nearest_pixels():
+    acme = opdock.Backend("acme")
+    acme.kernel("Resize")(lambda node, inputs, outputs: None)
+    text = "(float[1, 2, h, w] x) => (float[] y) { y = Resize(x, , , sizes) }"
+    content = model(text, sizes=[1, 2, 4, 4]).SerializeToString()
+    loaded = opdock.load(content, ["cpu", acme], config={"placement": {"ops": {"Resize": "acme"}}})
+    loaded.run(np.ones((1, 2, 8, 8), np.float32))
+    assert [step.op for step in loaded.plan.steps if step.backend == "acme"] == ["Resize"]

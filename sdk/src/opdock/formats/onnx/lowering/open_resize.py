@@ -27,7 +27,11 @@ from opdock.ir.sizes import greatest, is_positive, same, span, symbols_in, unrec
 _EXACT_IN_FLOAT32 = 1 << 24
 _LARGEST_SIMPLE_NUMERATOR = 1 << 12
 _LEAST_SIZE_CHECKED = 4096
-_FIXED_PARTS = ("Gather", "Mul", "Resize", "Sum")
+
+
+def has_rule(g: Writer) -> bool:
+    """A stored placement means the plain nodes: one Resize, or else gathers and sums by axis."""
+    return g.builder.setup.rules_on_any(*g.builder.place, ("Gather", "Mul", "Resize", "Sum"))
 
 
 def open_resize(
@@ -45,8 +49,8 @@ def open_resize(
     is_by_axis = x.rank == 5 or not _is_plain(how)
     if isinstance(how, Filter) and x.dtype.kind != "f" and (is_by_axis or not x.quantization):
         return None
-    if is_by_axis and g.builder.setup.rules_on_any(*g.builder.place, _FIXED_PARTS):
-        return None  # a stored placement means the nodes that a fixed shape has
+    if is_by_axis and has_rule(g):
+        return None
     shape, scales = list(x.shape), dict.fromkeys(range(x.rank), Fraction(1))
     if target.dtype.kind == "f":
         factors = g.values(target)
@@ -178,7 +182,7 @@ def _resized(
         attrs = as_image_resize(x.result((1, 1, *[largest] * len(spatial))), stretches, how)
         if attrs and (isinstance(how, Filter) or all(size <= largest for size in x.shape[2:])):
             return g.reshape(g.op(replace(attrs, size=size), as_image(g, x)), shape)
-    if isinstance(how, Filter):
+    if isinstance(how, Filter) or has_rule(g):
         return None
     with g.builder.unnumbered():
         for axis in spatial:

@@ -9,7 +9,7 @@ import numpy as np
 
 from opdock import ops
 from opdock.formats.onnx.lowering.image_resize import as_image_resize
-from opdock.formats.onnx.lowering.open_resize import open_resize
+from opdock.formats.onnx.lowering.open_resize import has_rule, open_resize
 from opdock.formats.onnx.lowering.sampling import (
     Coordinates,
     Filter,
@@ -161,7 +161,7 @@ def _resample(
     if attrs := as_image_resize(x, changed, how):
         return g.reshape(g.op(attrs, as_image(g, x)), shape)
     is_rounded = isinstance(how, Filter) and x.dtype not in (np.float32, np.float64)
-    if x.rank == 5 and min(changed) > 1 and not is_rounded:
+    if x.rank == 5 and min(changed) > 1 and not is_rounded and not has_rule(g):
         with g.builder.unnumbered():
             return g.reshape(_resample_volume(g, x, changed, how), shape)
     if not isinstance(how, Filter):
@@ -171,7 +171,7 @@ def _resample(
     y = g.in_floats(x)
     for axis, stretch in changed.items():
         g.reserve([stretch.count, 2 * how.reach(stretch)])
-        place = place_before_long_rows(y.shape, axis)
+        place = axis if has_rule(g) else place_before_long_rows(y.shape, axis)
         with g.builder.unnumbered():
             y = g.move_axis(y, axis, place)
         indices, weights = how.taps(stretch)
