@@ -421,6 +421,10 @@ def test_a_long_loop_heeds_an_interrupt(request):
     [
         "pads = Concat<axis = 0>(count, zero, zero, zero) many = Pad(row, pads)",
         "times = Concat<axis = 0>(count, one) many = Tile(row, times)",
+        """times = Concat<axis = 0>(count, one) many = Loop(twice, yes, row) <body = inner
+            (int64 j, bool more, float[1, 3] old) => (bool again, float[1, 3] new) {
+            again = Identity(more) rows = Tile(old, times) new = ReduceSum(rows, zero)
+        }>""",
     ],
 )
 def test_a_side_is_not_sized_by_what_its_condition_keeps_out(side, earlier, sentinel):
@@ -435,7 +439,7 @@ def test_a_side_is_not_sized_by_what_its_condition_keeps_out(side, earlier, sent
                 else_branch = b () => (float[1, 3] minus) {{ minus = Neg(so_far) }}>
         }}>
     }}"""
-    proto = model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], six=[6])
+    proto = model(text, yes=True, row=noise(1, 3), zero=[0], one=[1], six=[6], twice=2)
     inputs = np.int64([2, 3, sentinel]), np.array(3)
     (expected,) = oracle(proto)(*inputs)
     np.testing.assert_allclose(load(proto).run(*inputs)["y"], expected, rtol=1e-6)

@@ -7,7 +7,7 @@ before it runs and the loop can stay with one backend.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -40,6 +40,7 @@ from opdock.ir.sizes import (
     recording,
     same,
     size_of,
+    structure,
     symbols_in,
 )
 from opdock.ir.sizes.turns import follows_turn
@@ -131,24 +132,40 @@ def _outgrows(side: _Side, builder: Builder, arguments: Sequence[Operand]) -> bo
     A loop sizes both sides, also for a number that the condition is there to keep out. A slice
     clamps its bounds, and so is safe.
     """
-    own = tuple(y.shape for node in side.graph.nodes for y in node.outputs)
-    given = tuple(x.shape for x in arguments)
+    own = _sizes_by_symbol(_shapes_in(side.graph))
+    given = _sizes_by_symbol(x.shape for x in arguments)
     # Only a symbol that is read from values can be negative.
-    read = [x for x in symbols_in(own) if x.low < 0 and builder.changes_by_turn(size_of(x))]
-
-    def grow(shapes: tuple[Shape, ...], ends: Values) -> bool:
-        far, halfway = (
-            Evaluation({**current_recording().examples, **values})(shapes)
-            for values in (ends, {x: end // 2 for x, end in ends.items()})
-        )
-        return not same(far, halfway)
-
+    read = [x for x in own if x.low < 0 and builder.changes_by_turn(size_of(x))]
     return any(
-        grow(own, ends) and not grow(given, ends)
+        _grows(own, ends) and not _grows(given, ends)
         for moved in (read, *([x] for x in read))
         for ends in ({x: x.low for x in moved}, {x: x.high for x in moved})
-        if moved
     )
+
+
+def _shapes_in(graph: Graph) -> Iterator[Shape]:
+    for node in graph.nodes:
+        yield from (y.shape for y in node.outputs)
+        for subgraph in node.attrs.subgraphs:
+            yield from _shapes_in(subgraph)
+
+
+def _sizes_by_symbol(shapes: Iterable[Shape]) -> dict[Symbol, list[int]]:
+    distinct = {structure(size): size for shape in shapes for size in shape}
+    found: dict[Symbol, list[int]] = {}
+    for size in distinct.values():
+        for symbol in symbols_in(size):
+            found.setdefault(symbol, []).append(size)
+    return found
+
+
+def _grows(sizes_by_symbol: Mapping[Symbol, list[int]], ends: Values) -> bool:
+    """Whether a size still changes when some symbols are halfway to these ends."""
+    sizes = tuple(size for x in ends for size in sizes_by_symbol.get(x, ()))
+    # The turn of an inner loop has no example here.
+    others = {x: current_recording().examples.get(x, 1) for x in symbols_in(sizes)}
+    halfway = {x: end // 2 for x, end in ends.items()}
+    return bool(Evaluation({**others, **ends})(sizes) != Evaluation(others | halfway)(sizes))
 
 
 def _is_unread_integer(builder: Builder, x: Operand) -> bool:
