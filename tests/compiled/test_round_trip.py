@@ -374,4 +374,6 @@ def test_a_reshape_to_a_count_that_may_be_zero_needs_no_second_graph(compiled):
 def test_a_model_that_needs_a_long_signal_compiles_with_no_example(compiled):
     text = "(float[n, 1, t] x) => (float[] y) { y = Conv<strides = [500]>(x, filters) }"
     content = onnx_file(text, filters=noise(2, 1, 1000))
-    assert_same_results(compiled(content), content, [noise(1, 1, 1000)], [noise(3, 1, 40000)])
+    path = compiled(content)
+    assert_same_results(path, content, [noise(1, 1, 1000)], [noise(3, 1, 40000)])
+    assert "Conv2D" in [step.op for step in opdock.load(path).plan.steps]

@@ -121,7 +121,7 @@ class Compilation:
         return checked_inputs(signature.inputs, [dict(zip(specs, ones, strict=True)) | arrays])
 
     def _variants(self, signature: Signature, examples: list[list[Array]]) -> Variants:
-        """If there is no example, the default one is added to `examples`, provided that it fits."""
+        """If there is no example, the first of the likely ones that fits is added to `examples`."""
         variables = self._variables(signature)
         search = Search(self._target, self._run_graph, signature, variables)
         for arrays in examples:
@@ -133,10 +133,10 @@ class Compilation:
         if not search.variants:
             search.add(default)  # which raises the reason
         search.suppose()
-        first = search.variants[0].example.arrays
-        fits = [x.shape for x in first[: len(default)]] == [x.shape for x in default]
-        if not examples and fits:
-            examples.append(default)
+        if not examples:
+            examples.append([*search.variants[0].example.arrays[: len(default)]])
+            if (fitting := tuple(x.shape for x in examples[0])) != tuple(shapes):
+                stated = fitting
         return Variants([variant.graph for variant in search.variants], stated)
 
     def _variables(self, signature: Signature) -> list[Array]:
