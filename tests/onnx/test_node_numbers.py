@@ -1,5 +1,7 @@
 """A stored rule for `n#2` covers the node that 0.1.0 gave that name, or else the whole operator."""
 
+import hashlib
+
 import numpy as np
 import pytest
 
@@ -125,3 +127,44 @@ def test_a_rule_finds_an_open_resize_to_the_nearest_pixels():
     loaded = opdock.load(content, ["cpu", acme], config={"placement": {"ops": {"Resize": "acme"}}})
     loaded.run(np.ones((1, 2, 8, 8), np.float32))
     assert [step.op for step in loaded.plan.steps if step.backend == "acme"] == ["Resize"]
+
+
+ATTENDING = "Attention(x, x, x)"
+
+
+def with_rule(call, key, taken, *, is_tuned=False):
+    """The operators that a backend with the `taken` ones gets, when a rule names it for `key`."""
+    acme = opdock.Backend("acme")
+    acme.kernel(*taken.split())(lambda node, inputs, outputs: None)
+    text = f"(float[1,2,4,8] x) => (float[] y) {{ [n] y = {call} }}"
+    content = model(text, opset=23, ones=np.ones((4, 8), np.float32)).SerializeToString()
+    config = {"placement": {"nodes": {key: "acme"}}}
+    if is_tuned:
+        config["model"] = hashlib.sha256(content).hexdigest()[:16]
+    steps = opdock.load(content, ["cpu", acme], config=config).plan.steps
+    return {step.op for step in steps if step.backend == "acme"}
+
+
+@pytest.mark.parametrize(
+    ("call", "key", "released", "kept"),
+    [
+        (ATTENDING, "0", "Add BatchMatMul Mul Select Softmax Transpose", "BatchMatMul"),
+        ("Hardmax(x)", "n", "ArgMax Cast Equal", "ArgMax"),
+        ("RMSNormalization<axis = 2>(x, ones)", "0", "Add Div Mean Mul Sqrt", "Mean"),
+    ],
+)
+def test_a_backend_with_the_released_nodes_keeps_its_share(call, key, released, kept):
+    with pytest.warns(UserWarning, match="cannot be met"):
+        assert kept in with_rule(call, key, released)
+
+
+@pytest.mark.parametrize("call", [ATTENDING, "Hardmax(x)", "Softmax(x)"])
+def test_a_rule_still_binds_a_backend_that_takes_none_of_the_work(call):
+    with pytest.raises(opdock.ConfigError, match="cannot be met"):
+        with_rule(call, "n", "Reshape Sin")
+
+
+@pytest.mark.parametrize(("key", "is_tuned"), [("0", True), ("n#1", False)])
+def test_a_tuned_rule_and_a_numbered_one_give_way(key, is_tuned):
+    with pytest.warns(UserWarning, match="cannot be met"):
+        assert not with_rule("Hardmax(x)", key, "Sin", is_tuned=is_tuned)

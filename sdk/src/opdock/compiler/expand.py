@@ -118,6 +118,7 @@ class _Expander:
                 index=node.index,
                 origin=node.origin,
                 alias=node.alias,
+                is_exempt=node.is_exempt,
                 outputs=tuple(outputs.get(y.name, y) for y in part.outputs),
             )
 

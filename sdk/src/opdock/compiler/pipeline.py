@@ -82,7 +82,12 @@ class Compiler:
             return lower(source, inputs, changed(self._setup, rewrite=self.rewrite), sizes, example)
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
-        return self._rules.with_aliases(self._rewritten(graph, builder), graph)
+        graph = self._rules.with_aliases(self._rewritten(graph, builder), graph)
+        if not self._rules.names_nodes:
+            return graph
+        from opdock.compiler.exemptions import with_exemptions
+
+        return with_exemptions(graph, self._rules, self.backends, builder.setup)
 
     def _rewritten(self, graph: Graph, builder: Builder) -> Graph:
         if self._keeps_nodes:

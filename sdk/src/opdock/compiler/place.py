@@ -132,7 +132,7 @@ class Placer:
 
     def _report_unmet(self, rule: Rule, node: Node[Any], reason: str) -> None:
         problem = f"{rule.label} cannot be met for {node}: {reason}"
-        if rule.required:
+        if self.rules.binds(rule) and not (node.is_exempt and rule is self.rules.naming(node)):
             backends = self.backends.by_id.values()
             takers = [backend.id for backend in backends if isinstance(offer(node, backend), Step)]
             raise ConfigError(problem + (f"; try {' or '.join(takers)}" if takers else ""))

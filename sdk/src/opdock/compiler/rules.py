@@ -6,6 +6,9 @@ then goes wrong in one of two ways, and each has its remedy:
 
 - It would name another of the nodes. The lowering prevents that with `Builder.skip_name`.
 - It names none. The rule then covers the whole operator, through `with_aliases`.
+
+The new nodes may also be of kinds that the rule's backend lacks. So a rule for a numbered node
+gives way with a warning, as do a tuned placement's. For other rules, see `exemptions.py`.
 """
 
 from __future__ import annotations
@@ -26,6 +29,8 @@ class Rules:
         self._by_op = settings.op_rules
         self._by_name: dict[str, Rule] = {}
         self._by_index: dict[int, Rule] = {}
+        self._giving_way: set[Rule] = set()
+        self.names_nodes = bool(settings.node_rules)
         if settings.model is not None and settings.model != model.fingerprint():
             raise ConfigError(
                 f"the config is for another model: it has model = {settings.model!r}, "
@@ -53,6 +58,13 @@ class Rules:
                 raise _wrong(rule, f"there is no node {key}; the last is {last}")
             else:
                 raise _wrong(rule, unknown_name("node", key, names))
+            is_numbered = key in self._by_name and key not in names
+            if is_numbered or settings.model is not None:
+                self._giving_way.add(rule)
+
+    def binds(self, rule: Rule) -> bool:
+        """Whether it is an error if the rule's backend refuses its work."""
+        return rule.required and rule not in self._giving_way
 
     def with_aliases(self, graph: Graph, before_rewriting: Graph) -> Graph:
         """`graph`, where all of `conv` answers to a rule's `conv#6` if that is no node's name."""
@@ -80,7 +92,7 @@ class Rules:
 
     def naming(self, node: Node[Any]) -> Rule | None:
         """The same among the rules that give a name or an index."""
-        if not (self._by_name or self._by_index):
+        if not self.names_nodes:
             return None
         by_index = None if node.index is None else self._by_index.get(node.index)
         named = self._by_name.get

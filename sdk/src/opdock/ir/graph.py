@@ -36,6 +36,8 @@ class Node(Generic[_Attributes_co]):
     """Whether its results follow from open sizes alone, so that fixed shapes would fold it."""
     alias: str = ""
     """Another name by which a placement rule finds it."""
+    is_exempt: bool = False
+    """Whether the rule for its operator is met without it."""
 
     @property
     def op(self) -> str:
