@@ -132,13 +132,14 @@ def test_a_rule_finds_an_open_resize_to_the_nearest_pixels():
 ATTENDING = "Attention(x, x, x)"
 
 
-def with_rule(call, key, taken, *, is_tuned=False):
+def with_rule(call, key, taken, *, is_tuned=False, by_op=None):
     """The operators that a backend with the `taken` ones gets, when a rule names it for `key`."""
     acme = opdock.Backend("acme")
     acme.kernel(*taken.split())(lambda node, inputs, outputs: None)
     text = f"(float[1,2,4,8] x) => (float[] y) {{ [n] y = {call} }}"
-    content = model(text, opset=23, ones=np.ones((4, 8), np.float32)).SerializeToString()
-    config = {"placement": {"nodes": {key: "acme"}}}
+    ones = np.ones((4, 8), np.float32)
+    content = model(text, opset=23, ones=ones, row=ones[0]).SerializeToString()
+    config = {"placement": {"ops": by_op} if by_op else {"nodes": {key: "acme"}}}
     if is_tuned:
         config["model"] = hashlib.sha256(content).hexdigest()[:16]
     steps = opdock.load(content, ["cpu", acme], config=config).plan.steps
@@ -148,7 +149,6 @@ def with_rule(call, key, taken, *, is_tuned=False):
 @pytest.mark.parametrize(
     ("call", "key", "released", "kept"),
     [
-        (ATTENDING, "0", "Add BatchMatMul Mul Select Softmax Transpose", "BatchMatMul"),
         ("Hardmax(x)", "n", "ArgMax Cast Equal", "ArgMax"),
         ("RMSNormalization<axis = 2>(x, ones)", "0", "Add Div Mean Mul Sqrt", "Mean"),
     ],
@@ -168,3 +168,49 @@ def test_a_rule_still_binds_a_backend_that_takes_none_of_the_work(call):
 def test_a_tuned_rule_and_a_numbered_one_give_way(key, is_tuned):
     with pytest.warns(UserWarning, match="cannot be met"):
         assert not with_rule("Hardmax(x)", key, "Sin", is_tuned=is_tuned)
+
+
+def test_a_rule_for_a_kind_of_operator_gives_way_on_its_integer_parts():
+    acme = opdock.Backend("acme")
+    acme.kernel("Add", dtypes=["float32"])(lambda node, inputs, outputs: None)
+    ports = "(float[b, h, t, d] x, float[b, h, s, d] k) => (float[] y)"
+    text = f"{ports} {{ y = Attention<is_causal = 1>(x, k, k) }}"
+    content = model(text, opset=23).SerializeToString()
+    loaded = opdock.load(content, ["cpu", acme], config={"placement": {"ops": {"Add": "acme"}}})
+    with pytest.warns(UserWarning, match="no Add kernel for int64"):
+        loaded.run(*(np.ones((1, 2, length, 8), np.float32) for length in (4, 6)))
+
+
+def test_a_rule_for_a_defined_operator_holds_for_its_parts():
+    rule = {"RmsNorm": "acme"}
+    assert with_rule("RMSNormalization(x, row)", None, "Mean Mul", by_op=rule) == {"Mean", "Mul"}
+    with pytest.raises(opdock.ConfigError, match="cannot be met"):
+        with_rule("RMSNormalization(x, row)", None, "Sin", by_op=rule)
+
+
+def test_a_refused_node_still_follows_the_rule_for_its_kind():
+    acme, beta = opdock.Backend("acme"), opdock.Backend("beta")
+    acme.kernel("ArgMax")(lambda node, inputs, outputs: None)
+    beta.kernel("ScatterElements")(lambda node, inputs, outputs: None)
+    content = model("(float[2, 8] x) => (float[] y) { [n] y = Hardmax(x) }").SerializeToString()
+    placement = {"nodes": {"n": "acme"}, "ops": {"ScatterElements": "cpu"}}
+    with pytest.warns(UserWarning, match="cannot be met"):
+        steps = opdock.load(
+            content, [beta, "cpu", acme], config={"placement": placement}
+        ).plan.steps
+    assert {step.backend for step in steps} == {"acme", "cpu"}
+
+
+def test_a_rule_is_not_met_by_work_that_the_compiler_declines():
+    acme = opdock.Backend("acme")
+    acme.accept("Softmax")
+    acme.partition(lambda partition, context: None)
+    text = f"(float[1, 2, 4, 8] x) => (float[] y) {{ [n] y = {ATTENDING} }}"
+    content = model(text, opset=23).SerializeToString()
+    with pytest.raises(opdock.ConfigError, match=r"cannot be met.*; try cpu$"):
+        opdock.load(content, ["cpu", acme], config={"placement": {"nodes": {"n": "acme"}}})
+
+
+def test_a_backend_keeps_the_parts_of_attention_that_it_had():
+    released = "Add BatchMatMul Mul Select Softmax Transpose"
+    assert with_rule(ATTENDING, "0", released) >= {"BatchMatMul", "Softmax"}

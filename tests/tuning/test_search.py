@@ -74,7 +74,7 @@ def rules_of(choices):
     def find(node):
         return choices.get(node.index) and Rule(choices[node.index], "the rule")
 
-    return SimpleNamespace(find=find, binds=lambda rule: True)
+    return SimpleNamespace(find=find, binds=lambda rule, node: True)
 
 
 def compiled_cost(graph, backends, choices):

@@ -12,10 +12,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from opdock.compiler.backends import ActiveBackend, Backends
-from opdock.compiler.parts import Parts, PartWriter, can_run
+from opdock.compiler.parts import Parts, PartWriter
 from opdock.compiler.rules import Rules
 from opdock.formats.builder import BuildSetup
-from opdock.formats.definitions import has_definition
 from opdock.ir import Graph, Node
 from opdock.ir.sizes import unrecorded
 from opdock.records import changed
@@ -24,7 +23,7 @@ from opdock.records import changed
 def with_exemptions(graph: Graph, rules: Rules, backends: Backends, setup: BuildSetup) -> Graph:
     operators: dict[tuple[str, Hashable], list[Node[Any]]] = defaultdict(list)
     for node in graph.nodes:
-        if (rule := rules.naming(node)) and rules.binds(rule):
+        if (rule := rules.naming(node)) and rule.required and not node.attrs.subgraphs:
             operators[rule.backend, (node.origin, node.index)].append(node)
     exempt: set[Node[Any]] = set()
     with unrecorded():  # it is placement that decides, and takes the guards
@@ -36,13 +35,13 @@ def with_exemptions(graph: Graph, rules: Rules, backends: Backends, setup: Build
 
 def _left_over(backend: ActiveBackend, nodes: list[Node[Any]], setup: BuildSetup) -> set[Node[Any]]:
     """Those of an operator's nodes that `backend` refuses, if it takes some of the work."""
-    if len(nodes) == 1 and not has_definition(nodes[0]):
+    if len(nodes) == 1:
         return set()
-    plain = [node for node in nodes if not node.attrs.subgraphs]
-    refused = {node for node in plain if not can_run(backend, node, setup)}
+    refused = {node for node in nodes if not _takes_some_of(backend, node, setup)}
+    return set() if refused.issuperset(Parts(tuple(nodes), ()).work) else refused
 
-    def takes_some_of(node: Node[Any]) -> bool:
-        parts = node in refused and PartWriter.around(node, setup).first_wanted(backend, node)
-        return node not in refused or isinstance(parts, Parts)
 
-    return refused if any(map(takes_some_of, Parts(tuple(plain), ()).work)) else set()
+def _takes_some_of(backend: ActiveBackend, node: Node[Any], setup: BuildSetup) -> bool:
+    writer = PartWriter.around(node, setup)
+    is_refused = writer.refusal(backend, node) is not None
+    return not is_refused or isinstance(writer.first_wanted(backend, node), Parts)

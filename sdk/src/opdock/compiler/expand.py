@@ -68,9 +68,8 @@ class _Expander:
             names[x] for x in names if not self._writer.refusal(backend, x) and x not in declined
         }
         for part in self._in_place_of(node, parts, names):
-            if parts.rewrites:
-                own = self.histories.setdefault(part.name, History())
-                own.rule, own.rewrites = rule, rewrites
+            own = self.histories.setdefault(part.name, History())
+            own.rule, own.rewrites = rule, rewrites
             yield from [part] if part.name in (node.name, *taken) else self.nodes_for(part, later)
 
     def _choose(

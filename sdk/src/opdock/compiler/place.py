@@ -44,7 +44,7 @@ class History:
     """Why each backend that could rewrite the node took none of the work even so."""
     rewrites: tuple[RewriteEntry, ...] = ()
     rule: Rule | None = None
-    """For a part of a rewritten node, the node's. Only the part with its name must meet it."""
+    """For a part of an expanded node, the node's. Only the part with its name must meet it."""
 
 
 _NO_HISTORY = History()
@@ -107,11 +107,13 @@ class Placer:
                     )
             return None
 
-        if rule := history.rule or self.rules.find(node):
+        rule = history.rule or self.rules.find(node)
+        while rule:
             if step := first_taker(self.backends.by_id[name] for name in rule.backends):
                 return replace(step, rule=rule.label)
             if not node.of_sizes and not (history.rule and whole_name(node.name) != node.name):
                 self._report_unmet(rule, node, refusals[rule.backends[-1]])
+            rule = None if rule is (general := self.rules.for_operator(node)) else general
         step = first_taker(self.backends.preferred)
         if step is None and node.of_sizes:  # as its constants would be folded at a fixed shape
             step = first_taker([self.backends.reference(f"computing the sizes of {node}")])
@@ -132,9 +134,9 @@ class Placer:
 
     def _report_unmet(self, rule: Rule, node: Node[Any], reason: str) -> None:
         problem = f"{rule.label} cannot be met for {node}: {reason}"
-        if self.rules.binds(rule) and not (node.is_exempt and rule is self.rules.naming(node)):
-            backends = self.backends.by_id.values()
-            takers = [backend.id for backend in backends if isinstance(offer(node, backend), Step)]
+        if self.rules.binds(rule, node):
+            others = [x for x in self.backends.by_id.values() if x.id not in rule.backends]
+            takers = [backend.id for backend in others if isinstance(offer(node, backend), Step)]
             raise ConfigError(problem + (f"; try {' or '.join(takers)}" if takers else ""))
         warnings.warn(problem, stacklevel=1)
 

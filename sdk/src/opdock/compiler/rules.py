@@ -7,8 +7,8 @@ then goes wrong in one of two ways, and each has its remedy:
 - It would name another of the nodes. The lowering prevents that with `Builder.skip_name`.
 - It names none. The rule then covers the whole operator, through `with_aliases`.
 
-The new nodes may also be of kinds that the rule's backend lacks. So a rule for a numbered node
-gives way with a warning, as do a tuned placement's. For other rules, see `exemptions.py`.
+The new nodes may also be ones that the rule's backend refuses. `binds` says where a rule then gives
+way with a warning, and `exemptions.py` finds the operators that have met theirs already.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from typing import Any
 from opdock.errors import ConfigError, ModelError, OpdockError, unknown_name
 from opdock.formats.source import SourceModel
 from opdock.ir import Graph, Node, whole_name
+from opdock.ir.names import is_added
 from opdock.ops.catalog import OPERATORS
 from opdock.records import changed
 from opdock.settings import Rule, Settings
@@ -29,7 +30,8 @@ class Rules:
         self._by_op = settings.op_rules
         self._by_name: dict[str, Rule] = {}
         self._by_index: dict[int, Rule] = {}
-        self._giving_way: set[Rule] = set()
+        self._for_one_node: set[Rule] = set()
+        self._is_tuned = settings.model is not None
         self.names_nodes = bool(settings.node_rules)
         if settings.model is not None and settings.model != model.fingerprint():
             raise ConfigError(
@@ -58,13 +60,14 @@ class Rules:
                 raise _wrong(rule, f"there is no node {key}; the last is {last}")
             else:
                 raise _wrong(rule, unknown_name("node", key, names))
-            is_numbered = key in self._by_name and key not in names
-            if is_numbered or settings.model is not None:
-                self._giving_way.add(rule)
+            if key in self._by_name and key not in names:
+                self._for_one_node.add(rule)
 
-    def binds(self, rule: Rule) -> bool:
-        """Whether it is an error if the rule's backend refuses its work."""
-        return rule.required and rule not in self._giving_way
+    def binds(self, rule: Rule, node: Node[Any]) -> bool:
+        """Whether it is an error if the rule's backend refuses `node`."""
+        if self._is_tuned or rule in self._for_one_node or is_added(node.name):
+            return False
+        return rule.required and not (node.is_exempt and rule is self.naming(node))
 
     def with_aliases(self, graph: Graph, before_rewriting: Graph) -> Graph:
         """`graph`, where all of `conv` answers to a rule's `conv#6` if that is no node's name."""
@@ -87,8 +90,12 @@ class Rules:
         """The most specific rule for `node`. Any of the user's beats a package's."""
         if not self._by_op:
             return self.naming(node)
+        return _strongest(self.naming(node), self.for_operator(node))
+
+    def for_operator(self, node: Node[Any]) -> Rule | None:
+        """The same among the rules that give a kind of operator."""
         plain_op = node.attrs.stands_for or node.op
-        return _strongest(self.naming(node), self._by_op.get(node.op), self._by_op.get(plain_op))
+        return _strongest(self._by_op.get(node.op), self._by_op.get(plain_op))
 
     def naming(self, node: Node[Any]) -> Rule | None:
         """The same among the rules that give a name or an index."""

@@ -27,6 +27,7 @@ from opdock.ir import (
     UniqueNames,
     as_list,
 )
+from opdock.ir.names import HELPER_MARK
 from opdock.ir.sizes import Size, Symbol, current_recording, greatest, same, symbols_in, unrecorded
 from opdock.ir.sizes.size import product
 from opdock.ops.checks import none_negative, require
@@ -133,7 +134,7 @@ class Builder:
     @contextmanager
     def unnumbered(self) -> Iterator[None]:
         """For nodes that a lowering has gained, which must leave the others their numbers."""
-        own, self._name = self._name, f"{self._name}:helper"
+        own, self._name = self._name, self._name + HELPER_MARK
         try:
             yield
         finally:

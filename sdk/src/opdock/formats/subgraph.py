@@ -87,7 +87,8 @@ def as_condition(builder: Builder, results: Sequence[Operand]) -> Operand:
     """A single bool."""
     require(len(results) == 1 and results[0].size == 1, "a condition must be a single value")
     g = Writer(builder)
-    return g.reshape(g.cast(results[0], np.bool_), ())
+    with builder.unnumbered():
+        return g.reshape(g.cast(results[0], np.bool_), ())
 
 
 def holds(builder: Builder, condition: Operand) -> bool:

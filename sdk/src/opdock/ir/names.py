@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 _PART_MARK = "#part"
+HELPER_MARK = ":helper"
+"""Follows the name of an operator, for a node that its numbering leaves out."""
 
 
 class UniqueNames:
@@ -39,6 +41,11 @@ def whole_name(name: str) -> str:
     """The name of the node that this one is a part of, or else its own."""
     whole, mark, number = name.rpartition(_PART_MARK)
     return whole_name(whole) if mark and number.isdecimal() else name
+
+
+def is_added(name: str) -> bool:
+    """Whether this is the name of a part or a helper, which no model's file asks for."""
+    return HELPER_MARK in name or whole_name(name) != name
 
 
 def node_label(index: int | None, name: str, op: str) -> str:

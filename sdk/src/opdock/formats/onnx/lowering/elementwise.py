@@ -46,7 +46,7 @@ lowers("Sum")(_folding(ops.Add()))
 
 @lowers("Mean")
 def mean(g: Writer, *parts: Operand) -> Operand:
-    return g.div(reduce(g.add, parts), len(parts))
+    return g.div(reduce(g.add, parts), len(parts)) if len(parts) > 1 else parts[0]
 
 
 @lowers("Reciprocal")
