@@ -219,3 +219,8 @@ class Lstm(LstmLayer):
     """The step of each quantized gate's sum."""
     unprojected: Quantization | None = None
     """How output * squash(cell) is quantized, if not as the hidden state is."""
+
+    def __post_init__(self) -> None:
+        scales = self.gate_scales
+        is_sound = len(scales) == 4 and all(0 < scale < math.inf for scale in scales)
+        require(is_sound, "the gates need four positive scales, not {}", scales)
