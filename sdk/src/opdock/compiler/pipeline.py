@@ -83,7 +83,7 @@ class Compiler:
 
     def rewrite(self, graph: Graph, builder: Builder) -> Graph:
         graph = self._rules.with_aliases(self._rewritten(graph, builder), graph)
-        if not self._rules.names_nodes:
+        if not self._rules.names_nodes or self._rules.is_tuned:  # no rule of a tuned file binds
             return graph
         from opdock.compiler.exemptions import with_exemptions
 

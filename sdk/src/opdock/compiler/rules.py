@@ -31,7 +31,7 @@ class Rules:
         self._by_name: dict[str, Rule] = {}
         self._by_index: dict[int, Rule] = {}
         self._for_one_node: set[Rule] = set()
-        self._is_tuned = settings.model is not None
+        self.is_tuned = settings.model is not None
         self.names_nodes = bool(settings.node_rules)
         if settings.model is not None and settings.model != model.fingerprint():
             raise ConfigError(
@@ -65,7 +65,7 @@ class Rules:
 
     def binds(self, rule: Rule, node: Node[Any]) -> bool:
         """Whether it is an error if the rule's backend refuses `node`."""
-        if self._is_tuned or rule in self._for_one_node or is_added(node.name):
+        if self.is_tuned or rule in self._for_one_node or is_added(node.name):
             return False
         return rule.required and not (node.is_exempt and rule is self.naming(node))
 
