@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import pickle
 import sys
+from functools import partial
 from typing import ClassVar
 
 import pytest
@@ -11,9 +12,18 @@ import pytest
 from opdock import ops, records
 
 
-@pytest.fixture(params=[dataclasses, records], ids=["standard", "ours"])
+def numerous(cls=None, **options):
+    if cls is None:
+        return partial(numerous, **options)
+    return records.numerous(records.dataclass(cls, **options))
+
+
+@pytest.fixture(
+    params=[dataclasses.dataclass, records.dataclass, numerous],
+    ids=["standard", "ours", "numerous"],
+)
 def dataclass(request):
-    return request.param.dataclass
+    return request.param
 
 
 def test_a_frozen_class(dataclass):

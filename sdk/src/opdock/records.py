@@ -2,7 +2,8 @@
 
 The standard decorator writes the source of six methods for each frozen class and compiles it. A
 plain load defines some seventy classes, and that would take a third of its time. Here no method
-needs any source. The fields are standard ones, so `fields` and `replace` work as usual.
+needs any source, unless its class is `numerous`. The fields are standard ones, so `fields` and
+`replace` work as usual.
 
 Each record is given a whole new `__dict__`. The one that CPython makes on demand shares its keys
 with other instances, and an attribute then takes five times as long to read.
@@ -15,7 +16,7 @@ from dataclasses import MISSING, Field, FrozenInstanceError
 from functools import cache
 from operator import attrgetter
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 if TYPE_CHECKING:
     from dataclasses import dataclass
@@ -57,9 +58,32 @@ else:
         return define if cls is None else define(cls)
 
 
-__all__ = ["cached_property", "changed", "dataclass"]
+__all__ = ["cached_property", "changed", "dataclass", "numerous"]
+
+_Class = TypeVar("_Class", bound=type)
 
 _assign = object.__setattr__
+
+
+def numerous(cls: _Class) -> _Class:
+    """For a record that is made for each node or tensor: its `__init__` is worth compiling.
+
+    It is quickest if it is not frozen, since it then needs no `__dict__` at all.
+    """
+    init = vars(cls)["__init__"]
+    code, names = init.__code__, init.__code__.co_varnames[1:]
+    if vars(cls)["__dataclass_params__"].frozen:
+        body = f"_assign(self, '__dict__', {{{', '.join([f'{x!r}: {x}' for x in names])}}})"
+    else:
+        body = "; ".join([f"self.{x} = {x}" for x in names])
+    defined: dict[str, FunctionType] = {}
+    exec(f"def __init__(self, {', '.join(names)}): {body}; finish and finish(self)", defined)
+    init.__code__ = defined["__init__"].__code__.replace(
+        co_argcount=code.co_argcount,
+        co_kwonlyargcount=code.co_kwonlyargcount,
+        co_qualname=code.co_qualname,
+    )
+    return cls
 
 
 class _Unset:
@@ -125,10 +149,9 @@ def _initializer(cls: Any, fields: Collection[Any]) -> FunctionType:
     is_checked = hasattr(cls, "__post_init__")
 
     def finish(record: Any) -> None:
-        values = record.__dict__
         for name in factories:
-            if values[name] is _UNSET:
-                values[name] = factories[name]()
+            if getattr(record, name) is _UNSET:
+                _assign(record, name, factories[name]())
         if is_checked:
             record.__post_init__()
 

@@ -13,7 +13,7 @@ from opdock.compiler.backends import ActiveBackend
 from opdock.ir import HOST, Layout, Node, Operand, UniqueNames
 from opdock.ir.sizes import Evaluation
 from opdock.ops import Permute, Reshape
-from opdock.records import changed, dataclass
+from opdock.records import changed, dataclass, numerous
 
 if TYPE_CHECKING:
     from opdock.compiler.tasks import Task
@@ -27,7 +27,8 @@ Declined: TypeAlias = Mapping[tuple[str, str], str]
 NONE_DECLINED: Declined = MappingProxyType({})
 
 
-@dataclass(frozen=True, eq=False)
+@numerous
+@dataclass(eq=False)
 class Step:
     node: Node[Any]
     """As its backend sees it."""

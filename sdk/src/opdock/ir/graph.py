@@ -11,12 +11,13 @@ from opdock.ir.names import node_label
 from opdock.ir.operand import Operand
 from opdock.ir.operator import LayoutRule, Operator
 from opdock.ir.sizes import Evaluation, Guard, Symbol, symbols_in
-from opdock.records import changed, dataclass
+from opdock.records import changed, dataclass, numerous
 
 _Attributes_co = TypeVar("_Attributes_co", bound=Operator, covariant=True)
 _name_of = attrgetter("name")
 
 
+@numerous
 @dataclass(frozen=True, eq=False)
 class Node(Generic[_Attributes_co]):
     """One use of an operator. An optional input that is absent is `None`."""
@@ -46,7 +47,11 @@ class Node(Generic[_Attributes_co]):
     @property
     def variable_inputs(self) -> list[Operand]:
         """The inputs that are present and not constant."""
-        return [x for x in self.inputs if x is not None and x.data is None]
+        found = []
+        for x in self.inputs:  # before Python 3.12, a comprehension takes twice as long
+            if x is not None and x.data is None:
+                found.append(x)
+        return found
 
     @property
     def follows_layout(self) -> bool:

@@ -11,11 +11,12 @@ from opdock.ir.layout import Axes, permuted
 from opdock.ir.quantization import Quantization
 from opdock.ir.sizes import Evaluation, Size
 from opdock.ir.sizes.size import product
-from opdock.records import changed, dataclass
+from opdock.records import changed, dataclass, numerous
 
 _Result = TypeVar("_Result", bound="Operand | None")
 
 
+@numerous
 @dataclass(frozen=True, eq=False)
 class Operand:
     """A tensor of known rank, whose sizes may be open. Its name identifies it within a graph."""

@@ -3,7 +3,7 @@
 from opdock.ir import Operand
 from opdock.ops.checks import none_negative, require, require_rank, require_weights
 from opdock.ops.window import WindowOperator, extent
-from opdock.records import dataclass
+from opdock.records import dataclass, numerous
 
 
 def _check(x: Operand, weights: Operand, bias: Operand | None, groups: int) -> None:
@@ -18,6 +18,7 @@ def _check(x: Operand, weights: Operand, bias: Operand | None, groups: int) -> N
     require(fits and outputs and depth, problem, depth, outputs, groups, x.shape[3])
 
 
+@numerous
 @dataclass(frozen=True, kw_only=True)
 class Conv2D(WindowOperator):
     """Each group of output channels reads one group of input channels."""

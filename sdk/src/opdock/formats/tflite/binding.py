@@ -15,7 +15,7 @@ from opdock.formats.tflite.parsed import WIDENED, Operation, Subgraph, Tensor
 from opdock.formats.tflite.strings import needs_text
 from opdock.ir import Operand, as_list
 from opdock.ops.checks import require
-from opdock.records import dataclass
+from opdock.records import dataclass, numerous
 
 _PASS_ON = Entry(lambda g, *inputs: inputs, least=0, most=None)
 _MATRIX_INPUTS = {"FULLY_CONNECTED": 1, "EMBEDDING_LOOKUP": 1, "GATHER": 0}
@@ -108,7 +108,8 @@ class Binder:
         return _Bound(operation, entry, options, outputs, intermediates, self._subgraphs, refusal)
 
 
-@dataclass(frozen=True)
+@numerous
+@dataclass(eq=False)
 class _Bound:
     """A lowering with one operator's options and declared outputs."""
 

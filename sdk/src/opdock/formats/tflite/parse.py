@@ -86,7 +86,7 @@ class _Parser:
             self._tensor_indices(operator.intermediates),
             options,
             self._custom_options(operator) if is_custom else b"",
-            unknown=operator.unknown or (options.unknown if options else ""),
+            operator.unknown or (options.unknown if options else ""),
         )
 
     def _custom_options(self, operator: Table) -> bytes:

@@ -55,20 +55,20 @@ class TensorParser:
             blocks = quantization.details and _blocks(quantization.details, shape)
             if scales.size:
                 zero_points, axis = quantization.zero_point, quantization.quantized_dimension
-        return Tensor(
-            name=tensor.name,
-            type=tensor.type,
-            dtype=dtype_of(tensor.type),
-            shape=shape,
-            shape_signature=signature,
-            has_rank=bool(shape) or tensor.has_rank,
-            content=self._content(tensor),
-            scales=scales,
-            zero_points=zero_points,
-            quantized_dimension=axis,
-            blocks=blocks,
-            sparsity=tensor.sparsity and _sparsity(tensor.sparsity),
-            is_variable=tensor.is_variable,
+        return Tensor(  # by keywords, this would take twice as long
+            tensor.name,
+            tensor.type,
+            dtype_of(tensor.type),
+            shape,
+            signature,
+            bool(shape) or tensor.has_rank,
+            self._content(tensor),
+            scales,
+            zero_points,
+            axis,
+            blocks,
+            tensor.sparsity and _sparsity(tensor.sparsity),
+            tensor.is_variable,
         )
 
     def _buffer(self, buffer: Table) -> Array | None:

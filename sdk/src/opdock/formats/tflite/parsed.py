@@ -7,7 +7,7 @@ import numpy as np
 from opdock.errors import ModelError
 from opdock.formats.tflite.flatbuffer import Table
 from opdock.ir import DTYPES, Array, DType, Operand, Quantization, Shape, TensorSpec, UniqueNames
-from opdock.records import cached_property, dataclass
+from opdock.records import cached_property, dataclass, numerous
 
 STORAGE: dict[str, DType] = {name.upper(): dtype for dtype, name in DTYPES.items()}
 """The element types that the IR has too."""
@@ -57,7 +57,8 @@ class Blocks:
     size: int
 
 
-@dataclass(frozen=True, eq=False)
+@numerous
+@dataclass(eq=False)
 class Tensor:
     name: str
     """As the file has it: it may be empty or repeated."""
@@ -77,16 +78,23 @@ class Tensor:
     blocks: Blocks | None
     sparsity: Sparsity | None
     is_variable: bool
+    _checked: Quantization | None = None
 
     @property
     def is_supported(self) -> bool:
         is_decoded = self.type in WIDENED and self.content is not None
         return self.type in STORAGE or self.type in ("RESOURCE", "STRING") or is_decoded
 
-    @cached_property
+    @property
     def quantization(self) -> Quantization | None:
+        """It is checked only if it is asked for, since unused tensors may have any."""
+        if self._checked is None and self.scales.size:
+            self._checked = self._live_quantization()
+        return self._checked
+
+    def _live_quantization(self) -> Quantization | None:
         scales = self.scales
-        if not scales.size or self.dtype.kind not in "iu" or self.type == "STRING":
+        if self.dtype.kind not in "iu" or self.type == "STRING":
             return None
         try:
             return self._quantization(scales)
@@ -121,7 +129,8 @@ class Tensor:
         return TensorSpec(name, shape, self.dtype, self.quantization)
 
 
-@dataclass(frozen=True, eq=False)
+@numerous
+@dataclass(eq=False)
 class Operation:
     op: str
     """The schema's name for a builtin operator, or the name of a custom one."""
