@@ -66,6 +66,30 @@ def test_layers_with_the_same_weights_may_share_their_preparation(shares, count)
     assert calls == {"prepare": count, "configure": 3}
 
 
+@pytest.mark.parametrize(
+    "declared", [(), (1,), property(lambda self: (1,))], ids=["none", "tuple", "property"]
+)
+def test_transposed_weights_are_contiguous_wherever_a_kernel_may_read_them(declared):
+    backend, seen = toy_backend("turning", "NCHW", ["Relu"]), []
+
+    @backend.kernel("Conv2D")
+    class Reading(opdock.Kernel):
+        prepared_inputs = declared
+
+        def prepare(self, node, context):
+            seen.append(node.inputs[1].data)
+
+        def run(self, inputs, outputs):
+            if not self.prepared_inputs:
+                seen.extend([inputs[1], self.node.inputs[1].data])
+
+    load_graph(convolve, [OPEN_IMAGE], [backend]).run(noise(1, 4, 3, 8))
+    assert len(seen) == (1 if declared else 3)
+    for weights in seen:
+        assert weights.flags.c_contiguous
+        np.testing.assert_array_equal(weights, WEIGHTS.transpose(0, 3, 1, 2))
+
+
 def test_the_cache_of_plans_is_bounded():
     calls = Counter()
     config = {"limits": {"cached_plans": 2}}

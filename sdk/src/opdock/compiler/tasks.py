@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from opdock.backend.kernel import Kernel, Partition, instantiate
+from opdock.backend.kernel import Kernel, Partition
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.partition import PlacedPartition
+from opdock.compiler.preparation import Preparer
 from opdock.compiler.step import Step
 from opdock.errors import BackendError, blaming
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
-from opdock.ir.quantization import key_of
-from opdock.ir.sizes import Evaluation, structure
-from opdock.mapped import release
-from opdock.ops.window import WindowOperator
-from opdock.records import cached_property, changed, dataclass
+from opdock.ir.sizes import Evaluation
+from opdock.records import cached_property, dataclass
 
 if TYPE_CHECKING:
     from opdock.compiler.blobs import Blobs
@@ -96,12 +93,12 @@ class DeclinedError(Exception):
 
 
 class TaskMaker:
-    """Prepares each of a model's nodes once, however many plans hold it."""
+    """For one model, whose plans share its prepared kernels and uploaded constants."""
 
     def __init__(self, constants: Constants, blobs: Blobs | None = None) -> None:
         self._constants = constants
         self._blobs = blobs
-        self._prepared: WeakValueDictionary[object, Kernel] = WeakValueDictionary()
+        self._preparer = Preparer(constants)
         self._uploaded: WeakValueDictionary[Hashable, _Resident] = WeakValueDictionary()
 
     def make_all(self, partitions: Sequence[PlacedPartition]) -> list[list[Task]]:
@@ -126,7 +123,7 @@ class TaskMaker:
         if backend.is_offline:
             tasks = [_unprepared(step) for step in part.steps]
         else:
-            kernels, prepared, nodes = zip(*map(self._configured, part.steps), strict=True)
+            kernels, prepared, nodes = zip(*self._preparer.configured(part.steps), strict=True)
             if is_whole and (whole := _partition_kernel(part, kernels)) is not None:
                 return [Task(part.steps, whole, part.inputs, part.outputs, prepared)]
             tasks = [*map(_node_task, part.steps, kernels, prepared, nodes)]
@@ -151,49 +148,7 @@ class TaskMaker:
         return self._blobs.load(Partition(nodes, (), part.inputs, part.outputs), backend, load)
 
     def node_task(self, step: Step, bodies: tuple[Partition, ...] = ()) -> Task:
-        return _node_task(step, *self._configured(step, bodies))
-
-    def _configured(
-        self, step: Step, bodies: tuple[Partition, ...] = ()
-    ) -> tuple[Kernel, Kernel, Node[Any]]:
-        """The step's own kernel, the prepared one that it is a copy of, and its node."""
-        if step.task is not None:
-            kernel = copy.copy(step.task.kernel)
-            kernel.node = self._node_for(kernel, step.node)
-            return kernel, step.task.prepared[0], kernel.node
-        with blaming(step.backend.id, "to prepare", step.node):
-            prepared, node = self._prepare(step)
-            kernel = copy.copy(prepared)
-            kernel.node = node
-            if bodies:
-                kernel.bodies = bodies
-            kernel.configure(node)
-        return kernel, prepared, node
-
-    def _prepare(self, step: Step) -> tuple[Kernel, Node[Any]]:
-        """The prepared kernel, and the step's node as that takes it."""
-        name = None if step.kernel.shares_weights else step.node.name
-        key = (step.backend, step.kernel, name, _preparation_key(step.node))
-        if (prepared := self._prepared.get(key)) is not None:
-            node, taken = step.node, self._node_for(prepared, step.node)
-        else:
-            node = step.node.with_inputs(self._constants.in_order)
-            prepared = self._prepared[key] = instantiate(step.kernel, node, step.backend.context)
-            taken = node if node is step.node else self._node_for(prepared, step.node)
-            prepared.node = taken
-        # Even if they were packed before, since placing the node may have read them again.
-        for position, x in enumerate(node.inputs):
-            if position in prepared.prepared_inputs and x and x.data is not None:
-                release(x.data)
-        return prepared, taken
-
-    def _node_for(self, kernel: Kernel, node: Node[Any]) -> Node[Any]:
-        """With contiguous constants. Those that `kernel` has packed are not worth a copy."""
-        inputs = tuple(
-            x if x is None or position in kernel.prepared_inputs else self._constants.in_order(x)
-            for position, x in enumerate(node.inputs)
-        )
-        return node if inputs == node.inputs else changed(node, inputs=inputs)
+        return _node_task(step, *self._preparer.configured([step], bodies)[0])
 
     def _residents(self, task: Task) -> dict[int, _Resident]:
         return {
@@ -236,18 +191,3 @@ def _partition_kernel(part: PlacedPartition, kernels: tuple[Kernel, ...]) -> Ker
         if kernel is not None and not isinstance(kernel, Kernel):
             raise BackendError(f"it gave {kernel!r}, not an opdock.Kernel or None")
     return kernel
-
-
-def _preparation_key(node: Node[Any]) -> Hashable:
-    operands: list[Hashable] = []
-    for x in (*node.inputs, *node.outputs):
-        if x is None:
-            operands.append(None)
-        else:
-            values = None if x.data is None else ArrayIdentity(x.data)
-            operands += x.dtype, len(x.shape), key_of(x.quantization), values
-    # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
-    has_window = isinstance(node.attrs, WindowOperator)
-    channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None
-    attrs = node.attrs.preparation_key()
-    return node.layout, structure(attrs), channels, *operands

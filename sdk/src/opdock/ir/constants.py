@@ -121,15 +121,15 @@ class Constants:
             derivation.give(result)
         return result
 
-    def contiguous(self, array: Array) -> Array:
-        """`array` in C order and aligned, as kernels expect it."""
+    def contiguous(self, array: Array, *, is_kept: bool = True) -> Array:
+        """`array` in C order and aligned, as kernels expect it. Only a kept copy is shared."""
         if array.flags.c_contiguous and array.flags.aligned:
             return array
-        if array.nbytes <= _LARGEST_COMPARED_BY_VALUE:  # it is copied sooner than it is looked up
-            copy = array.copy()
-            copy.setflags(write=False)
-            return copy
-        return self.derive("contiguous", copy_of, array)
+        if is_kept and array.nbytes > _LARGEST_COMPARED_BY_VALUE:  # a small one is copied sooner
+            return self.derive("contiguous", copy_of, array)
+        copy = copy_of(array)
+        copy.setflags(write=False)
+        return copy
 
     def in_order(self, operand: Operand) -> Operand:
         """`operand`, with contiguous data if it is a constant."""

@@ -1,6 +1,5 @@
 """The geometry of a window that slides over an image."""
 
-from collections.abc import Hashable
 from typing import TypeAlias
 
 from opdock.errors import ModelError
@@ -8,7 +7,7 @@ from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require, require_rank
-from opdock.records import changed, dataclass
+from opdock.records import dataclass
 
 Pair: TypeAlias = tuple[int, int]
 
@@ -39,8 +38,8 @@ class WindowOperator(Operator):
     pads: tuple[Pair, Pair] = NO_PADS
     activation: Activation = NO_ACTIVATION
 
-    def preparation_key(self) -> Hashable:
-        return changed(self, pads=NO_PADS)
+    def preparation_key(self) -> object:
+        return type(self), *(vars(self) | {"pads": None}).values()
 
     def _check_geometry(self, x: Operand, taps: tuple[int, ...]) -> None:
         require_rank(x, 4, "input")
