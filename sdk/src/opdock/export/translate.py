@@ -64,13 +64,13 @@ class _DecomposingBuilder(Builder):
         self._decompositions = decompositions
         self._writer = Writer(self)
 
-    def add_multiple(
+    def _add(
         self,
         attrs: Operator,
-        *inputs: Operand | None,
-        quantizations: Sequence[Quantization | None] = (),
+        inputs: tuple[Operand | None, ...],
+        quantizations: Sequence[Quantization | None],
     ) -> tuple[Operand, ...]:
-        outputs = super().add_multiple(attrs, *inputs, quantizations=quantizations)
+        outputs = super()._add(attrs, inputs, quantizations)
         node = self.nodes[-1]
         for kinds, decompose in self._decompositions:
             if isinstance(attrs, kinds) and (results := decompose(self._writer, node)) is not None:

@@ -169,11 +169,17 @@ class Builder:
 
     def operand(self, operand: Operand) -> Operand:
         """Check an operand from outside, and give it a name that is unique in this graph."""
-        return self._named(operand, operand.name)
-
-    def _named(self, operand: Operand, name: str) -> Operand:
         self._check(operand)
-        return operand.renamed(self._operand_names.claim(name))
+        return operand.renamed(self._operand_names.claim(operand.name))
+
+    def _output(
+        self, result: Operand, name: str, quantization: Quantization | None = None
+    ) -> Operand:
+        """What an `infer` has described, checked and named, and perhaps quantized another way."""
+        name, quantization = self._operand_names.claim(name), quantization or result.quantization
+        output = Operand(name, result.shape, result.dtype, quantization)
+        self._check(output)
+        return output
 
     def _check(self, operand: Operand) -> None:
         if operand.dtype not in DTYPES:
@@ -241,8 +247,8 @@ class Builder:
     ) -> Operand:
         """Add a node with one output, which is quantized as the first input unless told."""
         if not attrs.moves_data or quantization is None:
-            return self.add_multiple(attrs, *inputs, quantizations=[quantization])[0]
-        return self.requantize(self.add_multiple(attrs, *inputs)[0], quantization)
+            return self._add(attrs, inputs, (quantization,))[0]
+        return self.requantize(self._add(attrs, inputs, ())[0], quantization)
 
     def add_multiple(
         self,
@@ -251,18 +257,24 @@ class Builder:
         quantizations: Sequence[Quantization | None] = (),
     ) -> tuple[Operand, ...]:
         """Add a node with any number of outputs."""
+        return self._add(attrs, inputs, quantizations)
+
+    def _add(
+        self,
+        attrs: Operator,
+        inputs: tuple[Operand | None, ...],
+        quantizations: Sequence[Quantization | None],
+    ) -> tuple[Operand, ...]:
         inputs = _all_ports(attrs, inputs)
         if inputs and inputs[0] is not None:
             attrs = attrs.normalized(inputs[0])
         results = self._infer(attrs, inputs)
-        for position, quantization in enumerate(quantizations[: len(results)]):
-            if quantization is not None:
-                results[position] = changed(results[position], quantization=quantization)
         if attrs.layout_rule is LayoutRule.ELEMENTWISE and results[0].rank == 4:
             inputs = tuple(x and self._of_rank_4(x) for x in inputs)
 
         name = self._node_names.claim(self._name)
-        outputs = tuple([self._named(result, name) for result in results])
+        stated = itertools.chain(quantizations, itertools.repeat(None))
+        outputs = tuple(map(self._output, results, itertools.repeat(name), stated))
         layout = self._layout_of(attrs, outputs[0])
         node = Node(name, attrs, inputs, outputs, layout, self._index, self._origin)
         return self._fold(node) or self._append(node).outputs
@@ -271,7 +283,7 @@ class Builder:
         """Add a node that only open sizes call for. It leaves the numbering of the others alone."""
         name = f"{self._origin}:sizes"
         (result,) = self._infer(attrs.normalized(*inputs) if inputs else attrs, inputs)
-        y = self._named(result, name)
+        y = self._output(result, name)
         self._append(Node(y.name, attrs, inputs, (y,), self._layout_of(attrs, y), self._index))
         return y
 
@@ -302,7 +314,7 @@ class Builder:
             return x
         if x.data is None or attrs.symbols:
             return self.add(attrs, x)
-        result = self._named(attrs.infer(x), x.name)
+        result = self._output(attrs.infer(x), x.name)
         # A view of the file takes no memory, aligned or not.
         data = x.data if x.data.flags.c_contiguous else self.setup.constants.contiguous(x.data)
         return changed(result, data=data.reshape(result.shape))
@@ -342,7 +354,7 @@ class Builder:
 
     def _infer(self, attrs: Operator, inputs: tuple[Operand | None, ...]) -> list[Operand]:
         layout = self.setup.layout
-        is_turned = attrs.layout_rule is LayoutRule.SPATIAL and layout is not Layout.NHWC
+        is_turned = layout is not Layout.NHWC and attrs.layout_rule is LayoutRule.SPATIAL
         if is_turned:
             there = layout.axes_to(Layout.NHWC)
             inputs = tuple(x.transposed(there) if x and x.rank == 4 else x for x in inputs)
@@ -351,7 +363,7 @@ class Builder:
             raise ModelError(f"{attrs.name} must have an output")
         if is_turned:
             return [result.transposed(Layout.NHWC.axes_to(layout)) for result in results]
-        return [result if result.data is None else result.result() for result in results]
+        return results
 
     def _fold(self, node: Node[Any]) -> tuple[Operand, ...]:
         if node.variable_inputs:

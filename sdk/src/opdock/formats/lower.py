@@ -29,7 +29,7 @@ def lower_graph(
     for name, x in zip(source.inputs, inputs, strict=True):
         tensors.live[name] = tensors.as_declared(name, x)
     origin, index = builder.place
-    for node, last_reads in zip(source.needed_nodes, source.last_reads, strict=True):
+    for node, last_reads in source.needed_nodes:
         if not is_function:
             builder.begin(node.name, node.index)
         tensors.lower(node)

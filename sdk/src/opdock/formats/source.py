@@ -14,7 +14,7 @@ from opdock.errors import InputError, unknown_name
 from opdock.formats.builder import Builder
 from opdock.ir import Layout, Operand, Quantization, Shape, TensorSpec, node_label
 from opdock.mapped import release_contents
-from opdock.records import cached_property, dataclass
+from opdock.records import cached_property, dataclass, numerous
 
 if TYPE_CHECKING:
     from opdock.formats.edges import Edges
@@ -50,7 +50,8 @@ class ControlLowering:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False)
+@numerous
+@dataclass(eq=False)
 class SourceNode:
     name: str
     op: str
@@ -98,24 +99,19 @@ class SourceGraph:
         return cls(inputs, (), outputs, lowering=lowering)
 
     @cached_property
-    def needed_nodes(self) -> tuple[SourceNode, ...]:
-        """The nodes that some output depends on."""
+    def needed_nodes(self) -> Sequence[tuple[SourceNode, list[str]]]:
+        """The nodes that some output depends on, each with the tensors that it reads last."""
         needed: set[str | None] = set(self.outputs)
         kept = []
         for node in reversed(self.nodes):
-            if not needed.isdisjoint(name for name in node.outputs if name is not None):
-                kept.append(node)
-                needed.update(node.inputs)
-        return tuple(reversed(kept))
-
-    @cached_property
-    def last_reads(self) -> list[set[str]]:
-        """For each needed node, the tensors that it reads and nothing reads later."""
-        later, by_node = set(self.outputs), []
-        for node in reversed(self.needed_nodes):
-            by_node.append({name for name in node.inputs if name is not None} - later)
-            later |= by_node[-1]
-        return by_node[::-1]
+            if not needed.isdisjoint(node.outputs):
+                last_reads = []
+                for name in node.inputs:
+                    if name is not None and name not in needed:
+                        needed.add(name)
+                        last_reads.append(name)
+                kept.append((node, last_reads))
+        return kept[::-1]
 
 
 @dataclass(frozen=True, eq=False)

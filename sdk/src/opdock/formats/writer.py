@@ -123,11 +123,11 @@ class Writer:
 
     def dequantized(self, x: Operand) -> Operand:
         """`x` as float32 if it is quantized or float16."""
-        if x.dtype == np.float16 and x.data is not None:
+        is_half = x.dtype.type is np.float16
+        if is_half and x.data is not None:
             self.builder.skip_name()  # a node for each weight would be slow to fold
             return self.builder.derive("float32", as_float32, x.data)
-        is_packed = x.quantization is not None or x.dtype == np.float16
-        return self.op(ops.Dequantize(), x) if is_packed else x
+        return self.op(ops.Dequantize(), x) if is_half or x.quantization is not None else x
 
     def widened(self, x: Operand) -> Operand:
         """float16 as float32, for a formula that would otherwise round at every step."""

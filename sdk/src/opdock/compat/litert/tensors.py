@@ -162,7 +162,7 @@ class Tensors:
 
     @cached_property
     def _computed(self) -> Sequence[str]:
-        written = (name for node in self._signature.graph.needed_nodes for name in node.outputs)
+        written = (y for node, _ in self._signature.graph.needed_nodes for y in node.outputs)
         return [name for name in written if name is not None and name in self._index_of]
 
     def _intermediates(self) -> dict[int, Array]:

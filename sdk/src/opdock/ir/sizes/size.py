@@ -15,7 +15,6 @@ from opdock.ir.sizes.bounds import lower_bound, upper_bound
 from opdock.ir.sizes.polynomial import (
     Applied,
     Atom,
-    Function,
     Polynomial,
     Symbol,
     constant,
@@ -162,17 +161,19 @@ def size_of(symbol: Symbol) -> int:
 
 def least(*sizes: int) -> int:
     """`min`, with no guard."""
-    return _applied("min", _lesser, sizes)
+    return _applied(_lesser, sizes) if Size in map(type, sizes) else min(sizes)
 
 
 def greatest(*sizes: int) -> int:
     """`max`, with no guard."""
-    return _applied("max", _greater, sizes)
+    return _applied(_greater, sizes) if Size in map(type, sizes) else max(sizes)
 
 
 def broadcast_size(*sizes: int) -> int:
     """What the sizes broadcast to, if each is that or 1. The caller checks that they are."""
-    return _applied("broadcast", functions.broadcast, sizes)
+    if Size in map(type, sizes):
+        return _applied(functions.broadcast, sizes)
+    return reduce(functions.VALUES["broadcast"], sizes)
 
 
 def is_positive(size: int) -> int:
@@ -197,10 +198,8 @@ def _product(*factors: Polynomial | int) -> int:
     return from_expression(times(whole, constant(operator.index(number))))
 
 
-def _applied(function: Function, simplest: _Rule, sizes: Sequence[int]) -> int:
-    if Size in map(type, sizes):
-        return from_expression(reduce(simplest, map(expression, sizes)))
-    return reduce(functions.VALUES[function], sizes)
+def _applied(simplest: _Rule, sizes: Sequence[int]) -> int:
+    return from_expression(reduce(simplest, map(expression, sizes)))
 
 
 def quotient(a: int, b: int) -> int | None:

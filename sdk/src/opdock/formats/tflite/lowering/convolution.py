@@ -7,6 +7,7 @@ from opdock.formats.tflite.lowering.table import builtin
 from opdock.formats.tflite.lowering.weights import weighted
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand
+from opdock.ir.sizes import same
 from opdock.ops.checks import require, require_rank
 from opdock.ops.window import NO_PADS, Pair, same_pads
 
@@ -15,7 +16,7 @@ def window_pads(
     is_same: bool, x: Operand, taps: tuple[int, ...], strides: Pair, dilations: Pair = (1, 1)
 ) -> tuple[Pair, Pair]:
     require_rank(x, 4, "input")
-    if not is_same:
+    if not is_same or (strides == (1, 1) and same(taps, (1, 1))):
         return NO_PADS
     return (
         same_pads(x.shape[1], taps[0], strides[0], dilations[0]),

@@ -45,7 +45,7 @@ class Entry:
             require(inputs[position] is not None, f"input {position} is required but absent")
 
     def mutates(self, count: int) -> list[int]:
-        return [position for position in self.state if position < count]
+        return [position for position in self.state if position < count] if self.state else []
 
 
 # In the order of their import, with the most used first.

@@ -1,8 +1,12 @@
 """What convolutions and matrix products share: weights and a bias in any of the format's types."""
 
+import numpy as np
+
 from opdock import ops
 from opdock.formats.tflite.lowering.writer import TfliteWriter
 from opdock.ir import Operand, Operator
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 def weighted(
@@ -12,6 +16,8 @@ def weighted(
     bias = bias_vector(g, bias)
     if x.quantization is not None and x.dtype == g.output.dtype:
         return g.emit(attrs, x, weights, bias)
+    if _FLOAT32 == x.dtype == weights.dtype == (bias or x).dtype == g.output.dtype:
+        return g.builder.add(attrs, x, weights, bias)
     bias = bias and g.dequantized(bias)
     if x.quantization is not None:
         return g.stored(g.op(attrs, g.dequantized(x), g.dequantized(weights), bias))

@@ -100,13 +100,12 @@ class TfliteWriter(Writer):
 
     def as_declared(self, results: Sequence[Operand]) -> list[Operand]:
         """Check `results` against the file. Where only labels differ, the file's hold."""
-        count = len(self.outputs)
-        given = len(results)
+        checked, given, count = [*results], len(results), len(self.outputs)
         require(given >= count, "the operator gives {} output(s), not {}", given, count)
-        checked = []
-        for result, tensor in zip(results, self.outputs, strict=False):
+        for position, tensor in enumerate(self.outputs):
+            result = results[position]
             if result.dtype != tensor.dtype and tensor.type != "VARIANT":
                 problem = f"the output {tensor.name!r} is declared {tensor.dtype}, but is {result}"
                 raise ModelError(problem)
-            checked.append(self.relabelled(result, tensor.quantization))
-        return [*checked, *results[count:]]
+            checked[position] = self.relabelled(result, tensor.quantization)
+        return checked
