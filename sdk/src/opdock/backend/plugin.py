@@ -152,8 +152,8 @@ class Plugin:
 
     def _means_another(self, node: Node[Any]) -> bool:
         """A file's custom operator may have the name of one of ours, and mean something else."""
-        is_custom = isinstance(node.attrs, Custom)
-        return is_custom != (node.op in self.custom_ops) and node.op in OPERATORS
+        op = node.op
+        return isinstance(node.attrs, Custom) != (op in self.custom_ops) and op in OPERATORS
 
     def _apply_rule(
         self, op: str, rule: ShapeRule, inputs: Sequence[Any], options: Mapping[str, Any]

@@ -194,7 +194,7 @@ class Compiler:
 
             placed = insert_permutes(placed, placer.backends, placer.declined)
         if sum(step.node.op in ("Transpose", "Permute") for step in placed.steps) < 2:
-            return placed.rebuilt(placed.steps, placed.outputs)
+            return placed
         from opdock.compiler.compose import compose_moves
 
         return compose_moves(placed)

@@ -50,6 +50,36 @@ class History:
 _NO_HISTORY = History()
 
 
+class _Search:
+    """For one node's backend. It gathers the refusals on the way."""
+
+    def __init__(
+        self, node: Node[Any], arriving: Sequence[Layout], history: History, declined: Declined
+    ) -> None:
+        self.refusals: dict[str, str] = {}
+        self._node = node
+        self._arriving = arriving
+        self._history = history
+        self._declined = declined
+        self._doubts = tuple(history.doubts)
+
+    def first_taker(self, candidates: Iterable[ActiveBackend]) -> Step | None:
+        refusals, history = self.refusals, self._history
+        for backend in candidates:
+            seen = as_seen_by(backend, self._node, self._arriving)
+            kernel = backend.kernel_for(seen)
+            if isinstance(kernel, str):
+                later = history.after_rewriting.get(backend.id)
+                refusals[backend.id] = f"{kernel}; rewritten, {later}" if later else kernel
+                if backend.must_be_asked_again(seen):
+                    self._doubts += ((backend, seen),)
+            elif reason := self._declined.get((backend.id, seen.name)):
+                refusals[backend.id] = reason
+            else:
+                return Step(seen, backend, kernel, refusals, None, self._doubts, history.rewrites)
+        return None
+
+
 @dataclass(frozen=True)
 class Placer:
     backends: Backends
@@ -73,8 +103,8 @@ class Placer:
                 unplaced.setdefault((node.op, outcome), []).append(node)
                 continue
             steps.append(outcome)
-            if outcome.node.layout is not Layout.UNKNOWN:
-                layouts |= {output.name: outcome.node.layout for output in node.outputs}
+            if (layout := outcome.node.layout) is not graph.layout and layout is not Layout.UNKNOWN:
+                layouts |= {output.name: layout for output in node.outputs}
         if unplaced:
             problems: dict[str, list[str]] = {}
             for (op, reasons), nodes in unplaced.items():
@@ -87,37 +117,18 @@ class Placer:
             return node.attrs.refusal
         if node.attrs.subgraphs:
             return self._choose_for_control(node)
-        refusals: dict[str, str] = {}
-        doubts = list(history.doubts)
-
-        def first_taker(candidates: Iterable[ActiveBackend]) -> Step | None:
-            for backend in candidates:
-                seen = as_seen_by(backend, node, arriving)
-                kernel = backend.kernel_for(seen)
-                if isinstance(kernel, str):
-                    later = history.after_rewriting.get(backend.id)
-                    refusals[backend.id] = f"{kernel}; rewritten, {later}" if later else kernel
-                    if backend.must_be_asked_again(seen):
-                        doubts.append((backend, seen))
-                elif reason := self.declined.get((backend.id, node.name)):
-                    refusals[backend.id] = reason
-                else:
-                    return Step(
-                        seen, backend, kernel, refusals, None, tuple(doubts), history.rewrites
-                    )
-            return None
-
+        search = _Search(node, arriving, history, self.declined)
         rule = history.rule or self.rules.find(node)
         while rule:
-            if step := first_taker(self.backends.by_id[name] for name in rule.backends):
+            if step := search.first_taker(self.backends.by_id[name] for name in rule.backends):
                 return replace(step, rule=rule.label)
             if not node.of_sizes and not (history.rule and whole_name(node.name) != node.name):
-                self._report_unmet(rule, node, refusals[rule.backends[-1]])
+                self._report_unmet(rule, node, search.refusals[rule.backends[-1]])
             rule = None if rule is (general := self.rules.for_operator(node)) else general
-        step = first_taker(self.backends.preferred)
+        step = search.first_taker(self.backends.preferred)
         if step is None and node.of_sizes:  # as its constants would be folded at a fixed shape
-            step = first_taker([self.backends.reference(f"computing the sizes of {node}")])
-        return step or "; ".join(f"{name}: {reason}" for name, reason in refusals.items())
+            step = search.first_taker([self.backends.reference(f"computing the sizes of {node}")])
+        return step or "; ".join(f"{name}: {reason}" for name, reason in search.refusals.items())
 
     def _choose_for_control(self, node: Node[Any]) -> Step:
         refusals: dict[str, str] = {}
@@ -152,7 +163,9 @@ def as_seen_by(
     backend: ActiveBackend, node: Node[Any], arriving: Sequence[Layout] = ()
 ) -> Node[Any]:
     plugin = backend.plugin
-    if plugin.flexible_layout and plugin.layout not in (node.layout, *arriving):
+    if node.layout is plugin.layout:
+        return node
+    if plugin.flexible_layout and plugin.layout not in arriving:
         node = node.in_layout(Layout.UNKNOWN)
     return node.in_layout(plugin.layout)
 

@@ -17,9 +17,8 @@ class Uses:
 
     def __init__(self, nodes: Iterable[Node[Any]], outputs: Iterable[Operand]) -> None:
         self._writers: dict[str, Node[Any]] = {}
-        self._counts = Counter(y.name for y in outputs)
-        for node in nodes:
-            self._note(node)
+        self._counts = dict(Counter(y.name for y in outputs))
+        self._note(nodes)
 
     def writer(self, x: Operand) -> Node[Any] | None:
         """The node that gives `x`, or `None` for an input or a constant."""
@@ -27,19 +26,20 @@ class Uses:
 
     def count(self, x: Operand) -> int:
         """How often `x` is read. A node that reads it twice counts twice."""
-        return self._counts[x.name]
+        return self._counts.get(x.name, 0)
 
     def private_writer(self, x: Operand) -> Node[Any] | None:
         """The node that gives `x`, if `x` is read only once, so that its reader may absorb it."""
         return self._writers.get(x.name) if self._counts.get(x.name) == 1 else None
 
-    def _note(self, node: Node[Any]) -> None:
-        counts = self._counts
-        for x in node.inputs:
-            if x and x.data is None:
-                counts[x.name] = counts.get(x.name, 0) + 1  # a Counter's default costs a call
-        for y in node.outputs:
-            self._writers[y.name] = node
+    def _note(self, nodes: Iterable[Node[Any]]) -> None:
+        counts, writers = self._counts, self._writers
+        for node in nodes:
+            for x in node.inputs:
+                if x is not None and x.data is None:
+                    counts[x.name] = counts.get(x.name, 0) + 1
+            for y in node.outputs:
+                writers[y.name] = node
 
 
 def computation(node: Node[Any]) -> Hashable:

@@ -46,7 +46,7 @@ class Epilogue(NamedTuple):
         """This linear epilogue with a clamp."""
         if bounds == _UNBOUNDED:
             return self
-        return self._replace(kind=ActivationKind.clamp, parameters=bounds)
+        return type(self)(self.bias, ActivationKind.clamp, bounds)
 
     def followed_by(self, node: Node[Any]) -> Self | None:
         """The epilogue that also does `node`, whose one variable input is this one's result."""

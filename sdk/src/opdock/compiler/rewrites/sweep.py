@@ -59,20 +59,20 @@ class _ChangingUses(Uses):
         self._substitutes: dict[str, Operand] = {}
         self.has_changed = False
 
-    def add(self, node: Node[Any]) -> None:
-        self._note(node)
+    def add(self, nodes: Sequence[Node[Any]]) -> None:
+        self._note(nodes)
 
     def remove(self, node: Node[Any]) -> None:
         self.has_changed = True
         for x in node.variable_inputs:
-            self._counts[x.name] -= 1
+            self._counts[x.name] = self.count(x) - 1
         for y in node.outputs:
             del self._writers[y.name]
 
     def substitute(self, old: Operand, new: Operand) -> None:
         """Turn the readers of `old` to `new`. Each shows the change once it is `updated`."""
         self._substitutes[old.name] = new
-        self._counts[new.name] += self._counts.pop(old.name, 0)
+        self._counts[new.name] = self.count(new) + self._counts.pop(old.name, 0)
 
     def resolved(self, x: Operand) -> Operand:
         """`x`, or what has been substituted for it."""
@@ -124,8 +124,7 @@ class _Edit:
     def commit(self) -> None:
         for node in self.removed:
             self._uses.remove(node)
-        for node in self.added:
-            self._uses.add(node)
+        self._uses.add(self.added)
         for old, new in self._substitutes:
             self._uses.substitute(old, new)
 
