@@ -14,6 +14,7 @@ IN_ZEROS = "Clip Equal Select Equal Select Cast"
 CORNER = "Add Gather Mul Reshape Mul"
 TAPS = f"Floor Sub Sub Add {IN_ZEROS} {IN_ZEROS}"
 BILINEAR = f"{POSITIONS} {TAPS} Mul Mul {TAPS} Reshape {f'{CORNER} ' * 4} Add Add Add Reshape"
+ALIGNED = BILINEAR.replace("Add Mul Sub Mul", "Add Mul", 2)
 SAMPLED = "float[1,3,5,7] x, float[1,4,4,2] grid"
 CROP = 'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"'
 
@@ -23,6 +24,21 @@ CROP = 'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"'
     [
         ("float[2,3,4] x", "Hardmax(x)", 11, "Reshape ArgMax Equal Cast Reshape"),
         (SAMPLED, "GridSample(x, grid)", 18, BILINEAR),
+        (SAMPLED, "GridSample<align_corners = 1>(x, grid)", 18, ALIGNED),
+        (
+            "float[1,3,h,w] x, float[1,4,4,2] grid",
+            "GridSample<align_corners = 1>(x, grid)",
+            18,
+            ALIGNED,
+        ),
+        ("float16[4] x", "Celu<alpha = 2.0>(x)", 28, "Cast Div Elu Mul"),
+        ("float16[4] x", "Swish<alpha = 2.0>(x)", 24, "Cast Mul Sigmoid Mul"),
+        (
+            "float[2,4,3] x, float[2,1,3] new, int64[2] at",
+            "TensorScatter(x, new, at)",
+            24,
+            "Reshape Add Tile ScatterElements",
+        ),
         ("float[1,2,4,w] x", 'Resize<mode = "cubic">(x, , , sizes)', 18, FILTER),
         (
             "uint8[1,2,4,4] x",
@@ -40,8 +56,7 @@ CROP = 'mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize"'
 )
 def test_a_numbered_node_is_what_it_was(inputs, call, opset, released):
     text = f"({inputs}) => (float[] y) {{ [n] y = {call} }}"
-    if inputs.startswith("uint8"):
-        text = text.replace("float[] y", "uint8[] y")
+    text = text.replace("float[] y", inputs.partition("[")[0] + "[] y")
     loaded = load(model(text, opset=opset, sizes=[1, 2, 4, 6]), "cpu")
     loaded.run(*(np.ones([size or 4 for size in x.shape], x.dtype) for x in loaded.inputs))
     earlier = {f"n#{at}" if at else "n": op for at, op in enumerate(released.split())}
@@ -214,3 +229,38 @@ def test_a_rule_is_not_met_by_work_that_the_compiler_declines():
 def test_a_backend_keeps_the_parts_of_attention_that_it_had():
     released = "Add BatchMatMul Mul Select Softmax Transpose"
     assert with_rule(ATTENDING, "0", released) >= {"BatchMatMul", "Softmax"}
+
+
+def taken_under(text, key, opset):
+    """The steps of the operator `n`, and those of them that a rule for `key` covers."""
+    content = model(text, opset=opset).SerializeToString()
+    loaded = opdock.load(content, ["cpu"], config={"placement": {"nodes": {key: "cpu"}}})
+    loaded.run(*(np.ones(x.shape, x.dtype) for x in loaded.inputs))
+    steps = [step for step in loaded.plan.steps if step.name.partition("#")[0] == "n"]
+    return [step.name for step in steps], [step.name for step in steps if step.rule]
+
+
+ROTATING = """(float[1,4,16] x, float[1,4,4] cos, float[1,4,4] sin) => (float[] y) {
+    [n] y = RotaryEmbedding<num_heads = 2>(x, cos, sin)
+}"""
+IN_HEADS = """(float[1,4,16] x) => (float[] y) {
+    [n] y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x)
+}"""
+NORMALIZING = """(float[2,3,4] x, float[3,4] w) => (float[] y) {
+    [n] y = RMSNormalization<axis = 1>(x, w)
+}"""
+CROPPING = "(float[4,4] x, int64[2] to) => (float[] y) { [n] y = CenterCropPad(x, to) }"
+
+
+@pytest.mark.parametrize("text", [ROTATING, IN_HEADS, NORMALIZING, CROPPING])
+def test_a_released_number_covers_all_of_an_operator_that_became_other_nodes(text):
+    names, covered = taken_under(text, "n#1", 23)
+    assert "n#r1" in names
+    assert covered == names
+
+
+@pytest.mark.parametrize("text", [ROTATING, IN_HEADS, NORMALIZING, CROPPING])
+def test_a_new_number_covers_one_node(text):
+    names, covered = taken_under(text, "n#r1", 23)
+    assert {name.partition("#part")[0] for name in covered} == {"n#r1"}
+    assert len(covered) < len(names)

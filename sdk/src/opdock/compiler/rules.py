@@ -4,7 +4,8 @@ One operator of the file may become several nodes, named `conv`, `conv#1` and so
 may name one of those, and must hold though a later release lowers the operator to fewer. Its number
 then goes wrong in one of two ways, and each has its remedy:
 
-- It would name another of the nodes. The lowering prevents that with `Builder.skip_name`.
+- It would name another of the nodes. The lowering prevents that with `Builder.skip_name` and
+  `Builder.unnumbered`, or with `Builder.renumber` where the old nodes have no counterparts.
 - It names none. The rule then covers the whole operator, through `with_aliases`.
 
 The new nodes may also be ones that the rule's backend refuses. `binds` says where a rule then gives
@@ -19,7 +20,7 @@ from typing import Any
 from opdock.errors import ConfigError, ModelError, OpdockError, unknown_name
 from opdock.formats.source import SourceModel
 from opdock.ir import Graph, Node, whole_name
-from opdock.ir.names import is_added
+from opdock.ir.names import is_added, without_number
 from opdock.ops.catalog import OPERATORS
 from opdock.records import changed
 from opdock.settings import Rule, Settings
@@ -44,7 +45,7 @@ class Rules:
                 raise _wrong(rule, unknown_name("operator", op, known))
         if settings.node_rules:
             self._add_node_rules(settings, model)
-        self._numbered = {name: stem for name in self._by_name if (stem := _without_suffix(name))}
+        self._numbered = {name: stem for name in self._by_name if (stem := without_number(name))}
 
     def _add_node_rules(self, settings: Settings, model: SourceModel) -> None:
         names = dict.fromkeys(node.name for graph in model.graphs() for node in graph.nodes)
@@ -53,7 +54,7 @@ class Rules:
             # An index wins over a name that is a number, so that every node can be addressed.
             if key.isdecimal() and int(key) in indices:
                 self._by_index[int(key)] = rule
-            elif key in names or _without_suffix(key) in names:
+            elif key in names or without_number(key) in names:
                 self._by_name[key] = rule
             elif key.isdecimal():
                 last = max(indices, default=0)
@@ -114,9 +115,3 @@ def _wrong(rule: Rule, problem: str) -> OpdockError:
 
 def _strongest(*rules: Rule | None) -> Rule | None:
     return max(filter(None, rules), key=lambda rule: rule.required, default=None)
-
-
-def _without_suffix(name: str) -> str | None:
-    """`conv` for `conv#1`, the second of the nodes that one operator of the file became."""
-    stem, mark, number = name.rpartition("#")
-    return stem if mark and number.isdecimal() else None

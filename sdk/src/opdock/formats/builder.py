@@ -80,7 +80,8 @@ class Builder:
         self._outer_symbols: frozenset[Symbol] | None = None
         """For a subgraph, those of the outermost graph."""
         self._operand_names = UniqueNames()
-        self._node_names = UniqueNames()
+        self._renumbered: set[str] = set()
+        self._node_names = UniqueNames(renumbered=self._renumbered)
         self._node_count = itertools.count(1)
         self._folded_bytes = 0
         self._most_bytes: dict[Hashable, int] = {}
@@ -102,6 +103,7 @@ class Builder:
         if self.is_outermost:
             inner._outer_symbols = frozenset(current_recording().examples)
         inner._node_count = self._node_count
+        inner._renumbered |= self._renumbered & {self._origin}
         self.setup.limits.check("nodes", next(self._node_count), "the number of nodes")
         inner.begin(self._origin)
         return inner
@@ -130,6 +132,10 @@ class Builder:
         """
         for _ in range(count):
             self._node_names.claim(self._name)
+
+    def renumber(self) -> None:
+        """Give the operator's further nodes numbers that no stored rule means otherwise: `#r1`."""
+        self._renumbered.add(self._name)
 
     @contextmanager
     def unnumbered(self) -> Iterator[None]:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 _PART_MARK = "#part"
 HELPER_MARK = ":helper"
 """Follows the name of an operator, for a node that its numbering leaves out."""
+_RENUMBERED_MARK = "r"
 
 
 class UniqueNames:
     """From names that a file may repeat."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), renumbered: Container[str] = ()) -> None:
         self._next_suffix = dict.fromkeys(taken, 1)
+        self._renumbered = renumbered
 
     def claim(self, wanted: str) -> str:
-        """`wanted` the first time, then `wanted#1`, `wanted#2` and so on."""
+        """`wanted` the first time, then `wanted#1` and so on, or `wanted#r1` if renumbered."""
         name = wanted
         while name in self._next_suffix:
-            name = f"{wanted}#{self._next_suffix[wanted]}"
+            mark = _RENUMBERED_MARK if wanted in self._renumbered else ""
+            name = f"{wanted}#{mark}{self._next_suffix[wanted]}"
             self._next_suffix[wanted] += 1
         self._next_suffix[name] = 1
         return name
@@ -30,6 +33,12 @@ class UniqueNames:
             return [*map(self.claim, wanted)]
         self._next_suffix |= new
         return wanted
+
+
+def without_number(name: str) -> str | None:
+    """`conv` for `conv#1` or `conv#r1`, one of the nodes that an operator of the file became."""
+    stem, mark, number = name.rpartition("#")
+    return stem if mark and number.removeprefix(_RENUMBERED_MARK).isdecimal() else None
 
 
 def part_name(whole: str, number: int) -> str:

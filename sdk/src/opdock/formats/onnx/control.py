@@ -88,6 +88,7 @@ def _loop(call: Call, captured: Sequence[str], wire: _Wire) -> list[SourceNode]:
 
 
 def _start(shapes: Sequence[Shape], builder: Builder, inputs: Sequence[Any]) -> list[Operand]:
+    builder.renumber()
     g = Writer(builder)
     most = inputs[0] or g.constant(np.iinfo(np.int64).max, np.int64)
     condition = inputs[1] or g.constant(True)

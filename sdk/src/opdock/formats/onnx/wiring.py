@@ -17,6 +17,16 @@ from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.ir import Operand
 from opdock.records import dataclass
 
+_RENUMBERED = (
+    "AffineGrid",
+    "Attention",
+    "CenterCropPad",
+    "LinearAttention",
+    "LogCumSumExp",
+    "Unpack",
+)
+"""Operators whose function bodies became other nodes in 0.1.0."""
+
 
 class Wiring:
     """Wires the graphs of one model, noting the operators that it does not know."""
@@ -68,6 +78,8 @@ class _Defined:
     definition: Definition
 
     def __call__(self, builder: Builder, inputs: Sequence[Any]) -> list[Operand | None]:
+        if self.call.op in _RENUMBERED:
+            builder.renumber()
         wiring = Wiring()
         graph = wiring.graph(self.definition(inputs), {})
         wiring.foreign.require_standard_ones_known()

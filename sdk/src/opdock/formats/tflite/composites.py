@@ -44,6 +44,7 @@ def composite_lowering(operation: Operation, subgraph: Subgraph) -> Lower | None
 
 
 def _attention(attrs: ops.Attention, g: TfliteWriter, *inputs: Operand) -> Operand:
+    g.builder.renumber()
     *sequences, mask = inputs
     mixed = g.op(attrs, *(g.transpose(x, _HEADS_FIRST) for x in sequences), mask)
     return g.transpose(mixed, _HEADS_FIRST)

@@ -3,6 +3,8 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 from opdock import ops
 from opdock.formats.onnx.lowering.table import lowers, lowers_without_schema
 from opdock.formats.onnx.lowering.writer import OnnxWriter
@@ -49,6 +51,7 @@ def celu(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
         with g.builder.unnumbered():
             curve = g.mul(g.sub(g.op(ops.Exp(), g.div(x, alpha)), 1), alpha)
             return g.where(g.less(x, 0), curve, x)
+    _skip_cast_of_alpha(g, x)
     return g.mul(g.op(ops.Elu(1.0), g.div(x, alpha)), alpha)
 
 
@@ -59,7 +62,14 @@ def mish(g: Writer, x: Operand) -> Operand:
 
 @lowers("Swish")
 def swish(g: Writer, x: Operand, *, alpha: float = 1.0) -> Operand:
+    _skip_cast_of_alpha(g, x)
     return g.mul(x, g.op(ops.Sigmoid(), g.mul(x, alpha)))
+
+
+def _skip_cast_of_alpha(g: Writer, x: Operand) -> None:
+    """Stored rules count the nodes of ONNX's function body, which starts with that cast."""
+    if x.dtype != np.float32:
+        g.builder.skip_name()
 
 
 @lowers("Selu")

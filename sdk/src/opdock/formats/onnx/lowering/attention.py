@@ -54,6 +54,7 @@ def standard_attention(
     qk_matmul_output_mode: int = 0,
 ) -> list[Operand]:
     require((past_key is None) == (past_value is None), "past_key and past_value go together")
+    g.builder.renumber()
     q, new_keys, new_values = (
         split_heads(g, x, heads) if query.rank == 3 else x
         for x, heads in ((query, q_num_heads), (key, kv_num_heads), (value, kv_num_heads))
@@ -157,6 +158,7 @@ def multi_head_attention(
         flat = [g.add(*pair) for pair in zip(flat, parts_of(g, bias, 0, sizes), strict=False)]
     q, new_keys, new_values = (*(split_heads(g, x, num_heads) for x in flat), key, value)[:3]
     k, v = _appended(g, past_key, new_keys), _appended(g, past_value, new_values)
+    g.builder.renumber()
     masks = [attention_bias] if attention_bias else []
     if mask is not None or unidirectional:
         penalties = g.constant(0, q.dtype)

@@ -59,6 +59,7 @@ def dynamic_conv(
         rows, matrix = g.move_axis(x, 1, -1), g.reshape(weights, weights.shape[:2])
         return g.move_axis(g.op(ops.DynamicFullyConnected(), rows, matrix), -1, 1)
     if len(way) > 2 or group == x.shape[1] > 1:
+        g.builder.renumber()
         return conv(g, rounded_to_bytes(g, x), g.dequantized(weights), group=group, **geometry)
     attrs = ops.DynamicConv2D(groups=group, **planar(way))
     y = g.op(attrs, as_image(g, x), as_image(g, weights))

@@ -160,6 +160,7 @@ def root_mean_square_norm(
     epsilon: float = 1e-5,
     stash_type: Literal[1] = 1,
 ) -> Operand:
+    g.builder.renumber()
     axis = checked_axis(axis, x.rank)
     if axis == x.rank - 1 and scale.shape == x.shape[-1:] and scale.dtype == x.dtype:
         return g.op(ops.RmsNorm(epsilon), x, scale)

@@ -82,6 +82,7 @@ def tensor_scatter(
         places = g.add(places, g.along(starts, 0, len(rows)))
     if mode == "circular":
         places = g.binary(ops.Mod(), places, cache.shape[axis])
+    g.builder.renumber()
     places = g.expand(places, rows)
     with g.builder.unnumbered():
         outer = [g.expand(g.positions(rows[at], at, len(rows)), rows) for at in range(axis)]

@@ -147,8 +147,9 @@ def _scaled(g: Writer, size: int, scale: Fraction) -> int:
     """The whole part of a product in float32. Where that may round, as for a third, a run tells."""
     if scale.numerator < _LARGEST_SIMPLE_NUMERATOR and size * scale.numerator <= _EXACT_IN_FLOAT32:
         return size * scale.numerator // scale.denominator
-    product = g.mul(g.constant(size, np.float32), float(scale))
-    return g.integer(g.cast(product, np.int64))
+    with g.builder.unnumbered():
+        product = g.mul(g.constant(size, np.float32), float(scale))
+        return g.integer(g.cast(product, np.int64))
 
 
 def _resized(

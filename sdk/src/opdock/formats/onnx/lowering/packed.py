@@ -76,6 +76,7 @@ def matmul_n_bits(
     accuracy_level: int = 0,
 ) -> Operand:
     require(reordering is None, "the input g_idx is not supported")
+    g.builder.renumber()
     matrix = _unsigned_matrix(g, (stored, scales, zero_points), (n, k), bits, block_size)
     if _are_constant(stored, scales, zero_points):
         y = matrix.multiply(g, x, bias, may_round_input=accuracy_level == _EIGHT_BIT_ACCURACY)

@@ -99,6 +99,7 @@ def _winners(g: Writer, x: Operand, way: Sequence[Slide], *, column_major: bool)
         table = covered(g, way)
     windows = g.op(ops.Gather(1), g.reshape(x, (planes, area)), table)
     tap = g.op(ops.ArgMax(1), windows)
+    g.builder.renumber()
     with g.builder.unnumbered():
         table = covered(g, way, column_major=True) if column_major else table
         within = g.op(ops.GatherElements(0), table, g.squeeze(tap, 1))

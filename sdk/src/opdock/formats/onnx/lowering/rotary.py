@@ -54,6 +54,7 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Operand:
+    g.builder.renumber()
     heads = x if x.rank == 4 else split_heads(g, x, num_heads)
     pairs = (rotary_embedding_dim or heads.shape[3]) // 2
     require(cosines.shape[-1:] == (pairs,), f"the cache {cosines} does not have {pairs} columns")

@@ -98,7 +98,9 @@ def grid_sample(
     for axis, size in enumerate(x.shape[2:]):
         from_edge = g.add(g.pick(points, 2, rank - 1 - axis), 1)
         if align_corners:
-            positions.append(g.mul(from_edge, g.mul(g.constant(size - 1, from_edge.dtype), 0.5)))
+            with g.builder.unnumbered():
+                half_span = g.mul(g.constant(size - 1, from_edge.dtype), 0.5)
+            positions.append(g.mul(from_edge, half_span))
         else:
             positions.append(g.mul(g.sub(g.mul(from_edge, size), 1), 0.5))
     real = g.in_floats(x)

@@ -99,6 +99,7 @@ def _with_bias(
     *inputs: Operand | None,
     **attributes: Any,
 ) -> Operand:
+    g.builder.renumber()
     return g.add(product(g, *inputs, **attributes), g.mul(g.cast(bias, np.float32), scale))
 
 

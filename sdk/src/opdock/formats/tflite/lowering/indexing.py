@@ -42,7 +42,8 @@ def embedding_lookup(g: TfliteWriter, ids: Operand, table: Operand) -> Operand:
     """Only the rows that are looked up are dequantized: a table can be most of a model."""
     ids = as_indices(g, ids)
     if g.output.dtype.kind == "f":
-        table = g.hybrid_weights(table)
+        with g.builder.unnumbered():
+            table = g.hybrid_weights(table)
     quantization = table.quantization
     if quantization is None or g.output.dtype == table.dtype:
         return g.cast(g.op(_TAKE_ROWS, g.plain(table), ids), g.output.dtype)

@@ -56,6 +56,7 @@ def batch_matmul(g: TfliteWriter, a: Operand, b: Operand) -> Operand:
         weights = b if attrs.transpose_b else g.transpose(b, (1, 0))
         return weighted(g, ops.FullyConnected(), a, weights, None)
     if g.output.dtype == np.int32:  # the sums of the stored values, zero points and all
+        g.builder.renumber()
         return g.op(attrs, g.cast(a, np.int32), g.cast(b, np.int32))
     is_per_channel = any(x.quantization and x.quantization.axis is not None for x in (a, b))
     if a.type_name != b.type_name or g.output.dtype != a.dtype or is_per_channel:

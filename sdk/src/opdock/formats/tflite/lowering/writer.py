@@ -59,6 +59,8 @@ class TfliteWriter(Writer):
 
     def like_output(self, x: Operand) -> Operand:
         """`x` for a kernel that works on stored values, and so takes its scale for the output's."""
+        if x.quantization != self.output.quantization:
+            self.builder.renumber()
         return self.relabelled(x, self.output.quantization)
 
     def activated(self, compute: Callable[[ops.Activation], Operand]) -> Operand:
