@@ -60,7 +60,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 pybind11_add_module(_native NO_EXTRAS ${binding_sources})
-target_compile_options(_native PRIVATE $<$<CONFIG:Release>:-O1>)
+# GCC cannot see that pybind11 sets an enumeration's value before it is read.
+target_compile_options(_native PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Parsing pybind11 is most of the work for each of these files, so they are compiled as one.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(_native PRIVATE opdock_neon)

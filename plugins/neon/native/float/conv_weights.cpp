@@ -34,9 +34,9 @@ BasicConvWeights<T>::BasicConvWeights(const Filters& filters, Index groups, bool
     }
   }
   packed_.resize(size);
+  const MatrixView matrix{filters.data, 1, depth, /*is_cold=*/true};
   for (const Panel& panel : panels_) {
-    pack_panel({filters.data, 1, depth}, order, panel, micro_->lanes,
-               packed_.data() + panel.offset);
+    pack_panel(matrix, order, panel, micro_->lanes, packed_.data() + panel.offset);
   }
 }
 

@@ -8,11 +8,18 @@
 namespace opdock {
 namespace {
 
+constexpr Index kFetchedDepth = 32;
+
 /// Packs channels whose values lie side by side, with the register transposes.
-void transpose_panel(const float* corner, Index channel_stride, Index channels, Index depth,
+void transpose_panel(const MatrixView& matrix, const float* corner, Index channels, Index depth,
                      Index width, float* panel) {
   if (channels < width) std::fill_n(panel, depth * width, 0.0f);
-  transpose_floats(movement_microkernels(), corner, channel_stride, channels, depth, panel, width);
+  // The processor does not follow a stream for each channel, so each block fetches the next.
+  const Index block = matrix.is_cold ? kFetchedDepth : depth;
+  for (Index at = 0; at < depth; at += block) {
+    transpose_floats(movement_microkernels(), corner + at, matrix.channel_stride, channels,
+                     lesser(block, depth - at), panel + at * width, width, at + block < depth);
+  }
 }
 
 }  // namespace
@@ -70,8 +77,7 @@ void pack_panel(const MatrixView& matrix, const DepthOrder& order, PanelCut cut,
   const Index spacing = cut.paired ? 2 : 1;
   const float* corner = matrix.data + cut.channels.begin * matrix.channel_stride;
   if (matrix.depth_stride == 1 && !cut.paired && order.sequential_depth() > 0) {
-    return transpose_panel(corner, matrix.channel_stride, channels, order.sequential_depth(), width,
-                           panel);
+    return transpose_panel(matrix, corner, channels, order.sequential_depth(), width, panel);
   }
   const auto copy_row = [&](Index k, float* target) {
     const float* source = corner + k * matrix.depth_stride;

@@ -68,6 +68,8 @@ struct MatrixView {
   const float* data;
   Index depth_stride;
   Index channel_stride;
+  /// Whether it lies outside the cache, as the weights of a file do.
+  bool is_cold = false;
 };
 
 /// Writes a panel of `matrix`, whose values of k are `order`'s offsets. Spare lanes are zero.
