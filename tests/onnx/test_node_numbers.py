@@ -264,3 +264,36 @@ def test_a_new_number_covers_one_node(text):
     names, covered = taken_under(text, "n#r1", 23)
     assert {name.partition("#part")[0] for name in covered} == {"n#r1"}
     assert len(covered) < len(names)
+
+
+@pytest.mark.parametrize("batch", ["2", "b"])
+def test_a_recurrent_layer_keeps_its_number_under_an_open_batch(batch):
+    acme = opdock.Backend("acme")
+    acme.kernel("Gru")(lambda node, inputs, outputs: None)
+    text = f"(float[5,{batch},4] x) => (float[] y) {{ [n] y = GRU<hidden_size = 2>(x, w, r) }}"
+    weights = {"w": np.ones((1, 6, 4), np.float32), "r": np.ones((1, 6, 2), np.float32)}
+    config = {"placement": {"nodes": {"n#1": "acme"}}}
+    loaded = opdock.load(model(text, **weights).SerializeToString(), ["cpu", acme], config=config)
+    loaded.run(np.ones((5, 2, 4), np.float32))
+    assert [(x.name, x.op) for x in loaded.plan.steps if x.backend == "acme"] == [("n#1", "Gru")]
+
+
+def attending_under(rules):
+    products, softmaxes = opdock.Backend("products"), opdock.Backend("softmaxes")
+    products.kernel("BatchMatMul")(lambda node, inputs, outputs: None)
+    softmaxes.kernel("Softmax")(lambda node, inputs, outputs: None)
+    content, config = model(IN_HEADS, opset=23).SerializeToString(), {"placement": {"nodes": rules}}
+    steps = opdock.load(content, ["cpu", products, softmaxes], config=config).plan.steps
+    return {(step.backend, step.op) for step in steps if step.backend != "cpu"}
+
+
+def test_several_released_numbers_share_their_operator():
+    with pytest.warns(UserWarning, match="cannot be met"):
+        placed = attending_under({"n#32": "products", "n#34": "softmaxes"})
+    assert placed == {("products", "BatchMatMul"), ("softmaxes", "Softmax")}
+
+
+@pytest.mark.parametrize("whole", ["n", "0"])
+def test_a_released_number_that_loses_to_the_whole_operator_s_rule_is_reported(whole):
+    with pytest.warns(UserWarning, match="n#34.*has no node of that number"):
+        assert not attending_under({whole: "cpu", "n#34": "softmaxes"})

@@ -14,7 +14,8 @@ way with a warning, and `exemptions.py` finds the operators that have met theirs
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from opdock.errors import ConfigError, ModelError, OpdockError, unknown_name
@@ -75,9 +76,28 @@ class Rules:
         if not self._numbered:
             return graph
         names = {node.name for node in (*before_rewriting.nodes, *graph.nodes)}
-        aliases = {stem: name for name, stem in self._numbered.items() if name not in names}
-        nodes = (changed(node, alias=aliases.get(node.origin, "")) for node in graph.nodes)
+        strays: dict[str, list[str]] = {}
+        for name, stem in self._numbered.items():
+            if name not in names:
+                strays.setdefault(stem, []).append(name)
+        aliases = {stem: self._joined(keys) for stem, keys in strays.items()}
+        nodes = [changed(node, alias=aliases.get(node.origin, "")) for node in graph.nodes]
+        for origin, node in {node.origin: node for node in nodes if node.alias}.items():
+            stray, whole = self._by_name[node.alias], self._for_whole(node)
+            if whole and whole.required and whole.backends != stray.backends:
+                problem = f"{origin!r} has no node of that number, and {whole.label} wins"
+                warnings.warn(f"{stray.label} cannot be met: {problem}", stacklevel=1)
         return changed(graph, nodes=tuple(nodes))
+
+    def _joined(self, keys: Sequence[str]) -> str:
+        """The key of a rule that tries the backends of these rules in turn."""
+        if (key := " and ".join(keys)) not in self._by_name:
+            rules = [self._by_name[one] for one in keys]
+            first, *others = dict.fromkeys(name for rule in rules for name in rule.backends)
+            label = " and ".join(rule.label for rule in rules)
+            self._by_name[key] = Rule(first, label, rules[0].required, tuple(others))
+            self._for_one_node.add(self._by_name[key])
+        return key
 
     def on_parts(self, origin: str, ops: Collection[str]) -> bool:
         """For a lowering that would write one node where the rules may mean several."""
@@ -102,10 +122,14 @@ class Rules:
         """The same among the rules that give a name or an index."""
         if not self.names_nodes:
             return None
-        by_index = None if node.index is None else self._by_index.get(node.index)
         named = self._by_name.get
         by_alias = named(node.alias) if node.alias else None
-        return _strongest(named(whole_name(node.name)), named(node.origin), by_index, by_alias)
+        return _strongest(named(whole_name(node.name)), self._for_whole(node), by_alias)
+
+    def _for_whole(self, node: Node[Any]) -> Rule | None:
+        """The rule for the whole of the operator that `node` came from."""
+        by_index = None if node.index is None else self._by_index.get(node.index)
+        return _strongest(self._by_name.get(node.origin), by_index)
 
 
 def _wrong(rule: Rule, problem: str) -> OpdockError:

@@ -137,6 +137,11 @@ class Builder:
         """Give the operator's further nodes numbers that no stored rule means otherwise: `#r1`."""
         self._renumbered.add(self._name)
 
+    def renumber_if_open(self, sizes: Iterable[int]) -> None:
+        """For sizes that call for more nodes where they are open."""
+        if Size in map(type, sizes):
+            self.renumber()
+
     @contextmanager
     def unnumbered(self) -> Iterator[None]:
         """For nodes that a lowering has gained, which must leave the others their numbers."""
@@ -318,8 +323,11 @@ class Builder:
         attrs = ops.Reshape(sizes).normalized(x)
         if same(attrs.shape, x.shape):
             return x
-        if x.data is None or attrs.symbols:
+        if x.data is None and not self._is_of_sizes(x):
             return self.add(attrs, x)
+        if x.data is None or attrs.symbols:
+            with self.unnumbered():  # at fixed sizes it would be a view
+                return self.add(attrs, x)
         result = self._output(attrs.infer(x), x.name)
         # A view of the file takes no memory, aligned or not.
         data = x.data if x.data.flags.c_contiguous else self.setup.constants.contiguous(x.data)
@@ -395,10 +403,10 @@ class Builder:
 
     def follows_from_sizes(self, node: Node[Any]) -> bool:
         variables = node.variable_inputs
-        for x in variables:
-            if (writer := self._writers.get(x.name)) is None or not writer.of_sizes:
-                return False
-        return bool(variables) or node.is_open
+        return all(map(self._is_of_sizes, variables)) if variables else node.is_open
+
+    def _is_of_sizes(self, x: Operand) -> bool:
+        return (writer := self._writers.get(x.name)) is not None and writer.of_sizes
 
 
 def _all_ports(attrs: Operator, inputs: tuple[Operand | None, ...]) -> tuple[Operand | None, ...]:

@@ -207,7 +207,13 @@ class Writer:
         require(all(map(broadcasts_to, x.shape, shape)), problem)
         if same(x.shape, tuple(shape)):
             return x
-        return self.reshape(self.op(ops.Tile(tuple(map(repeats_to, x.shape, shape))), x), shape)
+        # Such a size may turn out to need no `Tile`, and would get none if it were fixed.
+        self.builder.renumber_if_open(
+            old for old, new in zip(x.shape, shape, strict=True) if not same(old, new)
+        )
+        tiled = self.op(ops.Tile(tuple(map(repeats_to, x.shape, shape))), x)
+        with self.builder.unnumbered():  # only open sizes can leave it anything to do
+            return self.reshape(tiled, shape)
 
     def unsqueeze(self, x: Operand, axis: int) -> Operand:
         axis = checked_axis(axis, x.rank + 1)

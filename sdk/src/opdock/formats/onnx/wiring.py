@@ -17,15 +17,15 @@ from opdock.formats.source import Lowering, SourceGraph, SourceNode
 from opdock.ir import Operand
 from opdock.records import dataclass
 
-_RENUMBERED = (
+_RENUMBERED = {
     "AffineGrid",
     "Attention",
     "CenterCropPad",
     "LinearAttention",
     "LogCumSumExp",
     "Unpack",
-)
-"""Operators whose function bodies became other nodes in 0.1.0."""
+}
+_RENUMBERED_IF_OPEN = {"CausalConvWithState", "FlexAttention", "GroupedMatMul", "Pack"}
 
 
 class Wiring:
@@ -78,10 +78,15 @@ class _Defined:
     definition: Definition
 
     def __call__(self, builder: Builder, inputs: Sequence[Any]) -> list[Operand | None]:
-        if self.call.op in _RENUMBERED:
+        if self._is_renumbered(inputs):
             builder.renumber()
         wiring = Wiring()
         graph = wiring.graph(self.definition(inputs), {})
         wiring.foreign.require_standard_ones_known()
         results = iter(lower_graph(graph, builder, [*filter(None, inputs)], is_function=True))
         return [next(results) if name else None for name in self.call.outputs]
+
+    def _is_renumbered(self, inputs: Sequence[Operand | None]) -> bool:
+        """Whether the body becomes other nodes than it did in 0.1.0."""
+        is_open = any(x.is_open for x in filter(None, inputs))
+        return self.call.op in _RENUMBERED or (is_open and self.call.op in _RENUMBERED_IF_OPEN)

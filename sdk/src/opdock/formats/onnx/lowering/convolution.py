@@ -107,6 +107,7 @@ def conv_transpose(
     **geometry: Unpack[Geometry],
 ) -> Operand:
     _require_fit(x, weights)
+    g.builder.renumber_if_open(weights.shape)
     rank = x.rank - 2
     stated = stated_slides(x.shape[2:], geometry, weights.shape[2:])
     sizes: Sequence[int | None] = output_shape[-rank:] or [None] * rank

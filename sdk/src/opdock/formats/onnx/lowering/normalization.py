@@ -109,6 +109,7 @@ def group_normalization(
     epsilon: float = 1e-5,
     stash_type: Literal[1] = 1,
 ) -> Operand:
+    g.builder.renumber_if_open(x.shape[1:2])
     y = _normalized_groups(g, g.widened(x), num_groups, epsilon)
     if scale.shape == (num_groups,):  # opset 18 has one value a group
         grid = (num_groups, x.shape[1] // num_groups)
@@ -130,6 +131,7 @@ def layer_normalization(
 ) -> list[Operand]:
     axis = checked_axis(axis, x.rank)
     rows = g.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+    g.builder.renumber_if_open((*x.shape[axis:], *scale.shape))
     given = list(filter(None, (scale, bias)))
     if all(vector.shape == x.shape[axis:] for vector in given):
         flat = [g.reshape(vector, rows.shape[-1:]) for vector in given]

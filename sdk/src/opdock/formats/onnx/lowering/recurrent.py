@@ -84,6 +84,7 @@ def _both_ways(
     each = len(default_functions)
     for role, operand in ("input", x), ("weights", weights), ("recurrent weights", recurrent):
         require_rank(operand, 3, role)
+    g.builder.renumber_if_open(weights.shape)
     if is_batch_first:
         x, *states = (operand and g.move_axis(operand, 1, 0) for operand in (x, *states))
     require(options.get("clip", 1) > 0, "clip must be positive")

@@ -17,6 +17,7 @@ _LONGEST_BY_MATRIX = 256
 def _parts(g: Writer, x: Operand) -> list[Operand]:
     has_parts = x.shape[-1:] in ((1,), (2,))
     require(has_parts, f"the last axis of {x} must be real, or real and imaginary")
+    g.builder.renumber_if_open(x.shape[-1:])
     return [g.pick(g.widened(x), -1, part) for part in range(x.shape[-1])]
 
 
