@@ -81,8 +81,7 @@ class Preparer:
         inputs = [*node.inputs]
         for position, x in enumerate(node.inputs):
             if x and x.data is not None and position not in packed:
-                data = self._constants.contiguous(x.data, is_kept=position not in passing)
-                inputs[position] = x if data is x.data else changed(x, data=data)
+                inputs[position] = self._constants.in_order(x, is_kept=position not in passing)
         return node if (own := tuple(inputs)) == node.inputs else changed(node, inputs=own)
 
 

@@ -64,13 +64,13 @@ class _DecomposingBuilder(Builder):
         self._decompositions = decompositions
         self._writer = Writer(self)
 
-    def _add(
+    def add_multiple(
         self,
         attrs: Operator,
-        inputs: tuple[Operand | None, ...],
-        quantizations: Sequence[Quantization | None],
+        *inputs: Operand | None,
+        quantizations: Sequence[Quantization | None] = (),
     ) -> tuple[Operand, ...]:
-        outputs = super()._add(attrs, inputs, quantizations)
+        outputs = super().add_multiple(attrs, *inputs, quantizations=quantizations)
         node = self.nodes[-1]
         for kinds, decompose in self._decompositions:
             if isinstance(attrs, kinds) and (results := decompose(self._writer, node)) is not None:

@@ -258,8 +258,8 @@ class Builder:
     ) -> Operand:
         """Add a node with one output, which is quantized as the first input unless told."""
         if not attrs.moves_data or quantization is None:
-            return self._add(attrs, inputs, (quantization,))[0]
-        return self.requantize(self._add(attrs, inputs, ())[0], quantization)
+            return self.add_multiple(attrs, *inputs, quantizations=[quantization])[0]
+        return self.requantize(self.add_multiple(attrs, *inputs)[0], quantization)
 
     def add_multiple(
         self,
@@ -268,14 +268,6 @@ class Builder:
         quantizations: Sequence[Quantization | None] = (),
     ) -> tuple[Operand, ...]:
         """Add a node with any number of outputs."""
-        return self._add(attrs, inputs, quantizations)
-
-    def _add(
-        self,
-        attrs: Operator,
-        inputs: tuple[Operand | None, ...],
-        quantizations: Sequence[Quantization | None],
-    ) -> tuple[Operand, ...]:
         inputs = _all_ports(attrs, inputs)
         if inputs and inputs[0] is not None:
             attrs = attrs.normalized(inputs[0])

@@ -131,8 +131,9 @@ class Constants:
         copy.setflags(write=False)
         return copy
 
-    def in_order(self, operand: Operand) -> Operand:
+    def in_order(self, operand: Operand, *, is_kept: bool = True) -> Operand:
         """`operand`, with contiguous data if it is a constant."""
-        if operand.data is None or (data := self.contiguous(operand.data)) is operand.data:
+        if operand.data is None:
             return operand
-        return changed(operand, data=data)
+        data = self.contiguous(operand.data, is_kept=is_kept)
+        return operand if data is operand.data else changed(operand, data=data)

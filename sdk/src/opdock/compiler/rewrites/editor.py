@@ -42,8 +42,7 @@ class Editor:
 
     def private_producer(self, x: Operand, *kinds: type[Operator]) -> Node[Any] | None:
         """The same, if `x` is read only once, so that the node goes when its reader does."""
-        node = self.uses.private_writer(x)
-        return node if node and isinstance(node.attrs, kinds) and not clamps(node) else None
+        return self.producer(x, *kinds) if self.uses.private_writer(x) else None
 
     def copy(
         self, node: Node[Any], *inputs: Operand | None, attrs: Operator | None = None

@@ -15,6 +15,7 @@ from opdock.ir.sizes.bounds import lower_bound, upper_bound
 from opdock.ir.sizes.polynomial import (
     Applied,
     Atom,
+    Function,
     Polynomial,
     Symbol,
     constant,
@@ -161,19 +162,17 @@ def size_of(symbol: Symbol) -> int:
 
 def least(*sizes: int) -> int:
     """`min`, with no guard."""
-    return _applied(_lesser, sizes) if Size in map(type, sizes) else min(sizes)
+    return _applied("min", _lesser, sizes)
 
 
 def greatest(*sizes: int) -> int:
     """`max`, with no guard."""
-    return _applied(_greater, sizes) if Size in map(type, sizes) else max(sizes)
+    return _applied("max", _greater, sizes)
 
 
 def broadcast_size(*sizes: int) -> int:
     """What the sizes broadcast to, if each is that or 1. The caller checks that they are."""
-    if Size in map(type, sizes):
-        return _applied(functions.broadcast, sizes)
-    return reduce(functions.VALUES["broadcast"], sizes)
+    return _applied("broadcast", functions.broadcast, sizes)
 
 
 def is_positive(size: int) -> int:
@@ -198,8 +197,10 @@ def _product(*factors: Polynomial | int) -> int:
     return from_expression(times(whole, constant(operator.index(number))))
 
 
-def _applied(simplest: _Rule, sizes: Sequence[int]) -> int:
-    return from_expression(reduce(simplest, map(expression, sizes)))
+def _applied(function: Function, simplest: _Rule, sizes: Sequence[int]) -> int:
+    if Size in map(type, sizes):
+        return from_expression(reduce(simplest, map(expression, sizes)))
+    return reduce(functions.VALUES[function], sizes)
 
 
 def quotient(a: int, b: int) -> int | None:

@@ -130,8 +130,7 @@ class _IntegerWriter(OnnxWriter):
             return bias
         real = own.dequantize(bias.data) if own else bias.data
         require(np.all(np.abs(real) < 2**30 * units.scales), "the bias is too large for its units")
-        is_fine = units.scales.max() <= self._quantization.scale
-        if not is_fine:
+        if units.scales.max() > self._quantization.scale:
             self.builder.renumber()
-        require(is_fine, "rounding the bias to its units would show in the result")
+            raise ModelError("rounding the bias to its units would show in the result")
         return self.builder.add(ops.Quantize(np.dtype(np.int32), units), bias)
