@@ -20,6 +20,7 @@ from opdock.ir.sizes.polynomial import (
     plus,
     polynomial,
     remembered,
+    times,
 )
 
 Values: TypeAlias = Mapping[Symbol, int]
@@ -142,7 +143,7 @@ class Recording:
         if guard.relation != ">=" or self.example(own) < least:
             return False
         with resuming(self):
-            return is_not_negative(plus(own, constant(-least)))
+            return is_at_least(own, least)
 
 
 _current: ContextVar[Recording | None] = ContextVar("recording", default=None)
@@ -185,29 +186,27 @@ def example_if_any(p: Polynomial) -> int | None:
     return found.example(p) if found and p.symbols <= found.examples.keys() else None
 
 
-def is_not_negative(p: Polynomial) -> bool:
-    if (is_known := lower_bound(p) >= 0) or upper_bound(p) < 0:
+def is_at_least(p: Polynomial, number: int) -> bool:
+    """The number stands apart, since one size is compared with many, and has its bounds once."""
+    if (is_known := lower_bound(p) >= number) or upper_bound(p) < number:
         return is_known
     decided = current_recording()
-    holds = decided.example(p) >= 0
-    decided.record(_not_negative(p if holds else plus(constant(-1), p, -1)))  # p < 0 is -1 - p >= 0
+    if not (holds := decided.example(p) >= number):
+        p, number = times(p, constant(-1)), 1 - number
+    decided.record(Guard(_primitive(p), ">=", -((p.offset - number) // p.common_factor)))
     return holds
 
 
-@remembered
-def _not_negative(p: Polynomial) -> Guard:
-    return Guard(_primitive(p), ">=", -(p.offset // p.common_factor))
-
-
-def is_zero(p: Polynomial) -> bool:
+def is_equal(p: Polynomial, number: int) -> bool:
     if p.is_constant:
-        return not p.offset
-    if p.offset % p.common_factor or lower_bound(p) > 0 or upper_bound(p) < 0:
+        return p.offset == number
+    if not lower_bound(p) <= number <= upper_bound(p):
         return False
-    holds = current_recording().example(p) == 0
-    current_recording().record(
-        Guard(_primitive(p), "==" if holds else "!=", -p.offset // p.common_factor)
-    )
+    multiple, remainder = divmod(number - p.offset, p.common_factor)
+    if remainder:
+        return False
+    holds = current_recording().example(p) == number
+    current_recording().record(Guard(_primitive(p), "==" if holds else "!=", multiple))
     return holds
 
 
@@ -221,6 +220,7 @@ def pin(p: Polynomial) -> int:
     return value
 
 
+@remembered
 def _primitive(p: Polynomial) -> Polynomial:
     """Without its offset and its common factor, so that guards on multiples of a size merge."""
     factor = p.common_factor

@@ -77,15 +77,23 @@ def _comparison(rule: _Rule, plain: Callable[[Any, Any], Any], *, swap: bool = F
 
 
 def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
+    if b.is_constant and functions.is_multiple(a, b.offset):
+        return constant(0)
     return minus(a, functions.multiply(b, functions.floor_div(a, b)))
 
 
 def _equals(a: Polynomial, b: Polynomial) -> bool:
-    return a is b or guards.is_zero(minus(a, b))
+    if not b.symbols:
+        return guards.is_equal(a, b.offset)
+    return a is b or guards.is_equal(minus(a, b), 0)
 
 
 def _at_least(a: Polynomial, b: Polynomial) -> bool:
-    return a is b or guards.is_not_negative(minus(a, b))
+    if not b.symbols:
+        return guards.is_at_least(a, b.offset)
+    if not a.symbols:
+        return not guards.is_at_least(b, a.offset + 1)
+    return a is b or guards.is_at_least(minus(a, b), 0)
 
 
 def _less(a: Polynomial, b: Polynomial) -> bool:
@@ -129,7 +137,7 @@ class Size(_Integer):
         return greatest(self, -self)
 
     def __bool__(self) -> bool:
-        return not guards.is_zero(self.expression)
+        return not guards.is_equal(self.expression, 0)
 
     def __index__(self) -> int:
         return guards.pin(self.expression)
