@@ -65,17 +65,18 @@ void SlidingWeights::pack_pass(std::vector<std::int16_t>& rest) {
   const Index lanes = strip_lanes(), value_bytes = micro_->value_bytes, start = bytes();
   const int least = micro_->least_weight, greatest = value_bytes == 1 ? INT8_MAX : INT16_MAX;
   packed_.resize(start + size * words * lanes * values * value_bytes);
-  std::int16_t* weight = rest.data();
-  for (Index lane = 0; lane < lanes; ++lane) {
-    for (Index y = 0; y < size; ++y) {
-      const Index word = y / values, value = y % values;
-      const Index in_word = micro_->zips_columns ? lane * values + value : value * lanes + lane;
-      for (Index x = 0; x < size; ++x, ++weight) {
-        const int part = std::clamp<int>(*weight, least, greatest);
-        const Index at = start + ((x * words + word) * lanes * values + in_word) * value_bytes;
-        packed_[at] = static_cast<std::uint8_t>(part);
-        if (value_bytes == 2) packed_[at + 1] = static_cast<std::uint8_t>(part >> 8);
-        *weight -= part;
+  const Index lane_step = (micro_->zips_columns ? values : 1) * value_bytes;
+  for (Index y = 0; y < size; ++y) {
+    const Index word = y / values, in_word = y % values * (micro_->zips_columns ? 1 : lanes);
+    for (Index x = 0; x < size; ++x) {
+      std::uint8_t* target =
+          &packed_[start + ((x * words + word) * lanes * values + in_word) * value_bytes];
+      for (Index lane = 0; lane < lanes; ++lane, target += lane_step) {
+        std::int16_t& weight = rest[(lane * size + y) * size + x];
+        const int part = std::clamp<int>(weight, least, greatest);
+        target[0] = static_cast<std::uint8_t>(part);
+        if (value_bytes == 2) target[1] = static_cast<std::uint8_t>(part >> 8);
+        weight -= part;
       }
     }
   }

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import opdock
 from opdock import Node, Operand
-from opdock.sizes import Size, greatest, is_positive, same
+from opdock.sizes import greatest, is_positive, same
 from opdock_neon.program import Program, QuickKernel
 from opdock_neon.steps import Step
 
@@ -113,17 +113,22 @@ def _lacks_elements(inputs: Sequence[Operand | None], outputs: Sequence[Operand]
 
     A step whose output turns out to be empty is left out, so that takes no guard.
     """
-    own, others = [*map(_doubtful_sizes, outputs)], [*filter(None, map(_doubtful_sizes, inputs))]
-    if len(own) == 1 and all(map(same, others, repeat(own[0]))):
-        return any(map(same, own[0], repeat(0)))
+    own, others = _doubtful_sizes(outputs), _doubtful_sizes(inputs)
+    if len(own) == 1 and all(map(same, filter(None, others), repeat(own[0]))):
+        return 0 in [size for size in own[0] if type(size) is int]
     has_result = greatest(*(is_positive(math.prod(sizes)) for sizes in own))
     if same(has_result, 0):
         return True
-    return any(is_positive(math.prod(sizes)) < has_result for sizes in others)
+    return any(is_positive(math.prod(sizes)) < has_result for sizes in others if sizes)
 
 
-def _doubtful_sizes(x: Operand | None) -> tuple[int, ...]:
-    """Those that are zero, or may be."""
-    if x is None or (Size not in map(type, x.shape) and all(x.shape)):
-        return ()
-    return tuple([size for size in x.shape if type(size) is not int or not size])
+def _doubtful_sizes(operands: Sequence[Operand | None]) -> list[tuple[int, ...]]:
+    """For each operand, those that are zero, or may be."""
+    found = []
+    for x in operands:
+        sizes: tuple[int, ...] = ()
+        for size in x.shape if x else ():
+            if type(size) is not int or not size:
+                sizes += (size,)
+        found.append(sizes)
+    return found

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from opdock import Operand
 from opdock.sizes import same
 from opdock_neon import _native
 from opdock_neon.steps import Array, Step
+
+_number_of = attrgetter("number")
 
 
 class _Tensor:
@@ -97,7 +100,7 @@ def number_tensors(
         if one.number is None:
             one.number, count = count, count + 1
     return Tensors(
-        [(step, _numbers(read), _numbers(written)) for step, read, written in working],
+        [(step, [*map(_number_of, xs)], [*map(_number_of, ys)]) for step, xs, ys in working],
         [one.data for one in constants if one.data is not None],
         in_place,
     )
@@ -117,7 +120,3 @@ def _last_reads(steps: Sequence[Step], outputs: Sequence[Operand]) -> dict[str, 
 def _is_free(read: Sequence[_Tensor], position: int) -> bool:
     first, *others = read
     return first.can_be_updated and first.last_read <= position and first not in others
-
-
-def _numbers(tensors: Sequence[_Tensor]) -> list[int]:
-    return [tensor.number for tensor in tensors if tensor.number is not None]

@@ -35,12 +35,15 @@ class Preparer:
         keys = {step: _preparation_key(step) for step in steps if step.task is None}
         prepared = {step: self._prepare(step, key) for step, key in keys.items()}
         return [
-            self._configure(step, prepared[step], bodies) if step in keys else self._resume(step)
+            _configure(step, *prepared[step], bodies) if step in keys else self._resume(step)
             for step in steps
         ]
 
-    def _prepare(self, step: Step, key: _Key) -> Kernel:
-        if (prepared := self._prepared.get(key)) is None:
+    def _prepare(self, step: Step, key: _Key) -> tuple[Kernel, Node[Any]]:
+        """The prepared kernel, and the step's node as that takes it from now on."""
+        if (prepared := self._prepared.get(key)) is not None:
+            node = self._in_order(step.node, packed=prepared.prepared_inputs)
+        else:
             declared = step.kernel.prepared_inputs  # which may be a property
             node = self._in_order(step.node, passing=declared if type(declared) is tuple else ())
             with blaming(step.backend.id, "to prepare", node):
@@ -48,21 +51,12 @@ class Preparer:
                     step.kernel, node, step.backend.context
                 )
                 if node is not step.node:
-                    prepared.node = self._in_order(step.node, packed=prepared.prepared_inputs)
+                    prepared.node = node = self._in_order(step.node, prepared.prepared_inputs)
         # Even if they were packed before, since placing the node may have read them again.
         for position, x in enumerate(step.node.inputs):
             if x and x.data is not None and position in prepared.prepared_inputs:
                 release(x.data)
-        return prepared
-
-    def _configure(self, step: Step, prepared: Kernel, bodies: tuple[Partition, ...]) -> Configured:
-        with blaming(step.backend.id, "to prepare", step.node):
-            kernel = copy.copy(prepared)
-            kernel.node = node = self._in_order(step.node, packed=prepared.prepared_inputs)
-            if bodies:
-                kernel.bodies = bodies
-            kernel.configure(node)
-        return kernel, prepared, node
+        return prepared, node
 
     def _resume(self, step: Step) -> Configured:
         """For a branch or a loop, which was configured when it was placed."""
@@ -83,6 +77,18 @@ class Preparer:
             if x and x.data is not None and position not in packed:
                 inputs[position] = self._constants.in_order(x, is_kept=position not in passing)
         return node if (own := tuple(inputs)) == node.inputs else changed(node, inputs=own)
+
+
+def _configure(
+    step: Step, prepared: Kernel, node: Node[Any], bodies: tuple[Partition, ...]
+) -> Configured:
+    with blaming(step.backend.id, "to prepare", step.node):
+        kernel = copy.copy(prepared)
+        kernel.node = node
+        if bodies:
+            kernel.bodies = bodies
+        kernel.configure(node)
+    return kernel, prepared, node
 
 
 def _preparation_key(step: Step) -> _Key:

@@ -83,7 +83,7 @@ class Builder:
         self._renumbered: set[str] = set()
         self._node_names = UniqueNames(renumbered=self._renumbered)
         self._node_count = itertools.count(1)
-        self._folded_bytes = 0
+        self._folded_bytes = self._highest_rank = 0
         self._most_bytes: dict[Hashable, int] = {}
         """For some open sizes, the most that they have been multiplied by in a tensor's bytes."""
         self._writers: dict[str, Node[Any]] = {}
@@ -193,15 +193,18 @@ class Builder:
         return output
 
     def _check(self, operand: Operand) -> None:
-        if operand.dtype not in DTYPES:
-            name = "".join(operand.dtype.names or ()) or operand.dtype
+        shape, dtype = operand.shape, operand.dtype
+        if dtype not in DTYPES:
+            name = "".join(dtype.names or ()) or dtype
             raise UnsupportedError(f"tensors of type {name} are not supported")
         if operand.quantization is not None:
-            operand.quantization.check(operand.shape, operand.dtype)
-        self.setup.limits.check("rank", len(operand.shape), "a tensor's rank")
+            operand.quantization.check(shape, dtype)
+        if len(shape) > self._highest_rank:
+            self.setup.limits.check("rank", len(shape), "a tensor's rank")
+            self._highest_rank = len(shape)
         # Without its empty axes, since kernels multiply the others together all the same.
-        nbytes, open_sizes = operand.dtype.itemsize, []
-        for size in operand.shape:
+        nbytes, open_sizes = dtype.itemsize, []
+        for size in shape:
             if type(size) is Size:
                 open_sizes.append(size.expression)
             elif size < 0:
@@ -222,10 +225,11 @@ class Builder:
         require(none_negative(open_sizes), "{} has a negative size", operand)
         if len(open_sizes) > 1:
             open_sizes = [greatest(size, 1) for size in open_sizes]
-        nbytes = product([*open_sizes, fixed_bytes])
+        count = product(open_sizes)
         # A loop checks in each turn what its turns change. A guard would keep it from backends.
-        with unrecorded() if self.changes_by_turn(nbytes) else nullcontext():
-            limits.check("tensor_bytes", nbytes, what)
+        with unrecorded() if self.changes_by_turn(count) else nullcontext():
+            if count > limits.tensor_bytes // fixed_bytes:
+                limits.check("tensor_bytes", count * fixed_bytes, what)
 
     def constant(
         self, values: Any, dtype: Any = None, quantization: Quantization | None = None
@@ -327,15 +331,16 @@ class Builder:
 
     def transpose(self, x: Operand, axes: Iterable[int]) -> Operand:
         """A `Transpose`, unless nothing changes. A constant becomes a view."""
-        attrs = ops.Transpose(tuple(map(int, axes)))
-        if sorted(attrs.axes) != list(range(x.rank)):  # some are negative, or they are wrong
-            attrs = attrs.normalized(x)
+        order, unchanged = tuple(map(int, axes)), list(range(len(x.shape)))
+        if sorted(order) != unchanged:  # some are negative, or they are wrong
+            attrs = ops.Transpose(order).normalized(x)
             attrs.infer(x)
-        if attrs.axes == tuple(range(x.rank)):
+            order = attrs.axes
+        if list(order) == unchanged:
             return x
         if x.data is None:
-            return self.add(attrs, x)
-        return x.transposed(attrs.axes).renamed(self._operand_names.claim(x.name))
+            return self.add(ops.Transpose(order), x)
+        return x.transposed(order, self._operand_names.claim(x.name))
 
     def requantize(self, x: Operand, quantization: Quantization | None) -> Operand:
         """`x` under another quantization of the same type, unless nothing changes."""

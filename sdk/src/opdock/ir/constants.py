@@ -72,7 +72,7 @@ def moved_to_a_mapping(operands: Iterable[Operand]) -> dict[Operand, Operand]:
     """
     derived = {
         x: owner
-        for x in operands
+        for x in (operands if _derivations else ())
         if x.data is not None and x.data.nbytes >= _SMALLEST_MOVED
         if id(owner := _owner_of(x.data)) in _derivations and owner.flags.owndata
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from opdock.ir.layout import Axes, Layout
 from opdock.ir.names import node_label
@@ -40,9 +40,7 @@ class Node(Generic[_Attributes_co]):
     is_exempt: bool = False
     """Whether the rule for its operator is met without it."""
 
-    @property
-    def op(self) -> str:
-        return self.attrs.name
+    op = cast(str, property(attrgetter("attrs.name")))  # every pass reads it, so it runs no Python
 
     @property
     def variable_inputs(self) -> list[Operand]:

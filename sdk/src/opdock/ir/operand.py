@@ -70,13 +70,14 @@ class Operand:
             return Operand("", shape, self.dtype, self.quantization)
         return Operand("", shape, np.dtype(dtype))  # type: ignore[call-overload]
 
-    def transposed(self, axes: Axes) -> "Operand":
+    def transposed(self, axes: Axes, name: str | None = None) -> "Operand":
         """This operand with its axes reordered; a constant's data becomes a view."""
         quantization = self.quantization
         if quantization is not None and quantization.axis is not None:
             quantization = quantization.along(axes.index(quantization.axis))
         data = None if self.data is None else self.data.transpose(axes)
-        return Operand(self.name, permuted(self.shape, axes), self.dtype, quantization, data)
+        name = self.name if name is None else name
+        return Operand(name, permuted(self.shape, axes), self.dtype, quantization, data)
 
     def __str__(self) -> str:
         return f"{self.type_name}{list(self.shape)}"

@@ -58,7 +58,7 @@ class TransposeConv2D(WindowOperator):
 
     def infer(self, x: Operand, weights: Operand, bias: Operand | None = None) -> Operand:
         _check(x, weights, bias, self.groups)
-        self._check_geometry(x, weights.shape[1:3])
+        self._check_geometry(weights.shape[1:3])
         sizes = [
             (x.shape[1 + axis] - 1) * self.strides[axis]
             + extent(weights.shape[1 + axis], self.dilations[axis])

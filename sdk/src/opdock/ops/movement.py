@@ -35,7 +35,7 @@ class Reshape(Operator):
         known = math.prod(size for size in self.shape if size != -1)
         if known <= 0 or first.size % known:
             return self
-        return replace(self, shape=tuple(first.size // known if n == -1 else n for n in self.shape))
+        return changed(self, shape=tuple(first.size // known if n == -1 else n for n in self.shape))
 
     def infer(self, x: Operand) -> Operand:
         if not none_negative(self.shape) or math.prod(self.shape) != x.size:

@@ -1,7 +1,7 @@
 """Pooling. Padding takes no part: it is neither counted nor compared."""
 
 from opdock.ir import Operand
-from opdock.ops.checks import require_per_tensor, require_real
+from opdock.ops.checks import require_per_tensor, require_rank, require_real
 from opdock.ops.window import Pair, WindowOperator
 from opdock.records import dataclass
 
@@ -12,6 +12,7 @@ class _Pool2D(WindowOperator):
 
     def infer(self, x: Operand) -> Operand:
         require_per_tensor(x)
+        require_rank(x, 4, "input")
         height, width = self._slide(x, self.window)
         return x.result((x.shape[0], height, width, x.shape[3]))
 

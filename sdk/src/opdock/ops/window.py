@@ -6,13 +6,14 @@ from opdock.errors import ModelError
 from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
-from opdock.ops.checks import require, require_rank
+from opdock.ops.checks import require
 from opdock.records import dataclass
 
 Pair: TypeAlias = tuple[int, int]
 
 NO_PADS = ((0, 0), (0, 0))
 _LARGEST_STEP = 1 << 20  # keeps products of strides, dilations and sizes far inside 64 bits
+_SHARED_FIELDS = dict.fromkeys(["strides", "dilations", "pads", "activation"])
 
 
 def extent(taps: int, dilation: int) -> int:
@@ -39,10 +40,10 @@ class WindowOperator(Operator):
     activation: Activation = NO_ACTIVATION
 
     def preparation_key(self) -> object:
-        return type(self), *(vars(self) | {"pads": None}).values()
+        others = (vars(self) | _SHARED_FIELDS).values()  # a flat key is made and hashed sooner
+        return type(self), *self.strides, *self.dilations, *self.activation, *others
 
-    def _check_geometry(self, x: Operand, taps: tuple[int, ...]) -> None:
-        require_rank(x, 4, "input")
+    def _check_geometry(self, taps: tuple[int, ...]) -> None:
         for label, pair in (
             ("strides", self.strides),
             ("dilations", self.dilations),
@@ -55,8 +56,8 @@ class WindowOperator(Operator):
                 raise ModelError(problem)
 
     def _slide(self, x: Operand, taps: tuple[int, ...]) -> tuple[int, ...]:
-        """The height and width of the result."""
-        self._check_geometry(x, taps)
+        """The height and width of the result, for an input of rank 4."""
+        self._check_geometry(taps)
         sizes = []
         for axis, (before, after) in enumerate(self.pads):
             if before < 0 or after < 0:

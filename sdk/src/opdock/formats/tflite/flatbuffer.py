@@ -8,6 +8,7 @@ faster than generated accessors, and it shows the fields that the schema does no
 
 import struct
 from collections.abc import Callable, Container, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -178,6 +179,26 @@ _Vtable: TypeAlias = tuple[dict[str, Any], list[tuple[str, int, _Read]]]
 """What one vtable says of its tables: their defaults, and each field's offset and reader."""
 
 
+@lru_cache(maxsize=256)
+def _matched(
+    schema: Schema, kind: str, vtable: bytes
+) -> tuple[dict[str, Any], list[tuple[str, str, int, int | None]]]:
+    """The defaults, and each present field's name, type, offset and distance to a union's table."""
+    offsets = struct.unpack_from(f"<{max(len(vtable) // 2 - 2, 0)}H", vtable[4:])
+    defaults, fields, present = schema.defaults(kind), schema.by_slot(kind), []
+    for slot, offset in enumerate(offsets):
+        if not offset:
+            continue
+        if slot not in fields:
+            defaults["unknown"] = f"field {slot} of {kind} is not known"
+            break
+        name, type_name, first_slot, _ = fields[slot]
+        if slot == first_slot and name != _DEPRECATED:
+            member = offsets[slot + 1] if slot + 1 < len(offsets) else 0
+            present.append((name, type_name, offset, member - offset if member else None))
+    return defaults, present
+
+
 class _UnknownMemberError(Exception):
     """Its argument is the number that an enumeration or a union does not have."""
 
@@ -264,24 +285,15 @@ class FlatBuffer:
             raise ValueError("a vtable lies before the file")
         (size,) = SCALARS["ushort"].unpack_from(self.content, start)
         self.spend(size)
-        offsets = struct.unpack_from(f"<{max(size // 2 - 2, 0)}H", self.content, start + 4)
-        defaults, readers = self.schema.defaults(kind), []
-        fields = self.schema.by_slot(kind)
-        for slot, offset in enumerate(offsets):
-            if not offset:
-                continue
-            if slot not in fields:
-                defaults["unknown"] = f"field {slot} of {kind} is not known"
-                break
-            name, type_name, first_slot, _ = fields[slot]
-            if slot != first_slot or name == _DEPRECATED or (kind, name) in self._skipped:
-                continue
+        if len(vtable := self.content[start : start + size]) < size:
+            raise ValueError("a vtable ends after the file")
+        defaults, present = _matched(self.schema, kind, vtable)
+        readers = []
+        for name, type_name, offset, distance in present:
             if type_name in self.schema.unions:
-                member = offsets[slot + 1] if slot + 1 < len(offsets) else 0
-                read = self._union_reader(type_name, member - offset if member else None)
-            else:
-                read = self._reader(type_name)
-            readers.append((name, offset, read))
+                readers.append((name, offset, self._union_reader(type_name, distance)))
+            elif (kind, name) not in self._skipped:
+                readers.append((name, offset, self._reader(type_name)))
         return defaults, readers
 
     def _member_reader(self, kind: str) -> _Read:

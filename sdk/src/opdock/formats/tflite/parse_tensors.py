@@ -4,7 +4,7 @@ import numpy as np
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
-from opdock.formats.tflite.parsed import Blocks, Dimension, Sparsity, Tensor, dtype_of
+from opdock.formats.tflite.parsed import CODE_TYPE, IR_TYPES, Blocks, Dimension, Sparsity, Tensor
 from opdock.formats.tflite.schema import CIRCLE
 from opdock.ir import Array, Limits, Shape
 from opdock.ops.checks import require
@@ -58,7 +58,7 @@ class TensorParser:
         return Tensor(  # by keywords, this would take twice as long
             tensor.name,
             tensor.type,
-            dtype_of(tensor.type),
+            IR_TYPES.get(tensor.type, CODE_TYPE),
             shape,
             signature,
             bool(shape) or tensor.has_rank,

@@ -23,13 +23,9 @@ WIDENED: dict[str, DType] = {
 }
 """The element types that only constants may have, and what they are decoded to."""
 
-_DTYPES = STORAGE | WIDENED
-_CODE_TYPE = np.dtype(np.int64)
-
-
-def dtype_of(type_name: str) -> DType:
-    """The type in the IR. Strings, handles and types that it lacks are integers there."""
-    return _DTYPES.get(type_name, _CODE_TYPE)
+IR_TYPES = STORAGE | WIDENED
+CODE_TYPE = np.dtype(np.int64)
+"""Strings, handles and the types that the IR lacks are integers there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,18 +84,17 @@ class Tensor:
     @property
     def quantization(self) -> Quantization | None:
         """It is checked only if it is asked for, since unused tensors may have any."""
-        if self._checked is None and self.scales.size:
-            self._checked = self._live_quantization()
+        is_due = self._checked is None and self.scales.size
+        if is_due and self.dtype.kind in "iu" and self.type != "STRING":
+            try:
+                self._checked = self._quantization(self.scales)
+            except ModelError:
+                self._checked = self._live_quantization(self.scales)
         return self._checked
 
-    def _live_quantization(self) -> Quantization | None:
-        scales = self.scales
-        if self.dtype.kind not in "iu" or self.type == "STRING":
-            return None
-        try:
-            return self._quantization(scales)
-        except ModelError:  # perhaps for a dead channel, to which converters give the scale zero
-            live = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
+    def _live_quantization(self, scales: Array) -> Quantization | None:
+        """Converters give a dead channel the scale zero."""
+        live = np.where(scales == 0, np.finfo(np.float32).tiny, scales)
         try:
             return self._quantization(live) if scales.any() else None
         except ModelError as error:

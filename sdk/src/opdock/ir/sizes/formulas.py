@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
+from operator import index
+from typing import Any
 
 from opdock.ir.sizes.guards import in_order
 from opdock.ir.sizes.polynomial import Polynomial, Symbol
-from opdock.ir.sizes.size import expression, size_of
+from opdock.ir.sizes.size import Size, size_of
 
 
 class Formulas:
@@ -28,15 +30,11 @@ class Formulas:
 
     def entry(self, size: int) -> int:
         """Where in the table a size is, be it open or fixed."""
-        if type(size) is int:
-            return self._emit("number", size, 0)
-        p = expression(size)
-        if p not in self._entries:
-            for atom in in_order([p], self._entries):
-                first, *others = arguments = [self._sum(argument) for argument in atom.arguments]
-                self._entries[atom] = self._fold(atom.function, [first, *(others or arguments)])
-            self._entries[p] = self._sum(p)
-        return self._entries[p]
+        key: Any = size.expression if type(size) is Size else index(size)
+        if key not in self._entries:
+            is_fixed = type(key) is int
+            self._entries[key] = self._emit("number", key, 0) if is_fixed else self._open(key)
+        return self._entries[key]
 
     def product(self, sizes: Iterable[int]) -> int:
         """The `entry` of a product, such as a tensor's bytes, which is not multiplied out."""
@@ -46,8 +44,14 @@ class Formulas:
                 number *= size
             else:
                 factors.append(self.entry(size))
-        whole = self._emit("number", number, 0)
+        whole = self.entry(number)
         return self._fold("mul", [*factors, whole]) if factors and number else whole
+
+    def _open(self, p: Polynomial) -> int:
+        for atom in in_order([p], self._entries):
+            first, *others = arguments = [self._sum(argument) for argument in atom.arguments]
+            self._entries[atom] = self._fold(atom.function, [first, *(others or arguments)])
+        return self._sum(p)
 
     def _sum(self, p: Polynomial) -> int:
         products = []

@@ -46,11 +46,11 @@ class TfliteWriter(Writer):
 
     def emit(self, attrs: Operator, *inputs: Operand | None) -> Operand:
         """A node that computes the operator's output, in the quantization that it declares."""
-        source, target = inputs[0], self.output
+        source, target = inputs[0], self.outputs[0]
         if source is not None and source.dtype in _WORDS:  # their scales are ignored
             return self.op(attrs, *(x and self.plain(x) for x in inputs))
         if source is not None and source.quantization is not None:
-            require(target.quantization, f"the output {target.name!r} has no quantization")
+            require(target.quantization, "the output {!r} has no quantization", target.name)
             if source.dtype != target.dtype:
                 return self.stored(self.op(attrs, *(x and self.dequantized(x) for x in inputs)))
         elif source is not None and source.dtype.kind in "iu":
