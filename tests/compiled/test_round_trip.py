@@ -253,6 +253,16 @@ def test_a_model_that_fails_on_the_default_input_compiles(compiled):
     assert_same_results(compiled(content), content, [np.float32([2, 3])])
 
 
+@pytest.mark.parametrize("is_compiled_again", [False, True])
+def test_a_guessed_shape_is_the_default_but_no_load_plans_for_it(compiled, is_compiled_again):
+    path = compiled(onnx_file("(float[n] x) => (float[] y) { y = Reshape(x, to) }", to=[-1, 16]))
+    path = compiled(path.read_bytes()) if is_compiled_again else path
+    with counted_plans() as counts:
+        loaded = opdock.load(path)
+    assert counts.lowerings == 0
+    assert [step.op for step in loaded.plan.steps] == ["Reshape"]
+
+
 def test_a_cubic_resize_serves_the_size_that_changes_nothing(compiled):
     text = """(float[1, 1, h, w] x) => (float[] y) {
         shape = Shape(x) y = Resize<mode = "cubic">(table, "", "", shape)

@@ -132,6 +132,8 @@ class Signature:
     """What the file calls open sizes, by input and axis. Those with one name are meant to agree."""
     edges: Edges | None = None
     """Where the caller has strings or maps for the numbers that the specs describe."""
+    guessed_shapes: tuple[Shape, ...] | None = None
+    """Input shapes that were found to fit. Nobody has asked for them, so no load plans for them."""
 
     @property
     def caller_inputs(self) -> tuple[TensorSpec, ...]:

@@ -127,6 +127,7 @@ class Compilation:
         for arrays in examples:
             search.add(arrays)
         stated = tuple(x.shape for x in examples[0]) if examples else signature.example_shapes
+        guessed = signature.guessed_shapes
         shapes = default_shapes(signature, signature.inputs, self._source.layout)
         default = filled(signature, shapes)
         search.guess(shapes)
@@ -136,8 +137,8 @@ class Compilation:
         if not examples:
             examples.append([*search.variants[0].example.arrays[: len(default)]])
             if (fitting := tuple(x.shape for x in examples[0])) != tuple(shapes):
-                stated = fitting
-        return Variants([variant.graph for variant in search.variants], stated)
+                stated, guessed = None, fitting
+        return Variants([variant.graph for variant in search.variants], stated, guessed)
 
     def _variables(self, signature: Signature) -> list[Array]:
         return self.host.first_values() if signature.state else []

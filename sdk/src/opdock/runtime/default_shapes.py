@@ -30,7 +30,7 @@ def default_shapes(
     signature: Signature, specs: Sequence[TensorSpec], layout: Layout
 ) -> list[Shape]:
     """A shape for each of `specs`: the file's own example, or else a likely one."""
-    examples = signature.example_shapes or [None] * len(specs)
+    examples = signature.example_shapes or signature.guessed_shapes or [None] * len(specs)
     return [
         example if example is not None and fits(spec, example) else _likely_shape(spec, layout)
         for spec, example in zip(specs, examples, strict=True)

@@ -75,8 +75,9 @@ def _signature(
         require(is_valid, f"the tensor {spec.name!r} has a negative size")
         if spec.quantization is not None and spec.quantization.axis is None:
             spec.quantization.check((), spec.dtype)
-    is_enough = stored.example_shapes is None or len(stored.example_shapes) == len(stored.inputs)
-    require(is_enough, "the example does not have a shape for each input")
+    for shapes in (stored.example_shapes, stored.guessed_shapes):
+        is_enough = shapes is None or len(shapes) == len(stored.inputs)
+        require(is_enough, "the example does not have a shape for each input")
     inputs = (*(spec.name for spec in stored.inputs), *stored.state)
     outputs = (*(spec.name for spec in stored.outputs), *(f"{x}:next" for x in stored.state))
 
@@ -111,6 +112,7 @@ def _signature(
         stored.example_shapes,
         read_metadata,
         stored.size_names,
+        guessed_shapes=stored.guessed_shapes,
     )
     if stored.edges is None:
         return signature

@@ -112,6 +112,7 @@ class Signature:
     size_names: Mapping[tuple[int, int], str] = field(default_factory=dict)
     metadata: Any = None
     edges: Any = None
+    guessed_shapes: tuple[tuple[int, ...], ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

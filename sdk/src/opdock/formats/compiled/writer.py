@@ -26,6 +26,7 @@ class Variants(NamedTuple):
     graphs: Sequence[Graph]
     example_shapes: tuple[Shape, ...] | None
     """A load plans for these at once, so the file should have their blobs."""
+    guessed_shapes: tuple[Shape, ...] | None
 
 
 def compiled_file(
@@ -87,6 +88,7 @@ class _Writer:
             signature.size_names,
             signature.read_metadata(),
             signature.edges,
+            variants.guessed_shapes,
         )
 
     def _graph(self, graph: Graph) -> schema.Graph:
