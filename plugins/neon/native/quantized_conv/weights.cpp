@@ -89,6 +89,8 @@ Status PackedFilters::validate(const PackedFilters* filters, const Geometry& geo
 PackedFilters::PackedFilters(const ByteFilters& filters, Index groups)
     : shape_(filters.shape), groups_(groups) {
   filters.validate().throw_if_error();
+  sums_.reserve(shape_.batch);
+  largest_sums_.reserve(shape_.batch);
   std::vector<std::int16_t> filter(filters.filter_size());
   for (Index channel = 0; channel < shape_.batch; ++channel) {
     filters.centre(channel, filter.data());

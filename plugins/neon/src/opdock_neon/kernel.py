@@ -127,7 +127,7 @@ def _doubtful_sizes(operands: Sequence[Operand | None]) -> list[tuple[int, ...]]
     found = []
     for x in operands:
         sizes: tuple[int, ...] = ()
-        for size in x.shape if x else ():
+        for size in x.shape if x and (x.data is None or not x.data.size) else ():
             if type(size) is not int or not size:
                 sizes += (size,)
         found.append(sizes)

@@ -14,6 +14,7 @@ from opdock.ir.sizes.size import product
 from opdock.records import changed, dataclass, numerous
 
 _Result = TypeVar("_Result", bound="Operand | None")
+_QUANTIZED_NAMES = {dtype: f"q{name}" for dtype, name in DTYPES.items()}
 
 
 @numerous
@@ -43,8 +44,9 @@ class Operand:
     @property
     def type_name(self) -> str:
         """The name that a kernel's `dtypes` uses: `float32`, `int8`, `qint8`."""
-        name = DTYPES.get(self.dtype) or str(self.dtype)
-        return name if self.quantization is None else f"q{name}"
+        if self.quantization is None:
+            return DTYPES.get(self.dtype) or str(self.dtype)
+        return _QUANTIZED_NAMES.get(self.dtype) or f"q{self.dtype}"
 
     @property
     def is_open(self) -> bool:

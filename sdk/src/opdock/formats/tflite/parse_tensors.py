@@ -40,8 +40,11 @@ class TensorParser:
         self.buffers: tuple[Array | None, ...] = model.buffers.each("buffer", self._buffer)
 
     def tensor(self, tensor: Table) -> Tensor:
-        shape, signature = fully_known(tensor).shape, tensor.shape_signature
-        self._limits.check("rank", len(shape), "the rank")
+        shape, signature, quantization = tensor.shape, tensor.shape_signature, tensor.quantization
+        if unknown := tensor.unknown or (quantization and quantization.unknown):
+            raise UnsupportedError(unknown)
+        if len(shape) > self._limits.rank:
+            self._limits.check("rank", len(shape), "the rank")
         if shape and min(shape) < 0:
             signature, shape = shape, tuple(map(abs, shape))
         elif len(signature) != len(shape):
@@ -50,8 +53,8 @@ class TensorParser:
             raise ModelError(f"{list(signature)} has a negative size")
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
-        if quantization := tensor.quantization:
-            scales = fully_known(quantization).scale
+        if quantization:
+            scales = quantization.scale
             blocks = quantization.details and _blocks(quantization.details, shape)
             if scales.size:
                 zero_points, axis = quantization.zero_point, quantization.quantized_dimension
