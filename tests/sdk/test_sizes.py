@@ -4,6 +4,7 @@ import math
 import operator
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -118,6 +119,17 @@ def test_a_slice_of_an_open_size_is_python_s(start, stop, step, pair):
     assert not decided.guards
     assert evaluation.size(length(taken)) == len(expected)
     assert list(evaluation(taken)) == list(expected)
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_a_comparison_with_a_number_is_guarded_no_more_than_it_must_be(name):
+    compare = getattr(operator, name)
+    for slope, offset, number, example in product((-3, 1, 2), (-4, 0, 5), range(-7, 8), (0, 2, 5)):
+        with recording(at((example, 0))) as decided:
+            answer = compare(slope * N + offset, number)
+        for n in range(14):
+            is_same = compare(slope * n + offset, number) == answer
+            assert Evaluation(at((n, 0))).passes(decided.guards) == is_same
 
 
 def test_equal_sizes_are_known_to_be_the_same():
