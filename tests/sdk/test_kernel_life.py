@@ -66,6 +66,24 @@ def test_layers_with_the_same_weights_may_share_their_preparation(shares, count)
     assert calls == {"prepare": count, "configure": 3}
 
 
+def test_weights_that_differ_only_at_their_end_are_prepared_apart_and_each_once():
+    raised = WEIGHTS.copy()
+    raised.flat[-1] += 100
+    layers = [WEIGHTS, raised, raised, WEIGHTS]
+
+    def build(graph, *images):
+        pairs, conv = zip(images, layers, strict=True), ops.Conv2D(pads=((1, 1), (1, 1)))
+        return [graph.add(conv, x, graph.constant(weights)) for x, weights in pairs]
+
+    calls, config = Counter(), {"limits": {"cached_plans": 1}}
+    specs = [TensorSpec(name, OPEN_IMAGE.shape, np.float32) for name in "abcd"]
+    model = load_graph(build, specs, [counting_backend(calls, shares=True)], config=config)
+    for size in (4, 5, 6):
+        results = model.run(*noise(4, 1, size, 3, 8)).values()
+        assert [y.flat[0] for y in results] == pytest.approx([x.sum() for x in layers], rel=1e-4)
+    assert calls == {"prepare": 2, "configure": 12}
+
+
 @pytest.mark.parametrize(
     "declared", [(), (1,), property(lambda self: (1,))], ids=["none", "tuple", "property"]
 )

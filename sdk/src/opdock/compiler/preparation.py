@@ -1,4 +1,9 @@
-"""The kernels of nodes. Each is prepared once for a model, however many plans hold it."""
+"""The kernels of nodes. Each is prepared once for a model, however many plans hold it.
+
+A step takes the kernel of an earlier one that has the same key. To make a key is costly, and in a
+first plan few keys match. So a step is first known by a sketch, which steps with
+equal keys have in common. Keys are made only once a second step has the same sketch.
+"""
 
 from __future__ import annotations
 
@@ -17,46 +22,67 @@ from opdock.mapped import release
 from opdock.ops.window import WindowOperator
 from opdock.records import changed
 
-Configured: TypeAlias = tuple[Kernel, Kernel, Node[Any]]
-"""A step's own kernel, the prepared one that it is a copy of, and the node as those take it."""
-
 _Key: TypeAlias = tuple[object, ...]
+
+_SKETCHED_VALUES = 4
+
+
+class Prepared:
+    """A kernel after its `prepare`. It can be found for as long as some task holds this."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.unkeyed: Step | None = None
+        """Its step, while no other has had the same sketch."""
+        self.first: Prepared | None = None
+        """The one that its sketch leads to, which must last for this one to be found."""
+
+
+Configured: TypeAlias = tuple[Kernel, Prepared, Node[Any]]
+"""A step's own kernel, the prepared one that it is a copy of, and the node as those take it."""
 
 
 class Preparer:
     def __init__(self, constants: Constants) -> None:
         self._constants = constants
-        self._prepared: WeakValueDictionary[_Key, Kernel] = WeakValueDictionary()
+        self._by_sketch: WeakValueDictionary[_Key, Prepared] = WeakValueDictionary()
+        self._by_key: WeakValueDictionary[_Key, Prepared] = WeakValueDictionary()
 
     def configured(
         self, steps: Sequence[Step], bodies: tuple[Partition, ...] = ()
     ) -> list[Configured]:
-        # Packing empties the processor's caches, so all else is done before it or after it.
-        keys = {step: _preparation_key(step) for step in steps if step.task is None}
-        prepared = {step: self._prepare(step, key) for step, key in keys.items()}
+        # Packing empties the processor's caches, so other work is done before it or after it.
+        sketches = {step: _sketch(step) for step in steps if step.task is None}
+        found = {step: self._found_or_prepared(step, one) for step, one in sketches.items()}
         return [
-            _configure(step, *prepared[step], bodies) if step in keys else self._resume(step)
+            _configure(step, *found[step], bodies) if step in found else self._resume(step)
             for step in steps
         ]
 
-    def _prepare(self, step: Step, key: _Key) -> tuple[Kernel, Node[Any]]:
-        """The prepared kernel, and the step's node as that takes it from now on."""
-        if (prepared := self._prepared.get(key)) is not None:
-            node = self._in_order(step.node, packed=prepared.prepared_inputs)
-        else:
-            declared = step.kernel.prepared_inputs  # which may be a property
-            node = self._in_order(step.node, passing=declared if type(declared) is tuple else ())
-            with blaming(step.backend.id, "to prepare", node):
-                prepared = self._prepared[key] = instantiate(
-                    step.kernel, node, step.backend.context
-                )
-                if node is not step.node:
-                    prepared.node = node = self._in_order(step.node, prepared.prepared_inputs)
-        # Even if they were packed before, since placing the node may have read them again.
-        for position, x in enumerate(step.node.inputs):
-            if x and x.data is not None and position in prepared.prepared_inputs:
-                release(x.data)
+    def _found_or_prepared(self, step: Step, sketch: _Key) -> tuple[Prepared, Node[Any]]:
+        """With the step's node as the kernel takes it from now on."""
+        if (first := self._by_sketch.get(sketch)) is None:
+            prepared, node = self._prepare(step)
+            self._by_sketch[sketch], prepared.unkeyed = prepared, step
+            return prepared, node
+        if first.unkeyed is not None:
+            self._by_key[_key(first.unkeyed, sketch)], first.unkeyed = first, None
+        if (equal := self._by_key.get(key := _key(step, sketch))) is not None:
+            _release_packed(step, equal.kernel)  # placing the node may have read them again
+            return equal, self._in_order(step.node, packed=equal.kernel.prepared_inputs)
+        prepared, node = self._prepare(step)
+        self._by_key[key], prepared.first = prepared, first
         return prepared, node
+
+    def _prepare(self, step: Step) -> tuple[Prepared, Node[Any]]:
+        declared = step.kernel.prepared_inputs  # which may be a property
+        node = self._in_order(step.node, passing=declared if type(declared) is tuple else ())
+        with blaming(step.backend.id, "to prepare", node):
+            kernel = instantiate(step.kernel, node, step.backend.context)
+            if node is not step.node:
+                kernel.node = node = self._in_order(step.node, packed=kernel.prepared_inputs)
+        _release_packed(step, kernel)
+        return Prepared(kernel), node
 
     def _resume(self, step: Step) -> Configured:
         """For a branch or a loop, which was configured when it was placed."""
@@ -79,11 +105,17 @@ class Preparer:
         return node if (own := tuple(inputs)) == node.inputs else changed(node, inputs=own)
 
 
+def _release_packed(step: Step, kernel: Kernel) -> None:
+    for position, x in enumerate(step.node.inputs):
+        if x and x.data is not None and position in kernel.prepared_inputs:
+            release(x.data)
+
+
 def _configure(
-    step: Step, prepared: Kernel, node: Node[Any], bodies: tuple[Partition, ...]
+    step: Step, prepared: Prepared, node: Node[Any], bodies: tuple[Partition, ...]
 ) -> Configured:
     with blaming(step.backend.id, "to prepare", step.node):
-        kernel = copy.copy(prepared)
+        kernel = copy.copy(prepared.kernel)
         kernel.node = node
         if bodies:
             kernel.bodies = bodies
@@ -91,7 +123,22 @@ def _configure(
     return kernel, prepared, node
 
 
-def _preparation_key(step: Step) -> _Key:
+def _sketch(step: Step) -> _Key:
+    """It has all that takes a guard, since the key may be made while another plan is."""
+    node = step.node
+    # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
+    has_window = isinstance(node.attrs, WindowOperator)
+    channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None
+    name = None if step.kernel.shares_weights else node.name
+    sample = None
+    for x in node.inputs:
+        if x and x.data is not None:
+            sample = x.data.flat[:_SKETCHED_VALUES].tobytes()
+            break
+    return step.backend, step.kernel, name, channels, sample
+
+
+def _key(step: Step, sketch: _Key) -> _Key:
     node = step.node
     operands: list[object] = []
     for x in (*node.inputs, *node.outputs):
@@ -100,9 +147,4 @@ def _preparation_key(step: Step) -> _Key:
         else:
             values = None if x.data is None else ArrayIdentity(x.data)
             operands += x.dtype, len(x.shape), key_of(x.quantization), values
-    # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
-    has_window = isinstance(node.attrs, WindowOperator)
-    channels = int(node.inputs[0].shape[node.layout.index("C")]) if has_window else None
-    attrs = structure(node.attrs.preparation_key())
-    name = None if step.kernel.shares_weights else node.name
-    return step.backend, step.kernel, name, node.layout, attrs, channels, *operands
+    return sketch, node.layout, structure(node.attrs.preparation_key()), *operands

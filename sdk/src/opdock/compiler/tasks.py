@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from opdock.backend.kernel import Kernel, Partition
 from opdock.compiler.backends import ActiveBackend
 from opdock.compiler.partition import PlacedPartition
-from opdock.compiler.preparation import Preparer
+from opdock.compiler.preparation import Prepared, Preparer
 from opdock.compiler.step import Step
 from opdock.errors import BackendError, blaming
 from opdock.ir import HOST, ArrayIdentity, Constants, Node, Operand
@@ -39,7 +39,7 @@ class Task:
     kernel: Kernel
     inputs: tuple[Operand | None, ...]
     outputs: tuple[Operand, ...]
-    prepared: tuple[Kernel, ...]
+    prepared: tuple[Prepared, ...]
     """Held so that plans for other shapes find them."""
     constants: Mapping[int, _Resident] = field(default_factory=dict)
     """By position among the inputs."""
@@ -176,7 +176,7 @@ def _unprepared(step: Step) -> Task:
     return Task((step,), Kernel(), step.node.inputs, step.node.outputs, ())
 
 
-def _node_task(step: Step, kernel: Kernel, prepared: Kernel, node: Node[Any]) -> Task:
+def _node_task(step: Step, kernel: Kernel, prepared: Prepared, node: Node[Any]) -> Task:
     packed = kernel.prepared_inputs
     inputs = [None if at in packed else x for at, x in enumerate(node.inputs)]
     return Task((step,), kernel, tuple(inputs), node.outputs, (prepared,))
