@@ -7,9 +7,9 @@ functions ask only what holds for every value, so they serve for shortcuts that 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from itertools import chain
 
-from opdock.sizes import same
+from opdock.sizes import Size
 
 
 def is_fixed(size: int) -> bool:
@@ -17,7 +17,8 @@ def is_fixed(size: int) -> bool:
 
 
 def is_unpadded(pads: Iterable[Sequence[int]]) -> bool:
-    return all(map(same, chain(*pads), repeat(0)))
+    sizes = [*chain(*pads)]
+    return Size not in map(type, sizes) and not any(sizes)
 
 
 def at_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:

@@ -59,11 +59,10 @@ class LoadedModel:
 
     @classmethod
     def open(cls, file: ModelFile, settings: Settings, signature: str | None = None) -> Self:
-        with rare_collections():
-            with naming(file):
-                loaded = cls(file, read_model(file, settings.limits), settings)
-                release_contents(loaded.source.contents)
-            loaded.planned()
+        with rare_collections(), naming(file):
+            loaded = cls(file, read_model(file, settings.limits), settings)
+            release_contents(loaded.source.contents)
+        loaded.planned()
         backends = ", ".join(loaded.compiler.backends.by_id)
         threads = loaded.settings.thread_count
         log(__name__, "info", "loaded %r on %s, %d thread(s)", file.name, backends, threads)
