@@ -28,7 +28,7 @@ _REDUCTIONS = {
 }
 
 
-def reducing(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
+def reducing_floats(op: str, x: Operand, axes: Sequence[int], result: Operand) -> list[Step]:
     """One axis at a time from the last, so an image's rows are first read by their own threads."""
     axes = [axis for axis in axes if not same(x.shape[axis], 1)]
     if not axes:
@@ -52,7 +52,7 @@ class Reduce(NodeKernel):
 
     def steps(self) -> list[Step]:
         node = self.node
-        return reducing(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])
+        return reducing_floats(node.op, node.inputs[0], node.attrs.axes, node.outputs[0])
 
 
 @backend.kernel("AveragePool2D", "MaxPool2D", dtypes=["float32"])
@@ -73,7 +73,7 @@ class Pool(NodeKernel):
         (x,), (result,), attrs = self.node.inputs, self.node.outputs, self.node.attrs
         is_average = isinstance(attrs, ops.AveragePool2D)
         if self._is_global:
-            return reducing("Mean" if is_average else "ReduceMax", x, (1, 2), result)
+            return reducing_floats("Mean" if is_average else "ReduceMax", x, (1, 2), result)
         if same(x.shape[3], 1):
             return self._axis_by_axis(x, result)
         return [self._pooling(geometry(self.node, attrs.window), x, result, attrs.activation)]

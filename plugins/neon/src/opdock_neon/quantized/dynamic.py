@@ -8,7 +8,7 @@ from typing import Any
 from opdock import Node, Operand
 from opdock.sizes import same
 from opdock_neon import _native
-from opdock_neon.float32.reduction import reducing
+from opdock_neon.float32.reduction import reducing_floats
 from opdock_neon.kernel import NodeKernel
 from opdock_neon.plugin import backend
 from opdock_neon.quantized.encoding import parameters
@@ -46,7 +46,7 @@ class _DynamicProduct(NodeKernel):
         extremes: list[Operand] = []
         for op in "ReduceMin", "ReduceMax":
             extremes.append(temporary(result, op, (images, 1, 1)))
-            steps += reducing(op, seen, (1, 2), extremes[-1])
+            steps += reducing_floats(op, seen, (1, 2), extremes[-1])
             if not same(sharers, 1):
                 each = temporary(result, f"each {op}", (sharers,))
                 repeating = _native.strided_copy(each.dtype.itemsize, 1, 0, [sharers], [0])
