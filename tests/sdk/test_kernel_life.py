@@ -1,4 +1,5 @@
 import gc
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -82,6 +83,27 @@ def test_weights_that_differ_only_at_their_end_are_prepared_apart_and_each_once(
         results = model.run(*noise(4, 1, size, 3, 8)).values()
         assert [y.flat[0] for y in results] == pytest.approx([x.sum() for x in layers], rel=1e-4)
     assert calls == {"prepare": 2, "configure": 12}
+
+
+def test_a_kernel_goes_with_its_plan_though_later_weights_start_alike():
+    backend, alive = opdock.Backend("growing"), weakref.WeakSet()
+
+    @backend.kernel("Add")
+    class Noted(opdock.Kernel):
+        def prepare(self, node, context):
+            alive.add(self)
+
+        def run(self, inputs, outputs):
+            np.add(*inputs, out=outputs[0])
+
+    def build(graph, x):
+        return graph.add(ops.Add(), x, graph.constant(np.arange(x.shape[0], dtype=np.float32)))
+
+    spec, config = TensorSpec("x", (None,), np.float32), {"limits": {"cached_plans": 1}}
+    model = load_graph(build, [spec], [backend], config=config)
+    for size in (50, 5, 6, 7):
+        assert only(model.run(np.zeros(size, np.float32))).tolist() == list(range(size))
+    assert [kernel.node.inputs[1].shape for kernel in alive] == [(7,)]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """The kernels of nodes. Each is prepared once for a model, however many plans hold it.
 
-A step takes the kernel of an earlier one that has the same key. To make a key is costly, and in a
-first plan few keys match. So a step is first known by a sketch, which steps with
-equal keys have in common. Keys are made only once a second step has the same sketch.
+A step takes the kernel of an earlier one that has the same sketch and the same key. The sketch is
+quick to make, and the key is not. In a first plan few steps match, so keys are made only once a
+second step has the same sketch.
 """
 
 from __future__ import annotations
@@ -32,11 +32,13 @@ class Prepared:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.unkeyed: Step | None = None
-        """Its step, while no other has had the same sketch."""
-        self.first: Prepared | None = None
-        """The one that its sketch leads to, which must last for this one to be found."""
+        self.sole_step: Step | None = None
+        """Its step, for as long as no other has had the same sketch."""
+        self.alike: _ByKey | None = None
+        """From then on, all with that sketch. They keep the table alive between them."""
 
+
+_ByKey: TypeAlias = WeakValueDictionary[_Key, Prepared]
 
 Configured: TypeAlias = tuple[Kernel, Prepared, Node[Any]]
 """A step's own kernel, the prepared one that it is a copy of, and the node as those take it."""
@@ -45,8 +47,7 @@ Configured: TypeAlias = tuple[Kernel, Prepared, Node[Any]]
 class Preparer:
     def __init__(self, constants: Constants) -> None:
         self._constants = constants
-        self._by_sketch: WeakValueDictionary[_Key, Prepared] = WeakValueDictionary()
-        self._by_key: WeakValueDictionary[_Key, Prepared] = WeakValueDictionary()
+        self._by_sketch: WeakValueDictionary[_Key, Prepared | _ByKey] = WeakValueDictionary()
 
     def configured(
         self, steps: Sequence[Step], bodies: tuple[Partition, ...] = ()
@@ -60,18 +61,21 @@ class Preparer:
         ]
 
     def _found_or_prepared(self, step: Step, sketch: _Key) -> tuple[Prepared, Node[Any]]:
-        """With the step's node as the kernel takes it from now on."""
-        if (first := self._by_sketch.get(sketch)) is None:
+        """The kernel, and the step's node as that takes it from now on."""
+        if (alike := self._by_sketch.get(sketch)) is None:
             prepared, node = self._prepare(step)
-            self._by_sketch[sketch], prepared.unkeyed = prepared, step
+            self._by_sketch[sketch], prepared.sole_step = prepared, step
             return prepared, node
-        if first.unkeyed is not None:
-            self._by_key[_key(first.unkeyed, sketch)], first.unkeyed = first, None
-        if (equal := self._by_key.get(key := _key(step, sketch))) is not None:
+        if isinstance(alike, Prepared):
+            first = alike
+            assert first.sole_step is not None
+            alike = WeakValueDictionary({_key(first.sole_step): first})
+            self._by_sketch[sketch], first.alike, first.sole_step = alike, alike, None
+        if (equal := alike.get(key := _key(step))) is not None:
             _release_packed(step, equal.kernel)  # placing the node may have read them again
             return equal, self._in_order(step.node, packed=equal.kernel.prepared_inputs)
         prepared, node = self._prepare(step)
-        self._by_key[key], prepared.first = prepared, first
+        alike[key], prepared.alike = prepared, alike
         return prepared, node
 
     def _prepare(self, step: Step) -> tuple[Prepared, Node[Any]]:
@@ -124,7 +128,7 @@ def _configure(
 
 
 def _sketch(step: Step) -> _Key:
-    """It has all that takes a guard, since the key may be made while another plan is."""
+    """Whatever takes a guard belongs here, since the key may be made during a later plan."""
     node = step.node
     # A depthwise convolution's weights fit several numbers of channels, and mean another thing.
     has_window = isinstance(node.attrs, WindowOperator)
@@ -138,7 +142,7 @@ def _sketch(step: Step) -> _Key:
     return step.backend, step.kernel, name, channels, sample
 
 
-def _key(step: Step, sketch: _Key) -> _Key:
+def _key(step: Step) -> _Key:
     node = step.node
     operands: list[object] = []
     for x in (*node.inputs, *node.outputs):
@@ -147,4 +151,4 @@ def _key(step: Step, sketch: _Key) -> _Key:
         else:
             values = None if x.data is None else ArrayIdentity(x.data)
             operands += x.dtype, len(x.shape), key_of(x.quantization), values
-    return sketch, node.layout, structure(node.attrs.preparation_key()), *operands
+    return node.layout, structure(node.attrs.preparation_key()), *operands

@@ -13,7 +13,6 @@ Pair: TypeAlias = tuple[int, int]
 
 NO_PADS = ((0, 0), (0, 0))
 _LARGEST_STEP = 1 << 20  # keeps products of strides, dilations and sizes far inside 64 bits
-_SHARED_FIELDS = dict.fromkeys(["strides", "dilations", "pads", "activation"])
 
 
 def extent(taps: int, dilation: int) -> int:
@@ -40,8 +39,7 @@ class WindowOperator(Operator):
     activation: Activation = NO_ACTIVATION
 
     def preparation_key(self) -> object:
-        others = (vars(self) | _SHARED_FIELDS).values()  # a flat key is made and hashed sooner
-        return type(self), *self.strides, *self.dilations, *self.activation, *others
+        return type(self), *(vars(self) | {"pads": None}).values()
 
     def _check_geometry(self, taps: tuple[int, ...]) -> None:
         for label, pair in (

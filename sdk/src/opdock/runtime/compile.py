@@ -127,7 +127,7 @@ class Compilation:
         for arrays in examples:
             search.add(arrays)
         stated = tuple(x.shape for x in examples[0]) if examples else signature.example_shapes
-        guessed = signature.guessed_shapes
+        guessed = None if examples else signature.guessed_shapes
         shapes = default_shapes(signature, signature.inputs, self._source.layout)
         default = filled(signature, shapes)
         search.guess(shapes)

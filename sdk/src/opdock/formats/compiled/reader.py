@@ -77,7 +77,7 @@ def _signature(
             spec.quantization.check((), spec.dtype)
     for shapes in (stored.example_shapes, stored.guessed_shapes):
         is_enough = shapes is None or len(shapes) == len(stored.inputs)
-        require(is_enough, "the example does not have a shape for each input")
+        require(is_enough, "the default shapes are not one for each input")
     inputs = (*(spec.name for spec in stored.inputs), *stored.state)
     outputs = (*(spec.name for spec in stored.outputs), *(f"{x}:next" for x in stored.state))
 

@@ -290,10 +290,12 @@ class FlatBuffer:
         defaults, present = _matched(self.schema, kind, vtable)
         readers = []
         for name, type_name, offset, distance in present:
-            if type_name in self.schema.unions:
-                readers.append((name, offset, self._union_reader(type_name, distance)))
-            elif (kind, name) not in self._skipped:
-                readers.append((name, offset, self._reader(type_name)))
+            if (kind, name) not in self._skipped:
+                is_union = type_name in self.schema.unions
+                read = (
+                    self._union_reader(type_name, distance) if is_union else self._reader(type_name)
+                )
+                readers.append((name, offset, read))
         return defaults, readers
 
     def _member_reader(self, kind: str) -> _Read:

@@ -66,7 +66,7 @@ def floor_div(a: Polynomial, b: Polynomial) -> Polynomial:
 
 
 def is_multiple(a: Polynomial, divisor: int) -> bool:
-    """Whether each coefficient is."""
+    """Whether `divisor` divides every coefficient."""
     return math.gcd(*a.terms.values()) % divisor == 0
 
 

@@ -187,7 +187,10 @@ def example_if_any(p: Polynomial) -> int | None:
 
 
 def is_at_least(p: Polynomial, number: int) -> bool:
-    """The number stands apart, since one size is compared with many, and has its bounds once."""
+    """Whether `p >= number`, under a guard unless the bounds of `p` settle it.
+
+    One size is compared with many numbers, so no polynomial is made of their difference.
+    """
     if (is_known := lower_bound(p) >= number) or upper_bound(p) < number:
         return is_known
     decided = current_recording()
