@@ -115,7 +115,7 @@ def _lacks_elements(inputs: Sequence[Operand | None], outputs: Sequence[Operand]
     """
     own, others = _doubtful_sizes(outputs), _doubtful_sizes(inputs)
     if len(own) == 1 and all(map(same, filter(None, others), repeat(own[0]))):
-        return 0 in [size for size in own[0] if type(size) is int]
+        return any(map(same, own[0], repeat(0)))
     has_result = greatest(*(is_positive(math.prod(sizes)) for sizes in own))
     if same(has_result, 0):
         return True

@@ -7,9 +7,9 @@ functions ask only what holds for every value, so they serve for shortcuts that 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, repeat
 
-from opdock.sizes import Size
+from opdock.sizes import same
 
 
 def is_fixed(size: int) -> bool:
@@ -17,8 +17,7 @@ def is_fixed(size: int) -> bool:
 
 
 def is_unpadded(pads: Iterable[Sequence[int]]) -> bool:
-    sizes = [*chain(*pads)]
-    return Size not in map(type, sizes) and not any(sizes)
+    return all(map(same, chain(*pads), repeat(0)))
 
 
 def at_rank(shape: Sequence[int], rank: int) -> tuple[int, ...]:

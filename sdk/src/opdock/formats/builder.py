@@ -83,7 +83,7 @@ class Builder:
         self._renumbered: set[str] = set()
         self._node_names = UniqueNames(renumbered=self._renumbered)
         self._node_count = itertools.count(1)
-        self._folded_bytes = self._highest_rank = 0
+        self._folded_bytes = 0
         self._most_bytes: dict[Hashable, int] = {}
         """For some open sizes, the most that they have been multiplied by in a tensor's bytes."""
         self._writers: dict[str, Node[Any]] = {}
@@ -199,9 +199,7 @@ class Builder:
             raise UnsupportedError(f"tensors of type {name} are not supported")
         if operand.quantization is not None:
             operand.quantization.check(shape, dtype)
-        if len(shape) > self._highest_rank:
-            self.setup.limits.check("rank", len(shape), "a tensor's rank")
-            self._highest_rank = len(shape)
+        self.setup.limits.check("rank", len(shape), "a tensor's rank")
         # Without its empty axes, since kernels multiply the others together all the same.
         nbytes, open_sizes = dtype.itemsize, []
         for size in shape:
@@ -340,7 +338,7 @@ class Builder:
             return x
         if x.data is None:
             return self.add(ops.Transpose(order), x)
-        return x.transposed(order, self._operand_names.claim(x.name))
+        return x.transposed(order).renamed(self._operand_names.claim(x.name))
 
     def requantize(self, x: Operand, quantization: Quantization | None) -> Operand:
         """`x` under another quantization of the same type, unless nothing changes."""

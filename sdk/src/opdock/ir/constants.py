@@ -70,9 +70,11 @@ def moved_to_a_mapping(operands: Iterable[Operand]) -> dict[Operand, Operand]:
     A graph holds its constants for as long as it lasts, since another shape may need them packed
     another way. In a mapping, as a large file's own weights are, they take no memory meanwhile.
     """
+    if not _derivations:
+        return {}
     derived = {
         x: owner
-        for x in (operands if _derivations else ())
+        for x in operands
         if x.data is not None and x.data.nbytes >= _SMALLEST_MOVED
         if id(owner := _owner_of(x.data)) in _derivations and owner.flags.owndata
     }

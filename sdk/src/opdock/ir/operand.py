@@ -14,7 +14,6 @@ from opdock.ir.sizes.size import product
 from opdock.records import changed, dataclass, numerous
 
 _Result = TypeVar("_Result", bound="Operand | None")
-_QUANTIZED_NAMES = {dtype: f"q{name}" for dtype, name in DTYPES.items()}
 
 
 @numerous
@@ -44,9 +43,8 @@ class Operand:
     @property
     def type_name(self) -> str:
         """The name that a kernel's `dtypes` uses: `float32`, `int8`, `qint8`."""
-        if self.quantization is None:
-            return DTYPES.get(self.dtype) or str(self.dtype)
-        return _QUANTIZED_NAMES.get(self.dtype) or f"q{self.dtype}"
+        name = DTYPES.get(self.dtype) or str(self.dtype)
+        return name if self.quantization is None else f"q{name}"
 
     @property
     def is_open(self) -> bool:
@@ -72,14 +70,13 @@ class Operand:
             return Operand("", shape, self.dtype, self.quantization)
         return Operand("", shape, np.dtype(dtype))  # type: ignore[call-overload]
 
-    def transposed(self, axes: Axes, name: str | None = None) -> "Operand":
+    def transposed(self, axes: Axes) -> "Operand":
         """This operand with its axes reordered; a constant's data becomes a view."""
         quantization = self.quantization
         if quantization is not None and quantization.axis is not None:
             quantization = quantization.along(axes.index(quantization.axis))
         data = None if self.data is None else self.data.transpose(axes)
-        name = self.name if name is None else name
-        return Operand(name, permuted(self.shape, axes), self.dtype, quantization, data)
+        return Operand(self.name, permuted(self.shape, axes), self.dtype, quantization, data)
 
     def __str__(self) -> str:
         return f"{self.type_name}{list(self.shape)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, ClassVar, Self, cast
@@ -99,6 +99,6 @@ class Operator:
         """The attributes that give the same result on operands transposed by `axes`."""
         return self
 
-    def preparation_key(self) -> object:
+    def preparation_key(self) -> Hashable:
         """What a kernel's `prepare` may depend on: all that stays when input shapes change."""
         return self

@@ -23,7 +23,7 @@ class Quantization:
 
     # A model has hundreds, and most are only compared or asked for their one scale. So the vectors
     # are kept as bytes, which also serve as the key, and an array that views them is read-only.
-    __slots__ = ("_count", "_key", "_scale", "_zero_point_range", "axis")
+    __slots__ = ("_key", "_scale", "_zero_point_range", "axis")
 
     def __init__(self, scales: Any, zero_points: Any = 0, axis: int | None = None) -> None:
         steps, offsets = np.asarray(scales, _SCALE), np.asarray(zero_points, _ZERO_POINT)
@@ -43,7 +43,6 @@ class Quantization:
         if not 0 < least <= greatest < math.inf:
             raise ModelError("a quantization scale is not a positive, finite number")
         self.axis: int | None = axis
-        self._count: int = count
         self._scale: float = least
         self._key: tuple[bytes, bytes, int | None] = steps.tobytes(), offset_bytes, axis
 
@@ -90,15 +89,17 @@ class Quantization:
             return self
         other = object.__new__(Quantization)
         other._scale, other._zero_point_range = self._scale, self._zero_point_range
-        other.axis, other._count, other._key = axis, self._count, (*self._key[:2], axis)
+        other.axis, other._key = axis, (*self._key[:2], axis)
         return other
 
     def check(self, shape: Shape, dtype: DType) -> None:
         """Raise unless these parameters fit a tensor of this shape and type."""
         if dtype.kind not in "iu":
             raise ModelError(f"a {dtype} tensor cannot be quantized")
-        if self.axis is not None and shape[self.axis :][:1] != (self._count,):
-            raise ModelError(f"{self._count} scales do not fit axis {self.axis} of {shape}")
+        if self.axis is not None:
+            count = len(self._key[0]) // _SCALE.itemsize
+            if shape[self.axis :][:1] != (count,):
+                raise ModelError(f"{count} scales do not fit axis {self.axis} of {shape}")
         if self._zero_point_range != _ALL_ZERO:
             (lowest, highest), (least, greatest) = integer_range(dtype), self._zero_point_range
             if least < lowest or greatest > highest:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -16,9 +17,7 @@ class Uses:
 
     def __init__(self, nodes: Iterable[Node[Any]], outputs: Iterable[Operand]) -> None:
         self._writers: dict[str, Node[Any]] = {}
-        self._counts: dict[str, int] = {}
-        for y in outputs:
-            self._counts[y.name] = self.count(y) + 1
+        self._counts = dict(Counter(y.name for y in outputs))
         self._note(nodes)
 
     def writer(self, x: Operand) -> Node[Any] | None:

@@ -19,12 +19,12 @@ class Activation(NamedTuple):
             return self.low, self.high
         scale, zero_point = output.quantization.scale, output.quantization.zero_point
         lowest, highest = integer_range(output.dtype)
-        least, most = lowest - zero_point, highest - zero_point
-        stored = []
-        for real in self:
+
+        def stored(real: float) -> int:
             steps = 0 if math.isnan(real) else float(real) / scale
-            stored.append(least if steps < least else most if steps > most else round(steps))
-        return stored[0] + zero_point, stored[1] + zero_point
+            return round(min(max(steps, lowest - zero_point), highest - zero_point)) + zero_point
+
+        return stored(self.low), stored(self.high)
 
 
 NO_ACTIVATION = Activation()

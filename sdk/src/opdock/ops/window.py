@@ -1,5 +1,6 @@
 """The geometry of a window that slides over an image."""
 
+from collections.abc import Hashable
 from typing import TypeAlias
 
 from opdock.errors import ModelError
@@ -7,7 +8,7 @@ from opdock.ir import LayoutRule, Operand, Operator
 from opdock.ir.sizes import greatest
 from opdock.ops.activation import NO_ACTIVATION, Activation
 from opdock.ops.checks import require
-from opdock.records import dataclass
+from opdock.records import changed, dataclass
 
 Pair: TypeAlias = tuple[int, int]
 
@@ -38,8 +39,8 @@ class WindowOperator(Operator):
     pads: tuple[Pair, Pair] = NO_PADS
     activation: Activation = NO_ACTIVATION
 
-    def preparation_key(self) -> object:
-        return type(self), *(vars(self) | {"pads": None}).values()
+    def preparation_key(self) -> Hashable:
+        return changed(self, pads=NO_PADS)
 
     def _check_geometry(self, taps: tuple[int, ...]) -> None:
         for label, pair in (

@@ -45,10 +45,10 @@ def requantizing_terms(node: Node[Any]) -> tuple[Array, Array] | None:
     are nearly zero a bias at the very limit. That bias is made smaller and its multiplier larger,
     provided that no input can tell.
     """
-    x, weights, bias = node.inputs[0], node.inputs[1], bias_of(node)
-    ratio = x.quantization.scale / parameters(node.outputs[0]).scale
+    ratio = parameters(node.inputs[0]).scale / parameters(node.outputs[0]).scale
+    weights, bias = node.inputs[1], bias_of(node)
     if bias.itemsize == 4:
-        scales, largest = weights.quantization.scales, _largest_of_any_sum(weights)
+        scales, largest = parameters(weights).scales, _largest_of_any_sum(weights)
         if (plain := _native.plain_multipliers(bias, scales, ratio, largest)) is not None:
             return bias, plain
     multipliers = np.minimum(channel_scales(weights) * np.float64(ratio), LARGEST_MULTIPLIER)

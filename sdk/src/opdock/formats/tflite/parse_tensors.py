@@ -4,7 +4,7 @@ import numpy as np
 
 from opdock.errors import ModelError, UnsupportedError
 from opdock.formats.tflite.flatbuffer import FlatBuffer, Table
-from opdock.formats.tflite.parsed import CODE_TYPE, IR_TYPES, Blocks, Dimension, Sparsity, Tensor
+from opdock.formats.tflite.parsed import Blocks, Dimension, Sparsity, Tensor, dtype_of
 from opdock.formats.tflite.schema import CIRCLE
 from opdock.ir import Array, Limits, Shape
 from opdock.ops.checks import require
@@ -40,11 +40,8 @@ class TensorParser:
         self.buffers: tuple[Array | None, ...] = model.buffers.each("buffer", self._buffer)
 
     def tensor(self, tensor: Table) -> Tensor:
-        shape, signature, quantization = tensor.shape, tensor.shape_signature, tensor.quantization
-        if unknown := tensor.unknown or (quantization and quantization.unknown):
-            raise UnsupportedError(unknown)
-        if len(shape) > self._limits.rank:
-            self._limits.check("rank", len(shape), "the rank")
+        shape, signature = fully_known(tensor).shape, tensor.shape_signature
+        self._limits.check("rank", len(shape), "the rank")
         if shape and min(shape) < 0:
             signature, shape = shape, tuple(map(abs, shape))
         elif len(signature) != len(shape):
@@ -53,15 +50,15 @@ class TensorParser:
             raise ModelError(f"{list(signature)} has a negative size")
 
         scales, zero_points, axis, blocks = _ABSENT, _ABSENT, 0, None
-        if quantization:
-            scales = quantization.scale
+        if quantization := tensor.quantization:
+            scales = fully_known(quantization).scale
             blocks = quantization.details and _blocks(quantization.details, shape)
             if scales.size:
                 zero_points, axis = quantization.zero_point, quantization.quantized_dimension
         return Tensor(  # by keywords, this would take twice as long
             tensor.name,
             tensor.type,
-            IR_TYPES.get(tensor.type, CODE_TYPE),
+            dtype_of(tensor.type),
             shape,
             signature,
             bool(shape) or tensor.has_rank,

@@ -23,9 +23,13 @@ WIDENED: dict[str, DType] = {
 }
 """The element types that only constants may have, and what they are decoded to."""
 
-IR_TYPES = STORAGE | WIDENED
-CODE_TYPE = np.dtype(np.int64)
-"""Strings, handles and the types that the IR lacks are integers there."""
+_DTYPES = STORAGE | WIDENED
+_CODE_TYPE = np.dtype(np.int64)
+
+
+def dtype_of(type_name: str) -> DType:
+    """The type in the IR. Strings, handles and types that it lacks are integers there."""
+    return _DTYPES.get(type_name, _CODE_TYPE)
 
 
 @dataclass(frozen=True, eq=False)

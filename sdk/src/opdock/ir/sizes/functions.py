@@ -65,13 +65,8 @@ def floor_div(a: Polynomial, b: Polynomial) -> Polynomial:
     return applied("floor_div", (a, b), min(low, -high), max(high, -low))
 
 
-def is_multiple(a: Polynomial, divisor: int) -> bool:
-    """Whether `divisor` divides every coefficient."""
-    return math.gcd(*a.terms.values()) % divisor == 0
-
-
 def _floor_div_by_number(a: Polynomial, divisor: int) -> Polynomial:
-    if is_multiple(a, divisor):  # as in most reshapes
+    if math.gcd(*a.terms.values()) % divisor == 0:  # as in most reshapes
         return polynomial({term: coefficient // divisor for term, coefficient in a.terms.items()})
     if divisor < 0:
         return _floor_div_by_number(times(a, constant(-1)), -divisor)

@@ -77,8 +77,6 @@ def _comparison(rule: _Rule, plain: Callable[[Any, Any], Any], *, swap: bool = F
 
 
 def _remainder(a: Polynomial, b: Polynomial) -> Polynomial:
-    if b.is_constant and functions.is_multiple(a, b.offset):
-        return constant(0)
     return minus(a, functions.multiply(b, functions.floor_div(a, b)))
 
 

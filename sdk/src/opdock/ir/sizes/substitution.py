@@ -75,13 +75,13 @@ def symbols_in(*values: object) -> frozenset[Symbol]:
 def structure(value: Any) -> Any:
     """A dictionary key for a value that may hold open sizes. Hashing it records no guard."""
     kind: Any = type(value)
+    if kind is Size:
+        return value.expression
+    if kind is Span:
+        return Span, structure((value.start, value.count, value.step))
     if isinstance(value, tuple):
         if _PLAIN.issuperset(map(type, value)):  # as most are
             return value
-    elif kind is Size:
-        return value.expression
-    elif kind is Span:
-        return Span, structure((value.start, value.count, value.step))
     elif (names := _compared_fields(kind)) is not None:
         value = kind, *map(value.__getattribute__, names)
     else:

@@ -48,6 +48,6 @@ def _with_narrow_weights(
 
 
 def bias_vector(g: TfliteWriter, bias: Operand | None) -> Operand | None:
-    if bias is None or not all(bias.shape):
+    if bias is None or not bias.size:
         return None
-    return bias if len(bias.shape) == 1 else g.reshape(bias, [bias.size])
+    return bias if bias.rank == 1 else g.reshape(bias, [bias.size])

@@ -46,7 +46,7 @@ class TfliteWriter(Writer):
 
     def emit(self, attrs: Operator, *inputs: Operand | None) -> Operand:
         """A node that computes the operator's output, in the quantization that it declares."""
-        source, target = inputs[0], self.outputs[0]
+        source, target = inputs[0], self.output
         if source is not None and source.dtype in _WORDS:  # their scales are ignored
             return self.op(attrs, *(x and self.plain(x) for x in inputs))
         if source is not None and source.quantization is not None:
